@@ -1,0 +1,1 @@
+"""Settings in, Result out: the work behind every command."""

@@ -1,0 +1,1 @@
+"""A model loaded with its settings, in this process or in a child."""

@@ -1,0 +1,69 @@
+"""The error types and their exit codes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+EXIT_CHECK_FAILED = 1
+EXIT_USAGE = 2
+EXIT_CANNOT_RUN = 3
+EXIT_UNDECIDED = 4
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What went wrong in the runtime, taken apart."""
+
+    code: str
+    message: str
+    node: str | None = None
+    operator: str | None = None
+    file: str | None = None
+    function: str | None = None
+    line: int | None = None
+    raw: str = ""
+
+
+class ExecnetError(Exception):
+    """An error whose message is fit to show to the user as it is."""
+
+    exit_code = EXIT_CANNOT_RUN
+
+    def __init__(self, message: str, failure: Failure | None = None) -> None:
+        super().__init__(message)
+        self.failure = failure
+
+
+class UsageError(ExecnetError):
+    """Bad options, or a bad input file."""
+
+    exit_code = EXIT_USAGE
+
+
+class ModelError(ExecnetError):
+    """A model could not be loaded or run as asked."""
+
+
+class WriteError(ExecnetError):
+    """A result could not be written."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a message about a misspelt name: the nearest known one, or else the list."""
+    import difflib
+
+    names = list(known)
+    lowered = {each.lower(): each for each in names}
+    if close := difflib.get_close_matches(name.lower(), lowered, n=1):
+        return f"Did you mean '{lowered[close[0]]}'?"
+    if not names:
+        return "There are none."
+    return f"Choose from: {', '.join(names[:12])}{', ...' if len(names) > 12 else ''}."
+
+
+def missing_extra(feature: str, extra: str, packages: str) -> UsageError:
+    return UsageError(f"{feature} needs the '{extra}' extra. Install it with: pip install {packages}")
+
+
+def reason(error: BaseException) -> str:
+    """An exception's cause in a few words, without the errno and path that OSError adds."""
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -1,0 +1,109 @@
+"""Reading text as people save it, and writing files so that a failure loses nothing."""
+
+import codecs
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from .errors import UsageError, WriteError, reason
+
+MAX_TEXT_BYTES = 256 * 2**20
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_bytes(path: Path, limit: int, advice: str = "") -> bytes:
+    try:
+        with path.open("rb") as file:
+            too_large = os.fstat(file.fileno()).st_size > limit
+            # A pipe or a device has no size, so the limit is held while reading too.
+            data = bytearray()
+            while not too_large and (chunk := file.read(1 << 24)):
+                data += chunk
+                too_large = len(data) > limit
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {reason(error)}.") from None
+    if too_large:
+        raise UsageError(f"{path} is over the limit of {limit // 2**20} MiB. {advice}".strip())
+    return bytes(data)
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES, advice: str = "") -> str:
+    """A file's text, whatever its byte-order mark, encoding and line endings."""
+    data = read_bytes(path, limit, advice)
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
+    if encoding is None and len(data) > 1 and not any(data[1:64:2]) and all(data[0:64:2]):
+        encoding = "utf-16-le"
+    try:
+        text = data.decode(encoding or "utf-8")
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def natural_order(path: Path) -> list[tuple[int, str]]:
+    """A sort key that puts input_2 before input_10."""
+    return [(int(part), "") if part.isdecimal() else (-1, part.lower()) for part in re.split(r"(\d+)", path.name)]
+
+
+def check_writable(path: Path, *, folder: bool = False) -> None:
+    """Refuse, before any work is done, a path that could not be written afterwards."""
+    import tempfile
+
+    try:
+        if folder:
+            path.mkdir(parents=True, exist_ok=True)
+        elif path.is_dir():
+            raise WriteError(f"Cannot write {path}: it is a folder. Give a file name.")
+        elif _is_stream(path):
+            return
+        elif not path.parent.is_dir():
+            raise WriteError(f"Cannot write {path}: the folder {path.parent} does not exist. Create it first.")
+        elif path.exists() and not os.access(path, os.W_OK):
+            raise WriteError(f"Cannot write {path}: it is read-only. Choose another path.")
+        tempfile.TemporaryFile(dir=path if folder else path.resolve().parent).close()
+    except OSError as error:
+        raise WriteError(f"Cannot write {path}: {reason(error)}. Choose another path.") from None
+
+
+def _is_stream(path: Path) -> bool:
+    return str(path).startswith(("/dev/std", "/dev/fd/")) or (path.exists() and not path.is_file())
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes `path`'s place once it is whole. After a failure, what was there is untouched."""
+    try:
+        if _is_stream(path):
+            with path.open("ab") as stream:
+                yield stream
+            return
+        target = path.resolve()
+        partial = target.with_name(f".execnet-{os.urandom(6).hex()}.partial")
+        try:
+            with partial.open("xb") as file:
+                yield file
+            with suppress(FileNotFoundError):
+                partial.chmod(stat.S_IMODE(target.stat().st_mode))
+            partial.replace(target)
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise WriteError(f"Cannot write {path}: {reason(error)}.") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode("utf-8", errors="replace"))

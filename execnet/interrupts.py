@@ -1,0 +1,52 @@
+"""Ctrl-C and SIGTERM: stop at once, but let a measurement in progress hand over what it has."""
+
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+_received: int | None = None
+_deferring = 0
+
+
+def install() -> None:
+    """Take over the signals. For the command line and child processes; a library leaves them to its host."""
+    global _received
+    _received = None
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _on_signal)
+
+
+def _on_signal(number: int, _frame: FrameType | None) -> None:
+    global _received
+    if _received is not None:
+        if number == signal.SIGINT:  # a second Ctrl-C means "now"
+            os._exit(128 + number)
+        return
+    _received = number
+    if not _deferring:
+        raise KeyboardInterrupt
+
+
+def received() -> int | None:
+    """The signal that asked this process to stop, if one has."""
+    return _received
+
+
+def check() -> None:
+    if _received is not None:
+        raise KeyboardInterrupt
+
+
+@contextmanager
+def deferred() -> Iterator[None]:
+    """Inside, a signal is only noted; the code polls `received`, so its bookkeeping is never cut in half."""
+    global _deferring
+    step = int(threading.current_thread() is threading.main_thread())
+    _deferring += step
+    try:
+        yield
+    finally:
+        _deferring -= step

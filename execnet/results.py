@@ -1,0 +1,457 @@
+"""The saved records. From format 1 on, they change only by addition or through a migration."""
+
+import sys
+from array import array
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import field
+
+from . import files
+from .errors import EXIT_CANNOT_RUN, EXIT_CHECK_FAILED, EXIT_UNDECIDED, EXIT_USAGE, Failure, UsageError
+
+FORMAT = 1
+MAX_RESULT_BYTES = 1024 * 2**20
+Verdict = Literal["slower", "faster", "same", "inconclusive", "new", "not_comparable", "error"]
+
+
+class Column(array):
+    """A list of integers at eight bytes each: a million inferences in Python lists would take 200 MB."""
+
+    def __new__(cls, values: Iterable[int] | bytes = ()) -> "Column":
+        return super().__new__(cls, "q", values)  # type: ignore[call-arg]
+
+
+class Record(msgspec.Struct):
+    pass
+
+
+class Machine(Record):
+    name: str
+    system: str
+    architecture: str
+    cpu: str
+    usable_cpus: int
+    memory_mb: int
+
+
+class Model(Record):
+    source: str
+    sha256: str
+    """Of the model file, followed by its external data files in name order."""
+    bytes: int
+
+
+class Input(Record):
+    name: str
+    dtype: str
+    shape: list[int] | None
+    source: str
+
+
+class Summary(Record):
+    """Latency over every inference that succeeded, whether or not its row was kept."""
+
+    count: int
+    mean_ms: float
+    p50_ms: float
+    p90_ms: float
+    p99_ms: float
+    throughput_per_s: float
+    min_ms: float = 0.0
+    max_ms: float = 0.0
+    items_per_s: float | None = None
+    intervals_ms: dict[str, tuple[float, float]] = {}
+    """95% intervals by metric, which hold for this load of the model."""
+    thin: list[str] = []
+    """Percentiles with too few samples beyond them to be trusted."""
+
+
+class Group(Record):
+    """One shape of a mix, the first or later steps of a sequence, or one part of an open loop's latency."""
+
+    name: str
+    summary: Summary
+    share: float = 1.0
+
+
+class Rows(Record):
+    """One list a column. Times are nanoseconds from the run's start."""
+
+    id: Column = field(default_factory=Column)
+    worker: Column = field(default_factory=Column)
+    input_set: Column = field(default_factory=Column)
+    status: list[Literal["ok", "failed"]] = []
+    scheduled_ns: Column = field(default_factory=Column)
+    start_ns: Column = field(default_factory=Column)
+    end_ns: Column = field(default_factory=Column)
+    output: Column = field(default_factory=Column)
+    """An index into the run's `outputs`, or -1. Empty if no outputs were kept."""
+    stream: Column = field(default_factory=Column)
+    step: Column = field(default_factory=Column)
+
+
+class Output(Record):
+    name: str
+    dtype: str
+    shape: list[int] | None
+    values: list[Any] = []
+    """The first values, or all. NaN and infinities are strings."""
+    abridged: bool = False
+    min: float | None = None
+    max: float | None = None
+    top: list[tuple[int, str, float | str]] = []
+    """Index, label and value."""
+
+
+class Memory(Record):
+    load_mb: float
+    """What stayed resident after loading."""
+    peak_mb: float
+    """The most that loading and running added to the process."""
+
+
+class Phase(Record):
+    name: str
+    wall_ms: float
+    cpu_ms: float
+    resident_mb: float
+
+
+class Pace(Record):
+    """How an open loop or paced streams fared."""
+
+    offered_per_s: float
+    arrival: str
+    parts: list[Group]
+    overloaded: bool = False
+    streams: int | None = None
+    period_ms: float | None = None
+    missed: int | None = None
+    real_time_factor: float | None = None
+
+
+class RateTrial(Record):
+    rate_per_s: float
+    held: bool
+    detail: str
+
+
+class ColdStart(Record):
+    """Medians over fresh processes."""
+
+    count: int
+    total_ms: float
+    min_ms: float
+    max_ms: float
+    parts_ms: dict[str, float]
+    peak_mb: float
+    evicted: bool
+
+
+class Cost(Record):
+    """An operator type's or a node's own time in one inference."""
+
+    name: str
+    operator: str
+    ms: float
+    calls: float
+    provider: str = ""
+    shapes: str = ""
+
+
+class Profile(Record):
+    runs: int
+    profiled_ms: float
+    unprofiled_ms: float
+    kernels_ms: float
+    outside_ms: float
+    operators: list[Cost]
+    nodes: list[Cost]
+    events: list[tuple[str, str, int, int, int]] = []
+    """For traces: name, operator, thread, start and duration in µs, over the first profiled runs."""
+
+
+class Run(Record):
+    name: str
+    engine: str = ""
+    providers: list[str] = []
+    load_ms: float = 0.0
+    inputs: list[Input] = []
+    summary: Summary | None = None
+    samples: Rows = field(default_factory=Rows)
+    model: Model | None = None
+    settings: dict[str, Any] = {}
+    """The options that differ from their defaults."""
+    guesses: list[str] = []
+    """Command-line words that fix what was guessed."""
+    input_sets: int = 1
+    workload_sha256: str = ""
+    versions: dict[str, str] = {}
+    machine: Machine | None = None
+    nodes_by_provider: dict[str, int] = {}
+    mode: str = "sync"
+    workers: int = 1
+    in_flight: int = 1
+    threads: int = 0
+    threads_note: str = ""
+    priority: str | None = None
+    first_inference_ms: float | None = None
+    overall_ms: float = 0.0
+    failed: int = 0
+    warmup: str = ""
+    stopped: str = ""
+    stable: bool | None = None
+    cpu_cores: float | None = None
+    memory: Memory | None = None
+    groups: list[Group] = []
+    histogram: list[tuple[float, float, int]] = []
+    """Low and high edge in ms, and count."""
+    timeline: list[tuple[float, float, float]] = []
+    """For each block: its end in seconds, its median and its 90th percentile in ms."""
+    outputs: list[list[Output]] = []
+    pace: Pace | None = None
+    rate_trials: list[RateTrial] = []
+    found_rate_per_s: float | None = None
+    cold: ColdStart | None = None
+    profile: Profile | None = None
+    phases: list[Phase] = []
+
+    def metric(self, name: str) -> float | None:
+        """A figure by the name that --require and --print use, or None if this run has none."""
+        summary = self.summary
+        if name == "load":
+            return self.load_ms
+        if name == "first":
+            return self.first_inference_ms
+        if name == "memory":
+            return self.memory.peak_mb if self.memory else None
+        if name == "cold":
+            return self.cold.total_ms if self.cold else None
+        if name == "rate":
+            return self.found_rate_per_s
+        if summary is None:
+            return None
+        if name == "missed":
+            return self.pace.missed / summary.count if self.pace and self.pace.missed is not None else None
+        if name == "throughput":
+            return summary.items_per_s or summary.throughput_per_s
+        return float(getattr(summary, f"{name}_ms"))
+
+
+class Check(Record):
+    run: str
+    check: str
+    held: bool
+    detail: str = ""
+
+
+class Agreement(Record):
+    """How far one output differs between two sides, over the input sets."""
+
+    output: str
+    sets: int
+    max_abs_error: float | None = None
+    mean_abs_error: float | None = None
+    min_cosine: float | None = None
+    mean_cosine: float | None = None
+    top1_agreement: float | None = None
+    problem: str = ""
+
+
+class Change(Record):
+    """An operator type or node whose time differs between two profiles. A missing side is None."""
+
+    name: str
+    operator: str
+    baseline_ms: float | None
+    candidate_ms: float | None
+
+
+class Explanation(Record):
+    baseline: str
+    candidate: str
+    operators: list[Change]
+    nodes: list[Change]
+
+
+class Comparison(Record):
+    """A ratio above 1 means that the candidate is worse, whatever the metric."""
+
+    baseline: str
+    candidate: str
+    metric: str
+    verdict: Verdict
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+    confidence: float = 0.99
+    tolerance: float = 0.02
+    rounds: int = 0
+    case: str = ""
+    group: str = ""
+    baseline_value: float | None = None
+    candidate_value: float | None = None
+    detectable: float | None = None
+    """The smallest change that these rounds could have shown."""
+    seconds: float = 0.0
+    note: str = ""
+    round_ratios: list[float] = []
+    groups: list["Comparison"] = []
+    agreement: list[Agreement] = []
+    representative: bool = True
+    """False if the outputs were compared on generated inputs."""
+
+
+class SweepCase(Record):
+    name: str
+    options: dict[str, Any]
+    status: Literal["best", "tie", "behind", "breaks_limit", "failed", "unmeasured"] = "unmeasured"
+    rounds: int = 0
+    values: dict[str, float] = {}
+    ratio: float | None = None
+    """To the leading case, on the goal."""
+    on_frontier: bool = False
+    note: str = ""
+
+
+class Sweep(Record):
+    goal: str
+    cases: list[SweepCase]
+    winner: str | None = None
+    conclusion: str = ""
+    flags: list[str] = []
+    python: str = ""
+
+
+class Shard(Record):
+    index: int
+    count: int
+    suite_sha256: str
+
+
+class Problem(Record):
+    """An error that ended one run or case, but not the command."""
+
+    run: str
+    message: str
+    exit_code: int = EXIT_CANNOT_RUN
+    failure: Failure | None = None
+
+
+class Result(Record):
+    format: int = FORMAT
+    complete: bool = True
+    kind: str = "bench"
+    command: list[str] = []
+    created: str = ""
+    versions: dict[str, str] = {}
+    machine: Machine | None = None
+    runs: list[Run] = []
+    checks: list[Check] = []
+    comparisons: list[Comparison] = []
+    explanations: list[Explanation] = []
+    sweep: Sweep | None = None
+    cases: list[str] = []
+    """The gate cases that this result covers."""
+    shard: Shard | None = None
+    strict: bool = False
+    errors: list[Problem] = []
+    warnings: list[str] = []
+
+    @property
+    def exit_code(self) -> int:
+        verdicts = {comparison.verdict for comparison in self.comparisons}
+        codes = {problem.exit_code for problem in self.errors}
+        if EXIT_CANNOT_RUN in codes or ("error" in verdicts and not codes):
+            return EXIT_CANNOT_RUN
+        if codes or "not_comparable" in verdicts:
+            return EXIT_USAGE
+        # A sweep's comparison confirms its choice; it is no gate.
+        if ("slower" in verdicts and self.sweep is None) or not all(check.held for check in self.checks):
+            return EXIT_CHECK_FAILED
+        if not self.complete:
+            return 130
+        return EXIT_UNDECIDED if self.strict and "inconclusive" in verdicts else 0
+
+    def absorb(self, other: "Result") -> None:
+        """Take in another result's findings."""
+        self.complete &= other.complete
+        self.strict |= other.strict
+        for name in ("runs", "checks", "comparisons", "explanations", "cases", "errors", "warnings"):
+            getattr(self, name).extend(getattr(other, name))
+
+    def to_json(self) -> bytes:
+        try:
+            return msgspec.json.encode(self, enc_hook=Column.tolist)
+        except UnicodeEncodeError:  # a file name in bytes that are not UTF-8
+            return msgspec.json.encode(_valid_text(msgspec.to_builtins(self, enc_hook=Column.tolist)))
+
+    def save(self, path: str | Path) -> None:
+        with files.replacing(Path(path)) as file:
+            file.write(self.to_json())
+            file.write(b"\n")
+
+
+def _valid_text(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.encode(errors="surrogateescape").decode(errors="replace")
+    if isinstance(value, dict):
+        return {_valid_text(key): _valid_text(each) for key, each in value.items()}
+    return [_valid_text(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def from_builtins(value: object, kind: Any) -> Any:
+    return msgspec.convert(value, kind, dec_hook=_to_column)
+
+
+def _to_column(_kind: type, values: Any) -> Column:
+    if isinstance(values, Column):
+        return values
+    if not isinstance(values, list):
+        raise TypeError("Expected a list of integers")
+    try:
+        return Column(values)
+    except OverflowError:
+        raise ValueError("A number is too large") from None
+
+
+def load_result(path: str | Path) -> Result:
+    """Open a saved result. Runs nothing that the file names."""
+
+    class Header(msgspec.Struct):
+        format: int
+
+    text = files.read_text(Path(path), MAX_RESULT_BYTES)
+    try:
+        version = msgspec.json.decode(text, type=Header).format
+        if version > FORMAT:
+            raise UsageError(f"{path} has format {version}, and this execnet reads up to {FORMAT}. Upgrade execnet.")
+        if version < 1:
+            raise ValueError(f"there is no format {version}")
+        result = msgspec.json.decode(text, type=Result, dec_hook=_to_column)
+        for run in result.runs:
+            _check_run(run)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is damaged or not an execnet result ({error}). Save it again with --json.") from None
+    for run in result.runs:
+        run.samples.status = [sys.intern(status) for status in run.samples.status]  # type: ignore[misc]
+    return result
+
+
+def _check_run(run: Run) -> None:
+    rows = run.samples
+    required = (rows.worker, rows.input_set, rows.status, rows.scheduled_ns, rows.start_ns, rows.end_ns)
+    if any(len(column) != len(rows.id) for column in (*required, *filter(len, (rows.output, rows.stream, rows.step)))):
+        raise ValueError("its sample columns differ in length")
+    if max(rows.output, default=-1) >= len(run.outputs):
+        raise ValueError("a sample refers to an output that is not there")
+    if run.summary and run.summary.count < 1:
+        raise ValueError("a summary covers no inference")
+
+
+def json_schema() -> dict[str, Any]:
+    schema = msgspec.json.schema(Result, schema_hook=lambda _: {"type": "array", "items": {"type": "integer"}})
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

@@ -1,0 +1,1 @@
+"""The only importer of onnxruntime: the environment, sessions and the two engines."""

@@ -1,0 +1,173 @@
+/* The native engine: timestamps and loops around OrtApi::Run, without the GIL.
+ *
+ * It links against nothing. Python registers this library as custom operators, so the runtime hands
+ * RegisterCustomOps its own function table and the finished session options.
+ */
+#define _POSIX_C_SOURCE 200809L
+#define _DARWIN_C_SOURCE
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* OrtApi is an append-only table of function pointers. A test holds these places to the runtime's header. */
+enum {
+    API_GetErrorCode = 1,
+    API_GetErrorMessage = 2,
+    API_CreateEnv = 3,
+    API_CreateSession = 7,
+    API_Run = 9,
+    API_CloneSessionOptions = 12,
+    API_CreateRunOptions = 39,
+    API_RunOptionsSetRunLogSeverityLevel = 41,
+    API_RunOptionsSetTerminate = 46,
+    API_CreateTensorWithDataAsOrtValue = 49,
+    API_GetTensorMutableData = 51,
+    API_GetTensorElementType = 60,
+    API_GetDimensionsCount = 61,
+    API_GetDimensions = 62,
+    API_GetTensorTypeAndShape = 65,
+    API_CreateCpuMemoryInfo = 69,
+    API_ReleaseEnv = 92,
+    API_ReleaseStatus = 93,
+    API_ReleaseMemoryInfo = 94,
+    API_ReleaseSession = 95,
+    API_ReleaseValue = 96,
+    API_ReleaseRunOptions = 97,
+    API_ReleaseTensorTypeAndShapeInfo = 99,
+    API_ReleaseSessionOptions = 100,
+};
+enum { API_VERSION = 16, MAX_RANK = 64 };
+
+typedef void (*Function)(void);
+typedef void *Status;
+typedef struct {
+    const Function *(*get_api)(uint32_t version);
+} ApiBase;
+
+typedef struct {
+    void *environment, *session, *run_options, *cpu_memory;
+} Network;
+
+/* Python owns these two structs and the arrays that they point to. */
+typedef struct {
+    const char **input_names, **output_names;
+    size_t input_count, output_count;
+    int64_t fresh_outputs; /* the outputs' shapes may change, so the runtime allocates them each time */
+    _Atomic int64_t running_since;
+    char padding[128]; /* keeps two workers' running_since off one cache line */
+} Worker;
+
+typedef struct {
+    void **inputs, **outputs;
+} Binding;
+
+static const Function *api;
+static _Thread_local void *captured_options;
+
+#define CALL(name, ...) ((Status(*)(__VA_ARGS__))api[API_##name])
+#define RELEASE(kind, pointer) ((void (*)(void *))api[API_Release##kind])(pointer)
+
+static inline int64_t now_ns(void) {
+    struct timespec time;
+#ifdef __APPLE__
+    clock_gettime(CLOCK_UPTIME_RAW, &time); /* the clocks behind Python's perf_counter */
+#else
+    clock_gettime(CLOCK_MONOTONIC, &time);
+#endif
+    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+Status RegisterCustomOps(void *options, const ApiBase *base) {
+    api = base->get_api(API_VERSION);
+    if (captured_options) RELEASE(SessionOptions, captured_options);
+    captured_options = NULL;
+    return CALL(CloneSessionOptions, const void *, void **)(options, &captured_options);
+}
+
+/* Copies out a status's message, releases it, and returns its code. */
+int execnet_take_status(Status status, char *message, size_t size) {
+    int code = ((int (*)(const void *))api[API_GetErrorCode])(status);
+    snprintf(message, size, "%s", ((const char *(*)(const void *))api[API_GetErrorMessage])(status));
+    RELEASE(Status, status);
+    return code;
+}
+
+void execnet_close(Network *network) {
+    if (network->session) RELEASE(Session, network->session);
+    if (network->run_options) RELEASE(RunOptions, network->run_options);
+    if (network->cpu_memory) RELEASE(MemoryInfo, network->cpu_memory);
+    if (network->environment) RELEASE(Env, network->environment);
+    *network = (Network){0};
+}
+
+/* Loads with the options that this thread last registered the library on. */
+Status execnet_open(Network *network, const char *path, int severity) {
+    /* The environment is counted, and one a process: this is Python's own, with its pool and arena. */
+    Status status = CALL(CreateEnv, int, const char *, void **)(severity, "execnet", &network->environment);
+    if (!status) status = CALL(CreateCpuMemoryInfo, int, int, void **)(0, 0, &network->cpu_memory);
+    if (!status) status = CALL(CreateRunOptions, void **)(&network->run_options);
+    if (!status) status = CALL(RunOptionsSetRunLogSeverityLevel, void *, int)(network->run_options, severity);
+    if (!status)
+        status = CALL(CreateSession, const void *, const char *, const void *, void **)(
+            network->environment, path, captured_options, &network->session);
+    RELEASE(SessionOptions, captured_options);
+    captured_options = NULL;
+    if (status) execnet_close(network);
+    return status;
+}
+
+Status execnet_cancel(Network *network) { return CALL(RunOptionsSetTerminate, void *)(network->run_options); }
+
+Status execnet_wrap(Network *network, void *data, size_t bytes, const int64_t *shape, size_t rank, int type,
+                    void **value) {
+    return CALL(CreateTensorWithDataAsOrtValue, const void *, void *, size_t, const int64_t *, size_t, int, void **)(
+        network->cpu_memory, data, bytes, shape, rank, type, value);
+}
+
+/* `shape` has room for MAX_RANK sizes; a larger rank is reported, and its sizes are left out. */
+Status execnet_view(void *value, void **data, int64_t *shape, size_t *rank, int *type) {
+    void *info = NULL;
+    Status status = CALL(GetTensorTypeAndShape, const void *, void **)(value, &info);
+    if (!status) status = CALL(GetTensorElementType, const void *, int *)(info, type);
+    if (!status) status = CALL(GetDimensionsCount, const void *, size_t *)(info, rank);
+    if (!status && *rank <= MAX_RANK) status = CALL(GetDimensions, const void *, int64_t *, size_t)(info, shape, *rank);
+    if (!status) status = CALL(GetTensorMutableData, void *, void **)(value, data);
+    if (info) RELEASE(TensorTypeAndShapeInfo, info);
+    return status;
+}
+
+void execnet_release(void **values, size_t count) {
+    for (size_t index = 0; index < count; index++) {
+        if (values[index]) RELEASE(Value, values[index]);
+        values[index] = NULL;
+    }
+}
+
+/* Runs bindings[order[0]], bindings[order[1]], ... until `count` have run, one ends past the deadline, or one fails. */
+Status execnet_repeat(Network *network, Worker *worker, const Binding *bindings, const int32_t *order, int64_t count,
+                      int64_t deadline, int64_t *starts, int64_t *ends, int64_t *done) {
+    Status (*run)(void *, const void *, const char *const *, void *const *, size_t, const char *const *, size_t,
+                  void **) = (Status(*)(void *, const void *, const char *const *, void *const *, size_t,
+                                        const char *const *, size_t, void **))api[API_Run];
+    Status status = NULL;
+    int64_t index = 0, end = now_ns();
+    while (index < count) {
+        const Binding *binding = &bindings[order[index]];
+        if (worker->fresh_outputs) execnet_release(binding->outputs, worker->output_count);
+        atomic_store_explicit(&worker->running_since, end, memory_order_relaxed);
+        int64_t start = now_ns();
+        status = run(network->session, network->run_options, worker->input_names, binding->inputs,
+                     worker->input_count, worker->output_names, worker->output_count, binding->outputs);
+        end = now_ns();
+        if (status) break;
+        starts[index] = start;
+        ends[index++] = end;
+        if (end >= deadline) break;
+    }
+    atomic_store_explicit(&worker->running_since, 0, memory_order_relaxed);
+    *done = index;
+    return status;
+}

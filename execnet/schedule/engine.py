@@ -1,0 +1,44 @@
+"""The seam under the schedulers. The Python engine, the native engine and a test's fake all fit it."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+
+class Request(NamedTuple):
+    input_set: int = 0
+    state: Any = None
+    """A stream's state, which supplies the inputs and takes the outputs."""
+    keep_outputs: bool = False
+
+
+class Outcome(NamedTuple):
+    start_ns: int
+    end_ns: int
+    outputs: Any = None
+    """A copy, if the request asked for one."""
+
+
+class WorkingMemory(Protocol):
+    """One worker's bound inputs and outputs for one network. Used by one thread at a time."""
+
+    @property
+    def network_id(self) -> int: ...
+
+    def execute(self, request: Request) -> Outcome:
+        """Run once. Raises if the inference fails."""
+
+    def repeat(self, input_sets: np.ndarray, starts: np.ndarray, ends: np.ndarray, deadline_ns: int) -> int:
+        """Run these sets back to back, noting the times, until one ends past the deadline. Returns how many ran."""
+
+
+class Network(Protocol):
+    def working_memory(self, worker: int) -> WorkingMemory: ...
+
+    def cancel(self) -> None:
+        """From any thread: make running and later inferences fail as soon as they can."""
+
+    def longest_running_ns(self) -> int:
+        """From any thread: the age of the oldest inference in progress."""
+
+    def close(self) -> None: ...

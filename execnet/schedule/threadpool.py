@@ -1,0 +1,158 @@
+"""A pool of workers that serves several networks from three priority queues."""
+
+import enum
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+from .. import clock
+from ..errors import ModelError
+from .callbacks import Callback
+from .engine import Outcome, Request, WorkingMemory
+
+EXPIRE_RATE = 3
+
+
+class Priority(enum.IntEnum):
+    HIGH = 0
+    MEDIUM = 1
+    LOW = 2
+
+
+class Cancelled(Exception):
+    """Given to the callback of a job that was taken off the queue without running."""
+
+
+class _Job(NamedTuple):
+    memories: Sequence[WorkingMemory]
+    request: Request
+    callback: Callback
+
+
+def attempt(memory: WorkingMemory, request: Request) -> tuple[Outcome, BaseException | None]:
+    """Run once. A failure is returned, not raised, so that the worker lives on."""
+    began = clock.now_ns()
+    try:
+        return memory.execute(request), None
+    except BaseException as error:
+        return Outcome(began, clock.now_ns()), error
+
+
+def start_thread(target: Callable[..., None], index: int) -> threading.Thread:
+    thread = threading.Thread(target=target, args=(index,), name=f"execnet-worker-{index}", daemon=True)
+    try:
+        thread.start()
+    except RuntimeError:
+        raise ModelError(f"The system refused to start worker {index}. Ask for fewer at once.") from None
+    return thread
+
+
+class Threadpool:
+    """Worker i uses working memory i of each network. A running job is never pre-empted."""
+
+    def __init__(self, size: int, on_worker_start: Callable[[int], None] = lambda _: None) -> None:
+        if size < 1:
+            raise ValueError("A pool needs at least one worker.")
+        self._size = size
+        self._on_worker_start = on_worker_start
+        self._queues: list[deque[_Job]] = [deque() for _ in Priority]
+        self._memories: dict[int, Sequence[WorkingMemory]] = {}
+        self._changed = threading.Condition()
+        self._terminating = False
+        self._workers: list[threading.Thread] = []
+        try:
+            for index in range(size):
+                self._workers.append(start_thread(self._work, index))
+        except BaseException:
+            self.terminate()
+            raise
+
+    def load_working_memories(self, memories: Sequence[WorkingMemory]) -> int:
+        """Register a network, and return its id."""
+        if len(memories) != self._size:
+            raise ValueError(f"The pool needs {self._size} working memories, one a worker; got {len(memories)}.")
+        network_id = memories[0].network_id
+        if any(memory.network_id != network_id for memory in memories):
+            raise ValueError("The working memories belong to different networks.")
+        with self._changed:
+            if network_id in self._memories:
+                raise ValueError(f"Network {network_id} is already loaded.")
+            self._memories[network_id] = tuple(memories)
+        return network_id
+
+    def unload_working_memories(self, network_id: int) -> None:
+        """Accept no more jobs for a network. Those already queued hold on to its memories, and still run."""
+        with self._changed:
+            self._require(network_id)
+            del self._memories[network_id]
+
+    def _require(self, network_id: int) -> Sequence[WorkingMemory]:
+        if network_id not in self._memories:
+            raise LookupError(f"Network {network_id} is not loaded.")
+        return self._memories[network_id]
+
+    def schedule(self, network_id: int, request: Request, priority: Priority, callback: Callback) -> None:
+        with self._changed:
+            if self._terminating:
+                raise RuntimeError("The pool has been terminated.")
+            self._queues[priority].append(_Job(self._require(network_id), request, callback))
+            self._changed.notify()
+
+    def held(self) -> AbstractContextManager[object]:
+        """Inside, no worker takes a job: several can be queued before their priorities are weighed."""
+        return self._changed
+
+    def cancel_queued(self) -> None:
+        with self._changed:
+            jobs = [queue.popleft() for queue in self._queues for _ in range(len(queue))]
+        for job in jobs:
+            now = clock.now_ns()
+            job.callback.notify(-1, Outcome(now, now), Cancelled())
+
+    def terminate(self) -> None:
+        """Run what is queued, then stop the workers. May be called again, and from a callback."""
+        with self._changed:
+            self._terminating = True
+            self._changed.notify_all()
+        if threading.current_thread() not in self._workers:
+            for worker in self._workers:
+                worker.join()
+
+    def __enter__(self) -> "Threadpool":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.terminate()
+
+    def _work(self, index: int) -> None:
+        self._on_worker_start(index)
+        turns = [0, 0]
+        while job := self._take(turns):
+            outcome, error = attempt(job.memories[index], job.request)
+            try:
+                job.callback.notify(index, outcome, error)
+            except Exception:  # a faulty callback must not cost the pool a worker
+                sys.excepthook(*sys.exc_info())
+            del job, outcome, error
+
+    def _take(self, turns: list[int]) -> _Job | None:
+        """`turns` counts this worker's High and Medium jobs: after three, the next queue down gets one."""
+        high, medium, low = self._queues
+        with self._changed:
+            while not (high or medium or low):
+                if self._terminating:
+                    return None
+                self._changed.wait()
+            while True:
+                if high and turns[0] < EXPIRE_RATE:
+                    turns[0] += 1
+                    return high.popleft()
+                if medium and turns[1] < EXPIRE_RATE:
+                    turns[:] = 0, turns[1] + 1
+                    return medium.popleft()
+                turns[:] = 0, 0
+                if low:
+                    return low.popleft()

@@ -1,0 +1,82 @@
+"""One network's share of a schedule: what its requests are, and where their results go."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..stats.samples import ROW, Samples
+from .engine import Outcome, Request, WorkingMemory
+from .threadpool import Cancelled, Priority
+
+_FLUSH_EVERY = 512
+
+
+class Ticket(NamedTuple):
+    """An inference that has been asked for."""
+
+    id: int
+    request: Request
+    stream: int
+    step: int
+    scheduled_ns: int
+    issued_ns: int
+
+
+@dataclass
+class Traffic:
+    memories: Sequence[WorkingMemory]
+    """One a worker."""
+    samples: Samples
+    order: Sequence[int] = (0,)
+    """The cycle of input sets."""
+    priority: Priority = Priority.MEDIUM
+    streams: int = 0
+    """With N streams, inference i belongs to stream i mod N, and each stream walks the cycle on its own."""
+    steps: int | None = None
+    new_state: Callable[[], Any] | None = None
+    keep: Callable[[Ticket, Any], int] | None = None
+    """Takes an inference's outputs, and returns the number by which they can be found."""
+    first_error: BaseException | None = None
+    next_id: int = 0
+    _states: dict[int, Any] = field(default_factory=dict)
+    _rows: list[tuple[int, ...]] = field(default_factory=list)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def ticket(self, inference_id: int, scheduled_ns: int, issued_ns: int) -> Ticket:
+        turn, stream = divmod(inference_id, self.streams) if self.streams else (inference_id, -1)
+        step, state = 0, None
+        if self.new_state is not None:
+            step = turn % self.steps if self.steps else turn
+            if step == 0 or stream not in self._states:
+                self._states[stream] = self.new_state()
+            state = self._states[stream]
+        request = Request(self.order[turn % len(self.order)], state, self.keep is not None)
+        return Ticket(inference_id, request, stream, step, scheduled_ns, issued_ns)
+
+    def finish(self, ticket: Ticket, worker: int, outcome: Outcome, error: BaseException | None) -> None:
+        if isinstance(error, Cancelled):
+            return
+        output = self.keep(ticket, outcome.outputs) if self.keep and error is None else -1
+        times = (ticket.scheduled_ns, ticket.issued_ns, outcome.start_ns, outcome.end_ns)
+        place = (worker, ticket.request.input_set, ticket.stream, ticket.step)
+        with self._lock:
+            self.first_error = self.first_error or error
+            self._rows.append((ticket.id, *times, *place, output, error is not None))
+        if len(self._rows) >= _FLUSH_EVERY:
+            self.flush()
+
+    def flush(self) -> None:
+        with self._lock:
+            rows, self._rows = self._rows, []
+        self.samples.add(np.array(rows, ROW))
+
+    @property
+    def finished(self) -> int:
+        return self.samples.count + self.samples.failed + len(self._rows)
+
+    def restart(self, samples: Samples) -> None:
+        """Begin a new measurement, with ids from 0 and fresh state."""
+        self.samples, self.next_id, self._states = samples, 0, {}

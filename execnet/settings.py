@@ -1,0 +1,364 @@
+"""Every option, declared once. A field `thread_pool_size` is the flag `--thread-pool-size` and the key of that name."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from typing import Annotated, Any, NamedTuple, get_origin
+
+import msgspec
+
+from . import units
+from .errors import UsageError, suggestion
+from .options import (
+    Option,
+    assignment,
+    between,
+    choice,
+    comma_list,
+    count_or_duration,
+    function_reference,
+    one_of,
+    percent,
+    signed,
+    sized,
+    sized_name,
+    switch,
+    timed,
+    whole,
+)
+
+MAX_THREADS = 1024
+MAX_IN_FLIGHT = 10_000
+MAX_INPUT_SETS = 10_000
+LOG_SEVERITIES = ("verbose", "info", "warning", "error", "fatal")
+Words = tuple[str, ...]
+
+
+# fmt: off
+class Inputs(msgspec.Struct, frozen=True):
+    """Inputs"""
+
+    input_tensor_data: Annotated[Words, Option(
+        "Input data: files or folders. Several sets rotate over the inferences.", "[NAME=]PATH",
+        short="-d", alias="data", names_files=True)] = ()
+    input_tensor_shape: Annotated[Words, Option(
+        "An input's shape, as 1x3x224x224.", "[NAME=]SHAPE", short="-s", alias="shape")] = ()
+    input_name: Annotated[Words, Option("The inputs that -d and -s refer to, in order.", "NAME", short="-i")] = ()
+    output_name: Annotated[Words, Option("Fetch only these outputs.", "NAME", short="-o")] = ()
+    dim: Annotated[Words, Option(
+        "The size of a free dimension, or a mix such as 16:70%,64:30%.", "NAME=N", assignment)] = ()
+    fill: Annotated[Words, Option(
+        "Generated values: zeros, ones, random, positions, LO..HI or one value.", "[NAME=]FILL")] = ()
+    seed: Annotated[int, Option("Seeds generated values, mixes and arrivals.", "N", whole(0, 2**32 - 1))] = 0
+    input_sets: Annotated[int | None, Option(
+        "Generate this many different input sets.", "N", whole(1, MAX_INPUT_SETS))] = None
+    inputs: Annotated[str | None, Option(
+        "Call your function for the inputs: a dictionary of arrays, or several.", "FILE.py:FN", function_reference,
+        names_files=True)] = None
+    quantize_input: Annotated[bool, switch("Quantize -d data with the graph's scale and zero point.", "-q")] = False
+    mean: Annotated[tuple[float, ...], Option(
+        "Subtract this from image channels, which are scaled to 0..1 first.", "R,G,B", comma_list(signed))] = ()
+    std: Annotated[tuple[float, ...], Option(
+        "Then divide image channels by this.", "R,G,B", comma_list(between(units.number, 1e-9, 1e9)))] = ()
+    feed: Annotated[Words, Option(
+        "Pass an output to the next step's input; * matches any text.", "OUTPUT=INPUT", assignment)] = ()
+    steps: Annotated[int | None, Option("Steps in a sequence, after which the state resets.", "N", whole(1, 10**9))] = None
+    items: Annotated[str | None, Option(
+        "Also count items a second: the size of this dimension, or of A*B.", "DIM")] = None
+
+
+class Outputs(msgspec.Struct, frozen=True):
+    """Outputs"""
+
+    do_not_print_output: Annotated[bool, switch("Do not print outputs.", "-N")] = False
+    full_output: Annotated[bool, switch("Print every value.")] = False
+    top_k: Annotated[int | None, Option("Print the K largest values, ranked.", "K", whole(1, 10_000))] = None
+    labels: Annotated[str | None, Option("Class names for --top-k, one a line.", "FILE", names_files=True)] = None
+    write_outputs_to_file: Annotated[Words, Option(
+        "Write outputs, one file each, in the format of its extension.", "FILE,...", short="-w")] = ()
+    output_dir: Annotated[str | None, Option("Write every inference's outputs under this folder.", "DIR")] = None
+    save_inputs: Annotated[str | None, Option("Write what was fed under this folder, for -d.", "DIR")] = None
+    dequantize_output: Annotated[bool, switch("Turn quantized outputs into floats.", "-l")] = False
+    postprocess: Annotated[str | None, Option(
+        "Show and compare what your function makes of (inputs, outputs).", "FILE.py:FN", function_reference,
+        names_files=True)] = None
+    expect: Annotated[Words, Option("Fail unless the outputs equal these.", "[NAME=]PATH", names_files=True)] = ()
+    rtol: Annotated[float, Option("Relative tolerance for outputs.", "X", units.number)] = 1e-3
+    atol: Annotated[float, Option("Absolute tolerance for outputs.", "X", units.number)] = 1e-5
+    check_consistency: Annotated[bool, switch("Fail unless all inferences of one input agree.")] = False
+
+
+class Load(msgspec.Struct, frozen=True):
+    """How many, and how many at once"""
+
+    iterations: Annotated[int | None, Option(
+        "The number of inferences, for each model.", "N", whole(1, 10**12), short="-I")] = None
+    mode: Annotated[str | None, choice("How inferences are scheduled.", "sync", "pool", "futures")] = None
+    thread_pool_size: Annotated[int, Option(
+        "Run on a pool of K workers.", "K", whole(0, MAX_THREADS), short="-P", alias="workers")] = 0
+    concurrent: Annotated[bool, switch("Run asynchronously: through futures, unless -P is given.", "-n")] = False
+    simultaneous_iterations: Annotated[int | None, Option(
+        "Keep N inferences in flight. Implies -n.", "N", whole(1, MAX_IN_FLIGHT))] = None
+    priority: Annotated[Words, Option(
+        "Each model's queue in the pool: high, medium or low.", "LEVEL,...",
+        comma_list(one_of("high", "medium", "low")))] = ()
+    streams: Annotated[int | None, Option(
+        "Run N streams, each with its own state and its steps in order.", "N", whole(1, MAX_IN_FLIGHT))] = None
+    period: Annotated[float | None, timed("Pace each stream: one step every TIME, due before the next.")] = None
+    rate: Annotated[float | None, Option(
+        "Open loop: requests arrive at R a second, whether or not we keep up.", "R",
+        between(units.rate, 0.01, 1e6), "{:.12g}".format)] = None
+    arrival: Annotated[str | None, choice("The spacing of arrivals. [default: poisson]", "constant", "poisson")] = None
+
+
+class Length(msgspec.Struct, frozen=True):
+    """How long to measure"""
+
+    warmup: Annotated[str | None, Option(
+        "Warm up for N inferences or a time, not until timing settles.", "N|TIME", count_or_duration)] = None
+    duration: Annotated[float | None, timed("Measure for this long; with --target-error, at most this long.")] = None
+    target_error: Annotated[float | None, percent("Stop once the median is known this well. [default: 1%]", 1e-4, 1)] = None
+    find_rate: Annotated[bool, switch("Search for the highest arrival rate that holds every --require.")] = False
+    cold: Annotated[int | None, Option("Time N fresh processes from spawn to first output.", "N", whole(1, 1000))] = None
+    evict_cache: Annotated[bool, switch("Drop the model's files from the page cache before each cold start.")] = False
+
+
+class Limits(msgspec.Struct, frozen=True):
+    """Limits"""
+
+    require: Annotated[Words, Option(
+        f"Fail unless this holds, as 'p99<20ms'. Metrics: {', '.join(units.METRICS)}.", "LIMIT",
+        lambda value: units.limit(value).text)] = ()
+    threshold_time: Annotated[float, Option(
+        "Fail if any inference takes longer.", "MS", units.milliseconds, short="-r")] = 0.0
+
+
+class Judging(msgspec.Struct, frozen=True):
+    """The verdict"""
+
+    metric: Annotated[str, choice(
+        "What to compare.", "p50", "mean", "p90", "p99", "throughput", "load", "memory", "cold")] = "p50"
+    tolerance: Annotated[float, percent("A change smaller than this is 'same'.", 1e-4)] = 0.02
+    budget: Annotated[float | None, timed("Give up after this long. [default: 30s; sweep: 60s]")] = None
+    strict: Annotated[bool, switch("Exit 4 when a comparison is inconclusive.")] = False
+    max_undetected: Annotated[float | None, percent("Fail while the interval admits a slowdown this large.")] = None
+    max_abs_error: Annotated[float | None, Option("Fail if an output value differs by more.", "X", units.number)] = None
+    min_cosine: Annotated[float | None, Option(
+        "Fail if an output's cosine similarity is lower.", "X", between(signed, -1, 1))] = None
+    min_top1_agreement: Annotated[float | None, percent("Fail if fewer top classes agree.", 0, 1)] = None
+    drift: Annotated[float, percent("For saved results: how far the machine may have drifted between them.")] = 0.10
+
+
+class Threads(msgspec.Struct, frozen=True):
+    """Threads"""
+
+    number_of_threads: Annotated[int, Option(
+        "Threads within one inference. [default: the usable CPUs, shared among the workers]", "N",
+        whole(0, MAX_THREADS), alias="threads")] = 0
+    inter_op_threads: Annotated[int, Option(
+        "Threads that run branches side by side. Implies --parallel-execution.", "N", whole(0, MAX_THREADS))] = 0
+    parallel_execution: Annotated[bool, switch("Use the runtime's parallel executor.")] = False
+    spinning: Annotated[bool | None, switch("Whether idle threads spin or sleep.")] = None
+    thread_affinity: Annotated[tuple[int, ...], Option(
+        "A CPU, counted from 0, for each intra-op thread but the caller.", "CPU,...", comma_list(whole(0, 4095)))] = ()
+    pin_workers: Annotated[bool, switch("Keep each worker on one CPU.")] = False
+    cpus: Annotated[int | None, Option("Restrict the case to N CPUs.", "N", whole(1, 4096))] = None
+    global_thread_pool: Annotated[bool, switch("One pool of runtime threads for all sessions.")] = False
+    session_per_worker: Annotated[bool, switch("Load the model once for each worker.")] = False
+
+
+class Memory(msgspec.Struct, frozen=True):
+    """Memory"""
+
+    allocator: Annotated[str, choice("Where tensors come from.", "arena", "system", "mimalloc")] = "arena"
+    mimalloc_path: Annotated[str | None, Option("The mimalloc library, if it is not found.", "FILE")] = None
+    shared_arena: Annotated[bool | None, switch("One arena for all sessions. The --arena options imply it.")] = None
+    arena_max_mem: Annotated[int | None, sized("The most the arena may hold, as 64MiB.", 1, 2**60)] = None
+    arena_initial_chunk: Annotated[int | None, sized("The arena's first allocation.", 1, 2**31 - 1)] = None
+    arena_max_dead_bytes: Annotated[int | None, sized("Split a chunk that would waste more.", 1, 2**31 - 1)] = None
+    arena_extend: Annotated[str | None, choice("How the arena grows.", "next-power-of-two", "same-as-requested")] = None
+    memory_pattern: Annotated[bool | None, switch("Whether one block is planned for all intermediate tensors.")] = None
+
+
+class Session(msgspec.Struct, frozen=True):
+    """Session"""
+
+    engine: Annotated[str, choice("What calls the runtime and takes the times.", "auto", "native", "python")] = "auto"
+    optimization_level: Annotated[str, choice("Graph optimization.", "none", "basic", "extended", "all")] = "all"
+    save_optimized_model: Annotated[str | None, Option("Write the optimized graph, as .onnx or .ort.", "FILE")] = None
+    fix_dim: Annotated[Words, Option("Fix a free dimension at load, for the optimizer.", "NAME=N", sized_name)] = ()
+    fix_denotation: Annotated[Words, Option("The same by denotation, as DATA_BATCH=1.", "NAME=N", sized_name)] = ()
+    session_config: Annotated[Words, Option("Any other session configuration entry.", "KEY=VALUE", assignment)] = ()
+    custom_ops: Annotated[Words, Option("A library of custom operators.", "LIB", names_files=True)] = ()
+    log_severity: Annotated[str | None, choice("Show the runtime's log from this level up.", *LOG_SEVERITIES)] = None
+    log_verbosity: Annotated[int, Option("The detail of the verbose log, in debug builds.", "N", whole(0, 100))] = 0
+    log_id: Annotated[str | None, Option("The session's name in the runtime's log.", "TEXT")] = None
+    timeout: Annotated[float | None, timed("End an inference that runs longer.")] = None
+    python: Annotated[str | None, Option("Measure in another Python environment: its interpreter or folder.", "PATH")] = None
+
+
+class Providers(msgspec.Struct, frozen=True):
+    """Providers and devices"""
+
+    compute: Annotated[Words, Option(
+        "Execution providers, as cuda,cpu. Later ones take the nodes that the first leaves.", "NAME,...",
+        comma_list(str), short="-c", alias="provider")] = ()
+    provider_option: Annotated[Words, Option(
+        "An option for the first provider, or the one named.", "[PROVIDER:]KEY=VALUE", assignment)] = ()
+    dynamic_backends_path: Annotated[Words, Option(
+        "A plug-in provider's library, or a folder of them.", "PATH", short="-b", names_files=True)] = ()
+    no_fallback: Annotated[bool, switch("Fail if any node would fall back to the CPU.")] = False
+    device: Annotated[tuple[int, ...], Option(
+        "Load a network on each device, and spread the workers over them.", "ID,...", comma_list(whole(0, 1023)))] = ()
+    io_memory: Annotated[str, choice(
+        "Where bound tensors live; with 'device', copies are not timed.", "host", "pinned", "device")] = "host"
+# fmt: on
+
+
+class Settings(msgspec.Struct, frozen=True):
+    """All options, by topic. Make one with `Settings.of(iterations=10)`, which checks the values."""
+
+    inputs: Inputs = Inputs()
+    outputs: Outputs = Outputs()
+    load: Load = Load()
+    length: Length = Length()
+    limits: Limits = Limits()
+    judging: Judging = Judging()
+    threads: Threads = Threads()
+    memory: Memory = Memory()
+    session: Session = Session()
+    providers: Providers = Providers()
+
+    @classmethod
+    def of(cls, **options: object) -> "Settings":
+        return cls().updated(options)
+
+    def updated(self, options: Mapping[str, object]) -> "Settings":
+        """A copy with these options set. Values may be typed text; None resets one."""
+        changes: dict[str, dict[str, object]] = {}
+        for key, value in options.items():
+            declared = declaration(key)
+            changes.setdefault(declared.topic, {})[declared.field] = declared.parse(value)
+        topics = {topic: msgspec.structs.replace(getattr(self, topic), **new) for topic, new in changes.items()}
+        return msgspec.structs.replace(self, **topics)
+
+    def changed(self) -> dict[str, Any]:
+        """The options that differ from their defaults, in a form that `updated` takes."""
+        return {declared.key: declared.saved(value) for declared, value in self._changes()}
+
+    def flags(self) -> list[str]:
+        """The command-line words that give these settings."""
+        return [word for declared, value in self._changes() for word in declared.words(value)]
+
+    def only(self, keys: Collection[str]) -> "Settings":
+        return Settings().updated({key: value for key, value in self.changed().items() if key in keys})
+
+    def refuse_others(self, keys: Collection[str], command: str) -> None:
+        """No option is ever silently ignored."""
+        for key in self.changed():
+            if key not in keys:
+                raise UsageError(f"--{key} has no effect on {command}. Leave it out.")
+
+    def _changes(self) -> Iterator[tuple["Declaration", Any]]:
+        for declared in DECLARATIONS.values():
+            value = getattr(getattr(self, declared.topic), declared.field)
+            if value != declared.default:
+                yield declared, value
+
+
+class Declaration(NamedTuple):
+    key: str
+    topic: str
+    field: str
+    default: Any
+    option: Option
+
+    @property
+    def repeats(self) -> bool:
+        return self.default == ()
+
+    @property
+    def is_switch(self) -> bool:
+        return not self.option.metavar
+
+    def parse(self, value: object) -> Any:
+        if value is None:
+            return self.default
+        if not self.repeats:
+            return self._parse_one(value)
+        if isinstance(value, Mapping):
+            value = [f"{name}={each}" for name, each in value.items()]
+        parsed = [self._parse_one(each) for each in (value if isinstance(value, list | tuple) else [value])]
+        return tuple(part for each in parsed for part in (each if isinstance(each, tuple) else [each]))
+
+    def _parse_one(self, value: object) -> Any:
+        try:
+            if not isinstance(value, str | int | float | os.PathLike):
+                raise ValueError(f"expected {self.option.metavar or 'on or off'}")
+            if value == "":
+                raise ValueError("it is empty")
+            return self.option.parse(value)
+        except ValueError as error:
+            raise UsageError(f"Bad value '{str(value)[:80]}' for --{self.key}: {error}.") from None
+
+    def saved(self, value: Any) -> Any:
+        if self.repeats:
+            return list(value)
+        return value if self.is_switch or self.option.show is str else self.option.show(value)
+
+    def words(self, value: Any) -> list[str]:
+        flag = self.option.short or f"--{self.key}"
+        if self.is_switch:
+            return [flag if value else f"--no-{self.key}"]
+        return [word for each in (value if self.repeats else [value]) for word in (flag, self.option.show(each))]
+
+
+DECLARATIONS = {
+    field.name.replace("_", "-"): Declaration(
+        field.name.replace("_", "-"), topic.name, field.name, field.default, field.type.__metadata__[0]
+    )
+    for topic in msgspec.structs.fields(Settings)
+    for field in msgspec.structs.fields(topic.type)
+    if get_origin(field.type) is Annotated
+}
+_BY_NAME = DECLARATIONS | {each.option.alias: each for each in DECLARATIONS.values() if each.option.alias}
+
+
+def is_option(name: str) -> bool:
+    return name.strip().lstrip("-").replace("_", "-").lower() in _BY_NAME
+
+
+def declaration(name: str) -> Declaration:
+    key = name.strip().lstrip("-").replace("_", "-").lower()
+    if key not in _BY_NAME:
+        raise UsageError(f"There is no option '{name}'. {suggestion(key, _BY_NAME)}")
+    return _BY_NAME[key]
+
+
+def keys_of(*topics: str) -> frozenset[str]:
+    return frozenset(key for key, declared in DECLARATIONS.items() if declared.topic in topics)
+
+
+def parse_assignments(assignments: Collection[str], flag: str) -> dict[str, object]:
+    """KEY=VALUE texts as options. A repeatable key may come more than once."""
+    options: dict[str, Any] = {}
+    for text in assignments:
+        name, equals, value = text.partition("=")
+        declared = declaration(name)
+        if not equals and not declared.is_switch:
+            raise UsageError(f"{flag} takes KEY=VALUE, such as threads=2; got '{text}'.")
+        options[declared.key] = [*options.get(declared.key, []), value] if declared.repeats else value or "on"
+    return options
+
+
+# What each command takes.
+RUNTIME_KEYS = keys_of("threads", "memory", "session", "providers")
+_PACING = {"rate", "arrival", "period"}
+RUN_KEYS = RUNTIME_KEYS | (keys_of("inputs", "outputs", "load") - _PACING) | {"threshold-time"}
+BENCH_KEYS = RUNTIME_KEYS | keys_of("inputs", "load", "length", "limits") | {"expect", "rtol", "atol", "postprocess"}
+BENCH_KEYS |= {"dequantize-output"}
+SIDE_KEYS = RUNTIME_KEYS | (keys_of("inputs", "load") - {"iterations", "priority"}) | {"warmup", "evict-cache"}
+COMPARE_KEYS = SIDE_KEYS | keys_of("judging") | {"postprocess", "dequantize-output"}
+GATE_KEYS = (COMPARE_KEYS - {"drift"}) | BENCH_KEYS - {"find-rate", "priority"}
+SWEEP_KEYS = SIDE_KEYS - {"save-optimized-model"} | {"require", "tolerance", "budget"}
+PROFILE_KEYS = RUNTIME_KEYS - {"engine", "session-per-worker"} | keys_of("inputs") - {"items"} | {"iterations"}
+INSPECT_KEYS = keys_of("inputs") - {"items", "steps"} | {"fix-dim", "fix-denotation", "custom-ops"}

@@ -1,0 +1,1 @@
+"""Samples, and pure functions of them."""

@@ -1,0 +1,122 @@
+"""What was measured: rows up to a cap, and series that cover every inference."""
+
+import math
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from .series import Series
+
+ROW_CAP = 100_000
+ROW = np.dtype(
+    [
+        ("id", "i8"),
+        ("scheduled", "i8"),
+        ("issued", "i8"),
+        ("start", "i8"),
+        ("end", "i8"),
+        ("worker", "i4"),
+        ("input_set", "i4"),
+        ("stream", "i4"),
+        ("step", "i4"),
+        ("output", "i4"),
+        ("failed", "i4"),
+    ]
+)
+
+
+class Grouping:
+    """Which inferences are alike: those of one shape, or the first and the later steps of a sequence."""
+
+    def __init__(self, names: Sequence[str] = (), group_of_set: Sequence[int] | None = None) -> None:
+        self.names = list(names)
+        self._group_of_set = None if group_of_set is None else np.array(group_of_set)
+
+    def of(self, rows: np.ndarray) -> np.ndarray:
+        if self._group_of_set is not None:
+            return self._group_of_set[rows["input_set"]]
+        return (rows["step"] > 0).astype(int) if self.names else np.zeros(len(rows), int)
+
+
+class Samples:
+    def __init__(
+        self,
+        grouping: Grouping | None = None,
+        *,
+        cap: int = ROW_CAP,
+        queued: bool = False,
+        deadline_ns: float = math.inf,
+    ) -> None:
+        """With `queued`, latency counts from the scheduled time, and its parts are kept apart."""
+        self.grouping = grouping or Grouping()
+        self.queued = queued
+        self.latency = Series()
+        self.groups = {name: Series() for name in self.grouping.names}
+        self.parts = {name: Series() for name in ("service", "queue wait", "our lateness")} if queued else {}
+        self.count_by_set = np.zeros(0, np.int64)
+        self.failed = 0
+        self.missed = 0
+        self.first_scheduled_ns = self.first_start_ns = 2**63 - 1
+        self.last_end_ns = 0
+        self.active_ns = 0.0
+        """Time spent measuring, where there were pauses between blocks."""
+        self._deadline_ns = deadline_ns
+        self._rows = np.empty(cap, ROW)  # untouched pages cost nothing
+        self._kept = 0
+        self._lock = threading.Lock()
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self._rows[: self._kept]
+
+    @property
+    def count(self) -> int:
+        return self.latency.count
+
+    @property
+    def holds_every_row(self) -> bool:
+        return self._kept == self.count + self.failed
+
+    def latencies(self, rows: np.ndarray) -> np.ndarray:
+        return rows["end"] - rows["scheduled" if self.queued else "start"]
+
+    def add(self, rows: np.ndarray) -> None:
+        if not len(rows):
+            return
+        with self._lock:
+            kept = rows[: len(self._rows) - self._kept]
+            self._rows[self._kept :][: len(kept)] = kept
+            self._kept += len(kept)
+            self.first_scheduled_ns = min(self.first_scheduled_ns, int(rows["scheduled"].min()))
+            self.first_start_ns = min(self.first_start_ns, int(rows["start"].min()))
+            self.last_end_ns = max(self.last_end_ns, int(rows["end"].max()))
+            if failed := int(np.count_nonzero(rows["failed"])):
+                self.failed += failed
+                rows = rows[rows["failed"] == 0]
+            self._add_successes(rows)
+
+    def _add_successes(self, rows: np.ndarray) -> None:
+        latencies, ends = self.latencies(rows), rows["end"]
+        self.latency.add(latencies, ends)
+        by_set = np.bincount(rows["input_set"], minlength=len(self.count_by_set))
+        by_set[: len(self.count_by_set)] += self.count_by_set
+        self.count_by_set = by_set
+        if self.groups:
+            groups = self.grouping.of(rows)
+            for index, series in enumerate(self.groups.values()):
+                series.add(latencies[groups == index], ends[groups == index])
+        if self.queued:
+            self.missed += int(np.count_nonzero(latencies > self._deadline_ns))
+            self.parts["service"].add(ends - rows["start"], ends)
+            self.parts["queue wait"].add(rows["start"] - rows["issued"], ends)
+            self.parts["our lateness"].add(rows["issued"] - rows["scheduled"], ends)
+
+    @property
+    def seconds(self) -> float:
+        return max(1.0, self.active_ns or self.last_end_ns - self.first_start_ns) / 1e9
+
+    @property
+    def alike(self) -> list[Series]:
+        """Series whose members should take the same time: each group, or else the whole."""
+        return [series for series in self.groups.values() if series.count] or [self.latency]

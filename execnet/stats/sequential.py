@@ -1,0 +1,62 @@
+"""The verdict on a comparison, from one log-ratio a round. It stays valid however often it is asked."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..results import Verdict
+
+ALPHA = 0.01
+MIN_ROUNDS = 5
+_TRIM = 0.2
+_PRIOR_PRECISION = 0.5
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A ratio and its interval. With too few rounds the interval runs from 0 to infinity."""
+
+    ratio: float
+    low: float
+    high: float
+
+    @property
+    def bounded(self) -> bool:
+        return math.isfinite(self.high)
+
+
+def estimate(log_ratios: Sequence[float], alpha: float = ALPHA) -> Estimate:
+    """A confidence sequence for the trimmed mean.
+
+    The bound inverts the scale-invariant t-test martingale with a Gaussian mixture (Lai; Wang and Ramdas). Trimming,
+    with Yuen's winsorized variance, keeps one disturbed round from holding up the verdict.
+    """
+    values = np.sort(np.array(log_ratios, float))
+    cut = int((len(values) - 2) * _TRIM) if len(values) > 2 else 0
+    kept = values[cut : len(values) - cut]
+    centre, count = float(kept.mean()), len(kept)
+    level = (alpha**2 * _PRIOR_PRECISION / (count + _PRIOR_PRECISION)) ** (1 / count)
+    explained = (1 - level) * (count + _PRIOR_PRECISION) / count
+    if len(values) < MIN_ROUNDS or explained >= 1:
+        return Estimate(math.exp(centre), 0.0, math.inf)
+    variance = float(np.clip(values, kept[0], kept[-1]).var()) * len(values) / count
+    radius = min(20.0, math.sqrt(variance * explained / (1 - explained)))
+    return Estimate(math.exp(centre), math.exp(centre - radius), math.exp(centre + radius))
+
+
+def verdict(found: Estimate, tolerance: float) -> Verdict:
+    limit = 1 + tolerance
+    if 1 / limit <= found.low and found.high <= limit:
+        return "same"
+    if found.low > 1 and found.ratio > limit:
+        return "slower"
+    if found.high < 1 and found.ratio < 1 / limit:
+        return "faster"
+    return "inconclusive"
+
+
+def detectable(found: Estimate, tolerance: float) -> float | None:
+    """The smallest slowdown that an interval this wide would have called `slower`."""
+    return max(tolerance, found.high / found.ratio - 1) if found.bounded else None

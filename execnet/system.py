@@ -1,0 +1,201 @@
+"""Every call that only some operating systems have. Elsewhere each one falls back, or says that it cannot."""
+
+import ctypes
+import math
+import os
+import signal
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from .errors import UsageError
+
+LINUX = sys.platform == "linux"
+PROC = Path("/proc")
+CGROUP = Path("/sys/fs/cgroup")
+CPUS = Path("/sys/devices/system/cpu")
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:
+        return ""
+
+
+def _field(text: str, name: str) -> str:
+    return next((line.partition(":")[2].strip() for line in text.splitlines() if line.startswith(name)), "")
+
+
+def _kilobytes(path: Path, name: str) -> int:
+    return int((_field(_read(path), name) or "0").split()[0]) * 1024
+
+
+def _require_linux(feature: str) -> None:
+    if not LINUX:
+        raise UsageError(f"{feature} works only on Linux. Leave it out.")
+
+
+def _cgroup_folders(controller: str) -> list[Path]:
+    """This process's control group and its ancestors, any of which may set a limit."""
+    folders = []
+    for line in _read(PROC / "self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            root, relative = CGROUP / controllers, Path(group.lstrip("/"))
+            folders += [root / part for part in (relative, *relative.parents)]
+    return folders
+
+
+def cpu_quota() -> float | None:
+    """How many CPUs' worth of time the container allows."""
+    quotas = []
+    for folder in _cgroup_folders("cpu"):
+        words = _read(folder / "cpu.max").split() or [_read(folder / f"cpu.cfs_{n}_us") for n in ("quota", "period")]
+        if len(words) == 2 and all(word.isdecimal() for word in words):
+            quotas.append(int(words[0]) / int(words[1]))
+    return min(quotas, default=None)
+
+
+def allowed_cpus() -> list[int]:
+    return sorted(os.sched_getaffinity(0)) if LINUX else list(range(os.cpu_count() or 1))
+
+
+def usable_cpus() -> int:
+    quota = cpu_quota()
+    allowed = len(allowed_cpus())
+    return allowed if quota is None else max(1, min(allowed, math.floor(quota)))
+
+
+def physical_cores() -> int:
+    cores = {_read(CPUS / f"cpu{cpu}/topology/thread_siblings_list") for cpu in allowed_cpus()} if LINUX else {""}
+    if "" not in cores:
+        return len(cores)
+    import psutil
+
+    return psutil.cpu_count(logical=False) or os.cpu_count() or 1
+
+
+def pin_thread(cpus: Iterable[int], feature: str) -> None:
+    """Keep the calling thread, and the threads that it starts from now on, on these CPUs."""
+    _require_linux(feature)
+    os.sched_setaffinity(0, set(cpus))
+
+
+def throttled_periods() -> int:
+    """How often the CPU quota or the heat has held this process back; only a difference means anything."""
+    lines = [line for folder in _cgroup_folders("cpu") for line in _read(folder / "cpu.stat").splitlines()]
+    by_quota = sum(int(line.split()[1]) for line in lines if line.startswith("nr_throttled"))
+    return by_quota + int(_read(CPUS / "cpu0/thermal_throttle/core_throttle_count") or 0)
+
+
+def machine_cpu_seconds() -> float | None:
+    """CPU time that anyone has used on our CPUs, with what the hypervisor took from them."""
+    if not LINUX:
+        return None
+    ours = {f"cpu{cpu}" for cpu in allowed_cpus()}
+    rows = [words for line in _read(PROC / "stat").splitlines() if (words := line.split())[0] in ours]
+    ticks = sum(int(value) for row in rows for value in (*row[1:4], *row[6:9]))
+    return ticks / os.sysconf("SC_CLK_TCK") if rows else None
+
+
+def cpu_model() -> str:
+    import platform
+
+    return _field(_read(PROC / "cpuinfo"), "model name") or platform.processor() or platform.machine()
+
+
+def governor() -> str | None:
+    return _read(CPUS / "cpu0/cpufreq/scaling_governor") or None
+
+
+def total_memory() -> int:
+    if LINUX:
+        return _kilobytes(PROC / "meminfo", "MemTotal")
+    import psutil
+
+    return psutil.virtual_memory().total
+
+
+def available_memory() -> int:
+    """The bytes that this process could still get, by the machine's, the container's and its own limit."""
+    if not LINUX:
+        import psutil
+
+        return psutil.virtual_memory().available
+    import resource
+
+    room = [_kilobytes(PROC / "meminfo", "MemAvailable")]
+    for folder in _cgroup_folders("memory"):
+        limit = _read(folder / "memory.max") or _read(folder / "memory.limit_in_bytes")
+        if limit.isdecimal():
+            room.append(int(limit) - resident_memory())
+    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if address_space != resource.RLIM_INFINITY:
+        room.append(address_space - _kilobytes(PROC / "self/status", "VmSize"))
+    return max(0, min(room))
+
+
+def resident_memory() -> int:
+    if LINUX:
+        return _kilobytes(PROC / "self/status", "VmRSS")
+    import psutil
+
+    return psutil.Process().memory_info().rss
+
+
+def peak_memory() -> int:
+    """The most resident memory since `reset_peak_memory`; off Linux, the present figure."""
+    return _kilobytes(PROC / "self/status", "VmHWM") if LINUX else resident_memory()
+
+
+def reset_peak_memory() -> None:
+    """Hand freed memory back and forget the peak, so that what came before neither counts nor hides anything."""
+    if LINUX:
+        with suppress(AttributeError):
+            ctypes.CDLL(None).malloc_trim(0)
+        with suppress(OSError):
+            (PROC / "self/clear_refs").write_text("5")
+
+
+def evict_from_page_cache(path: Path) -> None:
+    _require_linux("--evict-cache")
+    with path.open("rb") as file:
+        with suppress(OSError):
+            os.fsync(file.fileno())  # dirty pages cannot be dropped
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def die_with_parent() -> None:
+    """Have the kernel kill this process when its parent ends, even while it is suspended."""
+    if LINUX:
+        pr_set_pdeathsig = 1
+        ctypes.CDLL(None).prctl(pr_set_pdeathsig, ctypes.c_ulong(signal.SIGKILL), 0, 0, 0)
+
+
+def sharpen_sleep() -> None:
+    """Stop the kernel from waking this thread up to 50 µs late to save power."""
+    if LINUX:
+        pr_set_timerslack = 29
+        ctypes.CDLL(None).prctl(pr_set_timerslack, ctypes.c_ulong(1), 0, 0, 0)
+
+
+def preloading(library: str) -> dict[str, str]:
+    """The environment variables that load `library` into a new process ahead of the C library."""
+    _require_linux("--allocator mimalloc")
+    return {"LD_PRELOAD": f"{library} {os.environ.get('LD_PRELOAD', '')}".strip()}
+
+
+def malloc_is_mimalloc() -> bool:
+    """Whether `malloc` really hands out mimalloc's memory. Being loaded is not being used."""
+    libc = ctypes.CDLL(None) if LINUX else None
+    if libc is None or not hasattr(libc, "mi_is_in_heap_region"):
+        return False
+    libc.malloc.restype = ctypes.c_void_p
+    libc.mi_is_in_heap_region.restype = ctypes.c_bool
+    block = ctypes.c_void_p(libc.malloc(64))
+    try:
+        return bool(libc.mi_is_in_heap_region(block))
+    finally:
+        libc.free(block)

@@ -1,0 +1,1 @@
+"""Types, shapes, values and the files that hold them."""

@@ -1,0 +1,125 @@
+"""How far two values differ."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import dtypes
+from .spec import Value, show_shape
+
+
+@dataclass
+class Difference:
+    problem: str = ""
+    """Set when the two cannot be compared element by element."""
+    mismatches: int = 0
+    count: int = 0
+    max_error: float = 0.0
+    cosine: float = 1.0
+    worst: str = ""
+    top1_agreement: float | None = None
+
+    @property
+    def matches(self) -> bool:
+        return not self.problem and not self.mismatches
+
+    def __str__(self) -> str:
+        return self.problem or (
+            f"{self.mismatches:,} of {self.count:,} values differ; worst {self.worst}; "
+            f"largest error {self.max_error:.6g}; cosine similarity {self.cosine:.6f}"
+        )
+
+
+def leaves(value: Value, place: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    """The tensors in a value, each with where it stands."""
+    if isinstance(value, list | tuple):
+        for index, each in enumerate(value):
+            yield from leaves(each, f"{place}[{index}]")
+    elif isinstance(value, dict):
+        for key in sorted(value, key=str):
+            yield from leaves(value[key], f"{place}[{key}]")
+    elif value is not None:
+        yield place, np.asarray(value)
+
+
+def identical(first: Value, second: Value) -> bool:
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        if first.shape != second.shape or first.dtype != second.dtype:
+            return False
+        return first.tolist() == second.tolist() if first.dtype == object else first.tobytes() == second.tobytes()
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(identical(each, second[key]) for key, each in first.items())
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(identical, first, second))
+    return type(first) is type(second) and bool(first == second)
+
+
+def has_non_finite(value: Value) -> bool:
+    floats = (array for _, array in leaves(value) if dtypes.is_float(dtypes.name_of(array)))
+    return any(not np.isfinite(dtypes.widened(array)).all() for array in floats)
+
+
+def difference(actual: Value, expected: Value, rtol: float = 0.0, atol: float = 0.0) -> Difference:
+    """Floats match within atol + rtol * |expected|, and NaN matches NaN. Everything else must be equal."""
+    ours, theirs = dict(leaves(actual)), dict(leaves(expected))
+    if ours.keys() != theirs.keys():
+        return Difference(f"it has {len(ours)} elements or keys, which are not the {len(theirs)} expected")
+    found = Difference()
+    products = np.zeros(3)
+    worst_excess = -1.0
+    for place, got in ours.items():
+        wanted = theirs[place]
+        if got.shape != wanted.shape:
+            return Difference(f"its shape{place} is {show_shape(got.shape)}, expected {show_shape(wanted.shape)}")
+        if not got.size:
+            continue
+        if (dtypes.name_of(got) == "string") != (dtypes.name_of(wanted) == "string"):
+            return Difference(f"it holds {dtypes.name_of(got)}, expected {dtypes.name_of(wanted)}")
+        got, wanted = dtypes.widened(got), dtypes.widened(wanted)
+        errors, excess = _errors(got, wanted, rtol, atol, products)
+        found.count += got.size
+        found.mismatches += int(np.count_nonzero(excess > 0))
+        found.max_error = max(found.max_error, float(errors.max()))
+        if excess.max() > worst_excess:
+            worst_excess, at = float(excess.max()), np.unravel_index(int(excess.argmax()), got.shape)
+            found.worst = f"at {place}{show_shape(tuple(map(int, at)))}: {got[at]!s}, expected {wanted[at]!s}"
+        if not place:
+            found.top1_agreement = _top1_agreement(got, wanted)
+    norms = math.sqrt(products[1]) * math.sqrt(products[2])
+    if math.isinf(found.max_error):
+        found.cosine = 0.0
+    else:
+        found.cosine = min(1.0, float(products[0] / norms)) if 0 < norms < math.inf else float(not found.max_error)
+    return found
+
+
+def _errors(
+    got: np.ndarray, wanted: np.ndarray, rtol: float, atol: float, products: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each element's error, and how far it is beyond the tolerance. Adds the dot products to `products`."""
+    equal = np.asarray(got == wanted)
+    if dtypes.name_of(got) == "string":
+        return ~equal * 1.0, ~equal * 1.0
+    with np.errstate(all="ignore"):
+        a, b = got.real.astype(np.float64), wanted.real.astype(np.float64)
+        equal = equal | (np.isnan(a) & np.isnan(b))
+        errors = np.where(equal, 0.0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
+        finite = np.isfinite(a) & np.isfinite(b)
+        a, b = np.where(finite, a, 0.0), np.where(finite, b, 0.0)
+        products += [(a * b).sum(), (a * a).sum(), (b * b).sum()]
+        if got.dtype.kind != "f":
+            errors = np.where(equal, 0.0, np.maximum(errors, 1.0 if wanted.dtype.kind != "f" else 1e-300))
+            return errors, errors
+        return errors, np.maximum(0.0, errors - atol - rtol * np.abs(b))
+
+
+def _top1_agreement(got: np.ndarray, wanted: np.ndarray) -> float | None:
+    """Scores agree if their largest along the last axis is the same; labels, if they are equal."""
+    if got.dtype.kind == "f" or (got.dtype.itemsize == 1 and got.dtype.kind in "iu"):
+        if not got.ndim or got.shape[-1] < 2:
+            return None
+        broken = (np.isnan(got) != np.isnan(wanted)).any(-1)
+        return float(((got.argmax(-1) == wanted.argmax(-1)) & ~broken).mean())
+    return float(np.mean(got == wanted))

@@ -1,0 +1,270 @@
+"""Tensor files, by extension. A new format is a reader and a writer here, and an entry in the two tables."""
+
+import io
+import json
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import files, system
+from ..errors import UsageError, reason
+from ..units import show_bytes
+from . import dtypes, text
+from .spec import Spec, Value, Values
+
+Note = Callable[[str], None]
+RAW_SUFFIXES = (".bin", ".raw", ".dat")
+_SHAPED_SUFFIXES = (".npy", ".npz", ".pb", ".json")
+_MAX_PROTO_BYTES = 2**31 - 1
+
+
+def suffix_of(path: Path) -> str:
+    """The extension that decides the format. A NumPy file is known by its content, whatever its name."""
+    try:
+        if path.is_file():
+            with path.open("rb") as file:
+                if file.read(6) == b"\x93NUMPY":
+                    return ".npy"
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {reason(error)}.") from None
+    return path.suffix.lower()
+
+
+def keeps_shape(path: Path) -> bool:
+    return suffix_of(path) in _SHAPED_SUFFIXES
+
+
+def require_room(byte_count: int, what: str, cure: str) -> None:
+    # Asking the system costs more than a small allocation does.
+    if byte_count > 2**26 and byte_count > (room := system.available_memory()):
+        raise UsageError(f"{what} would take {show_bytes(byte_count)}, and {show_bytes(room)} is free. {cure}")
+
+
+def read_value(path: Path, spec: Spec, note: Note) -> Value:
+    """One value as the file has it: not yet cast, and flat or a table if the format keeps no shape."""
+    return _READERS.get(suffix_of(path), _read_text)(path, spec, note)
+
+
+def read_named(path: Path, specs: dict[str, Spec]) -> list[Values] | None:
+    """The sets of named values in an .npz or JSON file; None if the file holds one bare value."""
+    if suffix_of(path) == ".npz":
+        arrays = _load_npz(path)
+        return None if len(arrays) == 1 and not arrays.keys() & specs.keys() else [arrays]
+    if suffix_of(path) != ".json":
+        return None
+    document = _load_json(path)
+    sets = document if isinstance(document, list) and document else [document]
+    takes_maps = any("map" in spec.containers for spec in specs.values())
+    if not all(isinstance(each, dict) and (each.keys() & specs.keys() or not takes_maps) for each in sets):
+        return None
+    return [{name: from_plain(value, specs.get(name), str(path)) for name, value in each.items()} for each in sets]
+
+
+def _load_npy(file: Any, size: int, origin: object) -> np.ndarray:
+    try:
+        version = np.lib.format.read_magic(file)
+        header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+        shape, _, kind = header(file)
+        if kind.hasobject:
+            raise UsageError(f"{origin} holds pickled objects, which are never loaded. Save numbers or dtype=str.")
+        if math.prod(shape) * kind.itemsize > size:
+            raise ValueError("it is cut off")
+        require_room(size, str(origin), "Use a smaller file.")
+        file.seek(0)
+        return np.lib.format.read_array(file, allow_pickle=False)
+    except (ValueError, EOFError, SyntaxError) as error:
+        raise UsageError(f"{origin} is not a whole NumPy file: {error}. Save it again with numpy.save.") from None
+
+
+def _read_npy(path: Path, spec: Spec, _note: Note) -> np.ndarray:
+    try:
+        with path.open("rb") as file:
+            array = _load_npy(file, path.stat().st_size, path)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {reason(error)}.") from None
+    # NumPy saves an ml_dtypes array as nameless bytes.
+    if array.dtype.kind == "V" and dtypes.is_exotic(spec.dtype):
+        kind = dtypes.numpy_type(spec.dtype)
+        return array.view(kind) if kind.itemsize == array.itemsize else array
+    return array
+
+
+def _load_npz(path: Path) -> Values:
+    import zipfile
+    import zlib
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            require_room(sum(entry.file_size for entry in archive.infolist()), str(path), "Use a smaller file.")
+            return {
+                entry.filename.removesuffix(".npy"): _load_npy(archive.open(entry), entry.file_size, path)
+                for entry in archive.infolist()
+            }
+    except (OSError, zipfile.BadZipFile, zlib.error) as error:
+        raise UsageError(f"Cannot read {path}: {reason(error)}. Save it again with numpy.savez.") from None
+
+
+def _read_npz(path: Path, spec: Spec, _note: Note) -> np.ndarray:
+    arrays = _load_npz(path)
+    if spec.name not in arrays and len(arrays) != 1:
+        raise UsageError(f"{path} has no array named '{spec.name}'. It has: {', '.join(arrays) or 'none'}.")
+    return arrays.get(spec.name, next(iter(arrays.values())))
+
+
+def _load_json(path: Path) -> Any:
+    try:
+        return json.loads(files.read_text(path, advice="Save it as .npy instead."))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid JSON: {error}.") from None
+
+
+def _read_json(path: Path, spec: Spec, _note: Note) -> Value:
+    document = _load_json(path)
+    named = isinstance(document, dict) and spec.name in document and "map" not in spec.containers
+    return from_plain(document[spec.name] if named else document, spec, str(path))
+
+
+def from_plain(value: Any, spec: Spec | None, origin: str) -> Value:
+    """Nested lists, from JSON or a user's function, as the kind of value that `spec` describes."""
+
+    def build(item: Any, containers: tuple[str, ...]) -> Value:
+        if containers[:1] == ("optional",):
+            return None if item is None else build(item, containers[1:])
+        if containers[:1] == ("sequence",):
+            if not isinstance(item, list | tuple):
+                raise ValueError("a list is needed")
+            return [build(each, containers[1:]) for each in item]
+        if containers:
+            return {(key if spec and spec.key_dtype == "string" else int(key)): each for key, each in item.items()}
+        array = np.asarray(item)
+        if array.dtype.kind == "U":
+            array = np.array(item, object)
+        if array.dtype.kind == "f" and spec and spec.dtype == "uint64" and not isinstance(item, np.ndarray):
+            exact = np.array(item, object)  # NumPy makes floats of a mix of small and very large integers
+            array = exact.astype(np.uint64) if all(isinstance(n, int) and n >= 0 for n in exact.flat) else array
+        if array.dtype.kind == "O" and not all(isinstance(each, str | bytes) for each in array.flat):
+            raise ValueError("it has a null, an object, or a mix of text and numbers")
+        return array
+
+    try:
+        return build(value, spec.containers if spec else ())
+    except (ValueError, TypeError, AttributeError, OverflowError) as error:
+        cause = "its rows differ in length" if "inhomogeneous" in str(error) else error
+        raise UsageError(f"{origin} does not hold a {spec.type_name if spec else 'tensor'} value: {cause}.") from None
+
+
+def to_plain(value: Value) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return dtypes.widened(np.asarray(value)).tolist()
+    if isinstance(value, dict):
+        return {str(key): to_plain(each) for key, each in value.items()}
+    return [to_plain(each) for each in value] if isinstance(value, list) else value
+
+
+def _read_proto(path: Path, spec: Spec, _note: Note) -> Value:
+    import onnx
+    from google.protobuf.message import DecodeError
+    from onnx import numpy_helper
+
+    data = files.read_bytes(path, _MAX_PROTO_BYTES, "Save it as .npy instead.")
+    try:
+        if not spec.containers:
+            tensor = onnx.TensorProto.FromString(data)
+            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                raise ValueError("its data is in another file")
+            return numpy_helper.to_array(tensor)
+        if spec.containers[0] == "sequence":
+            return numpy_helper.to_list(onnx.SequenceProto.FromString(data))
+        if spec.containers[0] == "optional":
+            return numpy_helper.to_optional(onnx.OptionalProto.FromString(data))
+        return numpy_helper.to_dict(onnx.MapProto.FromString(data))
+    except (DecodeError, ValueError, TypeError, KeyError) as error:
+        raise UsageError(f"{path} is not an ONNX {spec.type_name} value: {error}.") from None
+
+
+def _read_raw(path: Path, spec: Spec, _note: Note) -> np.ndarray:
+    if not spec.is_numeric_tensor:
+        raise UsageError(f"{path} is raw bytes, which cannot hold the {spec.type_name} '{spec.name}'. Use JSON or .pb.")
+    data = files.read_bytes(path, system.available_memory() // 2, "It would not fit in memory.")
+    fixed = math.prod(dim for dim in spec.shape or () if isinstance(dim, int))
+    unit = dtypes.byte_count(spec.dtype, fixed)
+    if len(data) != unit if spec.is_static else len(data) % max(1, dtypes.byte_count(spec.dtype, 1)):
+        needed = f"{unit}" if spec.is_static else f"a multiple of {unit}"
+        raise UsageError(f"{path} has {len(data)} bytes, but '{spec.name}' ({spec.dtype}) needs {needed}.")
+    return dtypes.unpacked(data, spec.dtype, (fixed if spec.is_static else -1,))
+
+
+def _read_text(path: Path, spec: Spec, note: Note) -> np.ndarray:
+    if set(spec.containers) - {"optional"}:
+        raise UsageError(f"{path} is text, which cannot hold the {spec.type_name} '{spec.name}'. Use JSON or .pb.")
+    if spec.dtype == "string":
+        return text.read_strings(path)
+    wide_axes = [dim for dim in spec.shape or () if dim != 1]
+    one_column = dtypes.is_float(spec.dtype) and len(wide_axes) <= 1 and not spec.is_static
+    return text.read_numbers(path, note, one_column_wanted=one_column)
+
+
+def check_format(path: Path, spec: Spec) -> None:
+    """Refuse, before running, a format that would lose something."""
+    suffix = path.suffix.lower()
+    if (set(spec.containers) - {"optional"} and suffix not in (".json", ".pb")) or (
+        spec.dtype == "string" and suffix in RAW_SUFFIXES
+    ):
+        raise UsageError(f"{path} cannot hold the {spec.type_name} '{spec.name}'. Write .json or .pb instead.")
+
+
+def write_value(path: Path, value: Value, spec: Spec) -> None:
+    suffix = path.suffix.lower()
+    if not isinstance(value, np.ndarray) and suffix not in (".json", ".pb"):
+        raise UsageError(f"{path} cannot hold '{spec.name}', which is not a tensor. Write .json or .pb instead.")
+    data = _WRITERS.get(suffix, _text_bytes)(value, spec, path)
+    with files.replacing(path) as file:
+        file.write(data)
+
+
+def _npy_bytes(value: np.ndarray, _spec: Spec, _path: Path) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, value.astype(str) if value.dtype == object else dtypes.widened(value), allow_pickle=False)
+    return buffer.getvalue()
+
+
+def _npz_bytes(value: np.ndarray, spec: Spec, path: Path) -> bytes:
+    import zipfile
+
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        # Unpacking the archive must not leave its folder.
+        plain = spec.name.replace("_", "").isalnum()
+        archive.writestr(f"{spec.name if plain else 'arr_0'}.npy", _npy_bytes(value, spec, path))
+    return buffer.getvalue()
+
+
+def _proto_bytes(value: Value, spec: Spec, path: Path) -> bytes:
+    from onnx import numpy_helper
+
+    if "map" in spec.containers:
+        raise UsageError(f"{path} cannot hold the maps of '{spec.name}'. Write .json instead.")
+    converters: dict[str, Any] = {"sequence": numpy_helper.from_list, "optional": numpy_helper.from_optional}
+    convert = converters[spec.containers[0]] if spec.containers else numpy_helper.from_array
+    return bytes(convert(value, spec.name).SerializeToString())
+
+
+def _text_bytes(value: np.ndarray, _spec: Spec, path: Path) -> bytes:
+    return text.to_text(value, path).encode()
+
+
+_READERS: dict[str, Callable[[Path, Spec, Note], Value]] = {
+    ".npy": _read_npy,
+    ".npz": _read_npz,
+    ".pb": _read_proto,
+    ".json": _read_json,
+} | dict.fromkeys(RAW_SUFFIXES, _read_raw)
+_WRITERS: dict[str, Callable[[Value, Spec, Path], bytes]] = {
+    ".npy": _npy_bytes,
+    ".npz": _npz_bytes,
+    ".pb": _proto_bytes,
+    ".json": lambda value, *_: json.dumps(to_plain(value)).encode() + b"\n",
+} | dict.fromkeys(RAW_SUFFIXES, lambda value, *_: dtypes.packed(value).tobytes())

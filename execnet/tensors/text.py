@@ -1,0 +1,183 @@
+"""Tensors as text and CSV, the way people and spreadsheets save them."""
+
+import csv
+import io
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from .. import files
+from ..errors import UsageError
+from . import dtypes
+
+_BOOLEANS = {"true": 1, "false": 0}
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+_LOOKS_NUMERIC = re.compile(r"[-+.]*\d")
+_TIDY = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u200b": "", "\ufeff": ""} | dict.fromkeys("[]()", " "))
+_CURE = "Save it as .npy instead."
+
+
+def read_numbers(path: Path, note: Callable[[str], None], *, one_column_wanted: bool = False) -> np.ndarray:
+    """Rows by columns where the lines form a table, otherwise flat."""
+    text = files.read_text(path, advice=_CURE)
+    if "\0" in text:
+        raise UsageError(f"{path} is not text. Name it .bin if it holds raw bytes.")
+    lines = [
+        (number, tidy)
+        for number, line in enumerate(text.split("\n"), 1)
+        if (tidy := _tidy(line)).strip(" \t,;|\"") and not tidy.lstrip().startswith(("#", "sep="))
+    ]
+    delimiter = next((mark for mark in ";\t|," if any(mark in line.strip() for _, line in lines[-3:])), " ")
+    rows = [(number, _cells(line, delimiter)) for number, line in lines]
+    rows = _without_headings(path, rows, note)
+    if not rows:
+        raise UsageError(f"{path} holds no numbers.")
+    _refuse_ambiguous_commas(path, rows, delimiter, one_column_wanted)
+    # Spreadsheets pad every row to the widest line, and may start at column B.
+    while all(cells and not cells[0] for _, cells in rows):
+        rows = [(number, cells[1:]) for number, cells in rows]
+    table = [_numbers(path, number, cells) for number, cells in rows]
+    flat = [value for row in table for value in row]
+    values = np.array(flat)
+    if values.dtype.kind != "i" and all(isinstance(value, int) and 0 <= value < 2**64 for value in flat):
+        values = np.array(flat, np.uint64)
+    elif values.dtype.kind == "O":
+        values = np.array([float(str(value)) for value in flat])
+    return values.reshape(len(table), -1) if len({len(row) for row in table}) == 1 else values
+
+
+def _tidy(line: str) -> str:
+    """Brackets, as JSON and NumPy print them, only group. Round a lone number they may be an accountant's minus."""
+    if re.search(r"\([\d.]+\)", line):
+        return line
+    return (line.strip() if "[" in line else line).translate(_TIDY)
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    if '"' in line:
+        cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
+        cells = cells if len(line) <= csv.field_size_limit() else line.replace('"', "").split(delimiter)
+    else:
+        cells = line.split(None if delimiter == " " else delimiter)
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _without_headings(
+    path: Path, rows: list[tuple[int, list[str]]], note: Callable[[str], None]
+) -> list[tuple[int, list[str]]]:
+    def is_word(cell: str) -> bool:
+        return not _LOOKS_NUMERIC.match(cell) and _number(cell) is None
+
+    skipped = []
+    for number, cells in rows[:10]:
+        filled = [cell for cell in cells if cell]
+        # "Report for 2024" is a title; "x 1 2" is data with a bad token.
+        if not all(map(is_word, filled)) and not (len(filled) > 2 and is_word(filled[0]) and is_word(filled[1])):
+            break
+        skipped.append(number)
+    body = rows[len(skipped) :]
+    if skipped and body:
+        note(f"{path}: read line {', '.join(map(str, skipped))} as a heading, not as data.")
+        unnamed_first = rows[len(skipped) - 1][1][:1] == [""]
+        if unnamed_first and all(cells[:1] == [str(index)] for index, (_, cells) in enumerate(body)):
+            return [(number, cells[1:]) for number, cells in body]  # the row numbers that pandas writes
+    return body
+
+
+def _refuse_ambiguous_commas(
+    path: Path, rows: list[tuple[int, list[str]]], delimiter: str, one_column_wanted: bool
+) -> None:
+    if delimiter == "," and one_column_wanted and len(rows) > 1:
+        joined = [(number, ",".join(cells)) for number, cells in rows]
+        commas = [(number, line) for number, line in joined if "," in line]
+        if commas and all(_DECIMAL_COMMA.fullmatch(line) for _, line in commas):
+            number, line = commas[0]
+            raise UsageError(f"{path}, line {number}: '{line}' may be one number or two. Use a decimal point.")
+    commas = [(number, cell) for number, cells in rows for cell in cells if "," in cell]
+    points = any("." in cell for _, cells in rows for cell in cells)
+    decimals = [(number, cell) for number, cell in commas if _DECIMAL_COMMA.fullmatch(cell)]
+    if decimals and (points or all(_THOUSANDS.fullmatch(cell) for _, cell in commas)):
+        number, cell = decimals[0]
+        raise UsageError(
+            f"{path}, line {number}: the comma in '{cell}' may mark decimals or thousands. "
+            "Save it with a decimal point and no thousands separator."
+        )
+
+
+def _numbers(path: Path, line: int, cells: list[str]) -> list[int | float]:
+    values = []
+    for column, cell in enumerate(cells, 1):
+        if not cell:
+            raise UsageError(f"{path}, line {line}: column {column} is empty. Fill in the missing value.")
+        for word in cell.split():
+            value = _number(word.replace(",", ".") if _DECIMAL_COMMA.fullmatch(word) else word)
+            if value is None:
+                raise UsageError(f"{path}, line {line}: '{cell[:40]}' is not a number. Correct or remove it.")
+            values.append(value)
+    return values
+
+
+def _number(word: str) -> int | float | None:
+    if "_" in word or len(word) > 400:
+        return None
+    try:
+        return int(word) if word.lstrip("+-").isdecimal() and word != "-0" else float(word)
+    except ValueError:
+        return _BOOLEANS.get(word.lower())
+
+
+def read_strings(path: Path) -> np.ndarray:
+    """A CSV file's cells, or else one string a line."""
+    text = files.read_text(path, advice=_CURE)
+    if path.suffix.lower() not in (".csv", ".tsv"):
+        return np.array([line for line in text.split("\n") if line.strip()], object)
+    try:
+        rows = [row for row in csv.reader(io.StringIO(text), delimiter=_delimiter(path)) if row]
+    except csv.Error as error:
+        raise UsageError(f"{path} is not readable as CSV: {error}. Save the strings as JSON.") from None
+    flat = np.array([cell for row in rows for cell in row], object)
+    return flat.reshape(len(rows), -1) if len({len(row) for row in rows}) == 1 else flat
+
+
+def _delimiter(path: Path) -> str:
+    return {".csv": ",", ".tsv": "\t"}.get(path.suffix.lower(), " ")
+
+
+def to_text(array: np.ndarray, path: Path) -> str:
+    """A line for each run along the last axis, with the fewest digits that read back exactly."""
+    rows = dtypes.widened(array).reshape(-1, array.shape[-1] if array.ndim and array.size else 1)
+    if dtypes.name_of(array) != "string":
+        rows = rows.astype(np.uint8) if rows.dtype == bool else rows
+        return "".join(_delimiter(path).join(map(str, row)) + "\n" for row in rows)
+    if _delimiter(path) == " ":
+        if any(not each.strip() or "\n" in each or "\r" in each for each in array.flat):
+            raise UsageError(f"{path} cannot hold blank strings or line breaks. Write .json or .pb instead.")
+        return "".join(f"{each}\n" for each in array.flat)
+    if any(each.startswith(("=", "+", "-", "@", "\t")) or "\r" in each for each in array.flat):
+        raise UsageError(f"{path} would hold a string that a spreadsheet runs as a formula. Write .json or .pb instead.")
+    text = io.StringIO()
+    csv.writer(text, delimiter=_delimiter(path), lineterminator="\n").writerows(rows.tolist())
+    return text.getvalue()
+
+
+def read_labels(path: Path) -> list[str]:
+    """One name a line, a JSON list, or a JSON object by class number (a model's config.json will do)."""
+    import json
+
+    text = files.read_text(path, 64 * 2**20)
+    if path.suffix.lower() != ".json":
+        return [line.strip() for line in text.strip("\n").split("\n")]
+    try:
+        names = json.loads(text)
+        if isinstance(names, dict):
+            by_number = {int(key): name for key, name in names.get("id2label", names).items()}
+            names = [by_number[number] for number in range(len(by_number))]
+        return [str(name[-1] if isinstance(name, list) else name) for name in names]
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        raise UsageError(f"{path} is not a list of labels, or an object of them numbered from 0.") from None

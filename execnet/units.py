@@ -1,0 +1,142 @@
+"""Quantities as people type them, and as we print them. Each parser raises ValueError with the cure."""
+
+import math
+import operator
+import re
+from dataclasses import dataclass
+
+_NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0}
+_BYTES = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("b", 1000), ("ib", 1024), ("", 1024))
+}
+_MAX_SECONDS = 30 * 86400
+
+
+def _quantity(value: object, units: dict[str, float] | dict[str, int], expected: str) -> float:
+    match = re.fullmatch(rf"\s*{_NUMBER}\s*(\S*)\s*", str(value), re.ASCII)
+    if match and match[2].lower() in units:
+        amount = float(match[1]) * units[match[2].lower()]
+        if math.isfinite(amount) and amount >= 0:
+            return amount
+    raise ValueError(f"expected {expected}")
+
+
+def number(value: object) -> float:
+    return _quantity(value, {"": 1}, "a number, 0 or more")
+
+
+def duration(value: object) -> float:
+    """Seconds. The unit is required: a bare 500 could mean either."""
+    seconds = _quantity(value, _SECONDS, "a duration with its unit, such as 500ms or 2s")
+    if not 0 < seconds <= _MAX_SECONDS:
+        raise ValueError("expected a duration above zero, and of 30 days at most")
+    return seconds
+
+
+def milliseconds(value: object) -> float:
+    units = {unit: seconds * 1000 for unit, seconds in _SECONDS.items()} | {"": 1.0}
+    return _quantity(value, units, "milliseconds, 0 or more")
+
+
+def size(value: object) -> int:
+    """Bytes."""
+    return round(_quantity(value, _BYTES, "a size such as 64MiB or 1.5GB"))
+
+
+def fraction(value: object) -> float:
+    """'2%' or 0.02. A bare number above 1 is refused: whoever types 2 means 2%."""
+    amount = _quantity(value, {"%": 0.01, "": 1.0}, "a percentage such as 2%")
+    if amount > 1 and "%" not in str(value):
+        raise ValueError(f"expected a percentage with its sign, such as {value}%")
+    return round(amount, 12)
+
+
+def rate(value: object) -> float:
+    return _quantity(value, {"": 1, "/s": 1, "hz": 1}, "a number a second, such as 200 or 200/s")
+
+
+def figure(value: float) -> str:
+    """Three significant digits, but never an exponent for a large number."""
+    if abs(value) >= 99.95:
+        return f"{value:,.0f}"
+    return f"{value:#.3g}".rstrip(".") if value else "0"
+
+
+def show_ms(ms: float) -> str:
+    if abs(ms) < 0.9995:
+        return f"{figure(ms * 1000)} µs"
+    return f"{figure(ms)} ms" if abs(ms) < 999.5 else f"{figure(ms / 1000)} s"
+
+
+def show_bytes(count: float) -> str:
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if abs(count) >= scale:
+            return f"{figure(count / scale)} {unit}"
+    return f"{count:.0f} B"
+
+
+def show_percent(share: float) -> str:
+    return f"{share * 100:g}%"
+
+
+def show_change(ratio: float) -> str:
+    return f"{ratio - 1:+.1%}" if ratio < 11 else f"{figure(ratio)}x"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+LATENCY_METRICS = ("min", "mean", "p50", "p90", "p99", "max")
+METRICS = (*LATENCY_METRICS, "first", "load", "cold", "throughput", "memory", "missed")
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def metric(value: object) -> str:
+    name = str(value).strip().lower()
+    name = {"median": "p50", "latency": "p50", "load-time": "load"}.get(name, name)
+    if name not in METRICS:
+        raise ValueError(f"expected one of {', '.join(METRICS)}")
+    return name
+
+
+def show_metric(name: str, value: float) -> str:
+    """A metric with its unit. Times are in ms, throughput a second, memory in MB, missed deadlines a share."""
+    if name in ("throughput", "rate"):
+        return f"{figure(value)}/s"
+    if name == "missed":
+        return f"{value:.2%}"
+    return show_bytes(value * 1e6) if name == "memory" else show_ms(value)
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A requirement such as p99<20ms."""
+
+    text: str
+    metric: str
+    comparison: str
+    bound: float
+
+    def holds(self, value: float) -> bool:
+        return bool(_COMPARISONS[self.comparison](value, self.bound))
+
+
+def limit(value: object) -> Limit:
+    text = "".join(str(value).split())
+    match = re.fullmatch(r"([\w-]+)([<>]=?)(.+)", text)
+    if not match:
+        raise ValueError("expected a limit such as 'p99<20ms' or 'throughput>100', quoted against the shell")
+    name = metric(match[1])
+    if name == "memory":
+        if not match[3][-1].isalpha():
+            raise ValueError("expected a size with its unit, such as 'memory<200MB'")
+        bound = size(match[3]) / 1e6
+    elif name == "throughput":
+        bound = rate(match[3])
+    else:
+        bound = fraction(match[3]) if name == "missed" else round(duration(match[3]) * 1000, 9)
+    return Limit(text, name, match[2], bound)

@@ -1,0 +1,100 @@
+"""What the user fixed about the inputs, checked against the model."""
+
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from .. import units
+from ..errors import UsageError
+from ..graph.sizes import DimKey, key_of
+from ..settings import Settings
+from ..tensors.spec import Shape, Spec, parse_shape, show_shape
+from .names import assignments, name_list, unknown
+
+MAX_MIXED_SHAPES = 256
+
+
+@dataclass
+class Choices:
+    order: list[str]
+    """The inputs that unnamed files and shapes stand for."""
+    shapes: dict[str, Shape] = field(default_factory=dict)
+    fills: dict[str | None, str] = field(default_factory=dict)
+    mixes: list[tuple[dict[DimKey, int], float]] = field(default_factory=list)
+    """Each combination of --dim sizes, with its weight."""
+
+
+def read_choices(settings: Settings, inputs: Sequence[Spec], overridable: Sequence[Spec]) -> Choices:
+    specs = {spec.name: spec for spec in (*inputs, *overridable)}
+    options = settings.inputs
+    choices = Choices(name_list(options.input_name, specs, "input", "-i") or [spec.name for spec in inputs])
+    choices.fills = dict(assignments(options.fill, specs, "input", "--fill"))
+    choices.shapes = _shapes(options.input_tensor_shape, specs, choices.order)
+    sizes = _dims(settings, inputs)
+    if math.prod(map(len, sizes.values())) > MAX_MIXED_SHAPES:
+        raise UsageError(f"--dim makes more than the limit of {MAX_MIXED_SHAPES} shapes. Mix fewer sizes.")
+    for combination in itertools.product(*sizes.values()):
+        chosen = {key: size for key, (size, _) in zip(sizes, combination, strict=True)}
+        choices.mixes.append((chosen, math.prod(weight for _, weight in combination)))
+    return choices
+
+
+def _shapes(texts: Sequence[str], specs: dict[str, Spec], order: list[str]) -> dict[str, Shape]:
+    pairs = assignments(texts, specs, "input", "-s")
+    named = {name: text for name, text in pairs if name is not None}
+    unnamed = [part for name, text in pairs if name is None for part in text.split(":")]
+    rest = [name for name in order if name not in named]
+    if unnamed and len(unnamed) != len(rest):
+        raise UsageError(
+            f"-s has {units.counted(len(unnamed), 'unnamed shape')} for {units.counted(len(rest), 'input')} "
+            f"({', '.join(rest)}). Give one for each, or name them: -s NAME=1x3x224x224."
+        )
+    shapes = {}
+    for name, text in (named | dict(zip(rest, unnamed, strict=False))).items():
+        try:
+            shapes[name] = parse_shape(text)
+        except ValueError as error:
+            raise UsageError(f"Bad shape '{text[:80]}' for '{name}': {error}.") from None
+        if not specs[name].admits(shapes[name]):
+            wanted = show_shape(specs[name].shape)
+            raise UsageError(f"-s gives '{name}' the shape {show_shape(shapes[name])}, but the model takes {wanted}.")
+    return shapes
+
+
+def _dims(settings: Settings, inputs: Sequence[Spec]) -> dict[DimKey, list[tuple[int, float]]]:
+    names = dict.fromkeys(dim for spec in inputs for dim in spec.shape or () if isinstance(dim, str))
+    fixed: dict[DimKey, list[tuple[int, float]]] = {}
+    for text in settings.session.fix_dim:
+        name, _, size = text.rpartition("=")
+        if name not in names:
+            raise unknown(name, names, "free dimension", "--fix-dim")
+        fixed[name] = [(int(size), 1.0)]
+    for text in settings.session.fix_denotation:
+        name, _, size = text.rpartition("=")
+        places = [(s, axis) for s in inputs for axis, each in enumerate(s.denotations) if each.lower() == name.lower()]
+        if not places:
+            raise unknown(name, {d for s in inputs for d in s.denotations if d}, "denotation", "--fix-denotation")
+        fixed |= {key_of(spec, axis): [(int(size), 1.0)] for spec, axis in places}
+    given = {str(n): _mix(str(n), text) for n, text in assignments(settings.inputs.dim, names, "free dimension", "--dim")}
+    if clash := next((name for name in given if fixed.get(name, given[name]) != given[name]), None):
+        raise UsageError(f"'{clash}' is fixed at load, so --dim cannot give it another size. Leave one out.")
+    fixed.update(given.items())
+    return fixed
+
+
+def _mix(name: str, text: str) -> list[tuple[int, float]]:
+    parts = [part.strip().partition(":") for part in text.split(",")]
+    try:
+        if not all(re.fullmatch(r"[0-9]{1,18}", size) for size, _, _ in parts):
+            raise ValueError("expected a size such as 64, or a mix such as 16:70%,64:30%")
+        if len({int(size) for size, _, _ in parts}) < len(parts):
+            raise ValueError("a size stands twice")
+        weighted = any(colon for _, colon, _ in parts)
+        mix = [(int(size), units.fraction(share) if weighted else 1 / len(parts)) for size, _, share in parts]
+        if abs(sum(share for _, share in mix) - 1) > 0.011 or any(share < 0.001 for _, share in mix):
+            raise ValueError("the shares must be 0.1% or more, and add up to 100%")
+    except ValueError as error:
+        raise UsageError(f"Bad value '{text[:80]}' for --dim {name}: {error}.") from None
+    return mix

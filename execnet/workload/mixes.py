@@ -1,0 +1,51 @@
+"""Input sets of different shapes: how they are grouped, named and counted."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from ..errors import UsageError, suggestion
+from ..graph.sizes import DimKey, key_of
+from ..tensors.spec import Shape, Spec
+
+MAX_GROUPS = 8
+
+
+def groups(specs: Sequence[Spec], shapes: Sequence[Mapping[str, Shape]]) -> tuple[list[str], list[int]]:
+    """The groups' names, smallest first, and each set's group. Many shapes are gathered into ranges."""
+    sizes = [_sizes(specs, each) for each in shapes]
+    keys = [key for key in dict.fromkeys(key for each in sizes for key in each) if len({s.get(key) for s in sizes}) > 1]
+    points = [tuple(each.get(key, 0) for key in keys) for each in sizes]
+    distinct = sorted(set(points), key=lambda point: (math.prod(point), point))
+    if len(distinct) < 2:
+        return [], []
+    count = len(distinct) if len(distinct) <= MAX_GROUPS else MAX_GROUPS // 2
+    group_of = {point: rank * count // len(distinct) for rank, point in enumerate(distinct)}
+    names = []
+    for group in range(count):
+        columns = zip(*(point for point in distinct if group_of[point] == group), strict=True)
+        spans = [f"{min(column)}" if min(column) == max(column) else f"{min(column)}..{max(column)}" for column in columns]
+        names.append(" ".join(f"{_name(key)}={span}" for key, span in zip(keys, spans, strict=True)))
+    return names, [group_of[point] for point in points]
+
+
+def _sizes(specs: Sequence[Spec], shapes: Mapping[str, Shape]) -> dict[DimKey, int]:
+    return {
+        key_of(spec, axis) if axis < len(spec.shape or ()) else (spec.name, axis): size
+        for spec in specs
+        for axis, size in enumerate(shapes[spec.name])
+    }
+
+
+def _name(key: DimKey) -> str:
+    return key if isinstance(key, str) else f"{key[0]}:{key[1]}"
+
+
+def items(expression: str | None, sizes: Mapping[DimKey, int], shapes: Mapping[str, Shape]) -> float:
+    """How many items one inference handles, by --items: dimensions by name or as INPUT:AXIS, multiplied."""
+    known = {key: size for key, size in sizes.items() if isinstance(key, str)}
+    known |= {f"{name}:{axis}": size for name, shape in shapes.items() for axis, size in enumerate(shape)}
+    factors = [expression] if expression in known else [part.strip() for part in (expression or "").split("*")]
+    for factor in factors:
+        if factor not in known:
+            raise UsageError(f"--items: the model has no dimension '{factor}'. {suggestion(str(factor), known)}")
+    return float(math.prod(known[str(factor)] for factor in factors))

@@ -1,0 +1,67 @@
+"""Splitting flags that hold tensor names. Names may hold ':', '=' and ',', so the known ones decide where to cut."""
+
+import os
+import re
+from collections.abc import Collection, Sequence
+
+from ..errors import UsageError, suggestion
+
+
+def unknown(name: str, known: Collection[str], what: str, flag: str) -> UsageError:
+    return UsageError(f"{flag}: the model has no {what} '{name}'. {suggestion(name, known)}")
+
+
+def _name_at(text: str, known: Collection[str], followers: tuple[str, ...]) -> str | None:
+    """The longest known name that starts `text` and is followed by one of these characters ('' for the end)."""
+    fitting = (name for name in known if text.startswith(name) and text[len(name) : len(name) + 1] in followers)
+    return max(fitting, key=len, default=None)
+
+
+def name_list(texts: Sequence[str], known: Collection[str], what: str, flag: str) -> list[str]:
+    names = []
+    for text in texts:
+        while text.strip(", "):
+            name = _name_at(text, known, (",", "")) or text.partition(",")[0]
+            text = text[len(name) + 1 :]
+            name = name if name in known else name.strip()
+            if name in names:
+                raise UsageError(f"{flag} names '{name}' twice.")
+            if name and name not in known:
+                raise unknown(name, known, what, flag)
+            names += [name] if name else []
+    return names
+
+
+def assignments(texts: Sequence[str], known: Collection[str], what: str, flag: str) -> list[tuple[str | None, str]]:
+    """(name, value) pairs from NAME=VALUE or NAME=VALUE,NAME=VALUE. A bare value has no name."""
+    pairs: list[tuple[str | None, str]] = []
+    for text in texts:
+        while text:
+            name = _name_at(text, known, ("=",))
+            if name is None and "=" in text:
+                raise unknown(text.partition("=")[0], known, what, flag)
+            text = text if name is None else text[len(name) + 1 :]
+            cuts = (m for m in re.finditer(r",\s*", text) if _name_at(text[m.end() :], known, ("=",)))
+            cut = next(cuts, None)
+            value, text = (text, "") if cut is None else (text[: cut.start()], text[cut.end() :])
+            if stray := re.search(r",\s*([^,=]+)=", value):
+                raise unknown(stray[1], known, what, flag)
+            pairs.append((name, value))
+    return pairs
+
+
+def named_paths(texts: Sequence[str], known: Collection[str], what: str, flag: str) -> list[tuple[str | None, str]]:
+    """From [NAME=]PATH,... A path that exists keeps its commas and equals signs."""
+    pairs: list[tuple[str | None, str]] = []
+    for text in texts:
+        while text := text.lstrip(", "):
+            name = None if os.path.exists(text) else _name_at(text, known, ("=",))
+            text = text if name is None else text[len(name) + 1 :]
+            parts = text.split(",", 16)
+            joined = (",".join(parts[:count]) for count in range(len(parts), 0, -1))
+            path = next(filter(os.path.exists, joined), parts[0])
+            text = text[len(path) :]
+            if name is None and "=" in path and not os.path.exists(path) and os.path.exists(path.rpartition("=")[2]):
+                raise unknown(path.rpartition("=")[0], known, what, flag)
+            pairs.append((name, path if os.path.exists(path) else path.strip()))
+    return pairs

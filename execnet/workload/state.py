@@ -1,0 +1,127 @@
+"""Outputs that become the next step's inputs."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..errors import UsageError
+from ..graph.roles import Role
+from ..tensors.spec import Spec, Values, show_shape
+from .names import unknown
+
+
+@dataclass
+class Feedback:
+    feeds: dict[str, str]
+    """Output to input."""
+    masks: list[str] = field(default_factory=list)
+    positions: list[str] = field(default_factory=list)
+    branches: list[str] = field(default_factory=list)
+    """Switches that tell the model whether it has a cache."""
+    token_axes: dict[str, int] = field(default_factory=dict)
+    may_grow: bool = True
+
+
+class StreamState:
+    """One stream's state. Where a cache grows, each later step takes one token, and masks and positions follow."""
+
+    def __init__(self, feedback: Feedback) -> None:
+        self._feedback = feedback
+        self._carried: Values = {}
+        self._cached: int | None = None
+        self.fed: Values = {}
+
+    def inputs(self, values: Values) -> Values:
+        before, self.fed = self.fed, values | self._carried
+        if self._cached is not None:
+            self._follow_cache(before)
+        return self.fed
+
+    def _follow_cache(self, before: Values) -> None:
+        feedback, fed = self._feedback, self.fed
+        for name, axis in feedback.token_axes.items():
+            fed[name] = np.take(fed[name], [-1], axis)
+        for name in feedback.masks:
+            added = np.ones((*before[name].shape[:-1], 1), before[name].dtype)
+            fed[name] = np.concatenate([before[name], added], -1)
+        for name in feedback.positions:
+            fed[name] = before[name][..., -1:] + 1
+        for name in feedback.branches:
+            fed[name] = np.ones_like(fed[name])
+
+    def advance(self, outputs: Values) -> None:
+        for output, name in self._feedback.feeds.items():
+            old, new = np.shape(self.fed[name]), np.shape(outputs[output])
+            self._carried[name] = outputs[output]
+            grown = [after for size, after in zip(old, new, strict=False) if after > size]
+            if grown and not self._feedback.may_grow:
+                raise UsageError(f"'{name}' grows with every step. Give --steps N, the length of a sequence.")
+            self._cached = grown[0] if grown else self._cached
+
+
+def parse_feeds(texts: Sequence[str], outputs: Sequence[Spec], inputs: Sequence[Spec]) -> dict[str, str]:
+    by_output, by_input = {spec.name: spec for spec in outputs}, {spec.name: spec for spec in inputs}
+    feeds: dict[str, str] = {}
+    for text in texts:
+        cuts = [(text[: m.start()], text[m.end() :]) for m in re.finditer("=", text)]
+        pattern, target = next((cut for cut in cuts if cut[0] in by_output), cuts[0])
+        if pattern.count("*") != target.count("*"):
+            raise UsageError(f"--feed {text}: both sides need the same number of '*'.")
+        expression = "(.*)".join(map(re.escape, pattern.split("*")))
+        matches = [match for name in by_output if (match := re.fullmatch(expression, name))]
+        if not matches:
+            raise unknown(pattern, by_output, "output", "--feed")
+        for match in matches:
+            name = "".join(a + b for a, b in zip(target.split("*"), (*match.groups(), ""), strict=True))
+            if name not in by_input:
+                raise unknown(name, by_input, "input", "--feed")
+            given, taken = by_output[match[0]], by_input[name]
+            if not _fits(given, taken):
+                raise UsageError(
+                    f"--feed: output '{given.name}' is {given.type_name} {show_shape(given.shape)}, which input "
+                    f"'{name}', {taken.type_name} {show_shape(taken.shape)}, cannot take."
+                )
+            if name in feeds.values() or given.name in feeds:
+                raise UsageError(f"--feed names '{given.name}' or '{name}' twice.")
+            feeds[given.name] = name
+    return feeds
+
+
+def _fits(output: Spec, spec: Spec) -> bool:
+    if output.type_name != spec.type_name or not output.shape or not spec.shape:
+        return output.type_name == spec.type_name
+    sizes = [(a, b) for a, b in zip(output.shape, spec.shape, strict=False) if isinstance(a, int) and isinstance(b, int)]
+    return len(output.shape) == len(spec.shape) and all(a == b for a, b in sizes)
+
+
+def suggested_feeds(outputs: Sequence[Spec], inputs: Sequence[Spec], roles: Mapping[str, Role]) -> list[str]:
+    """--feed values for the outputs that look like the next value of an input."""
+    import difflib
+
+    found: dict[str, None] = {}
+    free = list(outputs)
+    for spec in inputs:
+        stateful = roles[spec.name].kind in ("state", "cache")
+        fitting = [out for out in free if out.shape and _fits(out, spec) and (stateful or _renames(out.name, spec.name))]
+        if not fitting:
+            continue
+        numbered = [out for out in fitting if _tail(out.name) == _tail(spec.name)]
+        output = max(numbered or fitting, key=lambda out: difflib.SequenceMatcher(None, out.name, spec.name).ratio())
+        free.remove(output)
+        if _tail(output.name) and _tail(output.name) == _tail(spec.name):
+            kind = "*" + "".join(re.findall(r"\.decoder\.", spec.name)[:1] + ["*"] * (".decoder." in spec.name))
+            found[f"{output.name.partition('.')[0]}.{kind}={spec.name.partition('.')[0]}.{kind}"] = None
+        elif not _tail(spec.name):
+            found[f"{output.name}={spec.name}"] = None
+    return list(found)
+
+
+def _tail(name: str) -> str:
+    return name.partition(".")[2]
+
+
+def _renames(output: str, name: str) -> bool:
+    stem = name.removesuffix("_in")
+    return output in (f"{stem}_out", f"{stem}N", f"{stem}n", f"new_{stem}", f"next_{stem}", f"{stem}_next")

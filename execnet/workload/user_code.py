@@ -1,0 +1,82 @@
+"""The user's own functions. Only an option, typed or in the gate file, ever leads here."""
+
+import runpy
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import UsageError, suggestion
+from ..settings import MAX_INPUT_SETS
+from ..tensors.spec import Values
+
+
+@contextmanager
+def _their_code(path: Path) -> Iterator[None]:
+    """Their prints stay out of our results, and their exceptions point at their own line."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except (Exception, SystemExit) as error:
+        frames = [each for each in traceback.extract_tb(error.__traceback__) if each.filename == str(path)]
+        line = frames[-1].lineno if frames else getattr(error, "lineno", None)
+        message = error.msg if isinstance(error, SyntaxError) else error
+        raise UsageError(f"{path}{f', line {line}' if line else ''}: {type(error).__name__}: {message}") from None
+
+
+@cache
+def _module(path: Path, _place: Path, _modified_ns: int) -> dict[str, Any]:
+    sys.path.insert(0, str(path.resolve().parent))  # as when it is run as a script
+    with _their_code(path):
+        return runpy.run_path(str(path), run_name="execnet_user_code")
+
+
+def _function(reference: str) -> tuple[Path, Any]:
+    file, _, name = reference.rpartition(":")
+    path = Path(file)
+    if not path.is_file():
+        raise UsageError(f"{path} does not exist, so {reference} cannot be called. Check the path.")
+    names = _module(path, path.resolve(), path.stat().st_mtime_ns)
+    functions = [key for key, value in names.items() if callable(value)]
+    if name not in functions:
+        raise UsageError(f"{path} has no function '{name}'. {suggestion(name, functions)}")
+    return path, names[name]
+
+
+def check(reference: str) -> None:
+    _function(reference)
+
+
+def input_sets(reference: str) -> list[Values]:
+    import copy
+
+    path, function = _function(reference)
+    with _their_code(path):
+        made = function()
+        several = hasattr(made, "__iter__") and not isinstance(made, Mapping)
+        # Copied as they come, since a generator may fill one array again and again.
+        sets = [copy.deepcopy(each) for each in islice(made if several else [made], MAX_INPUT_SETS + 1)]
+    if not sets or not all(isinstance(each, Mapping) for each in sets):
+        raise UsageError(f"{reference} must return a dictionary of arrays by input name, or yield several.")
+    if len(sets) > MAX_INPUT_SETS:
+        raise UsageError(f"{reference} gives more than the limit of {MAX_INPUT_SETS:,} input sets. Make it stop sooner.")
+    return [dict(each) for each in sets]
+
+
+def postprocess(reference: str, inputs: Values, outputs: Values) -> Values:
+    import copy
+
+    path, function = _function(reference)
+    with _their_code(path):
+        made = function(copy.deepcopy(inputs), copy.deepcopy(outputs))
+        named = made if isinstance(made, Mapping) else {reference.rpartition(":")[2]: made}
+        values = {str(name): np.asarray(value) for name, value in named.items()}
+    if not values or any(value.dtype == object and not all(isinstance(v, str) for v in value.flat) for value in values.values()):
+        raise UsageError(f"{reference} must return an array, a number or a string, or a dictionary of them.")
+    return {name: value.astype(object) if value.dtype.kind == "U" else value for name, value in values.items()}

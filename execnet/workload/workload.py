@@ -1,0 +1,92 @@
+"""Everything that a model is fed."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..results import Input
+from ..stats.samples import Grouping
+from ..tensors import dtypes
+from ..tensors.compare import leaves
+from ..tensors.spec import Spec, Values
+from .state import Feedback
+
+GENERATED = "generated"
+
+
+@dataclass
+class Workload:
+    inputs: list[Spec]
+    outputs: list[Spec]
+    """What is fetched: the chosen outputs, then any that are only fed back."""
+    shown: list[str]
+    sets: list[Values]
+    sources: dict[str, str]
+    order: list[int] = field(default_factory=lambda: [0])
+    """The cycle in which the sets are run; a set that weighs more stands in it more often."""
+    shapes: list[str] = field(default_factory=list)
+    """In a mix, the name of each group of shapes."""
+    shape_of_set: list[int] = field(default_factory=list)
+    items: list[float] = field(default_factory=list)
+    feedback: Feedback | None = None
+    steps: int | None = None
+    repeatable: bool = False
+    """Whether one input set surely always gives outputs of the same shapes."""
+    guesses: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_generated(self) -> bool:
+        return all(source == GENERATED for source in self.sources.values())
+
+    def grouping(self) -> Grouping:
+        if self.feedback:
+            return Grouping(["first step", "later steps"])
+        return Grouping(self.shapes, self.shape_of_set) if self.shapes else Grouping()
+
+    def one_set_per_shape(self) -> list[int]:
+        return [self.shape_of_set.index(group) for group in range(len(self.shapes))] or [0]
+
+    def shuffled(self, seed: int) -> "Workload":
+        """So that no shape always follows the same other one. Steps keep their order."""
+        if not self.shapes or self.feedback:
+            return self
+        return replace(self, order=shuffled_cycle(self.order, seed))
+
+    def records(self) -> list[Input]:
+        first = self.sets[0]
+        return [
+            Input(
+                spec.name,
+                spec.type_name,
+                list(first[spec.name].shape) if isinstance(first.get(spec.name), np.ndarray) else None,
+                self.sources[spec.name],
+            )
+            for spec in self.inputs
+        ]
+
+    def fingerprint(self) -> str:
+        import hashlib
+
+        digest = hashlib.sha256(repr((sorted(self.order), self.shown, self.feedback, self.steps)).encode())
+        for values in self.sets:
+            for place, array in leaves(values):
+                digest.update(f"{place}{array.shape}".encode(errors="replace"))
+                digest.update(repr(array.tolist()).encode() if array.dtype.kind in "OU" else dtypes.packed(array).data)
+        return digest.hexdigest()
+
+
+def weighted_cycle(weights: Sequence[float]) -> list[int]:
+    """The shortest cycle that holds each index in its share, to a thousandth."""
+    counts = [max(1, round(1000 * weight / sum(weights))) for weight in weights]
+    common = math.gcd(*counts)
+    return [index for index, count in enumerate(counts) for _ in range(count // common)]
+
+
+def shuffled_cycle(order: Sequence[int], seed: int) -> list[int]:
+    """Several shuffles end to end, so that the shares hold over each of them."""
+    draw = random.Random(seed)
+    return [index for _ in range(-(-100 // len(order))) for index in draw.sample(list(order), len(order))]
