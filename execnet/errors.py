@@ -43,6 +43,10 @@ class ModelError(ExecnetError):
     """A model could not be loaded or run as asked."""
 
 
+class Cancelled(ModelError):
+    """An inference that we stopped ourselves, or took off the queue. It is no failure of the model's."""
+
+
 class WriteError(ExecnetError):
     """A result could not be written."""
 
@@ -67,3 +71,15 @@ def missing_extra(feature: str, extra: str, packages: str) -> UsageError:
 def reason(error: BaseException) -> str:
     """An exception's cause in a few words, without the errno and path that OSError adds."""
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def unexpected(error: Exception) -> ExecnetError:
+    """Any other exception, said in one line. Its traceback is kept for --verbose."""
+    import traceback
+
+    failure = Failure(type(error).__name__, reason(error), raw="".join(traceback.format_exception(error)))
+    if isinstance(error, MemoryError):
+        return ModelError("Memory ran out. Use smaller inputs (--dim, -s), fewer input sets or fewer workers.", failure)
+    if isinstance(error, OSError):
+        return ExecnetError(f"The system refused: {reason(error)}{f' ({error.filename})' if error.filename else ''}.", failure)
+    return ExecnetError(f"Unexpected {type(error).__name__}: {error}. Please report it, with --verbose.", failure)

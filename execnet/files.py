@@ -19,6 +19,7 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_scratch_folders: list[Path] = []
 
 
 def read_bytes(path: Path, limit: int, advice: str = "") -> bytes:
@@ -48,6 +49,27 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES, advice: str = "") -> str:
     except UnicodeDecodeError:
         text = data.decode("cp1252", errors="replace")
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def scratch_folder() -> Path:
+    """A new folder that lasts until the process ends."""
+    import atexit
+    import tempfile
+
+    try:
+        _scratch_folders.append(Path(tempfile.mkdtemp(prefix="execnet-")))
+    except OSError as error:
+        raise WriteError(f"Cannot make a temporary folder: {reason(error)}. Set TMPDIR.") from None
+    if len(_scratch_folders) == 1:
+        atexit.register(remove_scratch_folders)
+    return _scratch_folders[-1]
+
+
+def remove_scratch_folders() -> None:
+    while _scratch_folders:
+        import shutil
+
+        shutil.rmtree(_scratch_folders.pop(), ignore_errors=True)
 
 
 def natural_order(path: Path) -> list[tuple[int, str]]:

@@ -19,6 +19,12 @@ def install() -> None:
         signal.signal(number, _on_signal)
 
 
+def ignore() -> None:
+    """For the last moments: the work is done, and a signal could only cut the runtime's shutdown in half."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+
+
 def _on_signal(number: int, _frame: FrameType | None) -> None:
     global _received
     if _received is not None:

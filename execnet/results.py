@@ -376,6 +376,10 @@ class Result(Record):
             return 130
         return EXIT_UNDECIDED if self.strict and "inconclusive" in verdicts else 0
 
+    @property
+    def checked_anything(self) -> bool:
+        return bool(self.checks) or any(comparison.verdict != "new" for comparison in self.comparisons)
+
     def absorb(self, other: "Result") -> None:
         """Take in another result's findings."""
         self.complete &= other.complete

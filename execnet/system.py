@@ -5,8 +5,8 @@ import math
 import os
 import signal
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .errors import UsageError
@@ -172,6 +172,38 @@ def die_with_parent() -> None:
     if LINUX:
         pr_set_pdeathsig = 1
         ctypes.CDLL(None).prctl(pr_set_pdeathsig, ctypes.c_ulong(signal.SIGKILL), 0, 0, 0)
+
+
+# For a script that must import nothing of ours.
+DIE_WITH_PARENT_CODE = "import ctypes; ctypes.CDLL(None).prctl(1, 9, 0, 0, 0)" if LINUX else ""
+PEAK_KILOBYTES_CODE = "open('/proc/self/status').read().split('VmHWM:')[1].split()[0]" if LINUX else "0"
+
+
+def pinning_code(cpus: list[int]) -> str:
+    return f"os.sched_setaffinity(0, {cpus})"
+
+
+def suspend(pid: int, suspended: bool) -> None:
+    """Take a process off the CPU, spinning threads and all, or let it go on."""
+    if os.name == "posix":
+        os.kill(pid, signal.SIGSTOP if suspended else signal.SIGCONT)
+        return
+    import psutil
+
+    process = psutil.Process(pid)
+    process.suspend() if suspended else process.resume()
+
+
+@contextmanager
+def machine_lock(path: Path) -> Iterator[None]:
+    """Held by one caller on this machine at a time, and dropped by the kernel if that caller dies."""
+    if os.name != "posix":
+        raise UsageError("A cluster's workers must run Linux or macOS.")
+    import fcntl
+
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def sharpen_sleep() -> None:

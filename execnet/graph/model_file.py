@@ -24,7 +24,11 @@ def examples_folder() -> Path:
 
 
 def locate(source: str) -> Path:
-    """A path for a path, example:NAME[/FILE] or hf:OWNER/REPO/FILE. Only the last opens a connection."""
+    """A path for a path, example:NAME, git:REF:PATH or hf:OWNER/REPO/FILE."""
+    if source.startswith("git:"):
+        from . import history
+
+        return history.locate(source)
     if source.startswith("example:"):
         name = source.removeprefix("example:")
         known = {path.stem if path.suffix == ".onnx" else path.name: path for path in examples_folder().glob("*.*")}

@@ -2,7 +2,7 @@
 
 import re
 
-from ..errors import ExecnetError, Failure, ModelError, UsageError
+from ..errors import Cancelled, ExecnetError, Failure, ModelError, UsageError
 
 _CODES = "OK FAIL INVALID_ARGUMENT NO_SUCHFILE NO_MODEL ENGINE_ERROR RUNTIME_EXCEPTION INVALID_PROTOBUF MODEL_LOADED"
 CODES = [*_CODES.split(), "NOT_IMPLEMENTED", "INVALID_GRAPH", "EP_FAIL"]
@@ -69,6 +69,8 @@ def explained(error: BaseException, doing: str, code: str = "FAIL") -> ExecnetEr
     if isinstance(error, ExecnetError):
         return error
     failure = parse_failure(error, code)
+    if "terminate flag" in failure.raw:
+        return Cancelled("The inference was stopped.", failure)
     for pattern, cure in _CURES:
         if match := re.search(pattern, failure.raw):
             return ModelError(f"{doing}. {cure.format(**match.groupdict())}", failure)

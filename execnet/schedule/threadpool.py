@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from .. import clock
-from ..errors import ModelError
+from ..errors import Cancelled, ModelError
 from .callbacks import Callback
 from .engine import Outcome, Request, WorkingMemory
 
@@ -20,10 +20,6 @@ class Priority(enum.IntEnum):
     HIGH = 0
     MEDIUM = 1
     LOW = 2
-
-
-class Cancelled(Exception):
-    """Given to the callback of a job that was taken off the queue without running."""
 
 
 class _Job(NamedTuple):
@@ -110,7 +106,7 @@ class Threadpool:
             jobs = [queue.popleft() for queue in self._queues for _ in range(len(queue))]
         for job in jobs:
             now = clock.now_ns()
-            job.callback.notify(-1, Outcome(now, now), Cancelled())
+            job.callback.notify(-1, Outcome(now, now), Cancelled("The inference was taken off the queue."))
 
     def terminate(self) -> None:
         """Run what is queued, then stop the workers. May be called again, and from a callback."""

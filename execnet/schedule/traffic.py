@@ -1,5 +1,6 @@
 """One network's share of a schedule: what its requests are, and where their results go."""
 
+import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -7,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..errors import Cancelled
 from ..stats.samples import ROW, Samples
 from .engine import Outcome, Request, WorkingMemory
-from .threadpool import Cancelled, Priority
+from .threadpool import Priority
 
 _FLUSH_EVERY = 512
 
@@ -39,6 +41,8 @@ class Traffic:
     new_state: Callable[[], Any] | None = None
     keep: Callable[[Ticket, Any], int] | None = None
     """Takes an inference's outputs, and returns the number by which they can be found."""
+    keep_first: float = math.inf
+    """Only the inferences below this id are shown to `keep`."""
     first_error: BaseException | None = None
     next_id: int = 0
     _states: dict[int, Any] = field(default_factory=dict)
@@ -53,13 +57,13 @@ class Traffic:
             if step == 0 or stream not in self._states:
                 self._states[stream] = self.new_state()
             state = self._states[stream]
-        request = Request(self.order[turn % len(self.order)], state, self.keep is not None)
+        request = Request(self.order[turn % len(self.order)], state, bool(self.keep) and inference_id < self.keep_first)
         return Ticket(inference_id, request, stream, step, scheduled_ns, issued_ns)
 
     def finish(self, ticket: Ticket, worker: int, outcome: Outcome, error: BaseException | None) -> None:
         if isinstance(error, Cancelled):
             return
-        output = self.keep(ticket, outcome.outputs) if self.keep and error is None else -1
+        output = self.keep(ticket, outcome.outputs) if self.keep and outcome.outputs is not None else -1
         times = (ticket.scheduled_ns, ticket.issued_ns, outcome.start_ns, outcome.end_ns)
         place = (worker, ticket.request.input_set, ticket.stream, ticket.step)
         with self._lock:

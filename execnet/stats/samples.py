@@ -120,3 +120,10 @@ class Samples:
     def alike(self) -> list[Series]:
         """Series whose members should take the same time: each group, or else the whole."""
         return [series for series in self.groups.values() if series.count] or [self.latency]
+
+
+class RowsOnly(Samples):
+    """For short blocks, between which there is no time to keep series."""
+
+    def _add_successes(self, rows: np.ndarray) -> None:
+        pass

@@ -52,10 +52,11 @@ def groups_of(series_by_name: dict[str, Series], samples: Samples) -> list[Group
     ]
 
 
-def record(run: Run, samples: Samples, origin_ns: int, items_per_set: Sequence[float] = ()) -> None:
+def record(run: Run, samples: Samples, origin_ns: int, items_per_set: Sequence[float] = (), *, rows: bool = True) -> None:
     """Fill in everything of `run` that follows from the samples."""
     run.failed = samples.failed
-    run.samples = _rows(samples.rows, origin_ns)
+    if rows:
+        run.samples = _rows(samples.rows, origin_ns)
     if not samples.count:
         return
     run.summary = summary_of(samples, items_per_set)

@@ -49,7 +49,7 @@ def read_value(path: Path, spec: Spec, note: Note) -> Value:
 
 
 def read_named(path: Path, specs: dict[str, Spec]) -> list[Values] | None:
-    """The sets of named values in an .npz or JSON file; None if the file holds one bare value."""
+    """The sets of named values, as `from_plain` takes them, in an .npz or JSON file; None if the file holds one bare value."""
     if suffix_of(path) == ".npz":
         arrays = _load_npz(path)
         return None if len(arrays) == 1 and not arrays.keys() & specs.keys() else [arrays]
@@ -60,7 +60,7 @@ def read_named(path: Path, specs: dict[str, Spec]) -> list[Values] | None:
     takes_maps = any("map" in spec.containers for spec in specs.values())
     if not all(isinstance(each, dict) and (each.keys() & specs.keys() or not takes_maps) for each in sets):
         return None
-    return [{name: from_plain(value, specs.get(name), str(path)) for name, value in each.items()} for each in sets]
+    return sets
 
 
 def _load_npy(file: Any, size: int, origin: object) -> np.ndarray:

@@ -106,7 +106,10 @@ class DataReader:
         for name in values:
             if name not in self._specs:
                 raise unknown(name, self._specs, self._role, origin)
-        return {name: Datum(origin, value) for name, value in values.items()}
+        return {
+            name: value if isinstance(value, Datum) else Datum(origin, formats.from_plain(value, self._specs[name], origin))
+            for name, value in values.items()
+        }
 
     def _datum(self, path: Path, name: str) -> Datum:
         if path.suffix.lower() in images.SUFFIXES and self._role == "input":

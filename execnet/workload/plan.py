@@ -77,8 +77,7 @@ class Planner:
             if self._options.input_tensor_data:
                 raise UsageError("--inputs and -d both supply the inputs. Give one of them.")
             given = user_code.input_sets(origin)
-        arrays = ({name: formats.from_plain(v, specs.get(name), origin) for name, v in each.items()} for each in given)
-        return [reader.named(each, origin) for each in arrays] or reader.read(self._options.input_tensor_data)
+        return [reader.named(each, origin) for each in given] or reader.read(self._options.input_tensor_data)
 
     def _refuse_clashes(self) -> None:
         options, data = self._options, self._data

@@ -48,7 +48,23 @@ class Workload:
         return Grouping(self.shapes, self.shape_of_set) if self.shapes else Grouping()
 
     def one_set_per_shape(self) -> list[int]:
-        return [self.shape_of_set.index(group) for group in range(len(self.shapes))] or [0]
+        by_shape = {tuple(array.shape for _, array in leaves(values)): index for index, values in enumerate(self.sets)}
+        return list(by_shape.values())
+
+    def group_weights(self) -> list[float]:
+        """Each group's share of the inferences."""
+        if self.feedback:
+            return [1 / self.steps, 1 - 1 / self.steps] if self.steps else [0.0, 1.0]
+        groups = [self.shape_of_set[index] for index in self.order] if self.shapes else [0]
+        return [groups.count(group) / len(groups) for group in range(len(self.shapes) or 1)]
+
+    def balanced(self, seed: int) -> "Workload":
+        """With every shape equally often, so that a rare one is measured as well as a common one."""
+        if not self.shapes or self.feedback:
+            return self
+        draw, groups = random.Random(seed), range(len(self.shapes))
+        members = [[index for index, each in enumerate(self.shape_of_set) if each == group] for group in groups]
+        return replace(self, order=[draw.choice(sets) for _ in range(240) for sets in draw.sample(members, len(members))])
 
     def shuffled(self, seed: int) -> "Workload":
         """So that no shape always follows the same other one. Steps keep their order."""

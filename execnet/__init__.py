@@ -1,0 +1,45 @@
+"""Benchmark ONNX models on ONNX Runtime. The names in `__all__` are the public API; see docs/python.md."""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .api import Interrupted, compare, gate, inspect, measure, profile, run, sweep
+    from .errors import ExecnetError, Failure, ModelError, UsageError, WriteError
+    from .results import Result, load_result
+    from .schedule.callbacks import AsyncCallbackManager, Status
+    from .schedule.threadpool import Priority, Threadpool
+    from .settings import Settings
+
+__version__ = "0.1.0"
+__all__ = [
+    "AsyncCallbackManager",
+    "ExecnetError",
+    "Failure",
+    "Interrupted",
+    "ModelError",
+    "Priority",
+    "Result",
+    "Settings",
+    "Status",
+    "Threadpool",
+    "UsageError",
+    "WriteError",
+    "compare",
+    "gate",
+    "inspect",
+    "load_result",
+    "measure",
+    "profile",
+    "run",
+    "sweep",
+]
+
+
+def __getattr__(name: str) -> object:
+    """Imported on first use, so that `--help` and child processes start quickly."""
+    import importlib
+
+    if name in __all__:
+        for module in ("errors", "settings", "results", "schedule.callbacks", "schedule.threadpool", "api"):
+            if hasattr(found := importlib.import_module(f".{module}", __name__), name):
+                return getattr(found, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,109 @@
+"""From the runtime's profile events to each node's own time."""
+
+import bisect
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import ModelError
+from ..results import Change, Cost, Explanation, Profile
+
+_TRACED_EVENTS = 5000
+_SUFFIX = "_kernel_time"
+
+
+@dataclass
+class _Kernel:
+    name: str
+    details: dict[str, Any]
+    thread: int
+    start: int
+    duration: int
+    own: int
+    """Without the kernels of its subgraphs."""
+
+
+def attribute(events: list[dict[str, Any]], warm_ups: int, unprofiled_ms: float, *, trim: bool) -> Profile:
+    """With `trim`, the slowest quarter of the runs is left out as disturbed."""
+    runs = sorted((each["ts"], each["dur"]) for each in events if each.get("name") == "model_run")[warm_ups:]
+    if not runs:
+        raise ModelError("The runtime's profile holds no whole inference: the model makes too many events. Use smaller inputs.")
+    starts = [start for start, _ in runs]
+    kernels: list[list[_Kernel]] = [[] for _ in runs]
+    for each in events:
+        index = bisect.bisect_right(starts, each["ts"]) - 1
+        if each.get("cat") == "Node" and each["name"].endswith(_SUFFIX) and index >= 0 and each["ts"] <= sum(runs[index]):
+            name = each["name"].removesuffix(_SUFFIX)
+            kernels[index].append(_Kernel(name, each["args"], each["tid"], each["ts"], each["dur"], each["dur"]))
+    kept = sorted(range(len(runs)), key=lambda index: runs[index][1])[: len(runs) - (len(runs) // 4 if trim else 0)]
+    covered = sum(_take_out_nested(kernels[index]) for index in kept)
+    nodes = _node_costs([kernel for index in kept for kernel in kernels[index]], len(kept))
+    profiled_ms = sum(runs[index][1] for index in kept) / len(kept) / 1e3
+    traced: list[tuple[str, str, int, int, int]] = []
+    for (start, duration), inside in zip(runs, kernels, strict=True):
+        if not traced or len(traced) + len(inside) < _TRACED_EVENTS:
+            traced.append(("inference", "", inside[0].thread if inside else 0, start - starts[0], duration))
+            traced += [(k.name, k.details["op_name"], k.thread, k.start - starts[0], k.duration) for k in inside[:_TRACED_EVENTS]]
+    outside_ms = max(0.0, profiled_ms - covered / len(kept) / 1e3)
+    kernels_ms = sum(node.ms for node in nodes)
+    return Profile(len(kept), profiled_ms, unprofiled_ms, kernels_ms, outside_ms, _by_operator(nodes), nodes, traced)
+
+
+def _take_out_nested(kernels: list[_Kernel]) -> int:
+    """Leave each kernel its own time, and return how long any kernel was running."""
+    kernels.sort(key=lambda kernel: (kernel.start, -kernel.duration))
+    open_by_thread: dict[int, list[_Kernel]] = defaultdict(list)
+    covered = covered_until = 0
+    for kernel in kernels:
+        end, around = kernel.start + kernel.duration, open_by_thread[kernel.thread]
+        while around and around[-1].start + around[-1].duration <= kernel.start:
+            around.pop()
+        if around:
+            around[-1].own = max(0, around[-1].own - kernel.duration)
+        around.append(kernel)
+        covered += max(0, end - max(covered_until, kernel.start))
+        covered_until = max(covered_until, end)
+    return covered
+
+
+def _node_costs(kernels: list[_Kernel], runs: int) -> list[Cost]:
+    costs: dict[tuple[str, str], Cost] = {}
+    for kernel in kernels:
+        key = (kernel.name, kernel.details["op_name"])
+        if key not in costs:
+            costs[key] = Cost(*key, 0.0, 0.0, kernel.details.get("provider", ""), _shapes(kernel.details))
+        costs[key].ms += kernel.own / 1e3 / runs
+        costs[key].calls += 1
+    for cost in costs.values():
+        cost.calls /= runs
+    return sorted(costs.values(), key=lambda cost: -cost.ms)
+
+
+def _shapes(details: dict[str, Any]) -> str:
+    def listed(key: str) -> str:
+        return ", ".join("x".join(map(str, shape)) or "scalar" for each in details.get(key, [])[:3] for shape in each.values())
+
+    return f"{listed('input_type_shape')} -> {listed('output_type_shape')}"
+
+
+def _by_operator(nodes: list[Cost]) -> list[Cost]:
+    costs: dict[tuple[str, str], Cost] = {}
+    for node in nodes:
+        cost = costs.setdefault((node.operator, node.provider), Cost(node.operator, node.operator, 0.0, 0.0, node.provider))
+        cost.ms += node.ms
+        cost.calls += node.calls
+    return sorted(costs.values(), key=lambda cost: -cost.ms)
+
+
+def explain(names: tuple[str, str], baseline: Profile, candidate: Profile) -> Explanation:
+    """What was added, removed or changed, the largest slowdown first."""
+    return Explanation(*names, _changes(baseline.operators, candidate.operators), _changes(baseline.nodes, candidate.nodes))
+
+
+def _changes(baseline: list[Cost], candidate: list[Cost]) -> list[Change]:
+    before, after = (defaultdict[tuple[str, str], float](float) for _ in range(2))
+    for totals, costs in ((before, baseline), (after, candidate)):
+        for cost in costs:
+            totals[cost.name, cost.operator] += cost.ms
+    changes = [Change(*key, before.get(key), after.get(key)) for key in after | before]
+    return sorted(changes, key=lambda change: (change.baseline_ms or 0) - (change.candidate_ms or 0))
