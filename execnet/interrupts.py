@@ -2,13 +2,18 @@
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import NoReturn
+
+from . import files
 
 _received: int | None = None
 _deferring = 0
+_abandoned: list[threading.Thread] = []
 
 
 def install() -> None:
@@ -56,3 +61,25 @@ def deferred() -> Iterator[None]:
         yield
     finally:
         _deferring -= step
+
+
+def exit_code() -> int:
+    return 128 + (_received or signal.SIGINT)
+
+
+def abandon(thread: threading.Thread) -> None:
+    """Give up waiting for a thread that is inside the runtime."""
+    _abandoned.append(thread)
+
+
+def has_stuck_work() -> bool:
+    return any(thread.is_alive() for thread in _abandoned)
+
+
+def leave(code: int) -> NoReturn:
+    """End the process. With a thread stuck in the runtime, the interpreter's own ending would crash or hang."""
+    ignore()
+    if has_stuck_work():
+        files.remove_scratch_folders()
+        os._exit(code)
+    sys.exit(code)

@@ -206,6 +206,16 @@ def machine_lock(path: Path) -> Iterator[None]:
         yield
 
 
+def import_numpy_without_threads() -> None:
+    """Its own pool would spin beside the model's. For our own processes; a library leaves NumPy to its host."""
+    if "OPENBLAS_NUM_THREADS" not in os.environ:
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        try:
+            import numpy  # noqa: F401
+        finally:
+            del os.environ["OPENBLAS_NUM_THREADS"]
+
+
 def sharpen_sleep() -> None:
     """Stop the kernel from waking this thread up to 50 µs late to save power."""
     if LINUX:

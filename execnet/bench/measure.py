@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
-from .. import clock
+from .. import clock, interrupts
 from ..case import loops
 from ..case.case import Case
 from ..case.child import where_it_must_run
 from ..case.concurrency import concurrency
 from ..case.presentation import Presenter
 from ..case.subject import Subject
-from ..case.supervisor import Supervisor, has_stuck_work
+from ..case.supervisor import Supervisor
 from ..errors import ModelError, UsageError
 from ..results import Check, Pace, RateTrial, Result, Run
 from ..schedule.traffic import Traffic
@@ -77,7 +77,7 @@ class _Measurement:
                 raise
             result.errors.append(context.problem("", error))
         finally:
-            for case in () if has_stuck_work() else self._cases:
+            for case in () if interrupts.has_stuck_work() else self._cases:
                 case.close()
         result.complete = not self._supervisor.stop.is_set()
         for case, traffic in zip(self._cases, self._traffic, strict=False):

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from .. import clock
+from .. import clock, interrupts
 from ..case import loops
 from ..case.case import Case
 from ..case.child import where_it_must_run
 from ..case.concurrency import concurrency
 from ..case.subject import Subject
-from ..case.supervisor import Supervisor, has_stuck_work
+from ..case.supervisor import Supervisor
 from ..errors import Cancelled, ExecnetError, ModelError
 from ..results import Check, Result
 from ..runtime.failures import explained
@@ -74,7 +74,7 @@ class _Runner:
                 raise
             result.errors.append(context.problem("", error))
         finally:
-            for case in () if has_stuck_work() else self._cases:
+            for case in () if interrupts.has_stuck_work() else self._cases:
                 case.close()
         result.complete = not self._supervisor.stop.is_set()
         if self._traffic:

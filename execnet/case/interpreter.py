@@ -22,8 +22,7 @@ def executable(settings: Settings) -> str:
 
 
 def variables(settings: Settings) -> dict[str, str]:
-    # NumPy's own thread pool would spin beside the model's.
-    added = {"ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": os.environ.get("OPENBLAS_NUM_THREADS", "1")}
+    added = {"ORT_DISABLE_TELEMETRY": "1"}
     if settings.memory.allocator == "mimalloc":
         added |= system.preloading(_mimalloc(settings.memory.mimalloc_path))
     inherited = dict(os.environ)

@@ -5,11 +5,10 @@ import os
 import pickle
 import select
 import signal
-import sys
 import threading
 from typing import Any, BinaryIO
 
-from .. import files, interrupts, progress, system
+from .. import interrupts, progress, system
 from ..errors import ExecnetError, unexpected
 
 _NEEDED = ("onnxruntime", "numpy", "msgspec")
@@ -31,10 +30,11 @@ def serve(parent: int) -> None:
         if missing := [name for name in _NEEDED if importlib.util.find_spec(name) is None]:
             _send(replies, "missing", missing)
         else:
+            system.import_numpy_without_threads()
             _answer(requests, replies)
     except (EOFError, BrokenPipeError, KeyboardInterrupt):
         pass
-    leave(0)
+    interrupts.leave(0)
 
 
 def _exit_when_closed(requests: BinaryIO) -> None:
@@ -68,13 +68,3 @@ def _answer(requests: BinaryIO, replies: BinaryIO) -> None:
             if isinstance(target, type):
                 kept, value = value, None
             _send(replies, "value", value)
-
-
-def leave(code: int) -> None:
-    """End the process. A thread that is stuck in the runtime would crash or hang the interpreter's own ending."""
-    interrupts.ignore()
-    supervisor = sys.modules.get(f"{__package__}.supervisor")
-    if supervisor and supervisor.has_stuck_work():
-        files.remove_scratch_folders()
-        os._exit(code)
-    sys.exit(code)

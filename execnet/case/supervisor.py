@@ -11,12 +11,6 @@ from ..runtime import environment
 
 _LOOK_EVERY = 0.1
 _TO_FINISH, _TO_CANCEL = 0.15, 0.3
-_abandoned: list[threading.Thread] = []
-
-
-def has_stuck_work() -> bool:
-    """Whether a thread is still inside the runtime. The interpreter cannot then end in the usual way."""
-    return any(thread.is_alive() for thread in _abandoned)
 
 
 class Supervisor:
@@ -77,4 +71,4 @@ class Supervisor:
                 network.cancel()
             thread.join(_TO_CANCEL)
         if thread.is_alive():  # the runtime looks at its flag only between nodes
-            _abandoned.append(thread)
+            interrupts.abandon(thread)

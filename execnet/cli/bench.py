@@ -1,0 +1,32 @@
+"""execnet bench"""
+
+import click
+
+from ..settings import BENCH_KEYS
+from ..units import METRICS
+from .delivery import Delivery, api
+from .flags import Flag, Values, command_for, reporting
+
+PRINT = Flag(
+    ["--print"],
+    "Reports",
+    type=click.Choice((*METRICS, "rate")),
+    metavar="METRIC",
+    help=f"Print one bare number, in ms, MB or a second: {', '.join(METRICS)} or rate.",
+)
+
+
+@command_for(
+    BENCH_KEYS,
+    PRINT,
+    *reporting(),
+    examples="""
+        execnet bench example:encoder
+        execnet bench example:encoder -P 2 --duration 2s --require 'p99<50ms'
+        execnet bench example:encoder --rate 100 --duration 2s
+        execnet bench example:digits --print p50
+    """,
+)
+def command(models: list[str], options: Values, flags: Values) -> int:
+    """Measure latency, throughput and memory, for as long as it takes to know them."""
+    return Delivery(flags, models).carry_out("bench", lambda: api().measure(*models, **options))

@@ -1,0 +1,160 @@
+"""From a command's work to its files, its printed report and its exit code."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .. import files, interrupts, system
+from ..errors import EXIT_CANNOT_RUN, ModelError, UsageError, WriteError, reason
+from ..report.exports import EXPORTS
+from . import streams
+
+if TYPE_CHECKING:
+    from ..report.blocks import Block
+    from ..results import Result
+
+_MAX_SUMMARY_BYTES = 1_000_000  # GitHub drops a step's summary past 1 MiB
+
+
+def api() -> Any:
+    """The heavy imports, made only once there is work to do."""
+    system.import_numpy_without_threads()
+    from .. import api as functions
+
+    return functions
+
+
+def show(blocks: Iterable["Block"], form: str | None) -> None:
+    if form == "markdown":
+        from ..report import markdown
+
+        streams.write_lines(markdown.lines(blocks))
+    elif form is None and sys.stdout.isatty():
+        from ..report import terminal
+
+        with streams.writing():
+            terminal.show(blocks)
+    else:
+        from ..report import plain
+
+        streams.write_lines(plain.lines(blocks))
+
+
+class Delivery:
+    """Made before the work, so that a path that cannot be written is refused at once."""
+
+    def __init__(self, flags: dict[str, Any], sources: Sequence[str] = ()) -> None:
+        self._flags = flags
+        targets = {name: flags.get(name.replace("-", "_")) for name in EXPORTS}
+        self._files = {name: Path(path) for name, path in targets.items() if path not in (None, "-")}
+        on_stdout = [f"--{name} -" for name, path in targets.items() if path == "-"]
+        self._export_on_stdout = on_stdout[0][2:-2] if on_stdout else "json" if flags["format"] == "json" else None
+        on_stdout += [f"--{name} {flags[name]}" for name in ("format", "print") if flags.get(name) not in (None, targets["json"] == "-" and "json")]
+        if len(on_stdout) > 1:
+            raise UsageError(f"{on_stdout[0]} and {on_stdout[1]} both want stdout. Leave one out.")
+        taken = {Path(source).resolve() for source in sources if os.path.isfile(source)}
+        for name, path in self._files.items():
+            files.check_writable(path)
+            if path.resolve() in taken and not str(path).startswith("/dev/"):
+                raise UsageError(f"--{name} would overwrite {path}, which this command also uses. Choose another path.")
+            taken.add(path.resolve())
+        if targets["html"]:
+            from ..report.html import require_libraries
+
+            require_libraries()
+
+    def carry_out(self, kind: str, work: Callable[[], "Result"]) -> int:
+        try:
+            with streams.progress_bar():
+                result = work()
+        except KeyboardInterrupt as interruption:
+            if (result := getattr(interruption, "result", None)) is None:  # type: ignore[assignment]
+                raise
+        except ModelError as error:
+            from ..bench.context import new_result, problem
+
+            result = new_result(kind)
+            result.errors.append(problem("", error))
+        if not (result.complete or result.errors or result.runs or result.comparisons):
+            raise KeyboardInterrupt  # nothing was measured: an earlier result is worth more than an empty one
+        return self.deliver(result)
+
+    def deliver(self, result: "Result") -> int:
+        """Files first: they must be whole whatever becomes of the printing."""
+        with interrupts.deferred():
+            unwritten = self._write_files(result)
+        if result.runs or result.comparisons or result.sweep or result.cases or result.shard or self._export_on_stdout:
+            self._print(result)
+        self._remark(result)
+        for error in unwritten:
+            streams.complain("Error", str(error))
+        if interrupts.received() is not None:
+            return interrupts.exit_code()
+        return EXIT_CANNOT_RUN if unwritten else result.exit_code
+
+    def _write_files(self, result: "Result") -> list[WriteError]:
+        errors = []
+        for name, path in self._files.items():
+            try:
+                with files.replacing(path) as file:
+                    file.writelines(chunk.encode(errors="replace") for chunk in EXPORTS[name].text(result))
+            except WriteError as error:
+                errors.append(error)
+        summary = os.environ.get("GITHUB_STEP_SUMMARY")
+        if summary and (result.kind in ("compare", "gate", "calibrate") or result.cases):
+            try:
+                with open(summary, "ab") as file:
+                    text = "".join(EXPORTS["markdown"].text(result)).encode(errors="replace")
+                    room = max(0, _MAX_SUMMARY_BYTES - file.tell())
+                    file.write(text if len(text) <= room else text[:room].rpartition(b"\n")[0] + b"\n\n(cut off)\n")
+            except OSError as error:
+                errors.append(WriteError(f"Cannot write GITHUB_STEP_SUMMARY, {summary}: {reason(error)}."))
+        return errors
+
+    def _print(self, result: "Result") -> None:
+        from ..report import document
+
+        form = self._flags["format"]
+        if self._export_on_stdout:
+            streams.write_utf8(EXPORTS[self._export_on_stdout].text(result))
+        elif metric := self._flags.get("print"):
+            values = [run.metric(metric) for run in result.runs]
+            if None in values and not result.exit_code:
+                raise UsageError(f"--print {metric}: that was not measured. Choose another metric.")
+            streams.write_lines(f"{value:.6f}".rstrip("0").rstrip(".") for value in values if value is not None)
+        elif form == "csv":
+            from ..report.csv_tables import main_table
+
+            streams.write(main_table(result))
+        else:
+            show(document.blocks(result, brief=interrupts.received() is not None), form)
+
+    def _remark(self, result: "Result") -> None:
+        from ..report import document
+
+        if self._flags.get("runtime_stats") and result.runs:
+            from ..report import plain, runs
+
+            for line in plain.lines([runs.phases(result.runs)]):
+                streams.note(line)
+        for warning in result.warnings:
+            streams.complain("Warning", warning)
+        if self._export_on_stdout or self._flags.get("print") or self._flags["format"] == "csv":
+            for check in (each for each in result.checks if not each.held):
+                streams.complain("Failed", f"{check.run}: {check.check}: {check.detail}")
+        for problem in result.errors:
+            streams.explain(document.error_text(problem.run, problem.message, result), problem.failure, verbose=self._flags["verbose"])
+
+
+def deliver_findings(found: Any, blocks: Iterable["Block"], flags: dict[str, Any]) -> None:
+    import msgspec
+
+    text = msgspec.json.format(msgspec.json.encode(found)).decode() + "\n"
+    if flags["json"] not in (None, "-"):
+        files.write_text(Path(flags["json"]), text)
+    if flags["json"] == "-" or flags["format"] == "json":
+        streams.write_utf8([text])
+    else:
+        show(blocks, flags["format"])

@@ -1,0 +1,110 @@
+"""click commands whose options come from settings.py, and whose help is grouped by topic."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
+
+import click
+import msgspec
+from click.shell_completion import CompletionItem
+
+from ..errors import UsageError
+from ..report.exports import EXPORTS
+from ..settings import DECLARATIONS, Declaration, Settings, is_option
+
+_TITLES = {topic.name: topic.type.__doc__ for topic in msgspec.structs.fields(Settings)}
+_REPORTING = "Reports"
+FORMATS = ("plain", "markdown", "csv", "json")
+Values = dict[str, Any]
+
+
+class Flag(click.Option):
+    def __init__(self, names: Sequence[str], section: str = "Options", **details: Any) -> None:
+        self.section = section
+        super().__init__(names, shell_complete=_completer(details.get("metavar") or ""), **details)
+
+
+def _completer(metavar: str) -> Callable[..., list[CompletionItem]] | None:
+    if "|" in metavar and metavar.islower():
+        return lambda _ctx, _param, typed: [CompletionItem(word) for word in metavar.split("|") if word.startswith(typed)]
+    return _files if any(word in metavar for word in ("FILE", "PATH", "DIR", "LIB", "MODEL")) else None
+
+
+def _files(_ctx: object, _param: object, typed: str) -> list[CompletionItem]:
+    return [CompletionItem(typed, type="file")]
+
+
+class Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Options": []}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                sections.setdefault(getattr(parameter, "section", "Options"), []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records, col_max=34)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            shorts = {each.option.short for each in DECLARATIONS.values()}
+            if (error.option_name.startswith("--") and is_option(error.option_name)) or error.option_name in shorts:
+                raise click.UsageError(f"{error.option_name} is not an option of {self.name}.", ctx) from None
+            raise
+
+
+def _flag(declared: Declaration) -> Flag:
+    option = declared.option
+    names = [f"--{declared.key}/--no-{declared.key}" if declared.is_switch and declared.default is None else f"--{declared.key}"]
+    names += [name for name in (option.short, option.alias and f"--{option.alias}") if name]
+    text = option.help
+    if declared.default and not declared.is_switch:
+        text += f" [default: {option.show(declared.default)}]"
+    kind: Values = {"is_flag": True, "default": None} if declared.is_switch else {"metavar": option.metavar, "multiple": declared.repeats}
+    return Flag([*names, declared.field], _TITLES[declared.topic] or "", help=text, **kind)
+
+
+def reporting(*, without: Collection[str] = ()) -> Iterator[Flag]:
+    yield Flag(["--format"], _REPORTING, type=click.Choice(FORMATS), help="The form of stdout. [default: rich on a terminal, else plain]")
+    for name, export in EXPORTS.items():
+        if name not in without:
+            yield Flag([f"--{name}"], _REPORTING, metavar="FILE", help=export.help)
+    yield Flag(["--runtime-stats"], _REPORTING, is_flag=True, help="Print time and memory for each phase, on stderr.")
+    yield Flag(["--verbose"], _REPORTING, is_flag=True, help="Show all that the runtime said about an error.")
+
+
+def command_for(
+    keys: Collection[str], *own: click.Parameter, operands: str = "MODEL...", examples: str = ""
+) -> Callable[[Callable[[list[str], Values, Values], int]], Command]:
+    """The function gets its operands, the settings that were given, and its other flags; it returns the exit code."""
+
+    def build(function: Callable[[list[str], Values, Values], int]) -> Command:
+        declared = [each for each in DECLARATIONS.values() if each.key in keys]
+
+        def callback(**values: Any) -> int:
+            given = {each.key: values.pop(each.field) for each in declared}
+            options = {key: value for key, value in given.items() if value not in (None, ())}
+            return function([*values.pop("model_path", ()), *values.pop("operands", ())], options, values)
+
+        parameters: list[click.Parameter] = [click.Argument(["operands"], nargs=-1, metavar=operands, shell_complete=_files)] if operands else []
+        if "MODEL" in operands:
+            parameters.append(Flag(["--model-path", "-m"], multiple=True, metavar="MODEL", help="A model, as an option."))
+        first = [each for each in own if getattr(each, "section", "") != _REPORTING]
+        parameters += [*first, *map(_flag, declared), *(each for each in own if each not in first)]
+        epilog = "\b\nExamples:\n" + "\n".join(f"  {line.strip()}" for line in examples.strip().split("\n")) if examples else None
+        name = function.__module__.rpartition(".")[2]
+        return Command(name, callback=callback, params=parameters, help=function.__doc__, epilog=epilog)
+
+    return build
+
+
+def one_model(operands: Sequence[str], command: str) -> str:
+    if len(operands) != 1:
+        raise UsageError(f"{command} takes one model, as in: execnet {command} model.onnx")
+    return operands[0]
+
+
+def findings_reporting() -> Iterator[Flag]:
+    yield Flag(["--format"], _REPORTING, type=click.Choice(("plain", "markdown", "json")), help="The form of stdout.")
+    yield Flag(["--json"], _REPORTING, metavar="FILE", help="Save it as JSON; '-' makes that the only thing on stdout.")
+    yield Flag(["--verbose"], _REPORTING, is_flag=True, help="Show all that is known about an error.")

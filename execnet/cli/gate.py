@@ -1,0 +1,52 @@
+"""execnet gate"""
+
+import re
+from pathlib import Path
+
+from ..errors import UsageError
+from ..settings import GATE_KEYS, Settings
+from . import streams
+from .delivery import Delivery, api
+from .flags import Flag, Values, command_for, reporting
+
+
+@command_for(
+    GATE_KEYS,
+    Flag(["--init"], is_flag=True, help="Write a starting execnet.toml for the models that are named."),
+    Flag(["--against"], metavar="REF|DIR", help="The baseline: a git commit, or a folder of earlier models."),
+    Flag(["--calibrate"], is_flag=True, help="Compare each case with itself, and say what tolerance holds here."),
+    Flag(["--case-timeout"], metavar="TIME", help="Fail a case that takes longer. [default: 15min]"),
+    Flag(["--shard"], metavar="I/N", help="Run only this share of the cases; 'report' merges the shares."),
+    Flag(["--cluster"], metavar="ADDRESS", help="Run the cases on this Dask scheduler's workers."),
+    *reporting(without=("csv", "trace")),
+    operands="[FILE]",
+    examples="""
+        execnet gate --init model.onnx
+        execnet gate
+        execnet gate --against origin/main --junit gate.xml
+    """,
+)
+def command(operands: list[str], options: Values, flags: Values) -> int:
+    """Run the cases of execnet.toml, or of [tool.execnet] in pyproject.toml. Options here win over the file's."""
+    if flags.pop("init"):
+        return _init(operands, options, flags)
+    if len(operands) > 1 or any(each.endswith((".onnx", ".ort")) for each in operands):
+        raise UsageError("gate takes one gate file. To start one for some models: execnet gate --init MODEL...")
+    shard = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", flags["shard"] or "")
+    if flags["shard"] is not None and not shard:
+        raise UsageError("--shard takes I/N with I from 1 to N, as in 2/4.")
+    own = {name: flags[name] for name in ("against", "calibrate", "cluster", "case_timeout")}
+    own["shard"] = shard and (int(shard[1]), int(shard[2]))
+    return Delivery(flags, operands).carry_out("gate", lambda: api().gate(*operands, **own, **options))
+
+
+def _init(models: list[str], options: Values, flags: Values) -> int:
+    if other := next((name for name, value in flags.items() if value and name != "verbose"), None):
+        raise UsageError(f"--init only writes a file, so --{other.replace('_', '-')} would do nothing. Leave it out.")
+    api()
+    from ..bench.gate_file import DEFAULT_NAME
+    from ..bench.gate_init import write_starting_file
+
+    write_starting_file(Path(DEFAULT_NAME), models, Settings().updated(options))
+    streams.write_lines([f"Wrote {DEFAULT_NAME}. Commit it, and run: execnet gate"])
+    return 0

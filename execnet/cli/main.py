@@ -1,0 +1,100 @@
+"""The entry point: finds the command, and turns every ending into its message and exit code."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from .. import __version__, interrupts
+from ..errors import EXIT_USAGE, ExecnetError, suggestion, unexpected
+from . import streams
+
+COMMANDS = {
+    "run": "Run a model, N at a time, and print each inference's times and outputs.",
+    "bench": "How fast is it, and how sure are we?",
+    "compare": "Is B slower than A?",
+    "gate": "May this change merge?",
+    "sweep": "Which settings should I ship?",
+    "profile": "Where does the time go?",
+    "inspect": "What does it take and give?",
+    "report": "Show, merge or convert saved results.",
+    "doctor": "What can this machine run, and how noisy is it?",
+    "armnn": "Arm NN ExecuteNetwork's own command line and printed lines.",
+}
+
+
+class _Commands(click.Group):
+    """Each command's module is imported only when it is called."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return importlib.import_module(f".{cmd_name}", __package__).command if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="""\b
+Examples:
+  execnet example:digits -d example:digit-7.txt --top-k 3
+  execnet bench model.onnx
+  execnet compare old.onnx new.onnx
+
+A model is a path, example:NAME, hf:OWNER/REPO/FILE or git:REF:PATH.""",
+)
+@click.version_option(__version__, message="execnet %(version)s")
+def execnet() -> None:
+    """Benchmark ONNX models on ONNX Runtime. With no command, 'run' is meant."""
+
+
+def _with_command(arguments: list[str]) -> list[str]:
+    if not arguments:
+        return ["--help"]
+    first = arguments[0]
+    if first in (*COMMANDS, "-h", "--help", "--version"):
+        return arguments
+    if first.isalpha() and not os.path.exists(first):
+        raise click.UsageError(f"There is no command or model '{first}'. {suggestion(first, COMMANDS)}")
+    return ["run", *arguments]
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit code."""
+    try:
+        code = execnet.main(_with_command(list(arguments)), "execnet", standalone_mode=False)
+        streams.flush()
+        return int(code or 0)
+    except click.ClickException as error:
+        command = getattr(getattr(error, "ctx", None), "command_path", "execnet")
+        streams.complain("Error", f"{error.format_message()} See: {command} --help")
+        return EXIT_USAGE
+    except (KeyboardInterrupt, click.Abort):
+        streams.complain("Warning", "Interrupted.")
+        return interrupts.exit_code()
+    except Exception as error:
+        known = error if isinstance(error, ExecnetError) else unexpected(error)
+        streams.explain(str(known), known.failure, verbose="--verbose" in arguments)
+        return known.exit_code
+
+
+def main() -> NoReturn:
+    code = 0
+    try:
+        interrupts.install()
+        streams.prepare()
+        as_armnn = Path(sys.argv[0]).stem == "ExecuteNetwork"
+        code = invoke(["armnn"] * as_armnn + sys.argv[1:])
+        interrupts.ignore()
+    except KeyboardInterrupt:
+        code = interrupts.exit_code()
+    interrupts.leave(code)

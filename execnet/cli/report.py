@@ -1,0 +1,31 @@
+"""execnet report"""
+
+from ..errors import UsageError
+from ..report.exports import EXPORTS
+from .bench import PRINT
+from .delivery import Delivery
+from .flags import Values, command_for, reporting
+
+
+@command_for(
+    (),
+    PRINT,
+    *reporting(),
+    operands="RESULT...",
+    examples="""
+        execnet report result.json --html result.html
+        execnet report shard-1.json shard-2.json --junit gate.xml
+    """,
+)
+def command(paths: list[str], _options: Values, flags: Values) -> int:
+    """Show, merge or convert saved results. Exits as the command that saved them did."""
+    if not paths:
+        raise UsageError("Name a result that --json saved, as in: execnet report result.json")
+    delivery = Delivery(flags, paths)
+    from ..bench.saved import merge
+
+    result = merge(paths)
+    for name in (name for name, export in EXPORTS.items() if export.needs_samples and flags[name]):
+        if not any(run.samples.id or (run.profile and name == "trace") for run in result.runs):
+            raise UsageError(f"--{name} needs single inferences, which only results of run and bench hold.")
+    return delivery.deliver(result)

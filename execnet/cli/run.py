@@ -1,0 +1,21 @@
+"""execnet run"""
+
+from ..settings import RUN_KEYS
+from .delivery import Delivery, api
+from .flags import Flag, Values, command_for, reporting
+
+
+@command_for(
+    RUN_KEYS,
+    Flag(["-e", "--event-based-profiling", "profiled"], is_flag=True, help="Afterwards, profile some more runs."),
+    *reporting(),
+    examples="""
+        execnet run example:digits -d example:digit-7.txt --top-k 3
+        execnet run example:encoder -P 2 -I 8 -N
+        execnet run example:encoder --simultaneous-iterations 4 --input-sets 4
+        execnet run example:encoder example:digits -P 2 --priority high,low -N
+    """,
+)
+def command(models: list[str], options: Values, flags: Values) -> int:
+    """Run a model, N at a time, and print each inference's times and outputs."""
+    return Delivery(flags, models).carry_out("run", lambda: api().run(*models, profiled=flags["profiled"], **options))

@@ -1,0 +1,25 @@
+"""execnet sweep"""
+
+from ..settings import SWEEP_KEYS
+from .delivery import Delivery, api
+from .flags import Flag, Values, command_for, one_model, reporting
+
+
+@command_for(
+    SWEEP_KEYS,
+    Flag(["--vary"], multiple=True, metavar="KEY=V1,V2", help="An option or dimension to vary. [default: threads and workers]"),
+    Flag(["--goal"], default="latency", metavar="latency|throughput|memory|cold|rate", help="What is best. [default: latency]"),
+    *reporting(without=("csv", "trace")),
+    operands="MODEL",
+    examples="""
+        execnet sweep model.onnx
+        execnet sweep model.onnx --vary batch=1,4,16 --items batch --goal throughput
+        execnet sweep model.onnx --goal rate --require 'p99<30ms'
+    """,
+)
+def command(models: list[str], options: Values, flags: Values) -> int:
+    """Race settings against each other, and say which to ship."""
+    model, delivery, sweep = one_model(models, "sweep"), Delivery(flags, models), api().sweep
+    from ..bench.sweep_cases import parse_variations
+
+    return delivery.carry_out("sweep", lambda: sweep(model, parse_variations(flags["vary"]), goal=flags["goal"], **options))

@@ -1,0 +1,68 @@
+"""A report as a list of blocks, which each renderer draws in its own way."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Tone = Literal["", "good", "bad", "unsure", "quiet"]
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Names come from models, and must not steer a terminal or break a line."""
+    return text if text.isprintable() else _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+@dataclass
+class Heading:
+    text: str
+    note: str = ""
+
+
+@dataclass
+class Text:
+    text: str
+    tone: Tone = ""
+
+
+@dataclass
+class Facts:
+    pairs: Sequence[tuple[str, str]]
+
+
+@dataclass
+class Table:
+    headers: Sequence[str]
+    rows: Iterable[Sequence[str]]
+    """A list, unless there may be a million."""
+    align: str
+    """'l' or 'r' for each column; 'v' for a verdict, which is coloured."""
+
+
+@dataclass
+class Lines:
+    """Kept as they are: never wrapped."""
+
+    lines: Iterable[str]
+    language: str = ""
+
+
+@dataclass
+class Picture:
+    """Drawn by the renderers that can."""
+
+    kind: Literal["timeline", "histogram", "distributions", "ratios", "frontier", "operators"]
+    subject: Any
+
+
+Block = Heading | Text | Facts | Table | Lines | Picture
+_TONES: dict[str, Tone] = {
+    **dict.fromkeys(("ok", "pass", "same", "faster", "best"), "good"),
+    **dict.fromkeys(("failed", "FAIL", "slower", "error", "not comparable", "breaks limit"), "bad"),
+    **dict.fromkeys(("inconclusive", "new", "tie", "unchecked"), "unsure"),
+}
+
+
+def tone_of(verdict: str) -> Tone:
+    return _TONES.get(verdict, "")

@@ -1,0 +1,177 @@
+"""The pictures of the HTML page, as SVG whose ink follows the page's light or dark colours."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+
+from ..results import Comparison, Profile, Run, Sweep
+from ..units import figure, show_ms
+from .blocks import Picture, printable, tone_of
+
+_INK = "#010203"  # stands in for currentColor
+_SERIES = ("#3b82d6", "#e2822f", "#2fa37c", "#b564c9", "#d65563", "#8a8f2c")
+_TONES = {"good": "#2fa37c", "bad": "#d65563", "unsure": "#c9971a", "": "#8b929c"}
+_STYLE: Any = {
+    **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color", "grid.color"), _INK),
+    **dict.fromkeys(("axes.spines.top", "axes.spines.right", "legend.frameon", "text.parse_math"), False),
+    "svg.fonttype": "none",
+    "svg.hashsalt": "execnet",
+    "font.size": 9,
+    "axes.linewidth": 0.5,
+    "grid.alpha": 0.12,
+    "axes.axisbelow": True,
+}
+_TIMELINE_INFERENCES = 200
+_MOST_BARS = 40
+
+
+def charts(picture: Picture) -> list[tuple[str, str]]:
+    """Each chart's caption and its SVG."""
+    drawn = []
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # the browser has the missing glyphs
+        for draw in _DRAWERS[picture.kind]:
+            canvas = Figure(figsize=(4.8, 2.5), layout="constrained")
+            if caption := draw(canvas.add_subplot(), picture.subject):
+                text = io.StringIO()
+                canvas.savefig(text, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+                svg = text.getvalue()
+                drawn.append((caption, re.sub(r"<style.*?</style>", "", svg[svg.index("<svg") :], flags=re.S).replace(_INK, "currentColor")))
+    return drawn
+
+
+def _label(name: str, room: int = 26) -> str:
+    text = printable(name)
+    return text if len(text) <= room else f"{text[: room // 2 - 1]}…{text[-room // 2 :]}"
+
+
+def _in_ms(axis: Any, *, log: bool = False) -> None:
+    low, high = axis.get_view_interval()
+    wide = log and high > 4 * low
+    axis.set_major_locator(LogLocator(subs=(1,) if high > 200 * low else (1, 2, 5)) if wide else MaxNLocator(5))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: show_ms(value) if value else "0"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def _legend(axes: Axes, handles: list[Any], names: Sequence[str]) -> None:
+    if len(names) > 1:
+        axes.legend(handles, [_label(name) for name in names], loc="lower left", bbox_to_anchor=(0, 1), ncols=2, fontsize=8)
+
+
+def _rows_high(axes: Axes, rows: int) -> None:
+    axes.get_figure().set_figheight(0.8 + 0.27 * max(rows, 2))  # type: ignore[union-attr]
+
+
+def _timeline(axes: Axes, runs: Sequence[Run]) -> str | None:
+    if sum(len(run.samples.id) for run in runs) < 2:
+        return None
+    handles, workers = [], set()
+    firsts = [sorted(zip(r.samples.start_ns[:20_000], r.samples.end_ns, r.samples.worker, strict=False)) for r in runs]
+    for at, rows in enumerate(firsts):
+        shown = [row for row in rows[:_TIMELINE_INFERENCES] if row[2] < _MOST_BARS]
+        workers |= {worker for _, _, worker in shown}
+        lanes, widths, starts = [w for _, _, w in shown], [(e - s) / 1e6 for s, e, _ in shown], [s / 1e6 for s, _, _ in shown]
+        handles.append(axes.barh(lanes, widths, 0.7, starts, color=_SERIES[at % 6], edgecolor=_INK, linewidth=0.25))
+    axes.set_yticks(sorted(workers), [f"worker {worker}" for worker in sorted(workers)])
+    axes.invert_yaxis()
+    _rows_high(axes, len(workers) + len(runs) // 2)
+    _in_ms(axes.xaxis)
+    _legend(axes, handles, [run.name for run in runs])
+    cut = any(len(run.samples.id) > _TIMELINE_INFERENCES for run in runs)
+    return "Inferences on each worker" + f": the first {_TIMELINE_INFERENCES}" * cut
+
+
+def _distribution(axes: Axes, runs: Sequence[Run]) -> str | None:
+    runs = [run for run in runs if len(run.histogram) > 2 and run.summary and run.summary.count >= 20][:6]
+    handles = []
+    for colour, run in zip(_SERIES, runs, strict=False):
+        bins, total = run.histogram[:-1], sum(count for _, _, count in run.histogram) or 1
+        edges = [*(low for low, _, _ in bins), bins[-1][1]]
+        handles.append(axes.stairs([count / total for _, _, count in bins], edges, fill=True, color=colour, alpha=0.65))
+    axes.set_xscale("log")
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
+    axes.grid(axis="y")
+    _in_ms(axes.xaxis, log=True)
+    _legend(axes, handles, [run.name for run in runs])
+    return "Latency distribution, up to p99" if runs else None
+
+
+def _over_time(axes: Axes, runs: Sequence[Run]) -> str | None:
+    points = runs[0].timeline
+    if len(points) < 8:
+        return None
+    times = [seconds * 1e3 for seconds, _, _ in points]
+    handles = [axes.plot(times, [point[at] for point in points], color=_SERIES[at - 1], linewidth=1.2)[0] for at in (1, 2)]
+    axes.set_ylim(bottom=0)
+    axes.grid(axis="y")
+    _in_ms(axes.xaxis)
+    _in_ms(axes.yaxis)
+    _legend(axes, handles, ["median", "p90"])
+    return "Latency over time"
+
+
+def _ratios(axes: Axes, comparisons: Sequence[Comparison]) -> str | None:
+    parts = [part for each in comparisons for part in (each, *each.groups) if part.ratio][:_MOST_BARS]
+    for row, part in enumerate(parts):
+        colour, limit = _TONES[tone_of(part.verdict)], 1 + part.tolerance
+        axes.barh(row, limit - 1 / limit, 1, 1 / limit, color=_INK, alpha=0.1, linewidth=0)
+        axes.plot(part.round_ratios[:100], [row + 0.22] * len(part.round_ratios[:100]), "|", color=_INK, alpha=0.4, markersize=4)
+        axes.plot([part.low or part.ratio or 1, part.high or part.ratio or 1], [row, row], color=colour, linewidth=2.5)
+        axes.plot([part.ratio or 1], [row], "o", color=colour)
+    axes.axvline(1, color=_INK, linewidth=0.6)
+    axes.set_yticks(range(len(parts)), [_label(part.group or part.case or part.candidate) for part in parts])
+    axes.set_ylim(len(parts) - 0.5, -0.5)
+    axes.use_sticky_edges = False
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    _rows_high(axes, len(parts))
+    return "Ratio to the baseline with its interval; above 1 is worse. The band is the tolerance, and each tick a round."
+
+
+def _frontier(axes: Axes, sweep: Sweep) -> str | None:
+    cases = [case for case in sweep.cases if {"p50", "throughput"} <= case.values.keys()]
+    front = sorted((case.values["p50"], case.values["throughput"]) for case in cases if case.on_frontier)
+    axes.plot([x for x, _ in front], [y for _, y in front], color=_SERIES[0], linewidth=1, alpha=0.6)
+    axes.update_datalim([(0, 0)])
+    slowest = max((case.values["p50"] for case in cases), default=0)
+    labelled: list[tuple[float, float]] = []
+    for case in cases:
+        x, y = case.values["p50"], case.values["throughput"]
+        axes.plot([x], [y], "o", color=_TONES["good"] if case.status == "best" else _SERIES[0] if case.on_frontier else _TONES[""])
+        if (case.on_frontier or len(cases) <= 8) and all(abs(y - b) > 0.07 * front[-1][1] or abs(x - a) > 0.5 * slowest for a, b in labelled):
+            side = -1 if x > 0.6 * slowest else 1
+            axes.annotate(_label(case.name), (x, y), (7 * side, 4), textcoords="offset points", ha="left" if side > 0 else "right", fontsize=8)
+            labelled.append((x, y))
+    axes.margins(0.1)
+    axes.set(xlabel="median latency", ylabel="a second", xlim=(0, None), ylim=(0, None))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: figure(value)))
+    axes.grid()
+    _in_ms(axes.xaxis)
+    return "Throughput against latency; up and left is better" if len(cases) > 1 else None
+
+
+def _operators(axes: Axes, profile: Profile) -> str | None:
+    bars = [*((each.name, each.ms) for each in profile.operators[:10]), ("outside any kernel", profile.outside_ms)]
+    axes.barh(range(len(bars)), [ms for _, ms in bars], 0.7, color=[_SERIES[0]] * (len(bars) - 1) + [_TONES[""]])
+    axes.set_yticks(range(len(bars)), [_label(name) for name, _ in bars])
+    axes.invert_yaxis()
+    axes.grid(axis="x")
+    _rows_high(axes, len(bars))
+    _in_ms(axes.xaxis)
+    return "Time by operator, in one inference"
+
+
+_DRAWERS: dict[str, Sequence[Callable[[Axes, Any], str | None]]] = {
+    "timeline": (_timeline, _distribution, _over_time),
+    "histogram": (_distribution, _over_time, _timeline),
+    "distributions": (_distribution,),
+    "ratios": (_ratios,),
+    "frontier": (_frontier,),
+    "operators": (_operators,),
+}

@@ -1,0 +1,63 @@
+"""CSV, with bare numbers."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+
+from ..results import Result
+from ..units import METRICS
+from .blocks import printable
+
+_UNITS = {"throughput": "throughput_per_s", "rate": "rate_per_s", "memory": "memory_mb", "missed": "missed_share"}
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    if not isinstance(value, str):
+        return value
+    return f"'{printable(value)}" if value.lstrip().startswith(("=", "+", "-", "@")) else printable(value)
+
+
+def written(rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n")
+    for row in rows:
+        writer.writerow(map(_cell, row))
+        if buffer.tell() > 65536:
+            yield buffer.getvalue()
+            buffer.seek(0)
+            buffer.truncate()
+    yield buffer.getvalue()
+
+
+def inferences(result: Result) -> Iterator[str]:
+    def rows() -> Iterator[Sequence[object]]:
+        yield "run", "id", "worker", "input_set", "status", "scheduled_ns", "start_ns", "end_ns", "duration_ns"
+        for run in result.runs:
+            kept = run.samples
+            columns = (kept.id, kept.worker, kept.input_set, kept.status, kept.scheduled_ns, kept.start_ns, kept.end_ns)
+            yield from ((run.name, *row, row[-1] - row[-2]) for row in zip(*columns, strict=True))  # type: ignore[operator]
+
+    return written(rows())
+
+
+def main_table(result: Result) -> Iterator[str]:
+    """The one table that answers the command's question."""
+    if result.kind == "run":
+        return inferences(result)
+    metrics = (*METRICS, "rate")
+    headers = [_UNITS.get(name, f"{name}_ms") for name in metrics]
+    if result.sweep:
+        cases = ([c.name, c.status, c.ratio, c.rounds, *map(c.values.get, metrics), c.note] for c in result.sweep.cases)
+        return written([["case", "status", "ratio", "rounds", *headers, "note"], *cases])
+    if result.comparisons:
+        fields = ["case", "baseline", "candidate", "group", "metric", "verdict", "ratio", "low", "high", "rounds"]
+        fields += ["baseline_value", "candidate_value", "note"]
+        parts = (part for each in result.comparisons for part in (each, *each.groups))
+        return written([fields, *([getattr(part, field) for field in fields] for part in parts)])
+    if result.kind == "profile":
+        nodes = ((run.name, node) for run in result.runs if run.profile for node in run.profile.nodes)
+        costs = ([name, node.name, node.operator, node.ms, node.calls, node.provider, node.shapes] for name, node in nodes)
+        return written([["run", "node", "operator", "ms", "calls", "provider", "shapes"], *costs])
+    runs = ([run.name, run.summary.count if run.summary else 0, *map(run.metric, metrics)] for run in result.runs)
+    return written([["run", "count", *headers], *runs])

@@ -1,0 +1,40 @@
+"""Every file that a result can be written as. A new format is a function, and a line in this table."""
+
+import codecs
+import importlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from ..results import Result
+
+
+class Export(NamedTuple):
+    help: str
+    function: str
+    """MODULE.NAME in this package, imported only when it is used: it takes a Result, and yields text."""
+    needs_samples: bool = False
+
+    def text(self, result: "Result") -> Iterator[str]:
+        module, _, name = self.function.partition(".")
+        chunks: Iterator[str] = getattr(importlib.import_module(f".{module}", __package__), name)(result)
+        return chunks
+
+
+EXPORTS = {
+    "json": Export("Save the result; '-' makes it the only thing on stdout.", "exports.whole"),
+    "csv": Export("Write a row for each inference.", "csv_tables.inferences", needs_samples=True),
+    "trace": Export("Write a Chrome trace, for ui.perfetto.dev.", "trace.trace", needs_samples=True),
+    "html": Export("Write one self-contained page.", "html.html"),
+    "markdown": Export("Write the report as Markdown.", "markdown.markdown"),
+    "junit": Export("Write JUnit XML.", "junit.junit"),
+    "bencher": Export("Write Bencher's JSON, for --adapter json_v0.", "trackers.bencher"),
+    "github-benchmark": Export("Write JSON for github-action-benchmark's customSmallerIsBetter.", "trackers.smaller_is_better"),
+    "github-benchmark-throughput": Export("The same for its customBiggerIsBetter.", "trackers.bigger_is_better"),
+}
+
+
+def whole(result: "Result") -> Iterator[str]:
+    data = memoryview(result.to_json())
+    yield from codecs.iterdecode((bytes(data[at : at + 2**20]) for at in range(0, len(data), 2**20)), "utf-8")
+    yield "\n"

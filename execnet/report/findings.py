@@ -1,0 +1,42 @@
+"""The blocks for `inspect` and `doctor`."""
+
+import shlex
+from collections.abc import Iterator
+
+from ..findings import Diagnosis, Inspection
+from ..tensors.spec import show_shape
+from ..units import show_bytes
+from .blocks import Block, Facts, Heading, Table
+
+
+def inspection(found: Inspection) -> Iterator[Block]:
+    yield Heading(found.name, found.source)
+    pairs = [("size", show_bytes(found.bytes)), ("sha256", found.sha256)]
+    pairs += [("parameters", f"{found.parameters:,}")] if found.parameters is not None else []
+    pairs += [("opsets", ", ".join(f"{name} {version}" for name, version in found.opsets.items()))] if found.opsets else []
+    pairs += [("external data", ", ".join(found.external_files[:8]))] if found.external_files else []
+    yield Facts([*pairs, *((key, value if len(value) <= 200 else f"{value[:200]}...") for key, value in found.metadata.items())])
+    rows = [
+        [
+            role,
+            each.name,
+            each.dtype,
+            show_shape(None if each.shape is None else tuple(each.shape)),
+            "" if each.planned_shape is None else show_shape(each.planned_shape),
+            each.quantization,
+        ]
+        for role, ports in (("input", found.inputs), ("output", found.outputs))
+        for each in ports
+    ]
+    yield Table(["", "name", "type", "shape", "would be fed", "quantization" * any(row[-1] for row in rows)], rows, "llllll")
+    feeds = [word for feed in found.feeds for word in ("--feed", feed)]
+    yield Facts([(label, shlex.join(words)) for label, words in (("guesses", found.guesses), ("state", feeds)) if words])
+    if found.operators:
+        yield Table(["operator", "count"], [[name, f"{count:,}"] for name, count in found.operators.items()], "lr")
+
+
+def diagnosis(found: Diagnosis) -> Iterator[Block]:
+    pairs = []
+    for each in found.findings:
+        pairs += [(each.topic, each.value), *([("", f"-> {each.advice}")] if each.advice else [])]
+    yield Facts(pairs)

@@ -1,0 +1,186 @@
+"""The blocks for one model's run: what ran, each inference, and the figures."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from ..results import Group, Output, Run, Summary
+from ..units import LATENCY_METRICS, counted, figure, show_bytes, show_ms
+from .blocks import Block, Facts, Heading, Lines, Picture, Table, Text
+
+_LISTED_INPUTS = 8
+
+
+def setup(run: Run) -> Iterator[Block]:
+    yield Heading(run.name, run.model.source if run.model and run.model.source != run.name else "")
+    nodes = run.nodes_by_provider
+    names = dict.fromkeys([*run.providers, *nodes])
+    providers = ", ".join(f"{name} ({counted(nodes[name], 'node')})" if name in nodes else name for name in names)
+    threads = f"{counted(run.threads, 'thread')} an inference" + (f" ({run.threads_note})" if run.threads_note else "")
+    pairs = [("runtime", f"{providers}, {run.engine} engine"), ("schedule", f"{_schedule(run)}; {threads}")]
+    inputs = [f"{each.name} {each.dtype}{_shape(each.shape)}, {each.source}" for each in run.inputs[:_LISTED_INPUTS]]
+    inputs += [f"and {len(run.inputs) - _LISTED_INPUTS} more"] if len(run.inputs) > _LISTED_INPUTS else []
+    label = "inputs" if run.input_sets == 1 else f"inputs (first of {run.input_sets:,} sets)"
+    pairs += [("" if at else label, text) for at, text in enumerate(inputs)]
+    pairs += [("guessed", shlex.join(run.guesses))] if run.guesses else []
+    yield Facts([*pairs, ("loading time", show_ms(run.load_ms))])
+
+
+def _schedule(run: Run) -> str:
+    priority = f", {run.priority} priority" if run.priority else ""
+    if run.mode == "pool":
+        return f"pool of {counted(run.workers, 'worker')}" + ("" if run.pace else f", {run.in_flight:,} in flight") + priority
+    return f"futures, {run.in_flight:,} in flight" if run.mode == "futures" else "synchronous"
+
+
+def _shape(shape: Sequence[int] | None) -> str:
+    return "" if shape is None else f" [{', '.join(map(str, shape))}]"
+
+
+def inferences(run: Run) -> Table:
+    rows = run.samples
+    digits = 4 if run.summary and run.summary.p50_ms < 0.1 else 3
+    counts = {"id": rows.id, "worker": rows.worker} | ({"input set": rows.input_set} if run.input_sets > 1 else {})
+    counts |= {"stream": rows.stream, "step": rows.step} if rows.stream else {}
+
+    def cells() -> Iterator[list[str]]:
+        for at, (scheduled, start, end) in enumerate(zip(rows.scheduled_ns, rows.start_ns, rows.end_ns, strict=True)):
+            times = [f"{each / 1e6:.{digits}f}" for each in (start - scheduled, start, end, end - start)]
+            yield [*(str(column[at]) for column in counts.values()), *times, rows.status[at]]
+
+    headers = [*counts, "wait ms", "start ms", "end ms", "duration ms", "status"]
+    return Table(headers, cells(), "r" * (len(headers) - 1) + "v")
+
+
+def outputs(run: Run) -> Iterator[str]:
+    rows = run.samples
+    for inference_id, input_set, index in zip(rows.id, rows.input_set, rows.output, strict=False):
+        place = f"inference {inference_id}" + (f" (input set {input_set})" if run.input_sets > 1 else "")
+        for output in run.outputs[index] if index >= 0 else ():
+            yield f"{place}: {_output(output)}"
+            for rank, (at, label, value) in enumerate(output.top, 1):
+                yield f"  {rank}. {f'{label} ' if label else ''}[{at}] {value}"
+
+
+def _output(output: Output) -> str:
+    head = f"{output.name} {output.dtype}{_shape(output.shape)}"
+    if output.top or not output.values:
+        return head
+    if output.dtype == "map":
+        words = [f"{pair[0]}: {pair[-1]}" for pair in output.values if isinstance(pair, list) and pair]
+    else:
+        words = [repr(each) if output.dtype == "string" else str(each) for each in output.values]
+    values = (", " if output.dtype == "map" else " ").join(words)
+    if not output.abridged:
+        return f"{head} = {values}"
+    return f"{head}{'' if output.min is None else f' from {output.min} to {output.max}'} = {values} ..."
+
+
+def run_summary(run: Run) -> Iterator[Block]:
+    pairs = [("overall time", show_ms(run.overall_ms))]
+    if summary := run.summary:
+        spread = ", ".join(f"{name} {show_ms(getattr(summary, f'{name}_ms'))}" for name in ("min", "mean", "p50", "max"))
+        pairs += [("inferences", f"{summary.count:,} ok" + (f", {run.failed:,} failed" if run.failed else ""))]
+        pairs += [("duration", spread), ("throughput", _throughput(summary))] if summary.count > 1 else []
+    yield Facts(pairs)
+    if run.groups:
+        yield _groups("", run.groups, shares=True)
+
+
+def _throughput(summary: Summary) -> str:
+    items = f", {figure(summary.items_per_s)} items/s" if summary.items_per_s else ""
+    return f"{figure(summary.throughput_per_s)} inferences/s{items}"
+
+
+def latency_cells(summary: Summary, metrics: Sequence[str] = LATENCY_METRICS) -> list[str]:
+    return [show_ms(getattr(summary, f"{name}_ms")) + "*" * (name in summary.thin) for name in metrics]
+
+
+def _groups(title: str, groups: Sequence[Group], *, shares: bool) -> Table:
+    extra = ["share", "count"] if shares else []
+    rows = [
+        [each.name, *[f"{each.share:.1%}", f"{each.summary.count:,}"][: len(extra)], *latency_cells(each.summary)]
+        for each in groups
+    ]
+    return Table([title, *extra, *LATENCY_METRICS], rows, "l" + "r" * (len(extra) + len(LATENCY_METRICS)))
+
+
+def measurement(run: Run) -> Iterator[Block]:
+    if summary := run.summary:
+        yield from _latency(run, summary)
+        yield Picture("histogram", [run])
+    if run.rate_trials:
+        rows = [[f"{figure(each.rate_per_s)}/s", "ok" if each.held else "failed", each.detail] for each in run.rate_trials]
+        yield Table(["rate tried", "limits", ""], rows, "rvl")
+    yield Facts(list(_figures(run)))
+
+
+def _latency(run: Run, summary: Summary) -> Iterator[Block]:
+    rows = [["weighted mix" if run.groups and not run.settings.get("feed") else "latency", *latency_cells(summary)]]
+    for end, label in enumerate(("95% from", "95% to") if summary.intervals_ms else ()):
+        bounds = [summary.intervals_ms.get(name) for name in LATENCY_METRICS]
+        rows.append([label, *(show_ms(each[end]) if each else "" for each in bounds)])
+    parts = run.pace.parts if run.pace else []
+    rows += [[each.name, *latency_cells(each.summary)] for each in parts]
+    yield Table(["", *LATENCY_METRICS], rows, "l" + "r" * len(LATENCY_METRICS))
+    if run.groups:
+        yield _groups("", run.groups, shares=True)
+    notes = ["Latency counts from each request's scheduled time." if run.pace else "Back to back, without queueing."]
+    notes += ["Intervals hold for this load of the model; another can differ by 3%."] if summary.intervals_ms else []
+    thin = summary.thin or any(group.summary.thin for group in run.groups)
+    yield Text(" ".join(notes + ["* Too few samples lie beyond it."] * bool(thin)), "quiet")
+
+
+def _figures(run: Run) -> Iterator[tuple[str, str]]:
+    if run.found_rate_per_s:
+        yield "highest rate", f"{figure(run.found_rate_per_s)} requests/s hold the limits"
+    if pace := run.pace:
+        yield "arrivals", f"{figure(pace.offered_per_s)}/s, {pace.arrival}" + (", overloaded" if pace.overloaded else "")
+        if pace.period_ms and run.summary:
+            yield "streams", f"{pace.streams} with a step every {show_ms(pace.period_ms)}"
+            yield "missed deadlines", f"{pace.missed:,} of {run.summary.count:,}"
+            yield "real-time factor", f"{pace.real_time_factor:.3g} a stream"
+    if run.summary:
+        yield "steps a second" if run.settings.get("feed") else "throughput", _throughput(run.summary)
+    if run.first_inference_ms is not None:
+        yield "first inference", show_ms(run.first_inference_ms)
+    if run.cpu_cores is not None:
+        yield "CPU use", f"{run.cpu_cores:.2f} cores"
+    if run.memory:
+        yield "memory", f"{show_bytes(run.memory.load_mb * 1e6)} loaded, {show_bytes(run.memory.peak_mb * 1e6)} at the peak"
+    if cold := run.cold:
+        cache = "model evicted from the page cache" if cold.evicted else "files cached"
+        yield "cold start", f"{show_ms(cold.total_ms)} ({show_ms(cold.min_ms)} to {show_ms(cold.max_ms)} over {cold.count}; {cache})"
+        yield from ((f"  {name}", show_ms(ms)) for name, ms in cold.parts_ms.items())
+        yield from [("  peak memory", show_bytes(cold.peak_mb * 1e6))] if cold.peak_mb else []
+    if run.warmup:
+        yield "warmed up", run.warmup
+    if run.summary:
+        yield "measured", f"{counted(run.summary.count, 'inference')} in {show_ms(run.overall_ms)}"
+    if run.stopped:
+        yield "stopped", run.stopped
+
+
+def side_by_side(runs: Sequence[Run]) -> Table:
+    def cells(run: Run) -> list[str]:
+        summary = run.summary
+        timing = [*latency_cells(summary, ("p50", "p90", "p99")), f"{figure(run.metric('throughput') or 0)}/s"] if summary else [""] * 4
+        memory = show_bytes(run.memory.peak_mb * 1e6) if run.memory else ""
+        return [run.name, *timing, show_ms(run.load_ms), memory, show_bytes(run.model.bytes) if run.model else ""]
+
+    return Table(["", "p50", "p90", "p99", "throughput", "load", "memory", "file"], [*map(cells, runs)], "lrrrrrrr")
+
+
+def listing(run: Run) -> Iterator[Block]:
+    if run.samples.id:
+        yield inferences(run)
+    if run.outputs:
+        yield Lines(outputs(run))
+
+
+def phases(runs: Sequence[Run]) -> Table:
+    rows = [
+        [run.name, each.name, show_ms(each.wall_ms), show_ms(each.cpu_ms), show_bytes(each.resident_mb * 1e6)]
+        for run in runs
+        for each in run.phases
+    ]
+    return Table(["run", "phase", "wall", "CPU", "resident after"], rows, "llrrr")

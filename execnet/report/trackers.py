@@ -1,0 +1,49 @@
+"""JSON for the services that keep a history: Bencher and github-action-benchmark."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from ..results import Result, Run
+from .blocks import printable
+
+
+def _tracked(result: Result) -> list[Run]:
+    """A gate's baselines have a history of their own."""
+    return [run for run in result.runs if not result.cases or run.name in result.cases]
+
+
+def _dumped(document: object) -> Iterator[str]:
+    yield json.dumps(document, indent=1) + "\n"
+
+
+def bencher(result: Result) -> Iterator[str]:
+    """Bencher Metric Format v0, whose latency is in nanoseconds."""
+    document: dict[str, dict[str, Any]] = {}
+    for run in _tracked(result):
+        measures = document.setdefault(printable(run.name)[:1024], {})
+        if summary := run.summary:
+            bounds = zip(("lower_value", "upper_value"), summary.intervals_ms.get("p50", ()), strict=False)
+            measures["latency"] = {"value": summary.p50_ms * 1e6} | {key: ms * 1e6 for key, ms in bounds}
+            measures["throughput"] = {"value": run.metric("throughput")}
+        for name, metric in (("load-ms", "load"), ("memory-mb", "memory"), ("cold-start-ms", "cold")):
+            measures |= {name: {"value": value}} if (value := run.metric(metric)) else {}
+    return _dumped(document)
+
+
+def _entry(run: Run, metric: str, unit: str) -> list[dict[str, Any]]:
+    if not (value := run.metric(metric)) or (run.summary and metric in run.summary.thin):
+        return []
+    entry = {"name": f"{printable(run.name)}/{metric}", "unit": unit, "value": value}
+    if run.summary and (bounds := run.summary.intervals_ms.get(metric)):
+        entry |= {"range": f"± {(bounds[1] - bounds[0]) / 2:.3g}", "extra": f"n={run.summary.count}"}
+    return [entry]
+
+
+def smaller_is_better(result: Result) -> Iterator[str]:
+    metrics = {"p50": "ms", "p99": "ms", "load": "ms", "cold": "ms", "memory": "MB"}
+    return _dumped([entry for run in _tracked(result) for metric, unit in metrics.items() for entry in _entry(run, metric, unit)])
+
+
+def bigger_is_better(result: Result) -> Iterator[str]:
+    return _dumped([entry for run in _tracked(result) for metric in ("throughput", "rate") for entry in _entry(run, metric, "1/s")])
