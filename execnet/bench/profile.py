@@ -1,6 +1,7 @@
 """`profile`: where the time goes, and what changed between two models."""
 
 import math
+import random
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -14,13 +15,13 @@ from ..results import Explanation, Profile, Result
 from ..settings import PROFILE_KEYS
 from ..stats.kernels import explain
 from . import context
-from .rounds import Contender
+from .rounds import Contender, shared_cpu
 
 MAX_RUNS = 1000
 _USUAL_RUNS, _FEWEST_RUNS = 60, 4
 _USUAL_NS = 1_000_000_000
 _MAX_EVENTS = 100_000
-_TURNS = 10
+_TURNS = 30
 
 
 def profile(subjects: Sequence[Subject]) -> Result:
@@ -41,6 +42,7 @@ def profile(subjects: Sequence[Subject]) -> Result:
 def profile_side_by_side(contenders: Sequence[Contender], runs: int | None = None) -> tuple[list[Profile], list[Explanation]]:
     """In turns, as in a comparison, so that drift does not pass for a slower node."""
     runs = runs or min(map(_affordable_runs, contenders))
+    cpu = shared_cpu(contenders, random.Random())
     with ExitStack() as stack:
         children = []
         for contender in contenders:
@@ -48,7 +50,7 @@ def profile_side_by_side(contenders: Sequence[Contender], runs: int | None = Non
             child = Child(subject.settings)
             stack.callback(child.close)
             child.call(Profiler, subject, contender.survey.workload.shuffled(0), files.scratch_folder())
-            child.call("start", runs)
+            child.call("start", runs, cpu)
             child.suspend()
             children.append(child)
         per_turn = math.ceil(runs / _TURNS) if len(children) > 1 else runs

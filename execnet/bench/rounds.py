@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import system
+from .. import clock, system
 from ..case.child import Child
 from ..case.cold import ColdStarter
 from ..case.concurrency import concurrency
@@ -25,8 +25,10 @@ from ..workload.workload import Workload
 
 _BLOCK_NS = 4_000_000
 _REFILL_NS = 1_000_000
-_NO_REFILL_ABOVE_NS = 100_000_000
-_ROUND_NS = 200_000_000
+_NO_REFILL_ABOVE_NS = 10_000_000
+# Each process has a small bias of its own, which only more rounds average out; so a round measures about as long as
+# it took to start.
+_MEASURING_PER_STARTING = 1.2
 _MIN_BLOCKS = 3
 _BEYOND_A_TAIL = 6
 _LONGEST_ROUND_NS = 2_500_000_000
@@ -71,7 +73,7 @@ class Contender:
         """How many inferences to drop and to measure. A block holds every shape, worker and step equally often."""
         workload, shape = self.survey.workload, self.shape
         unit = max(shape.in_flight, shape.streams) * (1 if workload.feedback else len(workload.shapes) or 1)
-        dropped = unit * math.ceil(_REFILL_NS / pace_ns / unit) if pace_ns * unit < _NO_REFILL_ABOVE_NS else 0
+        dropped = unit * math.ceil(_REFILL_NS / pace_ns / unit) if pace_ns < _NO_REFILL_ABOVE_NS else 0
         if workload.feedback:
             unit *= workload.steps or 2
             dropped = min(dropped, unit)
@@ -120,6 +122,11 @@ def agree_on_engine(contenders: Sequence[Contender]) -> None:
     native = any(each.survey.wants_native for each in contenders) and all(each.survey.can_be_native for each in contenders)
     for each in contenders:
         each.engine = ("native" if native else "python") if each in free else each.subject.settings.session.engine
+
+
+def shared_cpu(contenders: Sequence[Contender], draw: random.Random) -> int | None:
+    """Virtual CPUs differ in speed from moment to moment, so sides that need only one share the same one."""
+    return draw.choice(system.allowed_cpus()) if system.LINUX and all(each.uses_one_cpu for each in contenders) else None
 
 
 def play(contenders: Sequence[Contender], metric: str, draw: random.Random, *, forgiving: bool = False) -> None:
@@ -172,7 +179,7 @@ class _Table:
         return answer
 
     def seat(self, draw: random.Random, readings: dict[str, Reading]) -> None:
-        seed = draw.getrandbits(32)
+        seed, began = draw.getrandbits(32), clock.now_ns()
         for each in self._contenders:
             child = self._children[each.name] = Child(each.subject.settings)
             self._stack.callback(child.close)
@@ -183,12 +190,12 @@ class _Table:
         for each in self._contenders:
             self.attempt(each, self._children[each.name].receive)
             self._children[each.name].suspend()
-        # Virtual CPUs differ in speed from moment to moment, so sides that need only one share the same one.
-        cpu = draw.choice(system.allowed_cpus()) if system.LINUX and all(e.uses_one_cpu for e in self._contenders) else None
+        cpu = shared_cpu(self._contenders, draw)
         for each in self.playing():
             if run := self.ask(each, "start", each.engine, cpu):
                 reading = readings[each.name]
                 reading.load_ms, reading.first_ms, reading.memory_mb = run.load_ms, run.first_inference_ms, run.memory.peak_mb
+        self._starting_ns = clock.now_ns() - began
 
     def take_turns(self, metric: str, draw: random.Random, readings: dict[str, Reading]) -> None:
         slowest = max(each.pace_ns for each in self._contenders)
@@ -196,13 +203,13 @@ class _Table:
         paces = {each.name: slowest if slowest < 3 * each.pace_ns else each.pace_ns for each in self._contenders}
         counts = {each.name: each.block_counts(paces[each.name]) for each in self._contenders}
         block_ns = max(sum(counts[name]) * pace for name, pace in paces.items())
-        blocks = max(_MIN_BLOCKS, round(_ROUND_NS / block_ns), 8 if block_ns < _ROUND_NS / 4 else 0)
+        blocks = max(_MIN_BLOCKS, round(self._starting_ns * _MEASURING_PER_STARTING / block_ns / len(paces)))
         if QUANTILES.get(metric, 0.5) > 0.5:
             groups = len(self._contenders[0].survey.workload.shapes) or 1
             needed = math.ceil(groups * _BEYOND_A_TAIL / (1 - QUANTILES[metric]) / min(count for _, count in counts.values()))
             blocks = max(blocks, min(needed, round(_LONGEST_ROUND_NS / block_ns)))
         # The first turn only warms up.
-        for turn in range(-1 if block_ns < _NO_REFILL_ABOVE_NS else 0, blocks):
+        for turn in range(-1 if block_ns < 10 * _NO_REFILL_ABOVE_NS else 0, blocks):
             playing = self.playing()
             for each in draw.sample(playing, len(playing)):
                 rows = self.ask(each, "block", *counts[each.name])

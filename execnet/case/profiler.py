@@ -4,6 +4,7 @@ import json
 import statistics
 from pathlib import Path
 
+from .. import system
 from ..results import Profile
 from ..runtime import loading
 from ..stats.kernels import attribute
@@ -39,8 +40,10 @@ class Profiler:
             times.append(end - start)
         return times
 
-    def start(self, count: int) -> None:
-        """Time `count` inferences without the profiler, and then load with it."""
+    def start(self, count: int, cpu: int | None) -> None:
+        """Time `count` inferences without the profiler, and then load with it. With `cpu`, stay on it."""
+        if cpu is not None:
+            system.pin_thread([cpu], "Pinning")
 
         def work() -> None:
             case = self._case

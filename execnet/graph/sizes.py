@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..tensors import dtypes
 from ..tensors.spec import Spec
-from .flow import Flow
+from .flow import CARRYING, Flow
 from .roles import Role, words_of
 
 DimKey = str | tuple[str, int]
@@ -55,7 +55,7 @@ def free_dims(specs: Sequence[Spec], roles: Mapping[str, Role], flow: Flow | Non
     """Where a name stands in several places, the surest evidence wins."""
     best: dict[DimKey, tuple[int, FreeDim]] = {}
     kinds = {role.kind for role in roles.values()}
-    dense = flow is not None and any(op in flow.graph.operators for op in ("NonMaxSuppression", "Resize", "Upsample"))
+    dense = flow is not None and _is_dense(flow)
     batched = any(len(spec.shape or ()) > 1 and not isinstance((spec.shape or ())[0], int) for spec in specs)
     for spec in specs:
         for axis, dim in enumerate(spec.shape or ()):
@@ -76,6 +76,13 @@ def free_dims(specs: Sequence[Spec], roles: Mapping[str, Role], flow: Flow | Non
         for dim in dims.values():  # a model that takes one token at a time is past its prompt
             dim.sizes = (32, 0, 1) if dim.kind == "cache" else dim.sizes
     return dims
+
+
+def _is_dense(flow: Flow) -> bool:
+    """Whether the model detects or segments. A transformer resizes only its own table of positions."""
+    resized = (node.inputs[0] for node in flow.graph.nodes if node.op in ("Resize", "Upsample") and node.inputs)
+    scales_features = any(flow.origin(name, CARRYING) not in flow.graph.constants for name in resized)
+    return scales_features or "NonMaxSuppression" in flow.graph.operators
 
 
 def _kind(spec: Spec, axis: int, role: Role, kinds: set[str], batched: bool) -> tuple[int, str]:

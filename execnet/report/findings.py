@@ -28,7 +28,8 @@ def inspection(found: Inspection) -> Iterator[Block]:
         for role, ports in (("input", found.inputs), ("output", found.outputs))
         for each in ports
     ]
-    yield Table(["", "name", "type", "shape", "would be fed", "quantization" * any(row[-1] for row in rows)], rows, "llllll")
+    width = 6 if any(row[-1] for row in rows) else 5
+    yield Table(["", "name", "type", "shape", "would be fed", "quantization"][:width], [row[:width] for row in rows], "l" * width)
     feeds = [word for feed in found.feeds for word in ("--feed", feed)]
     yield Facts([(label, shlex.join(words)) for label, words in (("guesses", found.guesses), ("state", feeds)) if words])
     if found.operators:

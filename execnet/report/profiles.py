@@ -59,7 +59,8 @@ def _changes(title: str, changes: Sequence[Change]) -> Table:
         return [name, before, after, f"{'+' * (difference_ms(each) > 0)}{show_ms(difference_ms(each))}"]
 
     def weight(each: Change) -> tuple[bool, float]:
-        return title == "operator" and None in (each.baseline_ms, each.candidate_ms), abs(difference_ms(each))
+        reshaped = title == "operator" and None in (each.baseline_ms, each.candidate_ms)
+        return reshaped or each is changes[0], abs(difference_ms(each))  # the worst slowdown is always listed
 
     largest = sorted(changes, key=weight, reverse=True)[:_LISTED_CHANGES]
     return Table([title, "baseline", "candidate", "change"], [*map(cells, sorted(largest, key=difference_ms, reverse=True))], "lrrr")

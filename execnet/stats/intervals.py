@@ -37,8 +37,11 @@ def interval(series: Series, metric: str) -> tuple[float, float] | None:
     error = _standard_error(batches, [(b.count_below(bucket) + b.count_below(bucket + 1)) / 2 for b in batches])
     if quantile > 0.5:  # few tail samples can fall evenly by luck
         error = max(error, math.sqrt(quantile * (1 - quantile) / series.count))
-    low = bucket_edge(whole.bucket_at(quantile - _STUDENT_T * error))
-    high = bucket_edge(whole.bucket_at(quantile + _STUDENT_T * error) + 1)
+        factor = math.exp(_STUDENT_T * error / (1 - quantile))  # on a log scale, since a share cannot pass zero
+        shares = 1 - (1 - quantile) * factor, 1 - (1 - quantile) / factor
+    else:
+        shares = quantile - _STUDENT_T * error, quantile + _STUDENT_T * error
+    low, high = bucket_edge(whole.bucket_at(shares[0])), bucket_edge(whole.bucket_at(shares[1]) + 1)
     return max(series.min, low), min(series.max, high)
 
 

@@ -10,7 +10,7 @@ from ..results import Verdict
 
 ALPHA = 0.01
 MIN_ROUNDS = 5
-_TRIM = 0.2
+_ROUNDS_PER_TRIMMED = 10
 _PRIOR_PRECISION = 0.5
 
 
@@ -34,7 +34,7 @@ def estimate(log_ratios: Sequence[float], alpha: float = ALPHA) -> Estimate:
     with Yuen's winsorized variance, keeps one disturbed round from holding up the verdict.
     """
     values = np.sort(np.array(log_ratios, float))
-    cut = int((len(values) - 2) * _TRIM) if len(values) > 2 else 0
+    cut = (len(values) + 1) // _ROUNDS_PER_TRIMMED
     kept = values[cut : len(values) - cut]
     centre, count = float(kept.mean()), len(kept)
     level = (alpha**2 * _PRIOR_PRECISION / (count + _PRIOR_PRECISION)) ** (1 / count)

@@ -276,6 +276,8 @@ class Planner:
             for kind, keys in by_kind.items()
             if keys
         ]
+        if len(sides := by_kind.get("image") or by_kind.get("large image", [])) == 2:  # perhaps a line of text
+            ladders.append([Guess({sides[0]: height, sides[1]: 320}) for height in (48, 32, 64)])
         specs = [spec for spec in self._specs if spec.name in self._guessed_fills and spec.dtype != "string"]
         discrete = [spec.name for spec in specs if not dtypes.is_float(spec.dtype)]
         changes = [dict.fromkeys(discrete, fill) for fill in ("zeros", "ones")]

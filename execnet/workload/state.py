@@ -105,7 +105,7 @@ def suggested_feeds(outputs: Sequence[Spec], inputs: Sequence[Spec], roles: Mapp
     for spec in inputs:
         stateful = roles[spec.name].kind in ("state", "cache")
         fitting = [out for out in free if out.shape and _fits(out, spec) and (stateful or _renames(out.name, spec.name))]
-        if not fitting:
+        if not fitting or ".encoder." in spec.name:  # computed once, not step by step
             continue
         numbered = [out for out in fitting if _tail(out.name) == _tail(spec.name)]
         output = max(numbered or fitting, key=lambda out: difflib.SequenceMatcher(None, out.name, spec.name).ratio())

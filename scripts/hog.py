@@ -1,0 +1,34 @@
+"""A CPU hog, until it is killed: one busy core, or bursts on all of them as on a shared runner.
+
+    python scripts/hog.py steady|bursty
+"""
+
+import os
+import random
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def bursty() -> Iterator[None]:
+    """One process a core, each busy for 50 to 500 ms and then idle for 50 to 1000 ms."""
+    hogs = [subprocess.Popen([sys.executable, __file__, "bursty"]) for _ in range(os.cpu_count() or 1)]
+    try:
+        yield
+    finally:
+        for hog in hogs:
+            hog.kill()
+            hog.wait()
+
+
+if __name__ == "__main__":
+    parent = os.getppid()
+    while os.getppid() == parent:
+        until = time.monotonic() + random.uniform(0.05, 0.5)
+        while time.monotonic() < until:
+            pass
+        if sys.argv[1] == "bursty":
+            time.sleep(random.uniform(0.05, 1.0))
