@@ -26,6 +26,10 @@ class Interrupted(KeyboardInterrupt):
         self.result = result
 
 
+def _texts(sources: Sequence[Source]) -> list[str]:
+    return [os.fspath(each) for each in sources]
+
+
 def _settings(given: Settings | None, options: Options, allowed: Collection[str], command: str) -> Settings:
     settings = (given or Settings()).updated(options)
     settings.refuse_others(allowed, command)
@@ -50,14 +54,20 @@ def _finished(work: Callable[[], Result], command: list[str], on_error: OnError)
     return result
 
 
-def run(*models: Source, profiled: bool = False, settings: Settings | None = None, on_error: OnError = None, **options: object) -> Result:
+def run(
+    *models: Source,
+    profiled: bool = False,
+    settings: Settings | None = None,
+    on_error: OnError = None,
+    **options: object,
+) -> Result:
     """Run inferences, some at once, and record each one's times and outputs. `profiled` is -e."""
     from .bench.run import run as run_subjects
 
     chosen = _settings(settings, options, keys.RUN_KEYS, "run")
 
     def work() -> Result:
-        subjects = subjects_of([*map(os.fspath, models)], chosen)
+        subjects = subjects_of(_texts(models), chosen)
         result = run_subjects(subjects).result
         if profiled and result.complete and not result.errors:
             from .bench.profile import add_profiles
@@ -74,7 +84,7 @@ def measure(*models: Source, settings: Settings | None = None, on_error: OnError
 
     chosen = _settings(settings, options, keys.BENCH_KEYS, "bench")
     command = reproducing("bench", models, chosen.flags())
-    return _finished(lambda: measure_subjects(subjects_of([*map(os.fspath, models)], chosen)), command, on_error)
+    return _finished(lambda: measure_subjects(subjects_of(_texts(models), chosen)), command, on_error)
 
 
 def compare(
@@ -90,7 +100,7 @@ def compare(
     from .bench import saved
 
     chosen = _settings(settings, options, keys.COMPARE_KEYS, "compare")
-    sources = [*map(os.fspath, sides)]
+    sources = _texts(sides)
     own = {"--baseline": baseline or {}, "--candidate": candidate or {}}
 
     def work() -> Result:
@@ -99,7 +109,9 @@ def compare(
             chosen.refuse_others(keys.COMPARE_KEYS - {"drift"}, "a comparison of models, which is interleaved")
             return live.compare(live.sides_of(sources, chosen, *own.values()))
         if not all(are_saved) or any(own.values()):
-            raise UsageError("Saved results can be compared only with each other, as they are. Name two, or two models.")
+            raise UsageError(
+                "Saved results can be compared only with each other, as they are. Name two, or two models."
+            )
         return saved.compare_saved(sources, chosen)
 
     words = [
@@ -141,7 +153,12 @@ def gate(
     # An option that is set to its default must still win, so `chosen.changed()` alone would not do.
     overrides = chosen.changed() | {keys.declaration(key).key: value for key, value in options.items()}
     suite = gate_file.read_suite(path, overrides)
-    own = {"--against": against, "--shard": shard and "{}/{}".format(*shard), "--cluster": cluster, "--case-timeout": case_timeout}
+    own = {
+        "--against": against,
+        "--shard": shard and "{}/{}".format(*shard),
+        "--cluster": cluster,
+        "--case-timeout": case_timeout,
+    }
     words = [word for flag, value in own.items() if value for word in (flag, value)] + ["--calibrate"] * calibrate
     how = gates.GateOptions(against, calibrate, shard, cluster, seconds)
     return _finished(lambda: gates.gate(suite, how), reproducing("gate", [path], words + chosen.flags()), on_error)
@@ -163,10 +180,15 @@ def sweep(
     chosen, source, variations = _settings(settings, options, keys.SWEEP_KEYS, "sweep"), os.fspath(model), vary or {}
     words = []
     for key, values in variations.items():
-        words += ["--vary", f"{key}={(';' if any(',' in str(each) for each in values) else ',').join(map(str, values))}"]
+        words += [
+            "--vary",
+            f"{key}={(';' if any(',' in str(each) for each in values) else ',').join(map(str, values))}",
+        ]
     command = reproducing("sweep", [model], [*words, "--goal", goal, *chosen.flags()])
     # Not `Subject.of`: options that clash here may be whole once a case adds its own.
-    return _finished(lambda: race(Subject(short_name(source), source, locate(source), chosen), variations, goal), command, on_error)
+    return _finished(
+        lambda: race(Subject(short_name(source), source, locate(source), chosen), variations, goal), command, on_error
+    )
 
 
 def profile(*models: Source, settings: Settings | None = None, on_error: OnError = None, **options: object) -> Result:
@@ -175,7 +197,7 @@ def profile(*models: Source, settings: Settings | None = None, on_error: OnError
 
     chosen = _settings(settings, options, keys.PROFILE_KEYS, "profile")
     command = reproducing("profile", models, chosen.flags())
-    return _finished(lambda: profile_subjects(subjects_of([*map(os.fspath, models)], chosen)), command, on_error)
+    return _finished(lambda: profile_subjects(subjects_of(_texts(models), chosen)), command, on_error)
 
 
 def inspect(model: Source, *, settings: Settings | None = None, **options: object) -> Inspection:

@@ -81,5 +81,7 @@ def unexpected(error: Exception) -> ExecnetError:
     if isinstance(error, MemoryError):
         return ModelError("Memory ran out. Use smaller inputs (--dim, -s), fewer input sets or fewer workers.", failure)
     if isinstance(error, OSError):
-        return ExecnetError(f"The system refused: {reason(error)}{f' ({error.filename})' if error.filename else ''}.", failure)
+        return ExecnetError(
+            f"The system refused: {reason(error)}{f' ({error.filename})' if error.filename else ''}.", failure
+        )
     return ExecnetError(f"Unexpected {type(error).__name__}: {error}. Please report it, with --verbose.", failure)

@@ -87,7 +87,9 @@ def sized(text: str, low: int, high: int) -> Option:
 
 
 def _show_size(count: int) -> str:
-    return next((f"{count >> bits}{unit}" for bits, unit in ((20, "MiB"), (10, "KiB")) if count % 2**bits == 0), f"{count}")
+    return next(
+        (f"{count >> bits}{unit}" for bits, unit in ((20, "MiB"), (10, "KiB")) if count % 2**bits == 0), f"{count}"
+    )
 
 
 def percent(text: str, low: float = 0.0, high: float = 10.0) -> Option:

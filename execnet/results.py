@@ -21,7 +21,7 @@ class Column(array):
     """A list of integers at eight bytes each: a million inferences in Python lists would take 200 MB."""
 
     def __new__(cls, values: Iterable[int] | bytes = ()) -> "Column":
-        return super().__new__(cls, "q", values)  # type: ignore[call-arg]
+        return super().__new__(cls, "q", values)  # type: ignore[return-value]
 
 
 class Record(msgspec.Struct):

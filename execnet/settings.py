@@ -61,7 +61,8 @@ class Inputs(msgspec.Struct, frozen=True):
         "Then divide image channels by this.", "R,G,B", comma_list(between(units.number, 1e-9, 1e9)))] = ()
     feed: Annotated[Words, Option(
         "Pass an output to the next step's input; * matches any text.", "OUTPUT=INPUT", assignment)] = ()
-    steps: Annotated[int | None, Option("Steps in a sequence, after which the state resets.", "N", whole(1, 10**9))] = None
+    steps: Annotated[int | None, Option(
+        "Steps in a sequence, after which the state resets.", "N", whole(1, 10**9))] = None
     items: Annotated[str | None, Option(
         "Also count items a second: the size of this dimension, or of A*B.", "DIM")] = None
 
@@ -116,9 +117,11 @@ class Length(msgspec.Struct, frozen=True):
     warmup: Annotated[str | None, Option(
         "Warm up for N inferences or a time, not until timing settles.", "N|TIME", count_or_duration)] = None
     duration: Annotated[float | None, timed("Measure for this long; with --target-error, at most this long.")] = None
-    target_error: Annotated[float | None, percent("Stop once the median is known this well. [default: 1%]", 1e-4, 1)] = None
+    target_error: Annotated[float | None, percent(
+        "Stop once the median is known this well. [default: 1%]", 1e-4, 1)] = None
     find_rate: Annotated[bool, switch("Search for the highest arrival rate that holds every --require.")] = False
-    cold: Annotated[int | None, Option("Time N fresh processes from spawn to first output.", "N", whole(1, 1000))] = None
+    cold: Annotated[int | None, Option(
+        "Time N fresh processes from spawn to first output.", "N", whole(1, 1000))] = None
     evict_cache: Annotated[bool, switch("Drop the model's files from the page cache before each cold start.")] = False
 
 
@@ -193,7 +196,8 @@ class Session(msgspec.Struct, frozen=True):
     log_verbosity: Annotated[int, Option("The detail of the verbose log, in debug builds.", "N", whole(0, 100))] = 0
     log_id: Annotated[str | None, Option("The session's name in the runtime's log.", "TEXT")] = None
     timeout: Annotated[float | None, timed("End an inference that runs longer.")] = None
-    python: Annotated[str | None, Option("Measure in another Python environment: its interpreter or folder.", "PATH")] = None
+    python: Annotated[str | None, Option(
+        "Measure in another Python environment: its interpreter or folder.", "PATH")] = None
 
 
 class Providers(msgspec.Struct, frozen=True):

@@ -44,7 +44,9 @@ def with_extra_work(source: Path, target: Path, columns: int) -> None:
     graph, make = model.graph, onnx.helper.make_node
     name, graph.output[0].name = graph.output[0].name, "slowed"
     weights = np.random.default_rng(0).random((384, columns), np.float32)
-    graph.initializer.extend([onnx.numpy_helper.from_array(weights, "extra"), onnx.numpy_helper.from_array(np.float32(0), "nought")])
+    graph.initializer.extend(
+        [onnx.numpy_helper.from_array(weights, "extra"), onnx.numpy_helper.from_array(np.float32(0), "nought")]
+    )
     graph.node.extend(
         [
             make("MatMul", [name, "extra"], ["wide"]),
@@ -70,14 +72,24 @@ def build(folder: Path) -> None:
 
 
 def trial(folder: Path, change: str, model: str, threads: int) -> dict[str, object]:
-    paths = [str(folder / f"{model}-{count}.onnx") for count in {"none": (40, 40), "5%": (40, 42), "2%": (50, 51)}[change]]
+    paths = [
+        str(folder / f"{model}-{count}.onnx") for count in {"none": (40, 40), "5%": (40, 42), "2%": (50, 51)}[change]
+    ]
     settings = execnet_bench.Settings.of(threads=threads, tolerance="1%" if change == "2%" else None)
     began = time.monotonic()
     found = compare.compare(compare.sides_of(paths, settings, {}, {}), explain=False).comparisons[0]
     seconds = time.monotonic() - began
-    first, second = (execnet_bench.measure(path, threads=threads, warmup="50ms", duration="250ms").runs[0] for path in paths)
+    first, second = (
+        execnet_bench.measure(path, threads=threads, warmup="50ms", duration="250ms").runs[0] for path in paths
+    )
     in_turn = second.metric("p50") / first.metric("p50")
-    return {"verdict": found.verdict, "ratio": found.ratio, "rounds": found.rounds, "seconds": seconds, "in_turn": in_turn}
+    return {
+        "verdict": found.verdict,
+        "ratio": found.ratio,
+        "rounds": found.rounds,
+        "seconds": seconds,
+        "in_turn": in_turn,
+    }
 
 
 def read(folder: Path) -> list[dict]:
@@ -113,7 +125,19 @@ def report(trials: list[dict]) -> None:
         counts = [verdicts[name] for name in ("slower", "same", "faster", "inconclusive")]
         return [*label, len(some), *counts, f"{medians[0]:.3f}", f"{medians[1]:.1f}", alarms]
 
-    headers = ["model", "threads", "machine", "trials", "slower", "same", "faster", "undecided", "ratio", "seconds", "A then B: slower"]
+    headers = [
+        "model",
+        "threads",
+        "machine",
+        "trials",
+        "slower",
+        "same",
+        "faster",
+        "undecided",
+        "ratio",
+        "seconds",
+        "A then B: slower",
+    ]
     for change, tolerance in (("none", 0.02), ("5%", 0.02), ("2%", 0.01)):
         ours = [each for each in trials if each["key"][0] == change]
         groups = {condition: [each for each in ours if tuple(each["key"][1:]) == condition] for condition in CONDITIONS}

@@ -1,6 +1,6 @@
 """Builds the example models in models/. The same seeds give the same weights.
 
-    python scripts/build_models.py [FOLDER]
+python scripts/build_models.py [FOLDER]
 """
 
 import sys
@@ -52,7 +52,9 @@ def digits() -> onnx.ModelProto:
     flat = graph.node("Flatten", graph.input("pixels", [1, 8, 8]))
     hidden = graph.node("Relu", graph.node("Gemm", flat, first / 16, first_bias))
     graph.output("probabilities", graph.node("Softmax", graph.node("Gemm", hidden, second, second_bias)), [1, 10])
-    return graph.model(f"Classifies an 8x8 digit, pixels 0 to 16. {accuracy:.0%} right on {len(labels[held_out])} held out.")
+    return graph.model(
+        f"Classifies an 8x8 digit, pixels 0 to 16. {accuracy:.0%} right on {len(labels[held_out])} held out."
+    )
 
 
 def encoder() -> onnx.ModelProto:
@@ -61,7 +63,9 @@ def encoder() -> onnx.ModelProto:
     mask = graph.node("Cast", graph.input("attention_mask", ["batch", "sequence"], np.int64), to=1)
     bias = graph.node("Unsqueeze", graph.node("Mul", graph.node("Sub", np.float32(1), mask), np.float32(-1e4)), [1])
     x = graph.node("Gather", graph.weights(256, width), ids)
-    query, key, value, up, down = (graph.weights(*shape) for shape in [(width, width)] * 3 + [(width, 256), (256, width)])
+    query, key, value, up, down = (
+        graph.weights(*shape) for shape in [(width, width)] * 3 + [(width, 256), (256, width)]
+    )
     for _ in range(4):  # the layers share their weights, which keeps the file small
         keys = graph.node("Transpose", graph.node("MatMul", x, key), perm=[0, 2, 1])
         scores = graph.node("Add", graph.node("MatMul", graph.node("MatMul", x, query), keys), bias)
@@ -75,7 +79,9 @@ def encoder() -> onnx.ModelProto:
 def stream() -> onnx.ModelProto:
     graph = Builder()
     chunk, state = graph.input("chunk", [1, 160]), graph.input("state", [1, 64])
-    mixed = graph.node("Add", graph.node("MatMul", chunk, graph.weights(160, 64)), graph.node("MatMul", state, graph.weights(64, 64)))
+    mixed = graph.node(
+        "Add", graph.node("MatMul", chunk, graph.weights(160, 64)), graph.node("MatMul", state, graph.weights(64, 64))
+    )
     following = graph.node("Tanh", mixed)
     graph.output("score", graph.node("Sigmoid", graph.node("MatMul", following, graph.weights(64, 1))), [1, 1])
     graph.output("next_state", following, [1, 64])

@@ -1,6 +1,6 @@
 """A CPU hog, until it is killed: one busy core, or bursts on all of them as on a shared runner.
 
-    python scripts/hog.py steady|bursty
+python scripts/hog.py steady|bursty
 """
 
 import os

@@ -19,7 +19,9 @@ def agreement(baseline: Sequence[Values], candidate: Sequence[Values]) -> list[A
         if other not in theirs:
             found.append(Agreement(name, len(baseline), problem="the candidate has no such output"))
             continue
-        each = [difference(after.get(other), before.get(name)) for before, after in zip(baseline, candidate, strict=True)]
+        each = [
+            difference(after.get(other), before.get(name)) for before, after in zip(baseline, candidate, strict=True)
+        ]
         errors, cosines = [one.max_error for one in each], [one.cosine for one in each]
         tops = [one.top1_agreement for one in each if one.top1_agreement is not None]
         problem = next((one.problem for one in each if one.problem), "NaN or Inf differ" if math.inf in errors else "")
@@ -40,7 +42,9 @@ def checks(name: str, found: Sequence[Agreement], judging: Judging) -> list[Chec
             return Check(name, label, False, "no output could be compared in this way")
         loser = pick(having, key=lambda each: getattr(each, field))
         value = getattr(loser, field)
-        return Check(name, label, holds(value), f"{loser.output}: {f'{value:.1%}' if 'top1' in field else f'{value:.6g}'}")
+        return Check(
+            name, label, holds(value), f"{loser.output}: {f'{value:.1%}' if 'top1' in field else f'{value:.6g}'}"
+        )
 
     made = []
     if (most := judging.max_abs_error) is not None:
@@ -48,5 +52,7 @@ def checks(name: str, found: Sequence[Agreement], judging: Judging) -> list[Chec
     if (cosine := judging.min_cosine) is not None:
         made.append(worst(f"min-cosine {cosine:g}", "min_cosine", min, lambda value: value >= cosine - 1e-12))
     if (share := judging.min_top1_agreement) is not None:
-        made.append(worst(f"min-top1-agreement {show_percent(share)}", "top1_agreement", min, lambda value: value >= share))
+        made.append(
+            worst(f"min-top1-agreement {show_percent(share)}", "top1_agreement", min, lambda value: value >= share)
+        )
     return made

@@ -67,7 +67,9 @@ def _outcome(future: Any, job: Job) -> Result:
         result: Result = future.result()
     except Exception as error:
         cause = f"{type(error).__name__}: {str(error)[:300]}"
-        return failed(job.name, ModelError(f"The cluster could not run it ({cause}). Every node needs execnet {__version__}."))
+        return failed(
+            job.name, ModelError(f"The cluster could not run it ({cause}). Every node needs execnet {__version__}.")
+        )
     return result
 
 
@@ -80,9 +82,14 @@ def _submit(client: Any, job: Job) -> Any:
             with path.open("rb") as file:
                 # A task, not scattered data: the scheduler can then make it again when its worker is lost.
                 chunks = iter(lambda: file.read(_PIECE_BYTES), b"")
-                pieces[str(path)] = [client.submit(bytes, each, key=f"execnet-file-{hashlib.sha256(each).hexdigest()}") for each in chunks]
+                pieces[str(path)] = [
+                    client.submit(bytes, each, key=f"execnet-file-{hashlib.sha256(each).hexdigest()}")
+                    for each in chunks
+                ]
     portable = replace(job, candidate=sides[0] or job.candidate, baseline=sides[1])
-    return client.submit(_run_here, pickle.dumps(portable), pieces, __version__, key=f"execnet-case-{os.urandom(8).hex()}")
+    return client.submit(
+        _run_here, pickle.dumps(portable), pieces, __version__, key=f"execnet-case-{os.urandom(8).hex()}"
+    )
 
 
 def _portable(subject: Subject, folder: Path, paths: set[Path]) -> Subject:
@@ -114,7 +121,9 @@ def _run_here(pickled_job: bytes, pieces: dict[str, list[bytes]], version: str) 
     """On a worker. The job comes as bytes, since Dask would take a dataclass apart."""
     job: Job = pickle.loads(pickled_job)
     if version != __version__:
-        return failed(job.name, ModelError(f"A worker has execnet {__version__}, not {version}. Install the same everywhere."))
+        return failed(
+            job.name, ModelError(f"A worker has execnet {__version__}, not {version}. Install the same everywhere.")
+        )
     lock = Path(tempfile.gettempdir(), f"execnet-{os.getuid()}.lock")
     with system.machine_lock(lock), tempfile.TemporaryDirectory(prefix="execnet-") as root:
         for name, chunks in pieces.items():

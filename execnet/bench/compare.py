@@ -25,7 +25,9 @@ def sides_of(sources: Sequence[str], settings: Settings, baseline: Options, cand
     """The baseline, and then the candidates."""
     for key in (*baseline, *candidate):
         if declaration(key).key not in SIDE_KEYS | {"postprocess"}:
-            raise UsageError(f"'{key}' holds for the whole comparison, not for one side. Give it as --{declaration(key).key}.")
+            raise UsageError(
+                f"'{key}' holds for the whole comparison, not for one side. Give it as --{declaration(key).key}."
+            )
     if len(sources) == 1 and (baseline or candidate):
         sources = [sources[0]] * 2
     if len(sources) < 2:
@@ -37,11 +39,16 @@ def sides_of(sources: Sequence[str], settings: Settings, baseline: Options, cand
         by_source = dict(zip(dict.fromkeys(sources), bare, strict=True))
         labelled = [f"{by_source[source]} {label(each)}".strip() for source, each in zip(sources, options, strict=True)]
         names = labelled if len(set(labelled)) == len(labelled) else names
-    return [Subject.of(source, settings.updated(each), name) for source, each, name in zip(sources, options, names, strict=True)]
+    return [
+        Subject.of(source, settings.updated(each), name)
+        for source, each, name in zip(sources, options, names, strict=True)
+    ]
 
 
 def label(options: Options) -> str:
-    return " ".join(f"{key}={','.join(map(str, value)) if isinstance(value, list) else value}" for key, value in options.items())
+    return " ".join(
+        f"{key}={','.join(map(str, value)) if isinstance(value, list) else value}" for key, value in options.items()
+    )
 
 
 def compare(sides: Sequence[Subject], *, alpha: float = ALPHA, explain: bool = True, patient: bool = False) -> Result:
@@ -69,7 +76,10 @@ def _refuse_clashes(sides: Sequence[Subject]) -> None:
         raise UsageError("--evict-cache applies to cold starts. Add --metric cold.")
     if metric == "throughput" and any(side.settings.load.rate or side.settings.load.period for side in sides):
         raise UsageError("With --rate or --period the arrivals set the throughput. Compare a latency instead.")
-    if all(side.settings.session.save_optimized_model for side in sides) and len({s.settings.session for s in sides}) < 2:
+    if (
+        all(side.settings.session.save_optimized_model for side in sides)
+        and len({s.settings.session for s in sides}) < 2
+    ):
         raise UsageError("Both sides would write one file. Use --baseline or --candidate save-optimized-model=FILE.")
 
 
@@ -88,7 +98,9 @@ class _Duel:
         self._result, self._alpha, self._judging = result, alpha, subject.settings.judging
         self._baseline, self._subject = baseline, subject
         self._names = (baseline.name, subject.name)
-        self.comparison = Comparison(*self._names, self._judging.metric, "inconclusive", tolerance=self._judging.tolerance)
+        self.comparison = Comparison(
+            *self._names, self._judging.metric, "inconclusive", tolerance=self._judging.tolerance
+        )
 
     def fight(self, patient: bool) -> None:
         try:
@@ -114,7 +126,9 @@ class _Duel:
         for played in range(1, MAX_ROUNDS + 1):
             progress.report(f"{candidate.name}: round {played}", clock.seconds_since(began) / budget)
             rounds.play((baseline, candidate), self._judging.metric, draw)
-            self.comparison = judging.compare_readings(self._names, baseline.readings, candidate.readings, self._judging, self._alpha)
+            self.comparison = judging.compare_readings(
+                self._names, baseline.readings, candidate.readings, self._judging, self._alpha
+            )
             if (self.comparison.verdict != "inconclusive" and not patient) or not self.comparison.rounds:
                 return
             elapsed = clock.seconds_since(began)
@@ -132,7 +146,10 @@ class _Duel:
         own_data = not before.workload.is_generated and not after.workload.is_generated
         same_inputs = self._baseline.subject.settings.inputs == self._subject.settings.inputs
         if same_inputs or (own_data and len(before.outputs) == len(after.outputs)):
-            comparison.agreement, comparison.representative = agreement.agreement(before.outputs, after.outputs), own_data
+            comparison.agreement, comparison.representative = (
+                agreement.agreement(before.outputs, after.outputs),
+                own_data,
+            )
         result.comparisons.append(comparison)
         result.checks += agreement.checks(name, comparison.agreement, self._judging)
         result.checks += judging.undetected_check(name, comparison, self._judging.max_undetected)

@@ -13,7 +13,9 @@ from ..results import Machine, Problem, Result, Run
 
 def machine() -> Machine:
     memory_mb = round(system.total_memory() / 1e6)
-    return Machine(platform.node(), platform.system(), platform.machine(), system.cpu_model(), system.usable_cpus(), memory_mb)
+    return Machine(
+        platform.node(), platform.system(), platform.machine(), system.cpu_model(), system.usable_cpus(), memory_mb
+    )
 
 
 def new_result(kind: str) -> Result:
@@ -41,4 +43,4 @@ def problem(name: str, error: ExecnetError) -> Problem:
 
 
 def reproducing(kind: str, sources: Sequence[str | os.PathLike[str]], flags: Sequence[str]) -> list[str]:
-    return ["execnet", kind, *map(os.fspath, sources), *flags]
+    return ["execnet", kind, *(os.fspath(each) for each in sources), *flags]

@@ -35,12 +35,18 @@ def _runtime() -> Iterator[Finding]:
     from importlib import metadata
 
     yield from (Finding(name, version) for name, version in environment.versions().items())
-    installed = [f"onnxruntime{kind}" for kind in _RUNTIME_PACKAGES if any(metadata.distributions(name=f"onnxruntime{kind}"))]
+    installed = [
+        f"onnxruntime{kind}" for kind in _RUNTIME_PACKAGES if any(metadata.distributions(name=f"onnxruntime{kind}"))
+    ]
     if len(installed) > 1:
-        yield Finding("runtime packages", ", ".join(installed), "They overwrite each other. Uninstall all, and install one.")
+        yield Finding(
+            "runtime packages", ", ".join(installed), "They overwrite each other. Uninstall all, and install one."
+        )
     yield Finding("providers", ", ".join(map(providers.short, providers.available())))
     for each in environment.runtime().get_ep_devices():
-        yield Finding("device", f"{providers.short(each.ep_name)}: {each.device.vendor} {each.device.type.name}".strip())
+        yield Finding(
+            "device", f"{providers.short(each.ep_name)}: {each.device.vendor} {each.device.type.name}".strip()
+        )
 
 
 def _extras() -> Iterator[Finding]:
@@ -57,21 +63,29 @@ def _processor() -> Iterator[Finding]:
     here, quota, governor = machine(), system.cpu_quota(), system.governor()
     yield Finding("machine", f"{here.cpu}, {here.system} {here.architecture}, {show_bytes(here.memory_mb * 1e6)}")
     fewer = here.usable_cpus < (os.cpu_count() or 1)
-    advice = f"The runtime's default counts all {os.cpu_count()}. execnet does not; set intra_op_num_threads in production too."
-    yield Finding("usable CPUs", f"{here.usable_cpus} of {os.cpu_count()}, on {system.physical_cores()} core(s)", advice * fewer)
+    advice = f"The runtime's default counts all {os.cpu_count()}. Set intra_op_num_threads in production."
+    yield Finding(
+        "usable CPUs", f"{here.usable_cpus} of {os.cpu_count()}, on {system.physical_cores()} core(s)", advice * fewer
+    )
     advice = "Past its quota a process is stalled, which lengthens the tail. Prefer a cpuset." if quota else ""
     yield Finding("CPU quota", f"{quota:g} CPUs" if quota else "none", advice)
     advice = "The clock speed follows the load. Run: cpupower frequency-set -g performance"
     yield Finding("governor", governor or "not visible", advice * (governor not in (None, "performance")))
     if hasattr(os, "getloadavg"):
         load = os.getloadavg()[0]
-        yield Finding("load average", f"{load:.2f}", "Other work ran in the last minute. Let it end." * (load > 0.5 * here.usable_cpus))
+        yield Finding(
+            "load average",
+            f"{load:.2f}",
+            "Other work ran in the last minute. Let it end." * (load > 0.5 * here.usable_cpus),
+        )
 
 
 def _noise() -> Iterator[Finding]:
     ticks = np.diff([clock.now_ns() for _ in range(10_000)])
     step_ns = max(int(ticks[ticks > 0].min(initial=10**9)), round(time.get_clock_info("perf_counter").resolution * 1e9))
-    yield Finding("clock", f"steps of {step_ns} ns or less", "Too coarse for short models: read the mean." * (step_ns > 500))
+    yield Finding(
+        "clock", f"steps of {step_ns} ns or less", "Too coarse for short models: read the mean." * (step_ns > 500)
+    )
     surroundings, work = Surroundings(), np.linspace(0, 1, 20_000)
     medians = []
     for _ in range(_NOISE_BLOCKS):

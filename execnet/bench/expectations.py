@@ -36,7 +36,9 @@ class Expectations:
         expected = DataReader(specs, shown, "output", "--expect", self._case.warnings.append).read(self._options.expect)
         needed, what = (workload.steps or 1, "step") if workload.feedback else (len(workload.sets), "input set")
         if len(expected) not in (1, needed):
-            raise UsageError(f"--expect has {counted(len(expected), 'set')} for {counted(needed, what)}. Give one for each.")
+            raise UsageError(
+                f"--expect has {counted(len(expected), 'set')} for {counted(needed, what)}. Give one for each."
+            )
         if not all(each.keys() & set(shown) for each in expected):
             raise UsageError(f"--expect holds none of the outputs that are fetched ({', '.join(shown)}).")
         if unchecked := [name for name in shown if name not in expected[0]]:
@@ -79,4 +81,7 @@ class Expectations:
             return f"{counted(tally.checked, 'inference')} checked" if tally.checked else "no input ran twice: raise -I"
 
         name = self._case.run.name
-        return [Check(name, check, each.checked > 0 and not each.wrong, detail(each)) for check, each in self._tallies.items()]
+        return [
+            Check(name, check, each.checked > 0 and not each.wrong, detail(each))
+            for check, each in self._tallies.items()
+        ]

@@ -58,7 +58,10 @@ def gate(suite: Suite, options: GateOptions) -> Result:
     alpha = ALPHA / max(1, sum(case.compares or options.calibrate for case in cases))
     if options.shard:
         index, count = options.shard
-        result.shard, cases = Shard(index, count, suite.fingerprint()), sorted(cases, key=lambda case: case.name)[index - 1 :: count]
+        result.shard, cases = (
+            Shard(index, count, suite.fingerprint()),
+            sorted(cases, key=lambda case: case.name)[index - 1 :: count],
+        )
     jobs = []
     try:
         for case in cases:
@@ -99,14 +102,18 @@ def _job(case: GateCase, folder: Path, alpha: float, options: GateOptions) -> Jo
         return Subject(name, source, path, case.settings.updated(side))
 
     candidate = subject(case.name, case.model, _find(case.model, folder), case.candidate_options)
-    job = Job(case.name, candidate, None, folder, alpha, options.case_timeout or CASE_TIMEOUT_SECONDS, options.calibrate)
+    job = Job(
+        case.name, candidate, None, folder, alpha, options.case_timeout or CASE_TIMEOUT_SECONDS, options.calibrate
+    )
     if options.calibrate:
         return replace(job, baseline=replace(candidate, name=f"{case.name} (itself)"))
     if not case.compares:
         if unmet := [key for key in _NEED_A_BASELINE if key in case.settings.changed()]:
             raise UsageError(f"{unmet[0]} compares outputs with a baseline's. Give the case a baseline.")
         if not (case.settings.limits.require or case.settings.limits.threshold_time or case.settings.outputs.expect):
-            raise UsageError("This case checks nothing. Give it a baseline, a limit (require) or expected outputs (expect).")
+            raise UsageError(
+                "This case checks nothing. Give it a baseline, a limit (require) or expected outputs (expect)."
+            )
         return job
     source, path = _baseline(case.baseline, case.model, folder) if case.baseline else (case.model, candidate.path)
     if path is None:
@@ -160,7 +167,10 @@ def _judge(job: Job) -> Result:
     rules.check(settings)
     if job.baseline is not None:
         cold_only = {} if settings.judging.metric == "cold" else {"evict-cache": None}
-        sides = [replace(side, settings=side.settings.only(COMPARE_KEYS).updated(cold_only)) for side in (job.baseline, job.candidate)]
+        sides = [
+            replace(side, settings=side.settings.only(COMPARE_KEYS).updated(cold_only))
+            for side in (job.baseline, job.candidate)
+        ]
         rules.check(sides[0].settings)
         _absorb(result, compare.compare(sides, alpha=job.alpha, explain=not job.calibrating, patient=job.calibrating))
     elif job.new_since:
@@ -177,7 +187,9 @@ def _judge(job: Job) -> Result:
             comparison.note = _holdable(comparison)
     for run in result.runs:
         run.machine = context.machine()
-    result.warnings = [each if each.startswith(job.name) else f"{job.name}: {each}" for each in dict.fromkeys(result.warnings)]
+    result.warnings = [
+        each if each.startswith(job.name) else f"{job.name}: {each}" for each in dict.fromkeys(result.warnings)
+    ]
     for problem in result.errors:
         problem.run = job.name
     return result
@@ -193,7 +205,12 @@ def _for_measuring(settings: Settings, has_limits: bool) -> Settings:
     measuring = settings.only(BENCH_KEYS).updated(dict.fromkeys(unused))
     if not (measuring.length.cold or any(limit.startswith("cold") for limit in settings.limits.require)):
         measuring = measuring.updated({"evict-cache": None})
-    timed = settings.limits.require or settings.limits.threshold_time or settings.load.iterations or settings.length.duration
+    timed = (
+        settings.limits.require
+        or settings.limits.threshold_time
+        or settings.load.iterations
+        or settings.length.duration
+    )
     return measuring if has_limits and timed else measuring.updated({"duration": "200ms"})
 
 

@@ -53,7 +53,9 @@ def find() -> Path:
     for name in (DEFAULT_NAME, "pyproject.toml"):
         if Path(name).is_file() and (name == DEFAULT_NAME or "tool.execnet" in files.read_text(Path(name), _MAX_BYTES)):
             return Path(name)
-    raise UsageError(f"There is no {DEFAULT_NAME} here, nor [tool.execnet] in pyproject.toml. Start one: execnet gate --init MODEL")
+    raise UsageError(
+        f"There is no {DEFAULT_NAME} here, nor [tool.execnet] in pyproject.toml. Start one: execnet gate --init MODEL"
+    )
 
 
 def read_suite(path: Path, overrides: dict[str, object]) -> Suite:
@@ -69,11 +71,10 @@ def read_suite(path: Path, overrides: dict[str, object]) -> Suite:
     shared = _checked(document, f"{path}") | _checked(defaults, f"{path}, [defaults]")
     if not tables and "model" not in shared:
         raise UsageError(f'{path} has no cases, so it checks nothing. Add [[case]] with model = "model.onnx".')
-    cases = [
-        case
-        for number, table in enumerate(tables or [{}], 1)
-        for case in _cases(shared | _checked(table, place := f"{path}, case {number}") | overrides, path.parent, place)
-    ]
+    cases: list[GateCase] = []
+    for number, table in enumerate(tables or [{}], 1):
+        place = f"{path}, case {number}"
+        cases += _cases(shared | _checked(table, place) | overrides, path.parent, place)
     names = [case.name for case in cases]
     if len(cases) > MAX_CASES:
         raise UsageError(f"{path} makes {len(cases):,} cases, and the limit is {MAX_CASES:,}.")
@@ -124,13 +125,22 @@ def _cases(table: dict[str, Any], folder: Path, place: str) -> list[GateCase]:
         raise UsageError(f"{place}: name and baseline are text, in quotes.")
     try:
         settings = Settings().updated(table)
-        options = [_side_options(side) for side in sides]
+        before, after = map(_side_options, sides)
     except UsageError as error:
         raise UsageError(f"{place}: {error}".replace(" for --", " for ")) from None
-    models = {model: model not in found for each in patterns for model in (found := _matches(each, folder)) or [each]}
+    matches = {each: _matches(each, folder) for each in patterns}
+    models = {model: not found for each, found in matches.items() for model in found or [each]}
     several = len(models) > 1 or any(glob.has_magic(each) for each in patterns)
     return [
-        GateCase(f"{name}: {model}" if name and several else name or model, model, settings, baseline or None, *options, missing)
+        GateCase(
+            f"{name}: {model}" if name and several else name or model,
+            model,
+            settings,
+            baseline or None,
+            before,
+            after,
+            missing,
+        )
         for model, missing in models.items()
     ]
 

@@ -28,7 +28,9 @@ def write_starting_file(path: Path, sources: Sequence[str], settings: Settings) 
     for source in dict.fromkeys(sources):
         survey = Contender.meet(Subject.of(source, settings)).survey
         is_file = not source.startswith(("example:", "hf:", "git:"))
-        case: dict[str, object] = {"model": Path(os.path.relpath(source, path.parent)).as_posix() if is_file else source}
+        case: dict[str, object] = {
+            "model": Path(os.path.relpath(source, path.parent)).as_posix() if is_file else source
+        }
         case |= {} if is_file else {"baseline": False}
         words = survey.workload.guesses
         for flag, value in zip(words[::2], words[1::2], strict=True):
@@ -38,7 +40,10 @@ def write_starting_file(path: Path, sources: Sequence[str], settings: Settings) 
         lines += ["", "[[case]]", *_assignments(case)]
         if "require" not in defaults:
             limit_ms = float(f"{max(1.0, _HEADROOM * survey.typical_ns / 1e6):.2g}")
-            lines += ["# A loose limit, which holds even where there is no baseline. Set your own.", f'require = ["p50<{limit_ms:g}ms"]']
+            lines += [
+                "# A loose limit, which holds even where there is no baseline. Set your own.",
+                f'require = ["p50<{limit_ms:g}ms"]',
+            ]
     files.write_text(path, "\n".join(lines) + "\n")
 
 
@@ -48,7 +53,11 @@ def _assignments(table: dict[str, object]) -> list[str]:
 
 def _baseline_line(folder: Path) -> str:
     if shutil.which("git") and history.git(folder, "rev-parse", "--git-dir"):
-        usual = (name for name in ("main", "master") if history.git(folder, "for-each-ref", f"refs/heads/{name}", f"refs/remotes/origin/{name}"))
+        usual = (
+            name
+            for name in ("main", "master")
+            if history.git(folder, "for-each-ref", f"refs/heads/{name}", f"refs/remotes/origin/{name}")
+        )
         branch = next(usual, None) or history.git(folder, "symbolic-ref", "--short", "HEAD") or "HEAD"
         return f"baseline = {json.dumps(f'git:{branch}', ensure_ascii=False)}"
     return '# baseline = "git:main"  # or a folder that holds the earlier models'

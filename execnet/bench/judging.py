@@ -35,7 +35,9 @@ def compare_readings(
         comparison = Comparison(*names, metric, "inconclusive", confidence=1 - alpha, tolerance=judging.tolerance)
         comparison.rounds, comparison.group = len(ratios), "" if group is None else first.grouping.names[group]
         if not ratios:
-            comparison.note = f"A round holds too few inferences for {metric}. Compare the median, or use smaller inputs."
+            comparison.note = (
+                f"A round holds too few inferences for {metric}. Compare the median, or use smaller inputs."
+            )
             return comparison
         comparison.round_ratios = [math.exp(ratio) for ratio in ratios]
         comparison.baseline_value = statistics.median(filter(None, (each.value(metric, group) for each in baseline)))

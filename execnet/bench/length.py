@@ -57,7 +57,9 @@ def warm_up(loop: Loop, traffic: Sequence[Traffic], asked: str | None, stop: thr
         if asked is not None:
             return f"{counted(total, 'inference')}, as asked"
         # The quickest shape stands for a mix, whose median would jump with the draw.
-        medians.append(sum(min(each.histogram().quantile(0.5) for each in t.samples.alike) for t in traffic if t.samples.count))
+        medians.append(
+            sum(min(each.histogram().quantile(0.5) for each in t.samples.alike) for t in traffic if t.samples.count)
+        )
         if stopping.has_settled(medians):
             return f"{counted(total, 'inference')}, until timing settled"
         if clock.seconds_since(began) >= _MAX_WARM_UP_SECONDS:

@@ -9,7 +9,9 @@ from ..units import Limit, show_metric, show_ms
 
 def limits_of(settings: Settings) -> list[Limit]:
     threshold = settings.limits.threshold_time
-    limits = [units.limit(text) for text in (*settings.limits.require, *([f"max<={threshold:g}ms"] if threshold else []))]
+    limits = [
+        units.limit(text) for text in (*settings.limits.require, *([f"max<={threshold:g}ms"] if threshold else []))
+    ]
     if any(limit.metric == "missed" for limit in limits) and not settings.load.period:
         raise UsageError("Only paced streams can miss deadlines. Add --period, or leave out the limit on 'missed'.")
     return limits

@@ -56,16 +56,29 @@ class _Measurement:
         if settings.length.evict_cache and not self._cold_starts:
             raise UsageError("--evict-cache applies to cold starts. Add --cold N.")
         if (outputs.postprocess or outputs.dequantize_output) and not outputs.expect:
-            raise UsageError("bench shows no outputs, so --postprocess and -l matter only with --expect. Leave them out.")
+            raise UsageError(
+                "bench shows no outputs, so --postprocess and -l matter only with --expect. Leave them out."
+            )
         if settings.length.find_rate and not any(limit.metric in LATENCY_METRICS for limit in self._limits):
             raise UsageError("--find-rate needs a limit on latency, such as --require 'p99<30ms'.")
         if settings.length.find_rate and (settings.load.iterations or settings.length.target_error):
-            raise UsageError("--find-rate chooses each trial's length, up to --duration. Leave out -I and --target-error.")
+            raise UsageError(
+                "--find-rate chooses each trial's length, up to --duration. Leave out -I and --target-error."
+            )
 
     def _only_cold(self) -> bool:
         """--cold alone asks for nothing warm."""
-        asked = self._settings.changed().keys() & {"iterations", "duration", "target-error", "warmup", "find-rate", "streams"}
-        warm = asked or self._shape.mode != "sync" or any(limit.metric not in ("cold", "load") for limit in self._limits)
+        asked = self._settings.changed().keys() & {
+            "iterations",
+            "duration",
+            "target-error",
+            "warmup",
+            "find-rate",
+            "streams",
+        }
+        warm = (
+            asked or self._shape.mode != "sync" or any(limit.metric not in ("cold", "load") for limit in self._limits)
+        )
         return bool(self._cold_starts) and not warm
 
     def run(self) -> Result:
@@ -103,7 +116,10 @@ class _Measurement:
             elif self._rate:
                 self._open_loop(self._rate, self._length)
             else:
-                with self._measuring(), closing(loops.closed_loop(settings, shape, self._traffic, self._supervisor.stop)) as loop:
+                with (
+                    self._measuring(),
+                    closing(loops.closed_loop(settings, shape, self._traffic, self._supervisor.stop)) as loop,
+                ):
                     length.measure_closed(loop, self._traffic, self._length, self._supervisor.stop)
         for case in self._cases:
             self._supervisor.check()
@@ -124,7 +140,9 @@ class _Measurement:
         case.note_memory()
         for number, (input_set, step, outputs) in enumerate(case.outputs_of_every_set()):
             broken = [name for name, value in outputs.items() if has_non_finite(value)]
-            case.warnings += [f"The output '{name}' holds NaN or Inf, which can change the timing." for name in broken[:1]]
+            case.warnings += [
+                f"The output '{name}' holds NaN or Inf, which can change the timing." for name in broken[:1]
+            ]
             if not self._settings.outputs.expect:
                 break
             expectations.judge(presenter.present(input_set, outputs), input_set, step, number, 1)
@@ -140,7 +158,10 @@ class _Measurement:
     def _warm_up(self) -> None:
         self._supervisor.status = lambda: ("warming up", None)
         traffic, stop = self._fresh_traffic(), self._supervisor.stop
-        with self._cases[0].phase("warm-up"), closing(loops.closed_loop(self._settings, self._shape, traffic, stop)) as loop:
+        with (
+            self._cases[0].phase("warm-up"),
+            closing(loops.closed_loop(self._settings, self._shape, traffic, stop)) as loop,
+        ):
             ended = length.warm_up(loop, traffic, self._settings.length.warmup, stop)
         for case in self._cases:
             case.run.warmup = ended
@@ -155,7 +176,9 @@ class _Measurement:
 
         def status() -> tuple[str, float]:
             done = self._traffic[0].finished
-            return f"{doing}: {done:,} inferences", max(done / self._length.count, clock.seconds_since(self._origin_ns) / self._length.seconds)
+            return f"{doing}: {done:,} inferences", max(
+                done / self._length.count, clock.seconds_since(self._origin_ns) / self._length.seconds
+            )
 
         self._supervisor.status = status
         surroundings = Surroundings()
@@ -168,10 +191,15 @@ class _Measurement:
     def _open_loop(self, rate: float, how_long: length.Length, trial: int = 0) -> None:
         self._rate = rate
         settings = self._settings.updated({"seed": (self._settings.inputs.seed + trial) % 2**32})
-        with self._measuring(rate), closing(loops.open_loop(settings, rate, self._traffic, self._supervisor.stop)) as loop:
+        with (
+            self._measuring(rate),
+            closing(loops.open_loop(settings, rate, self._traffic, self._supervisor.stop)) as loop,
+        ):
             length.measure_open(loop, self._traffic, how_long)
         busy_ns = sum(each.samples.parts["service"].mean * rate for each in self._traffic if each.samples.count)
-        self._overloaded = loop.overloaded or busy_ns >= 1e9 * min(self._shape.workers, self._shape.streams or self._shape.workers)
+        self._overloaded = loop.overloaded or busy_ns >= 1e9 * min(
+            self._shape.workers, self._shape.streams or self._shape.workers
+        )
 
     def _find_rate(self) -> None:
         traffic = self._fresh_traffic()
@@ -186,7 +214,9 @@ class _Measurement:
         def holds(rate: float) -> bool:
             self._open_loop(rate, how_long, len(trials))
             self._supervisor.check()
-            trials.append(rate_search.trial_verdict(rate, [each.samples for each in self._traffic], on_latency, self._overloaded))
+            trials.append(
+                rate_search.trial_verdict(rate, [each.samples for each in self._traffic], on_latency, self._overloaded)
+            )
             return trials[-1].held
 
         for case in self._cases:
@@ -223,11 +253,15 @@ class _Measurement:
         if self._overloaded and not self._settings.length.find_rate:
             self._result.checks.append(self._overload(run, samples))
         elif run.stable is False and not samples.queued and math.isfinite(stopping.worst_error(samples)):
-            case.warnings.append("Timing did not settle, so the figures are unstable. Try a longer --duration, or a quieter machine.")
+            case.warnings.append(
+                "Timing did not settle, so the figures are unstable. Try a longer --duration, or a quieter machine."
+            )
         case.warnings += [] if self._overloaded else symptoms(samples)
 
     def _pace(self, samples: Samples) -> Pace:
-        pace = Pace(self._rate or 0.0, loops.arrival_kind(self._settings), groups_of(samples.parts, samples), self._overloaded)
+        pace = Pace(
+            self._rate or 0.0, loops.arrival_kind(self._settings), groups_of(samples.parts, samples), self._overloaded
+        )
         if period := self._settings.load.period:
             pace.streams, pace.period_ms, pace.missed = self._shape.streams, period * 1e3, samples.missed
             pace.real_time_factor = samples.parts["service"].mean / 1e9 / period
@@ -235,5 +269,5 @@ class _Measurement:
 
     def _overload(self, run: Run, samples: Samples) -> Check:
         served = samples.count / samples.seconds
-        detail = f"overloaded: {figure(self._rate or 0)}/s were offered and {figure(served)}/s served. Lower the rate, or add workers"
-        return Check(run.name, "keeps up", False, detail)
+        rates = f"{figure(self._rate or 0)}/s were offered and {figure(served)}/s served"
+        return Check(run.name, "keeps up", False, f"overloaded: {rates}. Lower the rate, or add workers")

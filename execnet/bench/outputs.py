@@ -48,13 +48,20 @@ class OutputKeeper:
         self._latest: dict[tuple[int, int], _Distinct] = {}
         self._waiting_bytes = self._count = 0
         self._for_files: dict[int, tuple[int, Values]] = {}
-        self._files = [Path(part.strip()) for text in self._options.write_outputs_to_file for part in text.split(",") if part.strip()]
+        self._files = [
+            Path(part.strip())
+            for text in self._options.write_outputs_to_file
+            for part in text.split(",")
+            if part.strip()
+        ]
         self._check_destinations(total)
 
     def _check_destinations(self, total: int) -> None:
         options, shown = self._options, self._case.workload.shown
         if options.output_dir and total > MAX_OUTPUT_FOLDERS:
-            raise UsageError(f"--output-dir makes a folder an inference, and the limit is {MAX_OUTPUT_FOLDERS:,}. Lower -I.")
+            raise UsageError(
+                f"--output-dir makes a folder an inference, and the limit is {MAX_OUTPUT_FOLDERS:,}. Lower -I."
+            )
         for folder in filter(None, (options.output_dir, options.save_inputs)):
             files.check_writable(Path(folder), folder=True)
         if len({path.resolve() for path in self._files}) < len(self._files):
@@ -63,15 +70,17 @@ class OutputKeeper:
             files.check_writable(path)
         if self._files and not options.postprocess:
             if self._file_sets(shown) > total:
-                raise UsageError(f"-w has files for {self._file_sets(shown)} inferences, but only {total} will run. Raise -I.")
+                raise UsageError(
+                    f"-w has files for {self._file_sets(shown)} inferences, but only {total} will run. Raise -I."
+                )
             for index, path in enumerate(self._files):
                 formats.check_format(path, self._spec(shown[index % len(shown)]))
 
     def _file_sets(self, names: list[str]) -> int:
         if len(self._files) % len(names):
             raise UsageError(
-                f"-w has {counted(len(self._files), 'file')} for {counted(len(names), 'output')} ({', '.join(names[:8])}). "
-                "Give one for each, choose outputs with -o, or use --output-dir."
+                f"-w has {counted(len(self._files), 'file')} for {counted(len(names), 'output')} "
+                f"({', '.join(names[:8])}). Give one for each, choose outputs with -o, or use --output-dir."
             )
         return len(self._files) // len(names)
 
@@ -113,10 +122,20 @@ class OutputKeeper:
             self._store(distinct, values)
 
     def _warn(self, values: Values) -> None:
-        found = [f"The output '{name}' holds NaN or Inf. Check the inputs." for name, value in values.items() if has_non_finite(value)]
+        found = [
+            f"The output '{name}' holds NaN or Inf. Check the inputs."
+            for name, value in values.items()
+            if has_non_finite(value)
+        ]
         widths = {each.shape[-1] for _, each in leaves(values) if each.ndim}
-        if self._labels and len(self._labels) not in widths and not any(isinstance(each, list) for each in values.values()):
-            found.append(f"--labels has {len(self._labels)} names, and no output has that many classes. They may be shifted.")
+        if (
+            self._labels
+            and len(self._labels) not in widths
+            and not any(isinstance(each, list) for each in values.values())
+        ):
+            found.append(
+                f"--labels has {len(self._labels)} names, and no output has that many classes. They may be shifted."
+            )
         self._case.warnings += [warning for warning in found if warning not in self._case.warnings]
 
     def _store(self, distinct: _Distinct, values: Values) -> None:
@@ -137,4 +156,6 @@ class OutputKeeper:
     def save_inputs(self) -> None:
         workload = self._case.workload
         for index, values in enumerate(workload.sets if self._options.save_inputs else ()):
-            folders.write_folder(Path(self._options.save_inputs or "", self._subfolder, f"set_{index}"), values, workload.inputs)
+            folders.write_folder(
+                Path(self._options.save_inputs or "", self._subfolder, f"set_{index}"), values, workload.inputs
+            )

@@ -39,7 +39,9 @@ def profile(subjects: Sequence[Subject]) -> Result:
     return result
 
 
-def profile_side_by_side(contenders: Sequence[Contender], runs: int | None = None) -> tuple[list[Profile], list[Explanation]]:
+def profile_side_by_side(
+    contenders: Sequence[Contender], runs: int | None = None
+) -> tuple[list[Profile], list[Explanation]]:
     """In turns, as in a comparison, so that drift does not pass for a slower node."""
     runs = runs or min(map(_affordable_runs, contenders))
     cpu = shared_cpu(contenders, random.Random())
@@ -63,7 +65,10 @@ def profile_side_by_side(contenders: Sequence[Contender], runs: int | None = Non
         for child in children:
             child.resume()
         profiles: list[Profile] = [child.call("finish") for child in children]
-    return profiles, [explain((contenders[0].name, each.name), profiles[0], found) for each, found in zip(contenders[1:], profiles[1:], strict=True)]
+    return profiles, [
+        explain((contenders[0].name, each.name), profiles[0], found)
+        for each, found in zip(contenders[1:], profiles[1:], strict=True)
+    ]
 
 
 def _affordable_runs(contender: Contender) -> int:
@@ -77,5 +82,7 @@ def add_profiles(result: Result, subjects: Sequence[Subject]) -> None:
     """For -e: profiled runs after the timed ones, and apart from them."""
     for run, subject in zip(result.runs, subjects, strict=True):
         own = subject.settings.only(PROFILE_KEYS - {"iterations", "save-optimized-model", "device"})
-        alone = replace(subject, settings=own.updated({"threads": run.threads, "device": subject.settings.providers.device[:1]}))
+        alone = replace(
+            subject, settings=own.updated({"threads": run.threads, "device": subject.settings.providers.device[:1]})
+        )
         run.profile = profile_side_by_side([Contender.meet(alone)])[0][0]

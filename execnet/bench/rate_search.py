@@ -25,7 +25,11 @@ def trial_verdict(rate: float, samples: Sequence[Samples], limits: Sequence[Limi
         for limit in limits:
             # A tail with no interval has few samples beyond it, and the largest stands in.
             bounds = stopping.bounds_ms(each, limit.metric)
-            value = bounds[1] if bounds else getattr(summary, "max_ms" if limit.metric in summary.thin else f"{limit.metric}_ms")
+            value = (
+                bounds[1]
+                if bounds
+                else getattr(summary, "max_ms" if limit.metric in summary.thin else f"{limit.metric}_ms")
+            )
             worst[limit] = max(worst.get(limit, 0.0), value)
     detail = ", ".join(f"{limit.metric} up to {show_ms(value)}" for limit, value in worst.items())
     return RateTrial(rate, all(limit.holds(value) for limit, value in worst.items()), detail)

@@ -83,7 +83,9 @@ class Contender:
 
     def cold_start(self) -> float:
         found = self.survey
-        self._cold = self._cold or ColdStarter(self.subject.settings, found.files, found.workload, found.threads, found.run.providers)
+        self._cold = self._cold or ColdStarter(
+            self.subject.settings, found.files, found.workload, found.threads, found.run.providers
+        )
         return self._cold.once()
 
     def take(self, reading: Reading, draw: random.Random) -> None:
@@ -119,14 +121,18 @@ class Contender:
 def agree_on_engine(contenders: Sequence[Contender]) -> None:
     """The same for all, unless their settings say otherwise."""
     free = [each for each in contenders if each.subject.settings.session.engine == "auto"]
-    native = any(each.survey.wants_native for each in contenders) and all(each.survey.can_be_native for each in contenders)
+    native = any(each.survey.wants_native for each in contenders) and all(
+        each.survey.can_be_native for each in contenders
+    )
     for each in contenders:
         each.engine = ("native" if native else "python") if each in free else each.subject.settings.session.engine
 
 
 def shared_cpu(contenders: Sequence[Contender], draw: random.Random) -> int | None:
     """Virtual CPUs differ in speed from moment to moment, so sides that need only one share the same one."""
-    return draw.choice(system.allowed_cpus()) if system.LINUX and all(each.uses_one_cpu for each in contenders) else None
+    return (
+        draw.choice(system.allowed_cpus()) if system.LINUX and all(each.uses_one_cpu for each in contenders) else None
+    )
 
 
 def play(contenders: Sequence[Contender], metric: str, draw: random.Random, *, forgiving: bool = False) -> None:
@@ -194,7 +200,11 @@ class _Table:
         for each in self.playing():
             if run := self.ask(each, "start", each.engine, cpu):
                 reading = readings[each.name]
-                reading.load_ms, reading.first_ms, reading.memory_mb = run.load_ms, run.first_inference_ms, run.memory.peak_mb
+                reading.load_ms, reading.first_ms, reading.memory_mb = (
+                    run.load_ms,
+                    run.first_inference_ms,
+                    run.memory.peak_mb,
+                )
         self._starting_ns = clock.now_ns() - began
 
     def take_turns(self, metric: str, draw: random.Random, readings: dict[str, Reading]) -> None:
@@ -206,7 +216,9 @@ class _Table:
         blocks = max(_MIN_BLOCKS, round(self._starting_ns * _MEASURING_PER_STARTING / block_ns / len(paces)))
         if QUANTILES.get(metric, 0.5) > 0.5:
             groups = len(self._contenders[0].survey.workload.shapes) or 1
-            needed = math.ceil(groups * _BEYOND_A_TAIL / (1 - QUANTILES[metric]) / min(count for _, count in counts.values()))
+            needed = math.ceil(
+                groups * _BEYOND_A_TAIL / (1 - QUANTILES[metric]) / min(count for _, count in counts.values())
+            )
             blocks = max(blocks, min(needed, round(_LONGEST_ROUND_NS / block_ns)))
         # The first turn only warms up.
         for turn in range(-1 if block_ns < 10 * _NO_REFILL_ABOVE_NS else 0, blocks):

@@ -31,6 +31,9 @@ class Ran:
     result: Result
     values: list[Values] = field(default_factory=list)
     """If they were asked for: the first model's outputs, by the number in its samples."""
+    inputs: list[Values] = field(default_factory=list)
+    """Likewise, its input sets."""
+    began_wall_ns: int = 0
 
 
 def run(subjects: Sequence[Subject], *, retain: bool = False) -> Ran:
@@ -49,6 +52,7 @@ class _Runner:
         self._shape = concurrency(self._settings, self._total)
         self._keepers = self._new_keepers()
         self._traffic: list[Traffic] = []
+        self._began_wall_ns = 0
         self._supervisor = Supervisor(self._settings.session.timeout)
 
     def _default_total(self) -> int:
@@ -63,7 +67,9 @@ class _Runner:
 
     def _new_keepers(self) -> list[OutputKeeper]:
         stems = file_stems(case.run.name for case in self._cases) if len(self._cases) > 1 else {}
-        return [OutputKeeper(case, self._total, stems.get(case.run.name, ""), retain=self._retain) for case in self._cases]
+        return [
+            OutputKeeper(case, self._total, stems.get(case.run.name, ""), retain=self._retain) for case in self._cases
+        ]
 
     def run(self) -> Ran:
         result = context.new_result("run")
@@ -75,12 +81,14 @@ class _Runner:
             result.errors.append(context.problem("", error))
         finally:
             for case in () if interrupts.has_stuck_work() else self._cases:
-                case.close()
+                with case.phase("shutdown"):
+                    case.close()
         result.complete = not self._supervisor.stop.is_set()
         if self._traffic:
             self._conclude(result)
         context.add_cases(result, self._cases)
-        return Ran(result, self._keepers[0].values)
+        inputs = self._cases[0].workload.sets if self._retain else []
+        return Ran(result, self._keepers[0].values, inputs, self._began_wall_ns)
 
     def _work(self) -> None:
         shape = self._shape
@@ -122,7 +130,7 @@ class _Runner:
         for keeper, each in zip(self._keepers, traffic, strict=True):
             keeper.attach(each)
         dispatcher = DISPATCHERS[self._shape.mode](traffic, loops.worker_setup(self._settings))
-        self._traffic, self._origin_ns = traffic, clock.now_ns()
+        self._traffic, self._began_wall_ns = traffic, clock.wall_ns()
 
         def stopping() -> bool:
             for each in traffic:
@@ -169,18 +177,26 @@ class _Runner:
             run.outputs = keeper.records
             if len(first := samples.rows[samples.rows["id"] == 0]):
                 run.first_inference_ms = float(first["end"][0] - first["start"][0]) / 1e6
-            result.checks += [*keeper.expectations.checks(), *self._threshold(run.name, samples)] if samples.count else []
+            result.checks += (
+                [*keeper.expectations.checks(), *self._threshold(run.name, samples)] if samples.count else []
+            )
             if traffic.first_error and not isinstance(traffic.first_error, Cancelled):
                 result.errors.append(context.problem(run.name, explained(traffic.first_error, "An inference failed")))
             self._warn(case, samples)
 
     def _threshold(self, name: str, samples: Samples) -> list[Check]:
         limit_ms, slowest_ms = self._settings.limits.threshold_time, samples.latency.max / 1e6
-        return [Check(name, f"max<={limit_ms:g}ms", slowest_ms <= limit_ms, f"slowest {show_ms(slowest_ms)}")] if limit_ms else []
+        return (
+            [Check(name, f"max<={limit_ms:g}ms", slowest_ms <= limit_ms, f"slowest {show_ms(slowest_ms)}")]
+            if limit_ms
+            else []
+        )
 
     def _warn(self, case: Case, samples: Samples) -> None:
         sets = len(case.workload.sets)
         if self._total < sets:
-            case.warnings.append(f"Only {self._total:,} of the {counted(sets, 'input set')} ran. Raise -I to run them all.")
+            case.warnings.append(
+                f"Only {self._total:,} of the {counted(sets, 'input set')} ran. Raise -I to run them all."
+            )
         if not samples.holds_every_row:
             case.warnings.append(f"Only the first {len(samples.rows):,} inferences are listed; the summary covers all.")

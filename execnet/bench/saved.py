@@ -18,7 +18,9 @@ def compare_saved(paths: Sequence[str], settings: Settings) -> Result:
     if len(paths) < 2:
         raise UsageError("There is nothing to compare. Name two saved results.")
     saved = [load_result(path) for path in paths]
-    result = Result(kind="compare", created=saved[-1].created, machine=saved[-1].machine, strict=settings.judging.strict)
+    result = Result(
+        kind="compare", created=saved[-1].created, machine=saved[-1].machine, strict=settings.judging.strict
+    )
     for path, each in zip(paths, saved, strict=True):
         if not each.runs:
             raise UsageError(f"{path} holds no measured run. Save one with: execnet bench MODEL --json FILE")
@@ -27,7 +29,9 @@ def compare_saved(paths: Sequence[str], settings: Settings) -> Result:
         for after in other.runs:
             before = next((run for run in saved[0].runs if single or run.name == after.name), None)
             names = (paths[0], path) if single else (f"{paths[0]}: {after.name}", f"{path}: {after.name}")
-            comparison = Comparison(*names, settings.judging.metric, "new", confidence=0.95, tolerance=settings.judging.tolerance)
+            comparison = Comparison(
+                *names, settings.judging.metric, "new", confidence=0.95, tolerance=settings.judging.tolerance
+            )
             result.comparisons.append(comparison)
             if before and (cause := _obstacle(saved[0], before, other, after, comparison.metric)):
                 comparison.verdict, comparison.note = "not_comparable", f"Not comparable: {cause}."
@@ -35,7 +39,9 @@ def compare_saved(paths: Sequence[str], settings: Settings) -> Result:
                 _judge(comparison, before, after, settings.judging.drift)
                 result.checks += judging.undetected_check(names[1], comparison, settings.judging.max_undetected)
             if comparison.verdict == "inconclusive":
-                result.warnings.append(f"{names[1]}: inconclusive. To see smaller changes, compare the models themselves.")
+                result.warnings.append(
+                    f"{names[1]}: inconclusive. To see smaller changes, compare the models themselves."
+                )
     if all(comparison.verdict == "new" for comparison in result.comparisons):
         raise UsageError("These results have no run of the same name, so there is nothing to compare.")
     return result
@@ -50,7 +56,9 @@ def _obstacle(first: Result, before: Run, second: Result, after: Run, metric: st
         return run.mode, run.workers, run.in_flight, run.pace and run.pace.offered_per_s, run.settings.get("items")
 
     causes = {
-        "one of them is incomplete or holds an error": not (first.complete and second.complete) or first.errors or second.errors,
+        "one of them is incomplete or holds an error": not (first.complete and second.complete)
+        or first.errors
+        or second.errors,
         "they come from different machines": hardware(first, before) != hardware(second, after),
         "they come from different commands": first.kind != second.kind,
         "their inputs differ": before.workload_sha256 != after.workload_sha256,
@@ -68,7 +76,10 @@ def _judge(comparison: Comparison, before: Run, after: Run, drift: float) -> Non
     ratio = old / new if metric == "throughput" else new / old
     spread = (1 + drift) * math.exp(math.hypot(_log_margin(before, metric), _log_margin(after, metric)))
     judging.judged(comparison, Estimate(ratio, ratio / spread, ratio * spread))
-    comparison.rounds, comparison.note = 1, f"Saved results: the interval allows for {show_percent(drift)} of drift between them."
+    comparison.rounds, comparison.note = (
+        1,
+        f"Saved results: the interval allows for {show_percent(drift)} of drift between them.",
+    )
 
 
 def _log_margin(run: Run, metric: str) -> float:
@@ -104,7 +115,9 @@ def merge(paths: Sequence[str]) -> Result:
     return merged
 
 
-NOTHING_CHECKED = "Nothing was checked, and that is no pass. Give the cases a baseline, a limit (require) or expected outputs."
+NOTHING_CHECKED = (
+    "Nothing was checked, and that is no pass. Give the cases a baseline, a limit (require) or expected outputs."
+)
 
 
 def _shard_problems(paths: Sequence[str], saved: Sequence[Result]) -> list[Problem]:

@@ -22,7 +22,9 @@ class Surroundings:
     def warnings(self) -> list[str]:
         found = []
         if system.throttled_periods() > self._throttled:
-            found.append("The CPU was throttled, by a container's quota or by heat. Try fewer threads, or a larger quota.")
+            found.append(
+                "The CPU was throttled, by a container's quota or by heat. Try fewer threads, or a larger quota."
+            )
         if (others := self.cores_used_by_others()) > max(0.3, 0.1 * len(system.allowed_cpus())):
             found.append(
                 f"The machine was busy: other work took {others:.1f} CPUs. Stop it, or use 'execnet compare', "

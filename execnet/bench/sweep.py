@@ -90,7 +90,8 @@ class _Sweeper:
         rounds.agree_on_engine(list(self._contenders.values()))
         if self._varier.dimensions and self._metric == "throughput" and not self._base.settings.inputs.items:
             self._result.warnings.append(
-                f"Throughput counts inferences, whatever their size. To rank sizes fairly, add --items {self._varier.dimensions[0]}."
+                f"Throughput counts inferences, whatever their size. "
+                f"To rank sizes fairly, add --items {self._varier.dimensions[0]}."
             )
 
     def _race(self) -> None:
@@ -98,7 +99,9 @@ class _Sweeper:
         for played in range(compare.MAX_ROUNDS):
             if not self._live:
                 return
-            progress.report(f"round {played + 1}: {counted(len(self._live), 'case')} left", clock.seconds_since(began) / budget)
+            progress.report(
+                f"round {played + 1}: {counted(len(self._live), 'case')} left", clock.seconds_since(began) / budget
+            )
             self._play(played, draw)
             still_open = self._drop_losers(played + 1)
             out_of_time = clock.seconds_since(began) >= budget and played + 1 >= compare.ENOUGH_ROUNDS
@@ -147,7 +150,11 @@ class _Sweeper:
         if self._goal == "rate" or not eligible:  # the closed loop only picks the finalists
             return played < sequential.MIN_ROUNDS
         leading, alpha = ranking.leader(self._scores, eligible), sequential.ALPHA / max(1, len(self._cases) - 1)
-        standings = {name: ranking.standing(self._scores, name, leading, self._tolerance, alpha) for name in self._live if name != leading}
+        standings = {
+            name: ranking.standing(self._scores, name, leading, self._tolerance, alpha)
+            for name in self._live
+            if name != leading
+        }
         # If the leader later breaks a limit, those behind it are needed again.
         if self._limits and played < sequential.MIN_ROUNDS:
             return True
@@ -169,7 +176,11 @@ class _Sweeper:
                 self._rates[name] = rate
             else:
                 self._drop(name, "breaks_limit", "no rate holds the limits")
-        for name in [name for name in self._live if self._served(name) * rate_search.RESOLUTION < max(map(self._served, self._live))]:
+        for name in [
+            name
+            for name in self._live
+            if self._served(name) * rate_search.RESOLUTION < max(map(self._served, self._live))
+        ]:
             self._drop(name, "behind")
 
     def _served(self, name: str) -> float:
@@ -196,8 +207,12 @@ class _Sweeper:
                 run = contender.run()
                 run.found_rate_per_s = self._rates.get(name)
                 context.add_run(self._result, run, contender.survey.warnings)
-                self._cases[name].values = {key: value for key in (*METRICS, "rate") if (value := run.metric(key)) is not None}
-        points = {case.name: (case.values["p50"], case.values["throughput"]) for case in sweep.cases if "p50" in case.values}
+                self._cases[name].values = {
+                    key: value for key in (*METRICS, "rate") if (value := run.metric(key)) is not None
+                }
+        points = {
+            case.name: (case.values["p50"], case.values["throughput"]) for case in sweep.cases if "p50" in case.values
+        }
         for name in ranking.frontier(points):
             self._cases[name].on_frontier = True
         live = [name for name in self._live if self._scores[name] and (self._goal != "rate" or name in self._rates)]
@@ -217,7 +232,9 @@ class _Sweeper:
             sweep.conclusion = f"{leading} is best for {self._goal}."
         else:
             so_far = "" if self._result.complete else ", so far"
-            sweep.conclusion = f"No winner: {counted(len(live), 'case')} cannot be told apart{so_far}. One of them is {leading}."
+            sweep.conclusion = (
+                f"No winner: {counted(len(live), 'case')} cannot be told apart{so_far}. One of them is {leading}."
+            )
         sweep.cases.sort(key=lambda case: (case.name not in live, case.ratio or math.inf))
         self._recommend(self._contenders[leading])
         return leading
@@ -228,7 +245,9 @@ class _Sweeper:
             self._sweep.conclusion = "Interrupted before any case could be ranked."
         elif "breaks_limit" in statuses:
             self._sweep.conclusion = "No case holds the limits."
-            self._result.checks.append(Check(self._base.name, " and ".join(each.text for each in self._limits), False, "no case holds it"))
+            self._result.checks.append(
+                Check(self._base.name, " and ".join(each.text for each in self._limits), False, "no case holds it")
+            )
         else:
             self._sweep.conclusion = "Every case failed."
             self._result.errors.append(context.problem(self._base.name, ModelError("Every case of the sweep failed.")))
@@ -237,10 +256,14 @@ class _Sweeper:
         subject, survey = self._subjects[contender.name], contender.survey
         settings = subject.settings.updated(dict.fromkeys(("require", "tolerance", "budget", "evict-cache", "arrival")))
         self._sweep.flags = settings.flags()
-        path = subject.source if subject.path.name in subject.source and ":" not in subject.source else subject.path.name
+        path = (
+            subject.source if subject.path.name in subject.source and ":" not in subject.source else subject.path.name
+        )
         lines = ["import onnxruntime as ort", "", session_code(path, settings, survey.threads, survey.run.providers)]
         if (workers := contender.shape.workers) > 1:
-            shared = "each with a session of its own" if settings.threads.session_per_worker else "which share this session"
+            shared = (
+                "each with a session of its own" if settings.threads.session_per_worker else "which share this session"
+            )
             lines.append(f"# Call session.run from {workers} threads, {shared}.")
         if settings.memory.allocator == "mimalloc":
             lines.append("# Start Python with LD_PRELOAD=libmimalloc.so.2.")
@@ -252,14 +275,21 @@ class _Sweeper:
         """On fresh measurements: the best of many is lucky as well as good."""
         subject = self._subjects[name]
         if self._goal == "rate":
-            fresh = self._in_child(subject.with_options({"rate": self._rates[name], "seed": 1 + subject.settings.inputs.seed % 2**31, "duration": "10s"}))
+            fresh = self._in_child(
+                subject.with_options(
+                    {"rate": self._rates[name], "seed": 1 + subject.settings.inputs.seed % 2**31, "duration": "10s"}
+                )
+            )
             self._result.checks += fresh.checks
             held = "held" if not fresh.exit_code else "did not hold"
             self._sweep.conclusion += f" A fresh run at {figure(self._rates[name])}/s {held} the limits."
             return
         judging = {"metric": self._metric, "require": None, "budget": None}
         defaults = replace(self._base, name="defaults").with_options(judging)
-        found = compare.compare([defaults, replace(subject, name=f"{name} (again)" if name == "defaults" else name).with_options(judging)], explain=False)
+        found = compare.compare(
+            [defaults, replace(subject, name=f"{name} (again)" if name == "defaults" else name).with_options(judging)],
+            explain=False,
+        )
         self._result.complete &= found.complete
         self._result.comparisons += found.comparisons
         for comparison in found.comparisons:

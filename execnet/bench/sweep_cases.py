@@ -52,7 +52,9 @@ def _useful_thread_counts(settings: Settings) -> list[dict[str, object]]:
         if pool * each <= max(cpus, pool, each) and (pool == 1 or fixed_load or threads or 2 * pool * each > cpus)
     ]
     if len(cases) < 2:
-        raise UsageError(f"With {cpus} usable CPU(s) and these options, there are no thread counts to explore. Add --vary.")
+        raise UsageError(
+            f"With {cpus} usable CPU(s) and these options, there are no thread counts to explore. Add --vary."
+        )
     return cases
 
 
@@ -79,7 +81,9 @@ class Varier:
         if name == "batch" and (batch := next((each for each, kind in named.items() if kind == "batch"), None)):
             return batch
         known = [*named, *sorted(SWEEP_KEYS), "threads", "workers", "provider"]
-        raise UsageError(f"--vary: '{key}' is neither an option nor a free dimension of the model. {suggestion(name, known)}")
+        raise UsageError(
+            f"--vary: '{key}' is neither an option nor a free dimension of the model. {suggestion(name, known)}"
+        )
 
     def options(self, choice: Mapping[str, object]) -> dict[str, object]:
         options = {declaration(key).key: value for key, value in choice.items() if key not in self._dims}

@@ -66,13 +66,17 @@ class Case:
         try:
             yield
         finally:
-            spent = Phase(name, clock.seconds_since(wall) * 1e3, (time.process_time() - cpu) * 1e3, system.resident_memory() / 1e6)
+            spent = Phase(
+                name, clock.seconds_since(wall) * 1e3, (time.process_time() - cpu) * 1e3, system.resident_memory() / 1e6
+            )
             self.run.phases = [each for each in self.run.phases if each.name != name] + [spent]
 
     def configure(self, concurrency: Concurrency, callers: int | None = None) -> None:
         """`callers` is how many threads call the runtime at once, over all the models in this process."""
         self.concurrency = concurrency
-        callers = callers or min(concurrency.workers, concurrency.in_flight if not concurrency.rate else concurrency.workers)
+        callers = callers or min(
+            concurrency.workers, concurrency.in_flight if not concurrency.rate else concurrency.workers
+        )
         self.threads = sessions.plan_threads(self.settings, callers, usable_cpus(self.settings))
         with self.phase("import"):
             environment.configure(self.settings, self.threads.count)
@@ -184,7 +188,9 @@ class Case:
             self._network.working_memory(0).execute(Request(workload.order[0], state))
 
         self.workload = search.working_guess(self.planner, error, attempt)
-        self.warnings.append("The first guess at the inputs did not run, so another is used. Check that it suits the model.")
+        self.warnings.append(
+            "The first guess at the inputs did not run, so another is used. Check that it suits the model."
+        )
         self.load(engine)
 
     def execute(self, input_set: int, worker: int = 0, *, keep: bool = False) -> Outcome:
@@ -206,9 +212,13 @@ class Case:
     def traffic(self, samples: Samples, *, endless: bool = False) -> Traffic:
         """With `endless`, state that grows must have a length at which it resets."""
         workload = self.workload
-        traffic = Traffic(self.memories, samples, workload.order, streams=self.concurrency.streams, steps=workload.steps)
+        traffic = Traffic(
+            self.memories, samples, workload.order, streams=self.concurrency.streams, steps=workload.steps
+        )
         if workload.feedback:
-            traffic.new_state = partial(StreamState, replace(workload.feedback, may_grow=bool(workload.steps) or not endless))
+            traffic.new_state = partial(
+                StreamState, replace(workload.feedback, may_grow=bool(workload.steps) or not endless)
+            )
         if self.run.priority:
             traffic.priority = Priority[self.run.priority.upper()]
         return traffic

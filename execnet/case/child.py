@@ -103,7 +103,9 @@ class Child:
         return reply
 
     def _missing(self, packages: list[str]) -> UsageError:
-        return UsageError(f"{self._python} lacks {', '.join(packages)}. Run: {self._python} -m pip install {' '.join(packages)}")
+        return UsageError(
+            f"{self._python} lacks {', '.join(packages)}. Run: {self._python} -m pip install {' '.join(packages)}"
+        )
 
     def _death(self) -> ModelError:
         with suppress(subprocess.TimeoutExpired):
@@ -114,7 +116,9 @@ class Child:
         name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
         if name == "SIGKILL":
             return ModelError("The measuring process was killed (SIGKILL). If memory ran out, use smaller inputs.")
-        return ModelError(f"The measuring process crashed ({name}). Try --optimization-level none, or another onnxruntime.")
+        return ModelError(
+            f"The measuring process crashed ({name}). Try --optimization-level none, or another onnxruntime."
+        )
 
     def suspend(self) -> None:
         system.suspend(self._process.pid, True)

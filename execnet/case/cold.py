@@ -41,12 +41,19 @@ os._exit(0)
 
 class ColdStarter:
     def __init__(
-        self, settings: Settings, model_files: Sequence[Path], workload: Workload, threads: ThreadPlan, providers: Sequence[str]
+        self,
+        settings: Settings,
+        model_files: Sequence[Path],
+        workload: Workload,
+        threads: ThreadPlan,
+        providers: Sequence[str],
     ) -> None:
         if any(dtypes.is_exotic(spec.dtype) for spec in (*workload.inputs, *workload.outputs)):
             raise UsageError("A cold start uses a plain session.run, which takes no bfloat16, float8 or 4-bit tensors.")
         if settings.providers.dynamic_backends_path or settings.providers.io_memory != "host":
-            raise UsageError("A cold start uses a plain session.run, with no plug-ins or bound memory. Leave out -b and --io-memory.")
+            raise UsageError(
+                "A cold start uses a plain session.run, with no plug-ins or bound memory. Leave out -b and --io-memory."
+            )
         self._settings, self._files = settings, model_files
         inputs = files.scratch_folder() / "inputs"
         feeds = {name: value for name, value in workload.sets[workload.order[0]].items() if value is not None}
@@ -75,7 +82,10 @@ class ColdStarter:
             raise ModelError(f"A cold start failed: {cause}")
         started, imported, prepared, loaded, ended, peak = map(int, done.stdout.split()[-6:])
         # Reading the inputs, between `imported` and `prepared`, is ours and left out.
-        parts = [nanoseconds / 1e6 for nanoseconds in (started - spawned, imported - started, loaded - prepared, ended - loaded)]
+        parts = [
+            nanoseconds / 1e6
+            for nanoseconds in (started - spawned, imported - started, loaded - prepared, ended - loaded)
+        ]
         self._starts.append((parts, peak * 1024 / 1e6))
         return sum(parts)
 

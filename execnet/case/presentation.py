@@ -15,7 +15,9 @@ class Presenter:
             found = {name: quantization.of_output(flow, name) for name in case.workload.shown}
             self.quantized = {name: each for name, each in found.items() if each}
         if self._options.dequantize_output and not self.quantized and not lenient:
-            raise UsageError("-l cannot be carried out: the graph has no scale and zero point for its outputs. Leave it out.")
+            raise UsageError(
+                "-l cannot be carried out: the graph has no scale and zero point for its outputs. Leave it out."
+            )
         if self._options.postprocess:
             from ..workload import user_code
 

@@ -51,7 +51,9 @@ class Profiler:
             self._warm_up()
             self._unprofiled_ns = self._run(count)
             case.close()
-            self._session, placement = loading.profiled_session(case.load_path, case.settings, case.threads, self._folder)
+            self._session, placement = loading.profiled_session(
+                case.load_path, case.settings, case.threads, self._folder
+            )
             case.adopt(self._session, placement)
             self._warm_up()
 

@@ -26,7 +26,10 @@ def _rules(settings: Settings) -> list[tuple[object, str]]:
     affinity = threads.thread_affinity
     return [
         (load.rate and load.period, "--rate and --period both set the pace. Give one of them."),
-        (length.find_rate and (load.rate or load.period), "--find-rate chooses the pace. Leave out --rate and --period."),
+        (
+            length.find_rate and (load.rate or load.period),
+            "--find-rate chooses the pace. Leave out --rate and --period.",
+        ),
         (load.arrival and not (load.rate or length.find_rate), "--arrival needs --rate or --find-rate."),
         (
             (load.rate or load.period or length.find_rate) and load.simultaneous_iterations,
@@ -37,7 +40,10 @@ def _rules(settings: Settings) -> list[tuple[object, str]]:
             outputs.do_not_print_output and (outputs.full_output or outputs.top_k),
             "-N prints no outputs, so --full-output and --top-k would do nothing. Leave one out.",
         ),
-        (shares_arena and memory.allocator != "arena", f"--allocator {memory.allocator} has no arena. Leave out its options."),
+        (
+            shares_arena and memory.allocator != "arena",
+            f"--allocator {memory.allocator} has no arena. Leave out its options.",
+        ),
         (
             shares_arena and memory.shared_arena is False,
             "The runtime applies the --arena options only to a shared arena. Leave out --no-shared-arena.",

@@ -69,11 +69,15 @@ def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Su
     if shared is not None:
         inherited = ("order", "items", "shapes", "shape_of_set", "guesses")
         case.workload = replace(case.workload, **{name: getattr(shared, name) for name in inherited})
-        case.workload.sources |= {name: source for name, source in shared.sources.items() if name in case.workload.sources}
+        case.workload.sources |= {
+            name: source for name, source in shared.sources.items() if name in case.workload.sources
+        }
     typical = case.typical_ns()
     wants_native = case.wants_native(typical)
     if case.workload.shapes:
-        typical = round(np.mean([end - start for start, end, _ in map(case.execute, case.workload.one_set_per_shape())]))
+        typical = round(
+            np.mean([end - start for start, end, _ in map(case.execute, case.workload.one_set_per_shape())])
+        )
     outputs = [presenter.present(index, each) for index, _, each in case.outputs_of_every_set()] if with_outputs else []
     can_be_native = case.settings.session.engine != "python" and case.native_obstacle() is None
     case.note_memory()
@@ -81,7 +85,9 @@ def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Su
     run = case.finish()
     run.settings = subject.settings.changed()
     place = (case.load_path.absolute(), case.model.files)
-    return Survey(run, case.workload, *place, case.threads, typical, can_be_native, wants_native, case.warnings, outputs)
+    return Survey(
+        run, case.workload, *place, case.threads, typical, can_be_native, wants_native, case.warnings, outputs
+    )
 
 
 def _case_on(subject: Subject, shared: Workload) -> Case:
@@ -94,7 +100,9 @@ def _case_on(subject: Subject, shared: Workload) -> Case:
     if len(names) < len(theirs) == len(ours):
         names = dict(zip(theirs, ours, strict=True))
     if theirs and not names:
-        raise NotComparable(f"{subject.name} takes other inputs ({', '.join(ours)}) than the baseline ({', '.join(theirs)}).")
+        raise NotComparable(
+            f"{subject.name} takes other inputs ({', '.join(ours)}) than the baseline ({', '.join(theirs)})."
+        )
     bare = subject.with_options(dict.fromkeys((*_MAKING_DATA, *_CONVERTING_DATA)))
     try:
         return Case(replace(bare, given=[{new: values[old] for old, new in names.items()} for values in shared.sets]))

@@ -1,7 +1,7 @@
 """What is to be measured, in a form that can be sent to another process."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,7 +29,7 @@ class Subject:
         rules.check(settings)
         return cls(name or short_name(source), source, locate(source), settings)
 
-    def with_options(self, options: dict[str, object]) -> "Subject":
+    def with_options(self, options: Mapping[str, object]) -> "Subject":
         return replace(self, settings=self.settings.updated(options))
 
 
@@ -47,10 +47,14 @@ def subjects_of(sources: Sequence[str], settings: Settings) -> list[Subject]:
     if not 0 < len(sources) <= MAX_MODELS:
         raise UsageError(f"Name from 1 to {MAX_MODELS} models, as in: execnet run model.onnx")
     if len(settings.load.priority) not in (0, len(sources)):
-        raise UsageError(f"--priority needs one level for each model: {len(sources)}, not {len(settings.load.priority)}.")
+        raise UsageError(
+            f"--priority needs one level for each model: {len(sources)}, not {len(settings.load.priority)}."
+        )
     if len(sources) > 1 and (settings.session.save_optimized_model or settings.outputs.write_outputs_to_file):
         raise UsageError("-w and --save-optimized-model take one model. For the outputs of several, use --output-dir.")
-    subjects = [Subject.of(source, settings, name) for source, name in zip(sources, distinct_names(sources), strict=True)]
+    subjects = [
+        Subject.of(source, settings, name) for source, name in zip(sources, distinct_names(sources), strict=True)
+    ]
     if len(subjects) == 1:
         return subjects
     known = [_names_in(subject) for subject in subjects]

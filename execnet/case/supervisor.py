@@ -49,7 +49,9 @@ class Supervisor:
             self._end(thread)
         if not self.interrupted:
             limit = show_duration(self._timeout or 0)
-            raise ModelError(f"An inference ran longer than --timeout {limit}, and was ended. Raise it, or use smaller inputs.")
+            raise ModelError(
+                f"An inference ran longer than --timeout {limit}, and was ended. Raise it, or use smaller inputs."
+            )
         return None
 
     def _watch(self, done: threading.Event) -> None:

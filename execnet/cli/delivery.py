@@ -51,7 +51,11 @@ class Delivery:
         self._files = {name: Path(path) for name, path in targets.items() if path not in (None, "-")}
         on_stdout = [f"--{name} -" for name, path in targets.items() if path == "-"]
         self._export_on_stdout = on_stdout[0][2:-2] if on_stdout else "json" if flags["format"] == "json" else None
-        on_stdout += [f"--{name} {flags[name]}" for name in ("format", "print") if flags.get(name) not in (None, targets["json"] == "-" and "json")]
+        on_stdout += [
+            f"--{name} {flags[name]}"
+            for name in ("format", "print")
+            if flags.get(name) not in (None, targets["json"] == "-" and "json")
+        ]
         if len(on_stdout) > 1:
             raise UsageError(f"{on_stdout[0]} and {on_stdout[1]} both want stdout. Leave one out.")
         taken = {Path(source).resolve() for source in sources if os.path.isfile(source)}
@@ -145,7 +149,11 @@ class Delivery:
             for check in (each for each in result.checks if not each.held):
                 streams.complain("Failed", f"{check.run}: {check.check}: {check.detail}")
         for problem in result.errors:
-            streams.explain(document.error_text(problem.run, problem.message, result), problem.failure, verbose=self._flags["verbose"])
+            streams.explain(
+                document.error_text(problem.run, problem.message, result),
+                problem.failure,
+                verbose=self._flags["verbose"],
+            )
 
 
 def deliver_findings(found: Any, blocks: Iterable["Block"], flags: dict[str, Any]) -> None:

@@ -25,7 +25,9 @@ class Flag(click.Option):
 
 def _completer(metavar: str) -> Callable[..., list[CompletionItem]] | None:
     if "|" in metavar and metavar.islower():
-        return lambda _ctx, _param, typed: [CompletionItem(word) for word in metavar.split("|") if word.startswith(typed)]
+        return lambda _ctx, _param, typed: [
+            CompletionItem(word) for word in metavar.split("|") if word.startswith(typed)
+        ]
     return _files if any(word in metavar for word in ("FILE", "PATH", "DIR", "LIB", "MODEL")) else None
 
 
@@ -55,17 +57,30 @@ class Command(click.Command):
 
 def _flag(declared: Declaration) -> Flag:
     option = declared.option
-    names = [f"--{declared.key}/--no-{declared.key}" if declared.is_switch and declared.default is None else f"--{declared.key}"]
+    names = [
+        f"--{declared.key}/--no-{declared.key}"
+        if declared.is_switch and declared.default is None
+        else f"--{declared.key}"
+    ]
     names += [name for name in (option.short, option.alias and f"--{option.alias}") if name]
     text = option.help
     if declared.default and not declared.is_switch:
         text += f" [default: {option.show(declared.default)}]"
-    kind: Values = {"is_flag": True, "default": None} if declared.is_switch else {"metavar": option.metavar, "multiple": declared.repeats}
+    kind: Values = (
+        {"is_flag": True, "default": None}
+        if declared.is_switch
+        else {"metavar": option.metavar, "multiple": declared.repeats}
+    )
     return Flag([*names, declared.field], _TITLES[declared.topic] or "", help=text, **kind)
 
 
 def reporting(*, without: Collection[str] = ()) -> Iterator[Flag]:
-    yield Flag(["--format"], _REPORTING, type=click.Choice(FORMATS), help="The form of stdout. [default: rich on a terminal, else plain]")
+    yield Flag(
+        ["--format"],
+        _REPORTING,
+        type=click.Choice(FORMATS),
+        help="The form of stdout. [default: rich on a terminal, else plain]",
+    )
     for name, export in EXPORTS.items():
         if name not in without:
             yield Flag([f"--{name}"], _REPORTING, metavar="FILE", help=export.help)
@@ -86,12 +101,20 @@ def command_for(
             options = {key: value for key, value in given.items() if value not in (None, ())}
             return function([*values.pop("model_path", ()), *values.pop("operands", ())], options, values)
 
-        parameters: list[click.Parameter] = [click.Argument(["operands"], nargs=-1, metavar=operands, shell_complete=_files)] if operands else []
+        parameters: list[click.Parameter] = (
+            [click.Argument(["operands"], nargs=-1, metavar=operands, shell_complete=_files)] if operands else []
+        )
         if "MODEL" in operands:
-            parameters.append(Flag(["--model-path", "-m"], multiple=True, metavar="MODEL", help="A model, as an option."))
+            parameters.append(
+                Flag(["--model-path", "-m"], multiple=True, metavar="MODEL", help="A model, as an option.")
+            )
         first = [each for each in own if getattr(each, "section", "") != _REPORTING]
         parameters += [*first, *map(_flag, declared), *(each for each in own if each not in first)]
-        epilog = "\b\nExamples:\n" + "\n".join(f"  {line.strip()}" for line in examples.strip().split("\n")) if examples else None
+        epilog = (
+            "\b\nExamples:\n" + "\n".join(f"  {line.strip()}" for line in examples.strip().split("\n"))
+            if examples
+            else None
+        )
         name = function.__module__.rpartition(".")[2]
         return Command(name, callback=callback, params=parameters, help=function.__doc__, epilog=epilog)
 

@@ -21,7 +21,9 @@ def prepare() -> None:
 
     def plainer(error: UnicodeError) -> tuple[str, int]:
         assert isinstance(error, UnicodeEncodeError)
-        return "".join(_PLAINER.get(each, ascii(each)[1:-1]) for each in error.object[error.start : error.end]), error.end
+        return "".join(
+            _PLAINER.get(each, ascii(each)[1:-1]) for each in error.object[error.start : error.end]
+        ), error.end
 
     codecs.register_error("execnet", plainer)
     for name in ("stdout", "stderr"):

@@ -7,8 +7,18 @@ from .flags import Flag, Values, command_for, one_model, reporting
 
 @command_for(
     SWEEP_KEYS,
-    Flag(["--vary"], multiple=True, metavar="KEY=V1,V2", help="An option or dimension to vary. [default: threads and workers]"),
-    Flag(["--goal"], default="latency", metavar="latency|throughput|memory|cold|rate", help="What is best. [default: latency]"),
+    Flag(
+        ["--vary"],
+        multiple=True,
+        metavar="KEY=V1,V2",
+        help="An option or dimension to vary. [default: threads and workers]",
+    ),
+    Flag(
+        ["--goal"],
+        default="latency",
+        metavar="latency|throughput|memory|cold|rate",
+        help="What is best. [default: latency]",
+    ),
     *reporting(without=("csv", "trace")),
     operands="MODEL",
     examples="""
@@ -22,4 +32,6 @@ def command(models: list[str], options: Values, flags: Values) -> int:
     model, delivery, sweep = one_model(models, "sweep"), Delivery(flags, models), api().sweep
     from ..bench.sweep_cases import parse_variations
 
-    return delivery.carry_out("sweep", lambda: sweep(model, parse_variations(flags["vary"]), goal=flags["goal"], **options))
+    return delivery.carry_out(
+        "sweep", lambda: sweep(model, parse_variations(flags["vary"]), goal=flags["goal"], **options)
+    )

@@ -92,4 +92,6 @@ class Flow:
 def is_repeatable(graph: Graph) -> bool:
     """Whether the same inputs surely give outputs of the same shapes."""
     known = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
-    return not any(node.op.startswith(_RANDOM) or node.op == "Sampling" or node.domain not in known for node in graph.nodes)
+    return not any(
+        node.op.startswith(_RANDOM) or node.op == "Sampling" or node.domain not in known for node in graph.nodes
+    )

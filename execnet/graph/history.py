@@ -95,7 +95,9 @@ def _copy(top: Path, commit: str, path: Path, target: Path) -> bool:
 def _write_output(top: Path, arguments: list[str], given: bytes, target: Path, cure: str) -> None:
     environment = os.environ | {"GIT_LFS_SKIP_SMUDGE": "0"}
     with files.replacing(target) as file:
-        done = subprocess.run(["git", "-C", top, *arguments], input=given, stdout=file, stderr=subprocess.PIPE, env=environment)
+        done = subprocess.run(
+            ["git", "-C", top, *arguments], input=given, stdout=file, stderr=subprocess.PIPE, env=environment
+        )
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip().partition("\n")[0]
         raise UsageError(f"{cure} ({cause})")

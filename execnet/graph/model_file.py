@@ -14,7 +14,9 @@ _CONVERSIONS = {
     ".tflite": "a TensorFlow Lite model. Convert it: python -m tf2onnx.convert --tflite {path} --output model.onnx",
     ".armnn": "an Arm NN model, which nothing converts. Convert the model that it was made from to ONNX "
     "(for a .tflite: python -m tf2onnx.convert --tflite model.tflite --output model.onnx).",
-    **dict.fromkeys((".pt", ".pth", ".safetensors"), "a PyTorch model or its weights. Export it with torch.onnx.export."),
+    **dict.fromkeys(
+        (".pt", ".pth", ".safetensors"), "a PyTorch model or its weights. Export it with torch.onnx.export."
+    ),
 }
 
 

@@ -73,8 +73,8 @@ def free_dims(specs: Sequence[Spec], roles: Mapping[str, Role], flow: Flow | Non
                 best[key_of(spec, axis)] = (sureness, found)
     dims = {key: found for key, (_, found) in best.items()}
     if not any(dim.kind == "sequence" for dim in dims.values()):
-        for dim in dims.values():  # a model that takes one token at a time is past its prompt
-            dim.sizes = (32, 0, 1) if dim.kind == "cache" else dim.sizes
+        for free in dims.values():  # a model that takes one token at a time is past its prompt
+            free.sizes = (32, 0, 1) if free.kind == "cache" else free.sizes
     return dims
 
 

@@ -19,7 +19,9 @@ _INK = "#010203"  # stands in for currentColor
 _SERIES = ("#3b82d6", "#e2822f", "#2fa37c", "#b564c9", "#d65563", "#8a8f2c")
 _TONES = {"good": "#2fa37c", "bad": "#d65563", "unsure": "#c9971a", "": "#8b929c"}
 _STYLE: Any = {
-    **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color", "grid.color"), _INK),
+    **dict.fromkeys(
+        ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color", "grid.color"), _INK
+    ),
     **dict.fromkeys(("axes.spines.top", "axes.spines.right", "legend.frameon", "text.parse_math"), False),
     "svg.fonttype": "none",
     "svg.hashsalt": "execnet",
@@ -40,9 +42,18 @@ def charts(picture: Picture) -> list[tuple[str, str]]:
             canvas = Figure(figsize=(4.8, 2.5), layout="constrained")
             if caption := draw(canvas.add_subplot(), picture.subject):
                 text = io.StringIO()
-                canvas.savefig(text, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+                canvas.savefig(
+                    text, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+                )
                 svg = text.getvalue()
-                drawn.append((caption, re.sub(r"<style.*?</style>", "", svg[svg.index("<svg") :], flags=re.S).replace(_INK, "currentColor")))
+                drawn.append(
+                    (
+                        caption,
+                        re.sub(r"<style.*?</style>", "", svg[svg.index("<svg") :], flags=re.S).replace(
+                            _INK, "currentColor"
+                        ),
+                    )
+                )
     return drawn
 
 
@@ -61,7 +72,9 @@ def _in_ms(axis: Any, *, log: bool = False) -> None:
 
 def _legend(axes: Axes, handles: list[Any], names: Sequence[str]) -> None:
     if len(names) > 1:
-        axes.legend(handles, [_label(name) for name in names], loc="lower left", bbox_to_anchor=(0, 1), ncols=2, fontsize=8)
+        axes.legend(
+            handles, [_label(name) for name in names], loc="lower left", bbox_to_anchor=(0, 1), ncols=2, fontsize=8
+        )
 
 
 def _rows_high(axes: Axes, rows: int) -> None:
@@ -76,7 +89,11 @@ def _timeline(axes: Axes, runs: Sequence[Run]) -> str | None:
     for at, rows in enumerate(firsts):
         shown = [row for row in rows[:_TIMELINE_INFERENCES] if row[2] < _MOST_BARS]
         workers |= {worker for _, _, worker in shown}
-        lanes, widths, starts = [w for _, _, w in shown], [(e - s) / 1e6 for s, e, _ in shown], [s / 1e6 for s, _, _ in shown]
+        lanes, widths, starts = (
+            [w for _, _, w in shown],
+            [(e - s) / 1e6 for s, e, _ in shown],
+            [s / 1e6 for s, _, _ in shown],
+        )
         handles.append(axes.barh(lanes, widths, 0.7, starts, color=_SERIES[at % 6], edgecolor=_INK, linewidth=0.25))
     axes.set_yticks(sorted(workers), [f"worker {worker}" for worker in sorted(workers)])
     axes.invert_yaxis()
@@ -108,7 +125,9 @@ def _over_time(axes: Axes, runs: Sequence[Run]) -> str | None:
     if len(points) < 8:
         return None
     times = [seconds * 1e3 for seconds, _, _ in points]
-    handles = [axes.plot(times, [point[at] for point in points], color=_SERIES[at - 1], linewidth=1.2)[0] for at in (1, 2)]
+    handles = [
+        axes.plot(times, [point[at] for point in points], color=_SERIES[at - 1], linewidth=1.2)[0] for at in (1, 2)
+    ]
     axes.set_ylim(bottom=0)
     axes.grid(axis="y")
     _in_ms(axes.xaxis)
@@ -122,7 +141,14 @@ def _ratios(axes: Axes, comparisons: Sequence[Comparison]) -> str | None:
     for row, part in enumerate(parts):
         colour, limit = _TONES[tone_of(part.verdict)], 1 + part.tolerance
         axes.barh(row, limit - 1 / limit, 1, 1 / limit, color=_INK, alpha=0.1, linewidth=0)
-        axes.plot(part.round_ratios[:100], [row + 0.22] * len(part.round_ratios[:100]), "|", color=_INK, alpha=0.4, markersize=4)
+        axes.plot(
+            part.round_ratios[:100],
+            [row + 0.22] * len(part.round_ratios[:100]),
+            "|",
+            color=_INK,
+            alpha=0.4,
+            markersize=4,
+        )
         axes.plot([part.low or part.ratio or 1, part.high or part.ratio or 1], [row, row], color=colour, linewidth=2.5)
         axes.plot([part.ratio or 1], [row], "o", color=colour)
     axes.axvline(1, color=_INK, linewidth=0.6)
@@ -131,7 +157,9 @@ def _ratios(axes: Axes, comparisons: Sequence[Comparison]) -> str | None:
     axes.use_sticky_edges = False
     axes.xaxis.set_major_locator(MaxNLocator(5))
     _rows_high(axes, len(parts))
-    return "Ratio to the baseline with its interval; above 1 is worse. The band is the tolerance, and each tick a round."
+    return (
+        "Ratio to the baseline with its interval; above 1 is worse. The band is the tolerance, and each tick a round."
+    )
 
 
 def _frontier(axes: Axes, sweep: Sweep) -> str | None:
@@ -143,10 +171,24 @@ def _frontier(axes: Axes, sweep: Sweep) -> str | None:
     labelled: list[tuple[float, float]] = []
     for case in cases:
         x, y = case.values["p50"], case.values["throughput"]
-        axes.plot([x], [y], "o", color=_TONES["good"] if case.status == "best" else _SERIES[0] if case.on_frontier else _TONES[""])
-        if (case.on_frontier or len(cases) <= 8) and all(abs(y - b) > 0.07 * front[-1][1] or abs(x - a) > 0.5 * slowest for a, b in labelled):
+        axes.plot(
+            [x],
+            [y],
+            "o",
+            color=_TONES["good"] if case.status == "best" else _SERIES[0] if case.on_frontier else _TONES[""],
+        )
+        if (case.on_frontier or len(cases) <= 8) and all(
+            abs(y - b) > 0.07 * front[-1][1] or abs(x - a) > 0.5 * slowest for a, b in labelled
+        ):
             side = -1 if x > 0.6 * slowest else 1
-            axes.annotate(_label(case.name), (x, y), (7 * side, 4), textcoords="offset points", ha="left" if side > 0 else "right", fontsize=8)
+            axes.annotate(
+                _label(case.name),
+                (x, y),
+                (7 * side, 4),
+                textcoords="offset points",
+                ha="left" if side > 0 else "right",
+                fontsize=8,
+            )
             labelled.append((x, y))
     axes.margins(0.1)
     axes.set(xlabel="median latency", ylabel="a second", xlim=(0, None), ylim=(0, None))

@@ -36,7 +36,7 @@ def inferences(result: Result) -> Iterator[str]:
         for run in result.runs:
             kept = run.samples
             columns = (kept.id, kept.worker, kept.input_set, kept.status, kept.scheduled_ns, kept.start_ns, kept.end_ns)
-            yield from ((run.name, *row, row[-1] - row[-2]) for row in zip(*columns, strict=True))  # type: ignore[operator]
+            yield from ((run.name, *row, row[-1] - row[-2]) for row in zip(*columns, strict=True))
 
     return written(rows())
 
@@ -57,7 +57,9 @@ def main_table(result: Result) -> Iterator[str]:
         return written([fields, *([getattr(part, field) for field in fields] for part in parts)])
     if result.kind == "profile":
         nodes = ((run.name, node) for run in result.runs if run.profile for node in run.profile.nodes)
-        costs = ([name, node.name, node.operator, node.ms, node.calls, node.provider, node.shapes] for name, node in nodes)
+        costs = (
+            [name, node.name, node.operator, node.ms, node.calls, node.provider, node.shapes] for name, node in nodes
+        )
         return written([["run", "node", "operator", "ms", "calls", "provider", "shapes"], *costs])
     runs = ([run.name, run.summary.count if run.summary else 0, *map(run.metric, metrics)] for run in result.runs)
     return written([["run", "count", *headers], *runs])

@@ -14,7 +14,10 @@ _BRIEF_ROWS = 1000
 def headlines(result: Result) -> list[Text]:
     lines = [] if result.complete else [Text("Incomplete: this is what was measured before it was stopped.", "unsure")]
     if result.sweep:
-        return [*lines, Text(result.sweep.conclusion, "bad" if result.exit_code else "good" if result.sweep.winner else "unsure")]
+        return [
+            *lines,
+            Text(result.sweep.conclusion, "bad" if result.exit_code else "good" if result.sweep.winner else "unsure"),
+        ]
     if result.kind in ("gate", "calibrate"):
         return [*lines, verdicts.gate_headline(result)]
     return lines + [Text(verdicts.sentence(each), tone_of(each.verdict)) for each in result.comparisons]
@@ -31,7 +34,9 @@ def short_verdict(result: Result) -> Text:
     if len(result.runs) > 1:
         figures = f"{len(result.runs)} runs, side by side"
     elif run.summary:
-        figures = f"{run.name}: median {show_ms(run.summary.p50_ms)}, {figure(run.summary.throughput_per_s)} inferences/s"
+        figures = (
+            f"{run.name}: median {show_ms(run.summary.p50_ms)}, {figure(run.summary.throughput_per_s)} inferences/s"
+        )
     elif run.profile and run.profile.operators:
         figures = f"{run.name}: most of the time goes to {run.profile.operators[0].name}"
     else:
@@ -75,7 +80,9 @@ def _compared_runs(result: Result) -> Iterator[Block]:
         yield Picture("distributions", result.runs)
         guesses = dict.fromkeys(shlex.join(run.guesses) for run in result.runs if run.guesses)
         versions = [run.versions.get("onnxruntime", "") for run in result.runs]
-        pairs = [("guessed", each) for each in guesses] + [("engine", ", ".join(dict.fromkeys(run.engine for run in result.runs)))]
+        pairs = [("guessed", each) for each in guesses] + [
+            ("engine", ", ".join(dict.fromkeys(run.engine for run in result.runs)))
+        ]
         yield Facts(pairs + [("onnxruntime", " against ".join(versions))] * (len(set(versions)) > 1))
     machines = {run.name: run.machine.name for run in result.runs if run.machine and run.name in result.cases}
     if set(machines.values()) - {result.machine.name if result.machine else ""}:
@@ -110,6 +117,8 @@ def _provenance(result: Result) -> Iterator[Block]:
     if machine := result.machine:
         size = f"{counted(machine.usable_cpus, 'usable CPU')}, {show_bytes(machine.memory_mb * 1e6)}"
         pairs += [("processor", f"{machine.cpu} ({size})"), ("system", f"{machine.system} {machine.architecture}")]
-    yield Facts([*pairs, ("versions", ", ".join(f"{k} {v}" for k, v in result.versions.items())), ("measured", result.created)])
+    yield Facts(
+        [*pairs, ("versions", ", ".join(f"{k} {v}" for k, v in result.versions.items())), ("measured", result.created)]
+    )
     if result.command:
         yield Lines([shlex.join(result.command)], "sh")

@@ -29,7 +29,9 @@ EXPORTS = {
     "markdown": Export("Write the report as Markdown.", "markdown.markdown"),
     "junit": Export("Write JUnit XML.", "junit.junit"),
     "bencher": Export("Write Bencher's JSON, for --adapter json_v0.", "trackers.bencher"),
-    "github-benchmark": Export("Write JSON for github-action-benchmark's customSmallerIsBetter.", "trackers.smaller_is_better"),
+    "github-benchmark": Export(
+        "Write JSON for github-action-benchmark's customSmallerIsBetter.", "trackers.smaller_is_better"
+    ),
     "github-benchmark-throughput": Export("The same for its customBiggerIsBetter.", "trackers.bigger_is_better"),
 }
 

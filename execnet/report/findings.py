@@ -13,9 +13,13 @@ def inspection(found: Inspection) -> Iterator[Block]:
     yield Heading(found.name, found.source)
     pairs = [("size", show_bytes(found.bytes)), ("sha256", found.sha256)]
     pairs += [("parameters", f"{found.parameters:,}")] if found.parameters is not None else []
-    pairs += [("opsets", ", ".join(f"{name} {version}" for name, version in found.opsets.items()))] if found.opsets else []
+    pairs += (
+        [("opsets", ", ".join(f"{name} {version}" for name, version in found.opsets.items()))] if found.opsets else []
+    )
     pairs += [("external data", ", ".join(found.external_files[:8]))] if found.external_files else []
-    yield Facts([*pairs, *((key, value if len(value) <= 200 else f"{value[:200]}...") for key, value in found.metadata.items())])
+    yield Facts(
+        [*pairs, *((key, value if len(value) <= 200 else f"{value[:200]}...") for key, value in found.metadata.items())]
+    )
     rows = [
         [
             role,
@@ -29,9 +33,15 @@ def inspection(found: Inspection) -> Iterator[Block]:
         for each in ports
     ]
     width = 6 if any(row[-1] for row in rows) else 5
-    yield Table(["", "name", "type", "shape", "would be fed", "quantization"][:width], [row[:width] for row in rows], "l" * width)
+    yield Table(
+        ["", "name", "type", "shape", "would be fed", "quantization"][:width],
+        [row[:width] for row in rows],
+        "l" * width,
+    )
     feeds = [word for feed in found.feeds for word in ("--feed", feed)]
-    yield Facts([(label, shlex.join(words)) for label, words in (("guesses", found.guesses), ("state", feeds)) if words])
+    yield Facts(
+        [(label, shlex.join(words)) for label, words in (("guesses", found.guesses), ("state", feeds)) if words]
+    )
     if found.operators:
         yield Table(["operator", "count"], [[name, f"{count:,}"] for name, count in found.operators.items()], "lr")
 

@@ -32,7 +32,9 @@ def html(result: Result) -> Iterator[str]:
     page = templates.from_string(Path(__file__).with_name("page.html.jinja").read_text("utf-8"))
     blocks = [_prepared(block) for block in document.blocks(result, standalone=True)]
     names = ", ".join(run.name for run in result.runs[:3]) if not (result.cases or result.sweep) else ""
-    return page.generate(blocks=blocks, title=f"execnet {result.kind}", names=names, tone_of=tone_of, folded_above=_FOLDED_ABOVE)
+    return page.generate(
+        blocks=blocks, title=f"execnet {result.kind}", names=names, tone_of=tone_of, folded_above=_FOLDED_ABOVE
+    )
 
 
 def _prepared(block: Block) -> dict[str, Any]:

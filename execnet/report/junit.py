@@ -25,10 +25,22 @@ def junit(result: Result) -> Iterator[str]:
     for each in result.comparisons:
         if each.verdict == "error" or (each.verdict == "not_comparable" and result.errors):
             continue  # listed with the errors
-        statuses = {"slower": "" if result.sweep else "failure", "inconclusive": undecided, "new": "skipped", "not_comparable": "error"}
+        statuses = {
+            "slower": "" if result.sweep else "failure",
+            "inconclusive": undecided,
+            "new": "skipped",
+            "not_comparable": "error",
+        }
         causes = [found for found in result.explanations if found.candidate == each.candidate]
         details = "\n".join(plain.lines(block for found in causes for block in profiles.explanation(found)))
-        add(each.case or each.candidate, f"{each.metric} against the baseline", statuses.get(each.verdict, ""), verdicts.sentence(each), details, each.seconds)
+        add(
+            each.case or each.candidate,
+            f"{each.metric} against the baseline",
+            statuses.get(each.verdict, ""),
+            verdicts.sentence(each),
+            details,
+            each.seconds,
+        )
     for check in result.checks:
         add(check.run, check.check, "" if check.held else "failure", f"{check.check}: {check.detail}")
     for problem in result.errors:

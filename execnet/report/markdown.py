@@ -30,7 +30,10 @@ def _block_lines(block: Block) -> Iterator[str]:
         case Text(text, tone):
             yield _MARKS.get(tone, "") + re.sub(r"^(\d*)([-+=.)])", r"\1\\\2", escaped(text).lstrip())
         case Facts(pairs):
-            yield from (f"- **{escaped(label.strip())}**: {escaped(value)}" if label else f"  - {escaped(value)}" for label, value in pairs)
+            yield from (
+                f"- **{escaped(label.strip())}**: {escaped(value)}" if label else f"  - {escaped(value)}"
+                for label, value in pairs
+            )
         case Lines(texts, language):
             kept = [printable(text) for text in itertools.islice(texts, _MAX_ROWS)]
             fence = "`" * max([3, *(len(run) + 1 for text in kept for run in re.findall("`+", text))])
@@ -40,7 +43,9 @@ def _block_lines(block: Block) -> Iterator[str]:
             yield f"|{'|'.join('--:' if each == 'r' else '---' for each in align)}|"
             remaining = iter(rows)
             for row in itertools.islice(remaining, _MAX_ROWS):
-                marks = (_MARKS.get(tone_of(cell), "") if each == "v" else "" for cell, each in zip(row, align, strict=True))
+                marks = (
+                    _MARKS.get(tone_of(cell), "") if each == "v" else "" for cell, each in zip(row, align, strict=True)
+                )
                 yield f"| {' | '.join(mark + escaped(cell) for mark, cell in zip(marks, row, strict=True))} |"
             if next(remaining, None) is not None:
                 yield from ("", f"Only the first {_MAX_ROWS:,} rows are shown.")

@@ -43,5 +43,7 @@ def _table(table: Table) -> Iterator[str]:
     yield from (line.rstrip() for line in drawn)
     # The rest is streamed in the same columns: tabulate would hold a million rows several times over.
     widths = [len(rule) for rule in drawn[1].split()]
-    form = "  ".join(f"{{:{'>' if each == 'r' else '<'}{width}}}" for each, width in zip(table.align, widths, strict=True))
+    form = "  ".join(
+        f"{{:{'>' if each == 'r' else '<'}{width}}}" for each, width in zip(table.align, widths, strict=True)
+    )
     yield from (printable(form.format(*row)).rstrip() for row in rows)

@@ -10,7 +10,7 @@ _LISTED = 15
 _LISTED_CHANGES = 8
 
 
-def profile(found: Profile) -> Iterator[Block]:
+def profile(found: Profile, listed: int = _LISTED) -> Iterator[Block]:
     total = found.kernels_ms + found.outside_ms or 1.0
 
     def share(ms: float) -> list[str]:
@@ -21,20 +21,25 @@ def profile(found: Profile) -> Iterator[Block]:
         [
             ("profiled", f"{show_ms(found.profiled_ms)} an inference, over {counted(found.runs, 'run')} after warm-up"),
             ("in kernels", " = ".join(share(found.kernels_ms))),
-            ("outside any kernel", " = ".join(share(found.outside_ms)) + ": scheduling, and the profiler's own bookkeeping"),
+            (
+                "outside any kernel",
+                " = ".join(share(found.outside_ms)) + ": scheduling, and the profiler's own bookkeeping",
+            ),
             ("profiler's cost", f"{cost:+.0%}: an inference takes {show_ms(found.unprofiled_ms)} without it"),
         ]
     )
-    rows = [[each.name, *share(each.ms), f"{each.calls:g}", _short(each.provider)] for each in found.operators[:_LISTED]]
+    rows = [[each.name, *share(each.ms), f"{each.calls:g}", _short(each.provider)] for each in found.operators[:listed]]
     yield Table(["operator", "time", "share", "calls", "provider"], rows, "lrrrl")
     yield Picture("operators", found)
     rows = [
         [each.name, each.operator, *share(each.ms), f"{each.calls:g}", _short(each.provider), each.shapes]
-        for each in found.nodes[:_LISTED]
+        for each in found.nodes[:listed]
     ]
     yield Table(["node", "operator", "time", "share", "calls", "provider", "shapes"], rows, "llrrrll")
-    if rest := found.nodes[_LISTED:]:
-        yield Text(f"{len(rest):,} more nodes take {show_ms(sum(each.ms for each in rest))}; --format csv lists all.", "quiet")
+    if rest := found.nodes[listed:]:
+        yield Text(
+            f"{len(rest):,} more nodes take {show_ms(sum(each.ms for each in rest))}; --format csv lists all.", "quiet"
+        )
 
 
 def _short(provider: str) -> str:
@@ -63,4 +68,8 @@ def _changes(title: str, changes: Sequence[Change]) -> Table:
         return reshaped or each is changes[0], abs(difference_ms(each))  # the worst slowdown is always listed
 
     largest = sorted(changes, key=weight, reverse=True)[:_LISTED_CHANGES]
-    return Table([title, "baseline", "candidate", "change"], [*map(cells, sorted(largest, key=difference_ms, reverse=True))], "lrrr")
+    return Table(
+        [title, "baseline", "candidate", "change"],
+        [*map(cells, sorted(largest, key=difference_ms, reverse=True))],
+        "lrrr",
+    )

@@ -28,7 +28,11 @@ def setup(run: Run) -> Iterator[Block]:
 def _schedule(run: Run) -> str:
     priority = f", {run.priority} priority" if run.priority else ""
     if run.mode == "pool":
-        return f"pool of {counted(run.workers, 'worker')}" + ("" if run.pace else f", {run.in_flight:,} in flight") + priority
+        return (
+            f"pool of {counted(run.workers, 'worker')}"
+            + ("" if run.pace else f", {run.in_flight:,} in flight")
+            + priority
+        )
     return f"futures, {run.in_flight:,} in flight" if run.mode == "futures" else "synchronous"
 
 
@@ -78,7 +82,9 @@ def _output(output: Output) -> str:
 def run_summary(run: Run) -> Iterator[Block]:
     pairs = [("overall time", show_ms(run.overall_ms))]
     if summary := run.summary:
-        spread = ", ".join(f"{name} {show_ms(getattr(summary, f'{name}_ms'))}" for name in ("min", "mean", "p50", "max"))
+        spread = ", ".join(
+            f"{name} {show_ms(getattr(summary, f'{name}_ms'))}" for name in ("min", "mean", "p50", "max")
+        )
         pairs += [("inferences", f"{summary.count:,} ok" + (f", {run.failed:,} failed" if run.failed else ""))]
         pairs += [("duration", spread), ("throughput", _throughput(summary))] if summary.count > 1 else []
     yield Facts(pairs)
@@ -109,7 +115,9 @@ def measurement(run: Run) -> Iterator[Block]:
         yield from _latency(run, summary)
         yield Picture("histogram", [run])
     if run.rate_trials:
-        rows = [[f"{figure(each.rate_per_s)}/s", "ok" if each.held else "failed", each.detail] for each in run.rate_trials]
+        rows = [
+            [f"{figure(each.rate_per_s)}/s", "ok" if each.held else "failed", each.detail] for each in run.rate_trials
+        ]
         yield Table(["rate tried", "limits", ""], rows, "rvl")
     yield Facts(list(_figures(run)))
 
@@ -134,7 +142,10 @@ def _figures(run: Run) -> Iterator[tuple[str, str]]:
     if run.found_rate_per_s:
         yield "highest rate", f"{figure(run.found_rate_per_s)} requests/s hold the limits"
     if pace := run.pace:
-        yield "arrivals", f"{figure(pace.offered_per_s)}/s, {pace.arrival}" + (", overloaded" if pace.overloaded else "")
+        yield (
+            "arrivals",
+            f"{figure(pace.offered_per_s)}/s, {pace.arrival}" + (", overloaded" if pace.overloaded else ""),
+        )
         if pace.period_ms and run.summary:
             yield "streams", f"{pace.streams} with a step every {show_ms(pace.period_ms)}"
             yield "missed deadlines", f"{pace.missed:,} of {run.summary.count:,}"
@@ -146,10 +157,16 @@ def _figures(run: Run) -> Iterator[tuple[str, str]]:
     if run.cpu_cores is not None:
         yield "CPU use", f"{run.cpu_cores:.2f} cores"
     if run.memory:
-        yield "memory", f"{show_bytes(run.memory.load_mb * 1e6)} loaded, {show_bytes(run.memory.peak_mb * 1e6)} at the peak"
+        yield (
+            "memory",
+            f"{show_bytes(run.memory.load_mb * 1e6)} loaded, {show_bytes(run.memory.peak_mb * 1e6)} at the peak",
+        )
     if cold := run.cold:
         cache = "model evicted from the page cache" if cold.evicted else "files cached"
-        yield "cold start", f"{show_ms(cold.total_ms)} ({show_ms(cold.min_ms)} to {show_ms(cold.max_ms)} over {cold.count}; {cache})"
+        yield (
+            "cold start",
+            f"{show_ms(cold.total_ms)} ({show_ms(cold.min_ms)} to {show_ms(cold.max_ms)} over {cold.count}; {cache})",
+        )
         yield from ((f"  {name}", show_ms(ms)) for name, ms in cold.parts_ms.items())
         yield from [("  peak memory", show_bytes(cold.peak_mb * 1e6))] if cold.peak_mb else []
     if run.warmup:
@@ -163,7 +180,11 @@ def _figures(run: Run) -> Iterator[tuple[str, str]]:
 def side_by_side(runs: Sequence[Run]) -> Table:
     def cells(run: Run) -> list[str]:
         summary = run.summary
-        timing = [*latency_cells(summary, ("p50", "p90", "p99")), f"{figure(run.metric('throughput') or 0)}/s"] if summary else [""] * 4
+        timing = (
+            [*latency_cells(summary, ("p50", "p90", "p99")), f"{figure(run.metric('throughput') or 0)}/s"]
+            if summary
+            else [""] * 4
+        )
         memory = show_bytes(run.memory.peak_mb * 1e6) if run.memory else ""
         return [run.name, *timing, show_ms(run.load_ms), memory, show_bytes(run.model.bytes) if run.model else ""]
 

@@ -67,7 +67,9 @@ def _table(table: Table) -> Iterator[str | RichTable]:
     if len(head) > _RICH_ROWS:
         yield from plain.block_lines(Table(table.headers, itertools.chain(head, rows), table.align))
         return
-    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, header_style="bold", border_style="dim", collapse_padding=True)
+    drawn = RichTable(
+        box=box.SIMPLE_HEAD, show_edge=False, header_style="bold", border_style="dim", collapse_padding=True
+    )
     for header, align in zip(table.headers, table.align, strict=True):
         drawn.add_column(header, justify="right" if align == "r" else "left", no_wrap=align != "l", overflow="fold")
     for row in head:
@@ -95,7 +97,13 @@ def _timeline(runs: Sequence[Run], width: int) -> Iterator[RichText]:
         yield RichText.assemble((f"  worker {worker:<3}", "dim"), *lane)
     yield RichText(f"{'':12}0{show_ms(end_ns / 1e6):>{width - 1}}", "dim")
     if len(runs) > 1:
-        yield RichText.assemble(" " * 12, *((f"█ {printable(run.name)}  ", colour) for colour, run in zip(itertools.cycle(_COLOURS), runs, strict=False)))
+        yield RichText.assemble(
+            " " * 12,
+            *(
+                (f"█ {printable(run.name)}  ", colour)
+                for colour, run in zip(itertools.cycle(_COLOURS), runs, strict=False)
+            ),
+        )
 
 
 def _histogram(run: Run) -> Iterator[RichText]:

@@ -30,22 +30,39 @@ def _events(result: Result) -> Iterator[Event]:
         process = 1 if shared else index
         if run.samples.id:
             yield _named("process", "inferences" if shared else run.name, process)
-            yield from (_named("thread", f"worker {worker}", process, worker + 1) for worker in sorted(set(run.samples.worker)))
+            yield from (
+                _named("thread", f"worker {worker}", process, worker + 1) for worker in sorted(set(run.samples.worker))
+            )
             yield from _inferences(run, process, index)
         if run.profile:
             yield _named("process", f"{run.name}: profiled runs", process := len(result.runs) + index)
             for name, operator, thread, start, duration in run.profile.events:
                 event = {"ph": "X", "name": printable(name), "cat": "operator" if operator else "inference"}
-                yield event | {"pid": process, "tid": thread, "ts": start, "dur": duration, "args": {"operator": operator}}
+                yield event | {
+                    "pid": process,
+                    "tid": thread,
+                    "ts": start,
+                    "dur": duration,
+                    "args": {"operator": operator},
+                }
 
 
 def _inferences(run: Run, process: int, index: int) -> Iterator[Event]:
     rows, name = run.samples, printable(run.name)
-    columns = zip(rows.id, rows.worker, rows.input_set, rows.status, rows.scheduled_ns, rows.start_ns, rows.end_ns, strict=True)
+    columns = zip(
+        rows.id, rows.worker, rows.input_set, rows.status, rows.scheduled_ns, rows.start_ns, rows.end_ns, strict=True
+    )
     for inference_id, worker, input_set, status, scheduled, start, end in itertools.islice(columns, MAX_INFERENCES):
         place = {"pid": process, "tid": worker + 1}
         if start > scheduled:  # waits overlap, so they are asynchronous events
             wait = place | {"name": "queue wait", "cat": "queue", "id": f"{index}-{inference_id}"}
             yield from (wait | {"ph": phase, "ts": time / 1e3} for phase, time in (("b", scheduled), ("e", start)))
         details = {"id": inference_id, "input_set": input_set, "status": status}
-        yield place | {"ph": "X", "name": name, "cat": "inference", "ts": start / 1e3, "dur": (end - start) / 1e3, "args": details}
+        yield place | {
+            "ph": "X",
+            "name": name,
+            "cat": "inference",
+            "ts": start / 1e3,
+            "dur": (end - start) / 1e3,
+            "args": details,
+        }

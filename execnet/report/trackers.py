@@ -42,8 +42,12 @@ def _entry(run: Run, metric: str, unit: str) -> list[dict[str, Any]]:
 
 def smaller_is_better(result: Result) -> Iterator[str]:
     metrics = {"p50": "ms", "p99": "ms", "load": "ms", "cold": "ms", "memory": "MB"}
-    return _dumped([entry for run in _tracked(result) for metric, unit in metrics.items() for entry in _entry(run, metric, unit)])
+    return _dumped(
+        [entry for run in _tracked(result) for metric, unit in metrics.items() for entry in _entry(run, metric, unit)]
+    )
 
 
 def bigger_is_better(result: Result) -> Iterator[str]:
-    return _dumped([entry for run in _tracked(result) for metric in ("throughput", "rate") for entry in _entry(run, metric, "1/s")])
+    return _dumped(
+        [entry for run in _tracked(result) for metric in ("throughput", "rate") for entry in _entry(run, metric, "1/s")]
+    )

@@ -30,14 +30,19 @@ def sentence(comparison: Comparison) -> str:
     usual = {"slower": "is slower than", "faster": "is faster than", "same": "is the same as"}
     verb = (usual | _WORDS.get(comparison.metric, {})).get(comparison.verdict, "could not be told from")
     measure = "time an item" if comparison.metric == "throughput" else comparison.metric
-    bounds = f"{show_percent(round(comparison.confidence, 5))} interval {interval(comparison)}, " if comparison.high else ""
+    bounds = (
+        f"{show_percent(round(comparison.confidence, 5))} interval {interval(comparison)}, " if comparison.high else ""
+    )
     figures = f"{measure} {show_change(comparison.ratio)} ({bounds}tolerance {show_percent(comparison.tolerance)})"
     return f"{comparison.candidate} {verb} {comparison.baseline}: {figures}. {comparison.note}".strip()
 
 
 def comparison_table(comparisons: Sequence[Comparison]) -> Table:
     def cells(each: Comparison) -> list[str]:
-        values = ["" if value is None else show_metric(each.metric, value) for value in (each.baseline_value, each.candidate_value)]
+        values = [
+            "" if value is None else show_metric(each.metric, value)
+            for value in (each.baseline_value, each.candidate_value)
+        ]
         ratio = "" if each.ratio is None else f"{each.ratio:.3f}"
         name = f"  {each.group}" if each.group else each.case or each.candidate
         bounds = f"{each.low:.3f} to {each.high:.3f}" if each.low and each.high else ""
@@ -65,7 +70,9 @@ def agreement(comparisons: Sequence[Comparison]) -> Iterator[Block]:
         for each in comparison.agreement[:12]
     ]
     if rows:
-        yield Table(["output", "sets", "worst error", "mean error", "worst cosine", "mean cosine", "top-1"], rows, "lrrrrrr")
+        yield Table(
+            ["output", "sets", "worst error", "mean error", "worst cosine", "mean cosine", "top-1"], rows, "lrrrrrr"
+        )
     if any(each.agreement and not each.representative for each in comparisons):
         yield Text("Agreement on generated inputs is unrepresentative. Give real ones with -d or --inputs.", "quiet")
 
@@ -101,27 +108,49 @@ def gate_headline(result: Result) -> Text:
     words = {"pass": "passed", "FAIL": "failed", "error": "in error"}
     counts = Counter(case_outcomes(result).values())
     tally = ", ".join(f"{count} {words.get(outcome, outcome)}" for outcome, count in counts.most_common())
-    what = f"Shard {result.shard.index}/{result.shard.count}" if result.shard else "Calibration" if result.kind == "calibrate" else "The gate"
+    what = (
+        f"Shard {result.shard.index}/{result.shard.count}"
+        if result.shard
+        else "Calibration"
+        if result.kind == "calibrate"
+        else "The gate"
+    )
     ending = {0: "passed", 4: "is undecided", 130: "was interrupted"}.get(result.exit_code, "FAILED")
     text = f"{what} {ending}: {counted(len(result.cases), 'case')}{f' ({tally})' if tally else ''}."
     return Text(text, "bad" if result.exit_code else "unsure" if counts["inconclusive"] else "good")
 
 
 def sweep(found: Sweep) -> Iterator[Block]:
-    metrics = [name for name in ("rate", "cold", "p50", "p99", "throughput", "memory") if any(name in c.values for c in found.cases)]
+    metrics = [
+        name
+        for name in ("rate", "cold", "p50", "p99", "throughput", "memory")
+        if any(name in c.values for c in found.cases)
+    ]
 
     def figures(values: dict[str, float], names: Sequence[str]) -> list[str]:
         return [show_metric(name, values[name]) if name in values else "" for name in names]
 
     rows = [
-        [each.name, word(each.status), f"{each.ratio:.3f}" if each.ratio else "", *figures(each.values, metrics), str(each.rounds)]
+        [
+            each.name,
+            word(each.status),
+            f"{each.ratio:.3f}" if each.ratio else "",
+            *figures(each.values, metrics),
+            str(each.rounds),
+        ]
         for each in found.cases
     ]
     yield Table(["case", "status", "ratio", *metrics, "rounds"], rows, "lv" + "r" * (len(metrics) + 2))
     yield from (Text(f"{each.name}: {each.note}", "quiet") for each in found.cases if each.note)
-    if frontier := sorted((each for each in found.cases if each.on_frontier), key=lambda each: each.values.get("p50", 0)):
+    if frontier := sorted(
+        (each for each in found.cases if each.on_frontier), key=lambda each: each.values.get("p50", 0)
+    ):
         yield Heading("Frontier", "no other case has both a lower latency and more throughput")
-        yield Table(["case", "p50", "throughput"], [[each.name, *figures(each.values, ("p50", "throughput"))] for each in frontier], "lrr")
+        yield Table(
+            ["case", "p50", "throughput"],
+            [[each.name, *figures(each.values, ("p50", "throughput"))] for each in frontier],
+            "lrr",
+        )
         yield Picture("frontier", found)
 
 

@@ -45,7 +45,7 @@ class BoundMemory(abc.ABC, Generic[Binding]):
     def running_since_ns(self) -> int:
         """0 when idle."""
 
-    def _release(self, binding: Binding) -> None:  # noqa: B027
+    def _release(self, binding: Binding) -> None:
         pass
 
     def execute(self, request: Request) -> Outcome:

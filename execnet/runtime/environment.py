@@ -110,7 +110,9 @@ def _register_plugins(path: Path) -> None:
 
     if not path.exists():
         raise UsageError(f"-b: {path} does not exist. Give a provider's library, or a folder of them.")
-    libraries = [p for p in sorted(path.iterdir()) if p.suffix in (".so", ".dll", ".dylib")] if path.is_dir() else [path]
+    libraries = (
+        [p for p in sorted(path.iterdir()) if p.suffix in (".so", ".dll", ".dylib")] if path.is_dir() else [path]
+    )
     causes = []
     for library in libraries:
         # A plug-in's folder also holds the libraries that it needs.

@@ -75,5 +75,7 @@ def explained(error: BaseException, doing: str, code: str = "FAIL") -> ExecnetEr
         if match := re.search(pattern, failure.raw):
             return ModelError(f"{doing}. {cure.format(**match.groupdict())}", failure)
     place = f" at the {failure.operator} node{f' {failure.node!r}' if failure.node else ''}" if failure.operator else ""
-    damaged = failure.code == "INVALID_PROTOBUF" or re.search("ORT model verification failed|out of bounds or can not be read", failure.raw)
+    damaged = failure.code == "INVALID_PROTOBUF" or re.search(
+        "ORT model verification failed|out of bounds or can not be read", failure.raw
+    )
     return (UsageError if damaged else ModelError)(f"{doing}{place}: {failure.message}", failure)

@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import UsageError, WriteError, reason
 from ..graph.model_file import ModelFile
 from ..settings import Settings
-from . import providers
+from . import environment, providers
 from .python_engine import Placement
 from .sessions import ThreadPlan, create_session, session_options
 
@@ -15,7 +15,11 @@ from .sessions import ThreadPlan, create_session, session_options
 def session_devices(settings: Settings, workers: int) -> list[int | None]:
     """The device of each session. Worker i uses session i, counted round."""
     devices: list[int | None] = [*settings.providers.device] or [None]
-    return [devices[worker % len(devices)] for worker in range(workers)] if settings.threads.session_per_worker else devices
+    return (
+        [devices[worker % len(devices)] for worker in range(workers)]
+        if settings.threads.session_per_worker
+        else devices
+    )
 
 
 def placement(settings: Settings, device: int | None) -> Placement:
@@ -31,6 +35,12 @@ def profiled_session(path: Path, settings: Settings, threads: ThreadPlan, folder
     return create_session(path, options), placement(settings, device)
 
 
+def save_optimized_alone(path: Path, settings: Settings, target: Path) -> None:
+    """Where no case has prepared the process."""
+    environment.configure(settings, 1)
+    save_optimized(ModelFile.open(str(path), path), settings, target)
+
+
 def save_optimized(model: ModelFile, settings: Settings, target: Path) -> None:
     """In a session of its own, so that writing is no part of any figure."""
     if target.exists() and target.samefile(model.path):
@@ -39,7 +49,9 @@ def save_optimized(model: ModelFile, settings: Settings, target: Path) -> None:
     options = session_options(settings, ThreadPlan(1), session_devices(settings, 1)[0])
     options.optimized_model_filepath = str(partial)
     if len(model.files) > 1 and target.suffix != ".ort":
-        options.add_session_config_entry("session.optimized_model_external_initializers_file_name", f"{target.name}.data")
+        options.add_session_config_entry(
+            "session.optimized_model_external_initializers_file_name", f"{target.name}.data"
+        )
     try:
         create_session(model.load_path, options)
         partial.replace(target)

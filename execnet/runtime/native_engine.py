@@ -132,7 +132,8 @@ class _NativeMemory(BoundMemory[_Bound]):
         self._library = _library()
         self._network = byref(network)
         names = [
-            (c_char_p * len(specs))(*(spec.name.encode() for spec in specs)) for specs in (workload.inputs, workload.outputs)
+            (c_char_p * len(specs))(*(spec.name.encode() for spec in specs))
+            for specs in (workload.inputs, workload.outputs)
         ]
         self._worker = _Worker(*names, len(workload.inputs), len(workload.outputs), not workload.repeatable)
         self._times = (c_int64 * 4)()  # start, end, how many ran, and a zero for the order
@@ -152,7 +153,9 @@ class _NativeMemory(BoundMemory[_Bound]):
             shape = (c_int64 * array.ndim)(*array.shape)
             place = byref(inputs, index * ctypes.sizeof(c_void_p))
             kind = dtypes.NUMBER[dtypes.name_of(array)]
-            status = self._library.execnet_wrap(self._network, data.ctypes.data, data.nbytes, shape, array.ndim, kind, place)
+            status = self._library.execnet_wrap(
+                self._network, data.ctypes.data, data.nbytes, shape, array.ndim, kind, place
+            )
             _check(status, "The inputs could not be bound")
         return bound
 
@@ -182,7 +185,9 @@ class _NativeMemory(BoundMemory[_Bound]):
         values = {}
         data, shape, rank, kind = c_void_p(), (c_int64 * _MAX_RANK)(), c_size_t(), c_int()
         for index, spec in enumerate(self._workload.outputs):
-            status = self._library.execnet_view(binding.struct.outputs[index], byref(data), shape, byref(rank), byref(kind))
+            status = self._library.execnet_view(
+                binding.struct.outputs[index], byref(data), shape, byref(rank), byref(kind)
+            )
             _check(status, "An output could not be read")
             name, sizes = dtypes.BY_NUMBER[kind.value], tuple(shape[: rank.value])
             size = dtypes.byte_count(name, math.prod(sizes))

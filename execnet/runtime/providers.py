@@ -45,7 +45,9 @@ def resolve(name: str) -> str:
     if short(name) not in known:
         raise UsageError(f"There is no provider '{name}'. {suggestion(short(name), sorted(known))}")
     package = _PACKAGES.get(short(name), "a build of onnxruntime that has it")
-    raise ModelError(f"The provider {name} is not in this onnxruntime, which has: {', '.join(here)}. Install {package}.")
+    raise ModelError(
+        f"The provider {name} is not in this onnxruntime, which has: {', '.join(here)}. Install {package}."
+    )
 
 
 def requested(settings: Settings) -> dict[str, dict[str, str]]:
@@ -71,7 +73,9 @@ def requested(settings: Settings) -> dict[str, dict[str, str]]:
 
 def _plugin_devices(name: str) -> list[Any]:
     ort = runtime()
-    return [] if name in ort.get_available_providers() else [each for each in ort.get_ep_devices() if each.ep_name == name]
+    return (
+        [] if name in ort.get_available_providers() else [each for each in ort.get_ep_devices() if each.ep_name == name]
+    )
 
 
 def add_to(options: Any, settings: Settings, device: int | None) -> None:
@@ -133,14 +137,20 @@ def audit(session: Any, settings: Settings) -> tuple[dict[str, int], list[str]]:
         left.update(node.op_type for node in part.get_nodes() if part.ep_name == CPU)
     for name in names:
         if name not in session.get_providers():
-            raise ModelError(f"The provider {name} was asked for but did not load. See why with --log-severity warning.")
+            raise ModelError(
+                f"The provider {name} was asked for but did not load. See why with --log-severity warning."
+            )
     if names[0] == CPU:
         return dict(nodes), []
     if nodes and not nodes[names[0]]:
-        raise ModelError(f"{names[0]} took none of the model's nodes, so the figures would not be its. Choose another -c.")
+        raise ModelError(
+            f"{names[0]} took none of the model's nodes, so the figures would not be its. Choose another -c."
+        )
     if not nodes[CPU]:
         return dict(nodes), []
-    fallen = f"{nodes[CPU]} of {nodes.total()} nodes fall back to the CPU ({', '.join(op for op, _ in left.most_common(5))})"
+    fallen = (
+        f"{nodes[CPU]} of {nodes.total()} nodes fall back to the CPU ({', '.join(op for op, _ in left.most_common(5))})"
+    )
     if settings.providers.no_fallback:
         raise ModelError(f"{fallen}, which --no-fallback forbids.")
     return dict(nodes), [f"{fallen}. Add --no-fallback to make that an error."]

@@ -40,7 +40,9 @@ class PythonNetwork(BoundNetwork):
     def _new_memory(self, worker: int) -> BoundMemory[Any]:
         session, placement = self.sessions[worker % len(self.sessions)]
         if placement.memory != "host" and not can_bind(self.workload):
-            raise ModelError(f"--io-memory {placement.memory} needs a model whose inputs and outputs are numeric tensors.")
+            raise ModelError(
+                f"--io-memory {placement.memory} needs a model whose inputs and outputs are numeric tensors."
+            )
         kind = _BindingMemory if can_bind(self.workload) else _PlainMemory
         try:
             return kind(self.id, self.workload, session, self._run_options, placement)
@@ -115,7 +117,9 @@ class _BindingMemory(_PythonMemory):
         place = self._placement
         devices = [each for each in self._ort.get_ep_devices() if each.ep_name == place.provider][place.device :]
         memory = devices[0].memory_info(self._ort.OrtDeviceMemoryType.HOST_ACCESSIBLE) if devices else None
-        if memory is None or not hasattr(self._ort.capi._pybind_state.OrtValue, "ortvalue_from_shape_and_type_for_memory_info"):
+        if memory is None or not hasattr(
+            self._ort.capi._pybind_state.OrtValue, "ortvalue_from_shape_and_type_for_memory_info"
+        ):
             raise ModelError(f"This onnxruntime offers no pinned memory for {place.provider}. Use --io-memory host.")
         return self._ort.OrtValue.ortvalue_from_shape_and_type(list(shape), element_type, memory_info=memory)
 

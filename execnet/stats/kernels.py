@@ -27,12 +27,19 @@ def attribute(events: list[dict[str, Any]], warm_ups: int, unprofiled_ms: float,
     """With `trim`, the slowest quarter of the runs is left out as disturbed."""
     runs = sorted((each["ts"], each["dur"]) for each in events if each.get("name") == "model_run")[warm_ups:]
     if not runs:
-        raise ModelError("The runtime's profile holds no whole inference: the model makes too many events. Use smaller inputs.")
+        raise ModelError(
+            "The runtime's profile holds no whole inference: the model makes too many events. Use smaller inputs."
+        )
     starts = [start for start, _ in runs]
     kernels: list[list[_Kernel]] = [[] for _ in runs]
     for each in events:
         index = bisect.bisect_right(starts, each["ts"]) - 1
-        if each.get("cat") == "Node" and each["name"].endswith(_SUFFIX) and index >= 0 and each["ts"] <= sum(runs[index]):
+        if (
+            each.get("cat") == "Node"
+            and each["name"].endswith(_SUFFIX)
+            and index >= 0
+            and each["ts"] <= sum(runs[index])
+        ):
             name = each["name"].removesuffix(_SUFFIX)
             kernels[index].append(_Kernel(name, each["args"], each["tid"], each["ts"], each["dur"], each["dur"]))
     kept = sorted(range(len(runs)), key=lambda index: runs[index][1])[: len(runs) - (len(runs) // 4 if trim else 0)]
@@ -43,7 +50,10 @@ def attribute(events: list[dict[str, Any]], warm_ups: int, unprofiled_ms: float,
     for (start, duration), inside in zip(runs, kernels, strict=True):
         if not traced or len(traced) + len(inside) < _TRACED_EVENTS:
             traced.append(("inference", "", inside[0].thread if inside else 0, start - starts[0], duration))
-            traced += [(k.name, k.details["op_name"], k.thread, k.start - starts[0], k.duration) for k in inside[:_TRACED_EVENTS]]
+            traced += [
+                (k.name, k.details["op_name"], k.thread, k.start - starts[0], k.duration)
+                for k in inside[:_TRACED_EVENTS]
+            ]
     outside_ms = max(0.0, profiled_ms - covered / len(kept) / 1e3)
     kernels_ms = sum(node.ms for node in nodes)
     return Profile(len(kept), profiled_ms, unprofiled_ms, kernels_ms, outside_ms, _by_operator(nodes), nodes, traced)
@@ -81,7 +91,9 @@ def _node_costs(kernels: list[_Kernel], runs: int) -> list[Cost]:
 
 def _shapes(details: dict[str, Any]) -> str:
     def listed(key: str) -> str:
-        return ", ".join("x".join(map(str, shape)) or "scalar" for each in details.get(key, [])[:3] for shape in each.values())
+        return ", ".join(
+            "x".join(map(str, shape)) or "scalar" for each in details.get(key, [])[:3] for shape in each.values()
+        )
 
     return f"{listed('input_type_shape')} -> {listed('output_type_shape')}"
 
@@ -89,7 +101,9 @@ def _shapes(details: dict[str, Any]) -> str:
 def _by_operator(nodes: list[Cost]) -> list[Cost]:
     costs: dict[tuple[str, str], Cost] = {}
     for node in nodes:
-        cost = costs.setdefault((node.operator, node.provider), Cost(node.operator, node.operator, 0.0, 0.0, node.provider))
+        cost = costs.setdefault(
+            (node.operator, node.provider), Cost(node.operator, node.operator, 0.0, 0.0, node.provider)
+        )
         cost.ms += node.ms
         cost.calls += node.calls
     return sorted(costs.values(), key=lambda cost: -cost.ms)
@@ -97,7 +111,9 @@ def _by_operator(nodes: list[Cost]) -> list[Cost]:
 
 def explain(names: tuple[str, str], baseline: Profile, candidate: Profile) -> Explanation:
     """What was added, removed or changed, the largest slowdown first."""
-    return Explanation(*names, _changes(baseline.operators, candidate.operators), _changes(baseline.nodes, candidate.nodes))
+    return Explanation(
+        *names, _changes(baseline.operators, candidate.operators), _changes(baseline.nodes, candidate.nodes)
+    )
 
 
 def _changes(baseline: list[Cost], candidate: list[Cost]) -> list[Change]:

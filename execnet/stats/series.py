@@ -1,5 +1,6 @@
 """Any number of durations in constant memory."""
 
+import itertools
 import math
 
 import numpy as np
@@ -105,7 +106,7 @@ class Series:
         """The series cut into at most `count` successive parts of about equal size."""
         count = min(count, len(self.blocks))
         edges = [round(index * len(self.blocks) / count) for index in range(count + 1)]
-        return [Histogram.merged(self.blocks[low:high]) for low, high in zip(edges, edges[1:], strict=False)]
+        return [Histogram.merged(self.blocks[low:high]) for low, high in itertools.pairwise(edges)]
 
     @property
     def mean(self) -> float:

@@ -1,5 +1,6 @@
 """Samples, boiled down to the records that a result holds."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -52,7 +53,9 @@ def groups_of(series_by_name: dict[str, Series], samples: Samples) -> list[Group
     ]
 
 
-def record(run: Run, samples: Samples, origin_ns: int, items_per_set: Sequence[float] = (), *, rows: bool = True) -> None:
+def record(
+    run: Run, samples: Samples, origin_ns: int, items_per_set: Sequence[float] = (), *, rows: bool = True
+) -> None:
     """Fill in everything of `run` that follows from the samples."""
     run.failed = samples.failed
     if rows:
@@ -78,7 +81,7 @@ def _histogram(series: Series) -> list[tuple[float, float, int]]:
         edges.append(whole.first + len(whole.counts))
     return [
         (bucket_edge(low) / 1e6, bucket_edge(high) / 1e6, whole.count_below(high) - whole.count_below(low))
-        for low, high in zip(edges, edges[1:], strict=False)
+        for low, high in itertools.pairwise(edges)
     ]
 
 

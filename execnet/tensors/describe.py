@@ -14,7 +14,9 @@ _FIRST_VALUES = 10
 _FIRST_ELEMENTS = 4
 
 
-def describe(name: str, value: Value, *, full: bool = False, top_k: int = 0, labels: Sequence[str] = ()) -> list[Output]:
+def describe(
+    name: str, value: Value, *, full: bool = False, top_k: int = 0, labels: Sequence[str] = ()
+) -> list[Output]:
     """One record for a tensor or a map; for a sequence, one for it and one for each of its first elements."""
     if value is None:
         return [Output(name, "none", None)]

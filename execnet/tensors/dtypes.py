@@ -94,7 +94,7 @@ def cast(array: np.ndarray, name: str, origin: str) -> np.ndarray:
             texts = [each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in array.flat]
             return np.array(texts, object).reshape(array.shape)
     if given == name and array.dtype.isnative:
-        return np.require(array, requirements="CA")
+        return np.require(array, requirements=("C", "A"))
     source = widened(array)
     if source.size and source.dtype.kind not in ("biufc" if name.startswith("complex") else "biuf"):
         raise UsageError(f"{origin} holds {given} values where {name} is needed.")

@@ -49,7 +49,7 @@ def read_value(path: Path, spec: Spec, note: Note) -> Value:
 
 
 def read_named(path: Path, specs: dict[str, Spec]) -> list[Values] | None:
-    """The sets of named values, as `from_plain` takes them, in an .npz or JSON file; None if the file holds one bare value."""
+    """The sets of named values in an .npz or JSON file, for `from_plain`; None if it holds one bare value."""
     if suffix_of(path) == ".npz":
         arrays = _load_npz(path)
         return None if len(arrays) == 1 and not arrays.keys() & specs.keys() else [arrays]

@@ -48,14 +48,16 @@ def _tensor(spec: Spec, shape: Shape, fill: str, random: "np.random.Generator") 
         if len(bounds) > 2 or (len(bounds) == 2 and not -math.inf < bounds[0] <= bounds[1] < math.inf):
             raise ValueError
     except ValueError:
-        raise UsageError(f"Bad value in {origin}: expected zeros, ones, random, positions, LO..HI or a number.") from None
+        raise UsageError(
+            f"Bad value in {origin}: expected zeros, ones, random, positions, LO..HI or a number."
+        ) from None
     typed = [dtypes.cast(np.array(bound), spec.dtype, origin) for bound in bounds]
     if len(bounds) == 1:
         return np.full(shape, typed[0], kind)
     if dtypes.is_integer(spec.dtype) or spec.dtype == "bool":
         drawn = random.integers(int(bounds[0]), int(bounds[1]), shape, dtypes.widened(typed[0]).dtype, endpoint=True)
         return np.asarray(drawn).astype(kind, copy=False)
-    values = np.asarray(random.random(shape, np.float64 if spec.dtype == "float64" else np.float32))
+    values: np.ndarray = np.asarray(random.random(shape, np.float64 if spec.dtype == "float64" else np.float32))
     values *= bounds[1] - bounds[0]
     values += bounds[0]
     return values.astype(kind, copy=False)

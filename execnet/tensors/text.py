@@ -28,7 +28,7 @@ def read_numbers(path: Path, note: Callable[[str], None], *, one_column_wanted: 
     lines = [
         (number, tidy)
         for number, line in enumerate(text.split("\n"), 1)
-        if (tidy := _tidy(line)).strip(" \t,;|\"") and not tidy.lstrip().startswith(("#", "sep="))
+        if (tidy := _tidy(line)).strip(' \t,;|"') and not tidy.lstrip().startswith(("#", "sep="))
     ]
     delimiter = next((mark for mark in ";\t|," if any(mark in line.strip() for _, line in lines[-3:])), " ")
     rows = [(number, _cells(line, delimiter)) for number, line in lines]
@@ -160,7 +160,9 @@ def to_text(array: np.ndarray, path: Path) -> str:
             raise UsageError(f"{path} cannot hold blank strings or line breaks. Write .json or .pb instead.")
         return "".join(f"{each}\n" for each in array.flat)
     if any(each.startswith(("=", "+", "-", "@", "\t")) or "\r" in each for each in array.flat):
-        raise UsageError(f"{path} would hold a string that a spreadsheet runs as a formula. Write .json or .pb instead.")
+        raise UsageError(
+            f"{path} would hold a string that a spreadsheet runs as a formula. Write .json or .pb instead."
+        )
     text = io.StringIO()
     csv.writer(text, delimiter=_delimiter(path), lineterminator="\n").writerows(rows.tolist())
     return text.getvalue()

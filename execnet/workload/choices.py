@@ -77,7 +77,9 @@ def _dims(settings: Settings, inputs: Sequence[Spec]) -> dict[DimKey, list[tuple
         if not places:
             raise unknown(name, {d for s in inputs for d in s.denotations if d}, "denotation", "--fix-denotation")
         fixed |= {key_of(spec, axis): [(int(size), 1.0)] for spec, axis in places}
-    given = {str(n): _mix(str(n), text) for n, text in assignments(settings.inputs.dim, names, "free dimension", "--dim")}
+    given = {
+        str(n): _mix(str(n), text) for n, text in assignments(settings.inputs.dim, names, "free dimension", "--dim")
+    }
     if clash := next((name for name in given if fixed.get(name, given[name]) != given[name]), None):
         raise UsageError(f"'{clash}' is fixed at load, so --dim cannot give it another size. Leave one out.")
     fixed.update(given.items())

@@ -107,7 +107,9 @@ class DataReader:
             if name not in self._specs:
                 raise unknown(name, self._specs, self._role, origin)
         return {
-            name: value if isinstance(value, Datum) else Datum(origin, formats.from_plain(value, self._specs[name], origin))
+            name: value
+            if isinstance(value, Datum)
+            else Datum(origin, formats.from_plain(value, self._specs[name], origin))
             for name, value in values.items()
         }
 

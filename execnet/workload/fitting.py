@@ -12,7 +12,9 @@ from ..tensors.spec import Shape, Spec, Value, show_shape
 from .data import Datum
 
 
-def shaped(datum: Datum, spec: Spec, shape: Shape | None, sizes: Mapping[DimKey, int], dims: Mapping[DimKey, FreeDim]) -> Value:
+def shaped(
+    datum: Datum, spec: Spec, shape: Shape | None, sizes: Mapping[DimKey, int], dims: Mapping[DimKey, FreeDim]
+) -> Value:
     """`shape` is from -s, and `sizes` from --dim."""
     array = datum.value
     if not isinstance(array, np.ndarray):
@@ -31,7 +33,8 @@ def shaped(datum: Datum, spec: Spec, shape: Shape | None, sizes: Mapping[DimKey,
         if array.ndim > 1 or (None in wanted and array.size > 1):
             shown = tuple(size if size is not None else (spec.shape or ())[axis] for axis, size in enumerate(wanted))
             raise UsageError(
-                f"{datum.origin} has the shape {show_shape(array.shape)}, but input '{spec.name}' takes {show_shape(shown)}."
+                f"{datum.origin} has the shape {show_shape(array.shape)}, "
+                f"but input '{spec.name}' takes {show_shape(shown)}."
             )
     free = [axis for axis, size in enumerate(wanted) if size is None]
     if len(free) > 1 and array.ndim == len(wanted) == 2 and array.shape[1] > 1:
@@ -41,12 +44,15 @@ def shaped(datum: Datum, spec: Spec, shape: Shape | None, sizes: Mapping[DimKey,
             wanted[axis] = 1 if dims[key_of(spec, axis)].kind == "batch" else None
         free = [axis for axis, size in enumerate(wanted) if size is None]
     if len(free) > 1:
-        raise UsageError(f"{datum.origin} keeps no shape, and '{spec.name}' has several free dimensions. Give -s {spec.name}=SHAPE.")
+        raise UsageError(
+            f"{datum.origin} keeps no shape, and '{spec.name}' has several free dimensions. Give -s {spec.name}=SHAPE."
+        )
     fixed = math.prod(size for size in wanted if size is not None)
     if (not fixed or array.size % fixed) if free else array.size != fixed:
         needed = f"{'a multiple of ' if free else ''}{fixed:,}"
         raise UsageError(
-            f"{datum.origin} has {array.size:,} values, but input '{spec.name}' {show_shape(model.shape)} takes {needed}."
+            f"{datum.origin} has {array.size:,} values, "
+            f"but input '{spec.name}' {show_shape(model.shape)} takes {needed}."
         )
     if free and array.ndim == len(wanted) == 2 and 1 not in array.shape and fixed > 1 and not model.admits(array.shape):
         raise UsageError(

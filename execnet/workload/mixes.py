@@ -23,7 +23,9 @@ def groups(specs: Sequence[Spec], shapes: Sequence[Mapping[str, Shape]]) -> tupl
     names = []
     for group in range(count):
         columns = zip(*(point for point in distinct if group_of[point] == group), strict=True)
-        spans = [f"{min(column)}" if min(column) == max(column) else f"{min(column)}..{max(column)}" for column in columns]
+        spans = [
+            f"{min(column)}" if min(column) == max(column) else f"{min(column)}..{max(column)}" for column in columns
+        ]
         names.append(" ".join(f"{_name(key)}={span}" for key, span in zip(keys, spans, strict=True)))
     return names, [group_of[point] for point in points]
 

@@ -92,7 +92,9 @@ class Planner:
         if options.steps and not self._feeds:
             raise UsageError("--steps is the length of a sequence with state. Add --feed OUTPUT=INPUT, or use -I.")
         if self._feeds and len(self._choices.mixes) > 1:
-            raise UsageError("--feed cannot follow a mix of sizes, since the state must fit the next step. Give one size.")
+            raise UsageError(
+                "--feed cannot follow a mix of sizes, since the state must fit the next step. Give one size."
+            )
         if options.quantize_input and not any(self._quantization(name) for each in data for name in each):
             cause = "the graph has no scale and zero point for its inputs" if data else "-d gives no data to quantize"
             raise UsageError(f"-q cannot be carried out: {cause}. Leave it out.")
@@ -125,7 +127,9 @@ class Planner:
             sets=[{spec.name: layout.values[spec.name] for spec in self._specs} for layout in layouts],
             sources={s.name: data[0][s.name].origin if s.name in data[0] else GENERATED for s in self._specs},
             order=self._order(len(data)),
-            items=[mixes.items(self._options.items, each.sizes, each.shapes) for each in layouts if self._options.items],
+            items=[
+                mixes.items(self._options.items, each.sizes, each.shapes) for each in layouts if self._options.items
+            ],
             feedback=self._feedback(),
             steps=self._options.steps or (len(data) if self._feeds and len(data) > 1 else None),
             repeatable=all(s.is_static for s in fetched) or (graph is not None and is_repeatable(graph)),
@@ -153,7 +157,9 @@ class Planner:
                 self._learn_sizes(spec, layout, chosen)
         self._guess_sizes(layout, guess)
         for spec in self._specs:
-            sizes = [dim if isinstance(dim, int) else layout.sizes[key_of(spec, a)] for a, dim in enumerate(spec.shape or ())]
+            sizes = [
+                dim if isinstance(dim, int) else layout.sizes[key_of(spec, a)] for a, dim in enumerate(spec.shape or ())
+            ]
             rankless = spec.shape is None and "map" not in spec.containers
             layout.shapes.setdefault(spec.name, guess.rankless if rankless else tuple(sizes))
         lengths = [layout.sizes[key] for key, dim in self._dims.items() if dim.kind in _SEQUENCE_KINDS]
@@ -168,7 +174,9 @@ class Planner:
             if isinstance(dim, int):
                 continue
             if chosen.get(key_of(spec, axis), size) != size:
-                raise UsageError(f"-s gives '{spec.name}' {size} for '{dim}', which is also set to another size. Set it once.")
+                raise UsageError(
+                    f"-s gives '{spec.name}' {size} for '{dim}', which is also set to another size. Set it once."
+                )
             layout.sizes.setdefault(key_of(spec, axis), size)
 
     def _guess_sizes(self, layout: _Layout, guess: Guess) -> None:
@@ -206,7 +214,7 @@ class Planner:
             formats.require_room(total, what, "Choose a smaller size with --dim or -s.")
 
     def _converted(self, datum: Datum, spec: Spec, layout: _Layout) -> Value:
-        value = layout.values.get(spec.name)
+        value: Value = layout.values.get(spec.name)
         quantized = self._quantization(spec.name)
         if datum.image:
             as_float = dtypes.is_float(spec.dtype) or quantized is not None
@@ -271,7 +279,9 @@ class Planner:
         ladders = [
             [
                 Guess(dict.fromkeys(keys, size))
-                for size in dict.fromkeys([*(hinted if kind in _SEQUENCE_KINDS else ()), *self._dims[keys[0]].sizes[1:]])
+                for size in dict.fromkeys(
+                    [*(hinted if kind in _SEQUENCE_KINDS else ()), *self._dims[keys[0]].sizes[1:]]
+                )
             ]
             for kind, keys in by_kind.items()
             if keys
@@ -299,13 +309,17 @@ class Planner:
             spec
             for spec in self._specs
             if spec.name in self._guessed_fills
-            or any(not isinstance(d, int) and key_of(spec, a) in self._guessed_dims for a, d in enumerate(spec.shape or ()))
+            or any(
+                not isinstance(d, int) and key_of(spec, a) in self._guessed_dims for a, d in enumerate(spec.shape or ())
+            )
         ]
         flow = self._model.flow
         if flow is not None and node_name:
             everything = {node.op for node in flow.graph.nodes}
             distance = {
-                spec.name: next((len(u.path) for u in flow.uses(spec.name, everything) if u.node.name == node_name), math.inf)
+                spec.name: next(
+                    (len(u.path) for u in flow.uses(spec.name, everything) if u.node.name == node_name), math.inf
+                )
                 for spec in guessed
             }
             guessed.sort(key=lambda spec: distance[spec.name])

@@ -92,7 +92,9 @@ def parse_feeds(texts: Sequence[str], outputs: Sequence[Spec], inputs: Sequence[
 def _fits(output: Spec, spec: Spec) -> bool:
     if output.type_name != spec.type_name or not output.shape or not spec.shape:
         return output.type_name == spec.type_name
-    sizes = [(a, b) for a, b in zip(output.shape, spec.shape, strict=False) if isinstance(a, int) and isinstance(b, int)]
+    sizes = [
+        (a, b) for a, b in zip(output.shape, spec.shape, strict=False) if isinstance(a, int) and isinstance(b, int)
+    ]
     return len(output.shape) == len(spec.shape) and all(a == b for a, b in sizes)
 
 
@@ -104,7 +106,9 @@ def suggested_feeds(outputs: Sequence[Spec], inputs: Sequence[Spec], roles: Mapp
     free = list(outputs)
     for spec in inputs:
         stateful = roles[spec.name].kind in ("state", "cache")
-        fitting = [out for out in free if out.shape and _fits(out, spec) and (stateful or _renames(out.name, spec.name))]
+        fitting = [
+            out for out in free if out.shape and _fits(out, spec) and (stateful or _renames(out.name, spec.name))
+        ]
         if not fitting or ".encoder." in spec.name:  # computed once, not step by step
             continue
         numbered = [out for out in fitting if _tail(out.name) == _tail(spec.name)]

@@ -65,7 +65,9 @@ def input_sets(reference: str) -> list[Values]:
     if not sets or not all(isinstance(each, Mapping) for each in sets):
         raise UsageError(f"{reference} must return a dictionary of arrays by input name, or yield several.")
     if len(sets) > MAX_INPUT_SETS:
-        raise UsageError(f"{reference} gives more than the limit of {MAX_INPUT_SETS:,} input sets. Make it stop sooner.")
+        raise UsageError(
+            f"{reference} gives more than the limit of {MAX_INPUT_SETS:,} input sets. Make it stop sooner."
+        )
     return [dict(each) for each in sets]
 
 
@@ -77,6 +79,8 @@ def postprocess(reference: str, inputs: Values, outputs: Values) -> Values:
         made = function(copy.deepcopy(inputs), copy.deepcopy(outputs))
         named = made if isinstance(made, Mapping) else {reference.rpartition(":")[2]: made}
         values = {str(name): np.asarray(value) for name, value in named.items()}
-    if not values or any(value.dtype == object and not all(isinstance(v, str) for v in value.flat) for value in values.values()):
+    if not values or any(
+        value.dtype == object and not all(isinstance(v, str) for v in value.flat) for value in values.values()
+    ):
         raise UsageError(f"{reference} must return an array, a number or a string, or a dictionary of them.")
     return {name: value.astype(object) if value.dtype.kind == "U" else value for name, value in values.items()}

@@ -64,7 +64,9 @@ class Workload:
             return self
         draw, groups = random.Random(seed), range(len(self.shapes))
         members = [[index for index, each in enumerate(self.shape_of_set) if each == group] for group in groups]
-        return replace(self, order=[draw.choice(sets) for _ in range(240) for sets in draw.sample(members, len(members))])
+        return replace(
+            self, order=[draw.choice(sets) for _ in range(240) for sets in draw.sample(members, len(members))]
+        )
 
     def shuffled(self, seed: int) -> "Workload":
         """So that no shape always follows the same other one. Steps keep their order."""

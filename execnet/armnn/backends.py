@@ -1,0 +1,38 @@
+"""Arm NN's backend names as execution providers."""
+
+from collections.abc import Callable, Sequence
+
+from ..errors import ModelError
+from ..runtime import providers
+
+
+def known() -> dict[str, str]:
+    """The Arm NN backends that can run here, each with its provider."""
+    here = providers.available()
+    gpu = next((name for name in providers.GPU_MEMORY if name in here), None)
+    return ({"GpuAcc": gpu} if gpu else {}) | {"CpuAcc": providers.CPU, "CpuRef": providers.CPU}
+
+
+def options_for(names: Sequence[str], say: Callable[[str], None], *, plugins: bool) -> dict[str, object]:
+    """Those that are not here are passed over. With `plugins`, a name that is unknown so far may be a plug-in's."""
+    names = list(dict.fromkeys(names))
+    here = {providers.short(name): name for name in providers.available()}
+    here |= {name.lower(): provider for name, provider in known().items()}
+    unknown = [name for name in names if providers.short(name) not in here and name.lower() != "gpuacc"]
+    if unknown and not plugins:
+        say(f"Fatal: The list of preferred devices contains invalid backend IDs: {', '.join(unknown)}")
+    usable: dict[str, str] = {}
+    for name in names:
+        provider = here.get(providers.short(name), name if plugins and name in unknown else None)
+        if provider and providers.CPU not in usable.values():  # the CPU leaves nothing for a later one
+            usable[name] = provider
+    if not usable:
+        raise ModelError(
+            f"None of the preferred backends [ {', '.join(names)} ] is here. Choose from: {', '.join(known())}."
+        )
+    first = next(iter(usable))
+    if len(names) > 1:
+        passed_over = f" Not available: {', '.join(names[: names.index(first)])}." if first != names[0] else ""
+        say(f"{'Warning' if passed_over else 'Info'}: Running on {first} ({usable[first]}).{passed_over}")
+    reference = {"optimization-level": "none", "number-of-threads": 1} if first.lower() == "cpuref" else {}
+    return {"compute": list(usable.values()), **reference}

@@ -1,0 +1,164 @@
+"""One ExecuteNetwork command, from its parsed flags to its exit code."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from .. import clock, files
+from ..bench.run import ROW_CAP, Ran, run
+from ..case.child import where_it_must_run
+from ..case.subject import Subject
+from ..errors import UsageError, WriteError
+from ..graph.dot import dot
+from ..graph.reader import read_graph
+from ..report.blocks import printable
+from ..runtime import environment, loading, rewriting
+from ..tensors.folders import file_stems
+from ..tensors.spec import Value, Values
+from . import tensor_files
+from .command_line import Given
+from .transcript import Transcript, layer_line, outputs_by_id
+from .translation import Translation
+
+_PROFILING = ("event-based-profiling", "output-network-details", "output-network-details-only")
+
+
+class Execution:
+    def __init__(self, given: Given, write: Callable[[Iterable[str]], None]) -> None:
+        self._given, self._write = given, write
+        self._paths: list[str] = given.get("write-outputs-to-file", [])
+        self._failed = False
+        began = clock.now_ns()
+        environment.runtime()
+        self._import_ms = clock.seconds_since(began) * 1e3
+        self._translation = Translation(given, self._say)
+        self._check_files()
+
+    def _say(self, line: str) -> None:
+        self._write([printable(line)])
+
+    def _check_files(self) -> None:
+        if self._translation.iterations > ROW_CAP:
+            raise UsageError(f"Every inference is printed, and the limit is {ROW_CAP:,}. For more, use execnet bench.")
+        for path in self._paths:
+            try:
+                files.check_writable(Path(path))
+            except WriteError as error:
+                raise WriteError(f"Output Tensor File: {path} could not be opened! {error}") from None
+        references = self._given.get("compare-output", ())
+        if missing := [path for path in references if path not in self._paths and not os.path.isfile(path)]:
+            raise UsageError(f"The following file(s) to compare could not be found: {' '.join(missing)} ")
+
+    def carry_out(self) -> int:
+        given = self._given
+        subject = self._translation.subject(given["compute"])
+        other = self._translation.subject(names) if (names := given.get("compare-output-with-backend")) else None
+        if given.keys() & {"visualize-optimized-model", "serialize-to-armnn"}:
+            self._save_graph(subject)
+        if "serialize-to-armnn" in given:
+            return 0
+        outputs = self._run(subject, first=True)
+        if other is not None and outputs:
+            self._compare_with(outputs, self._run(other, first=False))
+        if "compare-output" in given and outputs:
+            self._compare_with_files(outputs, given["compare-output"])
+        return int(self._failed)
+
+    def _run(self, subject: Subject, *, first: bool) -> dict[int, Values]:
+        """Only the first run writes files: they hold what -c gave."""
+        ran = run([subject], retain=True)
+        if not ran.result.runs:
+            raise KeyboardInterrupt
+        outputs, paths = outputs_by_id(ran), self._paths if first else []
+        for at, (name, value) in _by_file(outputs, len(paths)).items():
+            tensor_files.write_output(Path(paths[at]), name, value)
+        threshold_ms, printing = subject.settings.limits.threshold_time, "do-not-print-output" not in self._given
+        transcript = Transcript(self._translation, ran, threshold_ms, printing, paths)
+        self._write(transcript.opening(self._import_ms if first else 0.0, generated=not subject.given))
+        whole = first and ran.result.complete and not ran.result.errors
+        if whole and self._given.keys() & {"print-intermediate-layers", "print-intermediate-layers-to-file"}:
+            self._show_layers(subject, ran)
+        self._write(transcript.inferences())
+        if whole and self._given.keys() & set(_PROFILING):
+            self._show_profile(subject, ran)
+        self._write([transcript.shutdown(), *(printable(f"Fatal: {each.message}") for each in ran.result.errors)])
+        for warning in ran.result.warnings:  # ours, so kept from the scripts that read stdout
+            print(f"Warning: {printable(warning)}", file=sys.stderr)
+        if not (ran.result.complete or ran.result.errors):
+            raise KeyboardInterrupt
+        self._failed |= bool(ran.result.exit_code)
+        return outputs
+
+    def _save_graph(self, subject: Subject) -> None:
+        original = self._translation.original
+        kept = "serialize-to-armnn" in self._given
+        optimized = (original.parent if kept else files.scratch_folder()) / f"{original.stem}.optimized.onnx"
+        for path in (optimized, original.with_suffix(".dot")):
+            files.check_writable(path)
+        where_it_must_run(subject.settings, loading.save_optimized_alone, subject.path, subject.settings, optimized)
+        files.write_text(original.with_suffix(".dot"), dot(read_graph(optimized)))
+
+    def _show_layers(self, subject: Subject, ran: Ran) -> None:
+        """Those of the last inference go into files, which each inference of the original overwrites."""
+        model, count = self._translation.model, self._translation.iterations
+        printing = "print-intermediate-layers" in self._given
+        for input_set in range(min(count, len(ran.inputs))) if printing else ():
+            layers = where_it_must_run(
+                subject.settings, rewriting.layer_outputs, model, subject.settings, ran.inputs[input_set]
+            )
+            self._write(layer_line(number, *layer) for number, layer in enumerate(layers))
+        if "print-intermediate-layers-to-file" in self._given:
+            last = ran.inputs[(count - 1) % len(ran.inputs)]
+            _write_layers(where_it_must_run(subject.settings, rewriting.layer_outputs, model, subject.settings, last))
+
+    def _show_profile(self, subject: Subject, ran: Ran) -> None:
+        from ..bench.profile import add_profiles
+        from ..report import plain, profiles
+
+        add_profiles(ran.result, [subject])
+        if found := ran.result.runs[0].profile:
+            self._write([*plain.lines(profiles.profile(found, listed=len(found.nodes))), ""])
+
+    def _report_error(self, error: float) -> None:
+        self._write([f"Byte level root mean square error: {error:g}"])
+
+    def _compare_with(self, ours: dict[int, Values], theirs: dict[int, Values]) -> None:
+        """For each output, the worst over the inferences."""
+        flat, both = tensor_files.flat, ours.keys() & theirs.keys()
+        pairs = {(id(ours[number]), id(theirs[number])): (ours[number], theirs[number]) for number in both}.values()
+        for name in self._translation.outputs if pairs else ():
+            self._report_error(max(tensor_files.byte_level_error(flat(a[name]), flat(b[name])) for a, b in pairs))
+
+    def _compare_with_files(self, outputs: dict[int, Values], paths: Sequence[str]) -> None:
+        by_file = _by_file(outputs, len(paths))
+        if len(by_file) < len(paths):
+            raise UsageError(f"There are {len(paths)} files to compare, and only {len(by_file)} outputs. Raise -I.")
+        for at, (name, value) in sorted(by_file.items()):
+            ours = tensor_files.flat(value)
+            error = tensor_files.byte_level_error(ours, tensor_files.read_reference(Path(paths[at]), name, ours))
+            self._report_error(error)
+            self._failed |= error >= 1  # the original exits with the error, cut to a whole number
+
+
+def _by_file(outputs: dict[int, Values], count: int) -> dict[int, tuple[str, Value]]:
+    """What each of `count` files stands for: output k of inference i goes to file i * outputs + k, counted round."""
+    return {
+        (number * len(values) + at) % count: output
+        for number, values in (outputs.items() if count else ())
+        for at, output in enumerate(values.items())
+    }
+
+
+def _write_layers(layers: Sequence[rewriting.Layer]) -> None:
+    folder = Path(tempfile.gettempdir(), "ArmNNIntermediateLayerOutputs")
+    files.check_writable(folder, folder=True)
+    if hasattr(os, "getuid") and folder.lstat().st_uid != os.getuid():
+        raise WriteError(f"{folder} belongs to another user. Set TMPDIR to a folder of your own.")
+    names: dict[str, None] = {}
+    for number, layer in enumerate(layers):
+        names[f"{layer.name}.{number}" if layer.name in names else layer.name] = None
+    for number, (stem, layer) in enumerate(zip(file_stems(names).values(), layers, strict=True)):
+        files.write_text(folder / f"{stem}.numpy", layer_line(number, *layer) + "\n")
+    print(f"Info: The outputs of {len(layers)} layers are in {folder}", file=sys.stderr)
