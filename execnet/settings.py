@@ -350,7 +350,8 @@ def parse_assignments(assignments: Collection[str], flag: str) -> dict[str, obje
         declared = declaration(name)
         if not equals and not declared.is_switch:
             raise UsageError(f"{flag} takes KEY=VALUE, such as threads=2; got '{text}'.")
-        options[declared.key] = [*options.get(declared.key, []), value] if declared.repeats else value or "on"
+        key = declared.option.alias or declared.key  # the shorter, since it names the side
+        options[key] = [*options.get(key, []), value] if declared.repeats else value or "on"
     return options
 
 

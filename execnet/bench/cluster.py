@@ -6,6 +6,7 @@ import os
 import pickle
 import re
 import tempfile
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -41,14 +42,14 @@ def run_on_cluster(jobs: Sequence[Job], address: str) -> Iterator[Result]:
                 waiting[_submit(client, job)] = job
             except ExecnetError as error:
                 yield failed(job.name, error)
+        finished = threading.Event()
+        for future in waiting:
+            future.add_done_callback(lambda _: finished.set())
         while waiting:
             progress.report(f"{len(waiting)} cases on the cluster", 1 - len(waiting) / len(jobs))
-            try:
-                done = distributed.wait(list(waiting), 1, return_when="FIRST_COMPLETED").done
-            except TimeoutError:
-                done = () if _has_workers(client) else list(waiting)
-            except Exception:  # a cancelled future: the scheduler has gone
-                done = list(waiting)
+            finished.wait(1)
+            finished.clear()
+            done = [future for future in waiting if future.done()] or ([] if _has_workers(client) else list(waiting))
             yield from (_outcome(future, waiting.pop(future)) for future in done)
 
 

@@ -179,7 +179,8 @@ def _judge(job: Job) -> Result:
     absolute = settings.limits.require or settings.limits.threshold_time or settings.outputs.expect
     if result.complete and (absolute or job.new_since) and not job.calibrating:
         found = measure.measure([replace(job.candidate, settings=_for_measuring(settings, bool(absolute)))])
-        result.runs = [run for run in result.runs if run.name != job.name]
+        for run in found.runs if result.runs else ():  # only the interleaved runs may be read against each other
+            run.name = f"{job.name} (alone)"
         _absorb(result, found)
     for comparison in result.comparisons:
         comparison.case = job.name

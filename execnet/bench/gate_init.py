@@ -14,7 +14,7 @@ from ..settings import Settings, declaration
 from .gate_file import FORMAT
 from .rounds import Contender
 
-_HEADROOM = 5
+_HEADROOM = 10
 
 
 def write_starting_file(path: Path, sources: Sequence[str], settings: Settings) -> None:

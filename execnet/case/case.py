@@ -13,7 +13,7 @@ from ..errors import ModelError
 from ..graph.model_file import ModelFile
 from ..graph.reader import Graph
 from ..results import Memory, Phase, Run
-from ..runtime import environment, loading, providers, sessions
+from ..runtime import arena, environment, loading, providers, sessions
 from ..runtime.engine import BoundMemory, BoundNetwork
 from ..runtime.python_engine import Placement, PythonNetwork
 from ..schedule.engine import Outcome, Request
@@ -98,6 +98,7 @@ class Case:
             self.run.load_ms = self._open(engine)
         self.run.memory = Memory(max(0, system.resident_memory() - self._resident_before) / 1e6, 0.0)
         self.note_memory()
+        arena.check_limit(self.settings)
 
     def _open(self, engine: str) -> float:
         devices = loading.session_devices(self.settings, self.concurrency.workers)

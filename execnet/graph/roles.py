@@ -69,11 +69,20 @@ def role_of(spec: Spec, flow: Flow | None) -> Role:
     if flow is not None:
         _from_values(spec, flow, role)
         _from_layers(spec, flow, role)
+        role.kind = role.kind or "state" * _comes_back(spec, flow)
     named = _from_name(spec)
     # A name may refine what the graph shows: positions are indexes, and a mask may be used as one.
     if not role.kind or (role.kind, named) in {("index", "positions"), ("index", "mask"), ("positive", "mask")}:
         role.kind = named
     return role
+
+
+def _comes_back(spec: Spec, flow: Flow) -> bool:
+    """A later input of a recurrent model whose very shape is also an output's. Exporters may unroll the cell."""
+    graph, shape = flow.graph, spec.shape or ()
+    recurrent = graph.operators.keys() & set(_RECURRENT) or {"Sigmoid", "Tanh"} <= graph.operators.keys()
+    wide = len(shape) in (2, 3) and isinstance(shape[-1], int) and shape[-1] > 1 and dtypes.is_float(spec.dtype)
+    return bool(recurrent) and wide and spec in graph.inputs[1:] and any(out.shape == shape for out in graph.outputs)
 
 
 def _from_name(spec: Spec) -> str:

@@ -1,0 +1,134 @@
+"""`execnet bench` against a plain C loop, interleaved over fresh loads, with two Python tools beside them.
+
+    python scripts/bench_c_loop.py FOLDER_OF_onnxruntime_c_api.h [LOADS]
+
+The header is in conda-forge's onnxruntime-cpp. The peers are onnxruntime_test and, if it is installed, Polygraphy.
+"""
+
+import os
+import random
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from graphs import layers
+from tabulate import tabulate
+
+from execnet_bench import Settings, system
+from execnet_bench.case import loops
+from execnet_bench.case.case import Case
+from execnet_bench.case.child import Child
+from execnet_bench.case.concurrency import concurrency
+from execnet_bench.case.subject import Subject
+from execnet_bench.stats.samples import Samples
+from execnet_bench.stats.summary import summary_of
+
+MODELS = {"2 µs": (1, 16, 1), "50 µs": (56, 96, 1), "1 ms": (40, 128, 64)}
+BLOCKS, BLOCK_SECONDS = 8, 0.03
+LIBRARY = next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so.*"))
+Figures = tuple[float, float]
+"""The median in ns, and inferences a second."""
+
+
+class Ours:
+    """The steps of `execnet bench`, held open in a child process so that they can take turns with the C loop."""
+
+    def __init__(self, model: Path, callers: int) -> None:
+        self._settings = Settings.of(threads=1, workers=callers if callers > 1 else 0)
+        self._case = Case(Subject.of(str(model), self._settings))
+        self._case.configure(concurrency(self._settings))
+        self._case.start()
+        if self._case.wants_native(self._case.typical_ns()):
+            self._case.switch_to_native()
+
+    def block(self) -> Figures:
+        traffic = self._case.traffic(Samples())
+        with closing(loops.closed_loop(self._settings, self._case.concurrency, [traffic], threading.Event())) as loop:
+            loop.measure(BLOCK_SECONDS)
+        summary = summary_of(traffic.samples)
+        return summary.p50_ms * 1e6, summary.throughput_per_s
+
+
+def one_load(c_loop: Path, model: Path, shape: tuple[int, int], callers: int) -> list[float]:
+    """The C loop's median in ns, and our ratios to it in latency and throughput."""
+    command = [c_loop, LIBRARY, model, *map(str, shape), str(callers)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as theirs, Child(Settings()) as ours:
+
+        def c_block() -> Figures:
+            print(BLOCK_SECONDS, file=theirs.stdin, flush=True)
+            median, rate = map(float, theirs.stdout.readline().split())
+            return median, rate
+
+        ours.call(Ours, model, callers)
+        sides: list[Callable[[], Figures]] = [c_block, lambda: ours.call("block")]
+        turns = [{side: side() for side in random.sample(sides, 2)} for _ in range(BLOCKS + 1)][1:]
+    c, execnet = (np.array([turn[side] for turn in turns]) for side in sides)
+    return [np.median(c[:, 0]), *np.median(execnet / c, axis=0)]
+
+
+def peers_us(model: Path, c_ns: float) -> list[str]:
+    """Each as its own command reports it: a mean, on its default threads."""
+    count = str(min(5000, round(3e8 / c_ns)))
+    commands = {
+        r"avg latency: ([\d.e-]+)": ["onnxruntime_test", model, count],
+        r"Average inference time: ([\d.e-]+)": [
+            "polygraphy",
+            "run",
+            model,
+            "--onnxrt",
+            "--warm-up",
+            "20",
+            "--iterations",
+            count,
+        ],
+    }
+    found = []
+    for pattern, (name, *arguments) in commands.items():
+        program = shutil.which(name, path=Path(sys.executable).parent)
+        runs = [subprocess.check_output([program, *arguments], text=True) for _ in range(3)] if program else []
+        found.append(
+            f"{np.median([float(re.search(pattern, out)[1]) for out in runs]) * 1000:.1f}" if runs else "absent"
+        )
+    return found
+
+
+def main(header: str, loads: str = "12") -> None:
+    os.environ["PYTHONPATH"] = str(Path(__file__).parent)
+    cpus, rows = system.allowed_cpus(), []
+    with tempfile.TemporaryDirectory() as folder:
+        c_loop, source = Path(folder, "c_loop"), Path(__file__).with_name("c_loop.c")
+        subprocess.run(["cc", "-O2", "-I", header, source, "-o", c_loop, "-ldl", "-pthread"], check=True)
+        for name, (count, width, batch) in MODELS.items():
+            model = layers(Path(folder, "model.onnx"), count, width, batch)
+            for callers in (1, 2):
+                os.sched_setaffinity(0, cpus[:callers])  # virtual CPUs differ in speed, so both sides get the same
+                figures = [one_load(c_loop, model, (batch, width), callers) for _ in range(int(loads))]
+                os.sched_setaffinity(0, cpus)
+                c_ns, latency, throughput = np.median(figures, axis=0)
+                peers = peers_us(model, c_ns) if callers == 1 else []
+                rows.append([name, callers, f"{c_ns / 1000:.2f}", f"{latency:.3f}", f"{throughput:.3f}", *peers])
+    headers = [
+        "model",
+        "callers",
+        "C loop, µs",
+        "our latency",
+        "our throughput",
+        "onnxruntime_test, µs",
+        "Polygraphy, µs",
+    ]
+    print(tabulate(rows, headers, "github", disable_numparse=True))
+
+
+if __name__ == "__main__":
+    import bench_c_loop  # under its own name, which the child can import
+
+    bench_c_loop.main(*sys.argv[1:])

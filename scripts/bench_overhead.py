@@ -1,0 +1,146 @@
+"""What execnet adds to a run: latency, start-up and memory, each beside its peer in the same run.
+
+    python scripts/bench_overhead.py [latency] [start] [overlap] [million] [flat] [cold]
+
+Run it with the Python of an installed wheel. `cold` needs hyperfine, and `overlap` and `cold` fetch MiniLM.
+"""
+
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from graphs import layers
+
+import execnet_bench
+from execnet_bench.graph.model_file import locate
+
+EXECNET = str(Path(sys.executable).with_name("execnet"))
+MINILM = "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
+
+
+def interleaved(ours: Callable[[], float], theirs: Callable[[], float], turns: int) -> tuple[float, float, float]:
+    """Each one's median, and the median of our ratio to theirs."""
+    pairs = [{side: side() for side in random.sample([ours, theirs], 2)} for _ in range(turns)]
+    medians = (statistics.median(pair[side] for pair in pairs) for side in (ours, theirs))
+    return *medians, statistics.median(pair[ours] / pair[theirs] for pair in pairs)
+
+
+def binding_loop_us(model: Path, shape: tuple[int, int], count: int) -> float:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model, options)
+    binding = session.io_binding()
+    values = [
+        onnxruntime.OrtValue.ortvalue_from_numpy(np.random.default_rng(0).random(shape, np.float32)) for _ in "xy"
+    ]
+    binding.bind_ortvalue_input("x", values[0])
+    binding.bind_ortvalue_output("y", values[1])
+    times = []
+    for _ in range(count):
+        start = time.perf_counter_ns()
+        session.run_with_iobinding(binding)
+        times.append(time.perf_counter_ns() - start)
+    return statistics.median(times) / 1000
+
+
+def run_us(model: Path, count: int) -> float:
+    return execnet_bench.run(model, iterations=count, threads=1, do_not_print_output=True).runs[0].summary.p50_ms * 1000
+
+
+def latency() -> None:
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(allowed)])
+    for count, width, batch, runs in ((1, 16, 1, 3000), (56, 96, 1, 600), (40, 128, 64, 40)):
+        model = layers(Path("model.onnx"), count, width, batch)
+        ours, theirs, ratio = interleaved(
+            partial(run_us, model, runs), partial(binding_loop_us, model, (batch, width), runs), 31
+        )
+        print(f"latency: execnet run {ours:.2f} µs, an IOBinding loop {theirs:.2f} µs, ratio {ratio:.3f}")
+    os.sched_setaffinity(0, allowed)
+
+
+def finished(*command: object) -> tuple[float, float, bytes]:
+    """Its seconds, its peak memory in MB, and the end of what it printed."""
+    began = time.perf_counter()
+    with subprocess.Popen([str(word) for word in command], stdout=subprocess.PIPE) as process:
+        ending = b""
+        while chunk := process.stdout.read(1 << 16):
+            ending = (ending + chunk)[-2000:]
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{command} failed")
+    return time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e6, ending
+
+
+def start() -> None:
+    model = layers(Path("model.onnx"), 1, 16)
+    for words in (["run", model], ["--help"]):
+        ours, theirs, ratio = interleaved(
+            lambda words=words: finished(EXECNET, *words)[0],
+            lambda: finished(sys.executable, "-c", "import onnxruntime")[0],
+            21,
+        )
+        print(
+            f"start: execnet {words[0]} {ours * 1000:.0f} ms, import onnxruntime {theirs * 1000:.0f} ms, ratio {ratio:.2f}"
+        )
+
+
+def overlap() -> None:
+    def throughput(**options: object) -> float:
+        result = execnet_bench.run(
+            locate(MINILM), threads=1, iterations=32, input_sets=8, do_not_print_output=True, **options
+        )
+        return result.runs[0].summary.throughput_per_s
+
+    for name, options in (("pool", {"workers": 2}), ("futures", {"simultaneous_iterations": 2})):
+        two, one, ratio = interleaved(partial(throughput, **options), partial(throughput, workers=1), 5)
+        print(f"overlap: MiniLM on two {name} workers {two:.1f}/s, on one {one:.1f}/s, ratio {ratio:.2f}")
+
+
+def million() -> None:
+    seconds, peak, ending = finished(EXECNET, "run", layers(Path("model.onnx"), 1, 16), "-P", 2, "-I", 10**6, "-N")
+    count = next(line for line in ending.decode().splitlines() if line.strip().startswith("inferences"))
+    print(f"million: {' '.join(count.split())}, in {seconds:.0f} s and {peak:.0f} MB")
+
+
+def flat() -> None:
+    model = layers(Path("model.onnx"), 1, 16)
+    short, long = (finished(EXECNET, "bench", model, "--duration", each)[1] for each in ("6s", "60s"))
+    print(f"flat: a 60 s run peaks at {long:.0f} MB, a 6 s run at {short:.0f} MB, ratio {long / short:.2f}")
+
+
+def cold() -> None:
+    model = locate(MINILM.replace("model.onnx", "model_quantized.onnx"))
+    Path("minimal.py").write_text(
+        f"import os, numpy, onnxruntime\nsession = onnxruntime.InferenceSession({str(model)!r})\n"
+        "session.run(None, {each.name: numpy.ones((1, 128), 'int64') for each in session.get_inputs()})\nos._exit(0)\n"
+    )
+
+    def hyperfine_ms() -> float:
+        command = ["hyperfine", "-N", "--runs", "3", "--export-json", "times.json", f"{sys.executable} minimal.py"]
+        subprocess.run(command, check=True, capture_output=True)
+        return json.loads(Path("times.json").read_text())["results"][0]["median"] * 1000
+
+    ours, theirs, ratio = interleaved(
+        lambda: float(finished(EXECNET, "bench", model, "--cold", 3, "--print", "cold")[2]), hyperfine_ms, 9
+    )
+    print(f"cold: execnet bench --cold {ours:.0f} ms, hyperfine {theirs:.0f} ms, ratio {ratio:.3f}")
+
+
+if __name__ == "__main__":
+    # A child's peak memory starts at its parent's, so those parts go first.
+    parts = {each.__name__: each for each in (million, flat, start, latency, overlap, cold)}
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        for name in sys.argv[1:] or parts:
+            parts[name]()

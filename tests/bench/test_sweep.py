@@ -1,0 +1,102 @@
+from pathlib import Path
+
+import pytest
+from graphs import layers
+
+import execnet_bench as execnet
+from execnet_bench.bench import rounds, sweep_cases
+
+LEVELS = "--vary optimization-level=none,basic,extended,all"
+
+
+@pytest.fixture
+def model():
+    return layers(Path("m.onnx"), 2, 4, "batch")
+
+
+def statuses(done):
+    return {case["name"]: case["status"] for case in done.json["sweep"]["cases"]}
+
+
+def test_a_planted_win_is_found_confirmed_and_ready_to_paste(cli, simulated, model):
+    simulated.noise = 0.02
+    simulated.cost = lambda each, _: 0.8 if each.subject.settings.session.optimization_level == "basic" else 1
+    result = cli("sweep", model, LEVELS, "--json -").json
+    assert (result["sweep"]["winner"], result["comparisons"][0]["verdict"]) == ("optimization-level=basic", "faster")
+    assert result["sweep"]["flags"] == ["--optimization-level", "basic"]
+    exec(result["sweep"]["python"], pasted := {})
+    assert pasted["session"].get_session_options().graph_optimization_level.name == "ORT_ENABLE_BASIC"
+
+
+@pytest.mark.parametrize("noise", [0.002, 0.01, 0.03])
+def test_identical_cases_have_no_winner(cli, simulated, model, noise):
+    simulated.noise, simulated.cost = noise, lambda *_: 1
+    done = cli("sweep", model, LEVELS, "--json -")
+    assert (done.json["sweep"]["winner"], set(statuses(done).values())) == (None, {"tie"})
+
+
+def test_a_clear_loser_goes_early_and_a_failing_case_is_a_row(cli, simulated, model):
+    simulated.cost = lambda each, _: 5 if each.name == "threads=3" else 1
+    done = cli("sweep", model, "--vary threads=1,2,3 --json -")
+    assert {case["name"]: case["rounds"] for case in done.json["sweep"]["cases"]}["threads=3"] == 3
+    done = cli("sweep", model, "--vary provider=cpu,cann --json -")
+    assert (done.code, statuses(done)) == (0, {"provider=cpu": "best", "provider=cann": "failed"})
+
+
+@pytest.mark.parametrize(
+    ("flags", "winner"),
+    [("", "batch=1"), ("--items batch", "batch=16"), ("--items batch --require 'p50<20ms'", "batch=4")],
+)
+def test_throughput_counts_items_within_the_limits(cli, simulated, model, flags, winner):
+    simulated.cost = lambda each, _: 5 + each.survey.run.inputs[0].shape[0]
+    assert (
+        cli("sweep", model, "--vary batch=1,4,16 --goal throughput --json -", flags).json["sweep"]["winner"] == winner
+    )
+
+
+def test_no_case_within_the_limits_fails(cli, simulated, model):
+    done = cli("sweep", model, "--vary threads=1,2 --require 'p50<1us'")
+    assert (done.code, done.out.splitlines()[0]) == (1, "No case holds the limits.")
+
+
+def test_the_rate_goal_ranks_by_the_open_loop(cli, simulated, model, monkeypatch):
+    def measured(_sweeper, subject):
+        rate = {"threads=1": 90.0, "threads=2": 60.0}[subject.name]
+        return execnet.Result(runs=[execnet.results.Run(subject.name, found_rate_per_s=rate)])
+
+    simulated.cost = lambda each, _: 1 / each.survey.threads.count
+    monkeypatch.setattr("execnet_bench.bench.sweep._Sweeper._in_child", measured)
+    found = cli("sweep", model, "--vary threads=1,2 --goal rate --require 'p50<1s' --json -").json["sweep"]
+    assert (found["winner"], "A fresh run at 90.0/s held" in found["conclusion"]) == ("threads=1", True)
+
+
+def test_an_interrupted_sweep_reports_what_it_has(cli, simulated, model, monkeypatch):
+    def play(*arguments, real=rounds.play, **options):
+        if simulated.rounds == 2:
+            raise KeyboardInterrupt
+        real(*arguments, **options)
+
+    monkeypatch.setattr(rounds, "play", play)
+    done = cli("sweep", model, "--vary threads=1,2")
+    assert (done.code, "Incomplete" in done.out, "threads=2" in done.out) == (130, True, True)
+
+
+def test_with_nothing_to_vary_it_explores_threads_and_workers(monkeypatch):
+    monkeypatch.setattr(sweep_cases, "usable_cpus", lambda _: 4)
+    cases = [
+        (each.get("workers", 1), each["threads"]) for each in sweep_cases._useful_thread_counts(execnet.Settings())
+    ]
+    assert cases == [(1, 1), (1, 2), (1, 4), (2, 2), (4, 1)]
+
+
+@pytest.mark.parametrize(
+    ("flags", "phrase"),
+    [
+        ("--vary treads=1,2", "Did you mean 'threads'?"),
+        ("--vary seed=" + ",".join(map(str, range(300))), "limit is 256"),
+        ("--goal rate", "needs a limit"),
+    ],
+    ids=["misspelt", "too many", "no limit"],
+)
+def test_refusals(cli, model, flags, phrase):
+    cli("sweep", model, flags).refused(2, phrase)

@@ -1,0 +1,73 @@
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import hypothesis
+import needs
+import psutil
+import pytest
+from simulation import Simulation
+from support import EXECNET, Done
+
+from execnet_bench.bench import length
+from execnet_bench.cli.main import invoke
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """Each test works in an empty folder, and reports to no CI summary but its own."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("GITHUB_STEP_SUMMARY", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"):
+        monkeypatch.delenv(name, raising=False)
+    return tmp_path
+
+
+@pytest.fixture
+def cli(capfd):
+    """Runs a command line in this process. A text is split as a shell would; a path stays whole."""
+
+    def run(*parts):
+        capfd.readouterr()
+        code = invoke(Done.words(parts))
+        done = Done(code, *capfd.readouterr())
+        assert "Unexpected" not in done.out + done.err, done
+        return done
+
+    return run
+
+
+@pytest.fixture
+def started():
+    """Starts a command line, or another program, in a process that does not outlast the test."""
+    processes = []
+
+    def start(*parts, program=EXECNET):
+        processes.append(psutil.Popen([*program, *Done.words(parts)], stdout=subprocess.PIPE, stderr=subprocess.PIPE))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        with process, suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+@pytest.fixture
+def brief(monkeypatch):
+    """Measurements that choose their own length end early."""
+    for name, seconds in (("MAX_SECONDS", 0.1), ("_WARM_UP_BLOCK_SECONDS", 0.002), ("_MAX_WARM_UP_SECONDS", 0.01)):
+        monkeypatch.setattr(length, name, seconds)
+
+
+@pytest.fixture
+def simulated(monkeypatch, brief):
+    return Simulation(monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def minilm() -> Path:
+    return needs.hub_file("Xenova/all-MiniLM-L6-v2/onnx/model.onnx")
