@@ -13,12 +13,10 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
-from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from graphs import layers
 from tabulate import tabulate
 
@@ -28,12 +26,20 @@ from execnet_bench.case.case import Case
 from execnet_bench.case.child import Child
 from execnet_bench.case.concurrency import concurrency
 from execnet_bench.case.subject import Subject
+from execnet_bench.runtime.environment import runtime
 from execnet_bench.stats.samples import Samples
 from execnet_bench.stats.summary import summary_of
 
-MODELS = {"2 µs": (1, 16, 1), "50 µs": (56, 96, 1), "1 ms": (40, 128, 64)}
-BLOCKS, BLOCK_SECONDS = 8, 0.03
-LIBRARY = next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so.*"))
+MODELS = {"2 nodes": (1, 16, 1), "8 nodes": (4, 256, 16), "112 nodes": (56, 96, 1), "80 nodes": (40, 128, 128)}
+BLOCKS, BLOCK_SECONDS = 8, 0.025
+LIBRARY = next(Path(runtime().__file__).parent.glob("capi/libonnxruntime.so.*"))
+HOST = """
+import ctypes, os, sys
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+import onnxruntime
+(options := onnxruntime.SessionOptions()).register_custom_ops_library(sys.argv[1])
+ctypes.CDLL(sys.argv[1]).main(6, (ctypes.c_char_p * 6)(*map(os.fsencode, sys.argv[1:])))
+"""
 Figures = tuple[float, float]
 """The median in ns, and inferences a second."""
 
@@ -48,31 +54,36 @@ class Ours:
         self._case.start()
         if self._case.wants_native(self._case.typical_ns()):
             self._case.switch_to_native()
+        self._traffic = self._case.traffic(Samples())
+        self._loop = loops.closed_loop(self._settings, self._case.concurrency, [self._traffic], threading.Event())
 
     def block(self) -> Figures:
-        traffic = self._case.traffic(Samples())
-        with closing(loops.closed_loop(self._settings, self._case.concurrency, [traffic], threading.Event())) as loop:
-            loop.measure(BLOCK_SECONDS)
-        summary = summary_of(traffic.samples)
+        self._traffic.restart(Samples())
+        self._loop.measure(BLOCK_SECONDS)
+        summary = summary_of(self._traffic.samples)
         return summary.p50_ms * 1e6, summary.throughput_per_s
 
 
+def c_block(process: subprocess.Popen) -> Figures:
+    print(BLOCK_SECONDS, file=process.stdin, flush=True)
+    median, rate = map(float, process.stdout.readline().split())
+    return median, rate
+
+
 def one_load(c_loop: Path, model: Path, shape: tuple[int, int], callers: int) -> list[float]:
-    """The C loop's median in ns, and our ratios to it in latency and throughput."""
-    command = [c_loop, LIBRARY, model, *map(str, shape), str(callers)]
+    """The C loop's median in ns, and our ratios in latency and throughput to it and to the standalone one."""
+    arguments = [LIBRARY, model, *map(str, shape), str(callers)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, **pipes) as theirs, Child(Settings()) as ours:
-
-        def c_block() -> Figures:
-            print(BLOCK_SECONDS, file=theirs.stdin, flush=True)
-            median, rate = map(float, theirs.stdout.readline().split())
-            return median, rate
-
+    with (
+        subprocess.Popen([sys.executable, "-c", HOST, c_loop.with_suffix(".so"), *arguments], **pipes) as hosted,
+        subprocess.Popen([c_loop, *arguments], **pipes) as alone,
+        Child(Settings()) as ours,
+    ):
         ours.call(Ours, model, callers)
-        sides: list[Callable[[], Figures]] = [c_block, lambda: ours.call("block")]
-        turns = [{side: side() for side in random.sample(sides, 2)} for _ in range(BLOCKS + 1)][1:]
-    c, execnet = (np.array([turn[side] for turn in turns]) for side in sides)
-    return [np.median(c[:, 0]), *np.median(execnet / c, axis=0)]
+        sides = [partial(c_block, hosted), partial(c_block, alone), partial(ours.call, "block")]
+        turns = [{side: side() for side in random.sample(sides, 3)} for _ in range(BLOCKS + 1)][1:]
+    same_copy, other_copy, execnet = (np.array([turn[side] for turn in turns]) for side in sides)
+    return [np.median(same_copy[:, 0]), *np.median(execnet / same_copy, 0), *np.median(execnet / other_copy, 0)]
 
 
 def peers_us(model: Path, c_ns: float) -> list[str]:
@@ -85,6 +96,7 @@ def peers_us(model: Path, c_ns: float) -> list[str]:
             "run",
             model,
             "--onnxrt",
+            "--sequential-runners",
             "--warm-up",
             "20",
             "--iterations",
@@ -106,25 +118,19 @@ def main(header: str, loads: str = "12") -> None:
     cpus, rows = system.allowed_cpus(), []
     with tempfile.TemporaryDirectory() as folder:
         c_loop, source = Path(folder, "c_loop"), Path(__file__).with_name("c_loop.c")
-        subprocess.run(["cc", "-O2", "-I", header, source, "-o", c_loop, "-ldl", "-pthread"], check=True)
+        for output in ([c_loop], [c_loop.with_suffix(".so"), "-shared", "-fPIC"]):
+            subprocess.run(["cc", "-O2", "-I", header, source, "-ldl", "-pthread", "-o", *output], check=True)
         for name, (count, width, batch) in MODELS.items():
             model = layers(Path(folder, "model.onnx"), count, width, batch)
             for callers in (1, 2):
                 os.sched_setaffinity(0, cpus[:callers])  # virtual CPUs differ in speed, so both sides get the same
                 figures = [one_load(c_loop, model, (batch, width), callers) for _ in range(int(loads))]
                 os.sched_setaffinity(0, cpus)
-                c_ns, latency, throughput = np.median(figures, axis=0)
+                c_ns, *ratios = np.median(figures, axis=0)
                 peers = peers_us(model, c_ns) if callers == 1 else []
-                rows.append([name, callers, f"{c_ns / 1000:.2f}", f"{latency:.3f}", f"{throughput:.3f}", *peers])
-    headers = [
-        "model",
-        "callers",
-        "C loop, µs",
-        "our latency",
-        "our throughput",
-        "onnxruntime_test, µs",
-        "Polygraphy, µs",
-    ]
+                rows.append([name, callers, f"{c_ns / 1000:.2f}", *(f"{each:.3f}" for each in ratios), *peers])
+    ratios = ["latency", "throughput", "latency, standalone", "throughput, standalone"]
+    headers = ["model", "callers", "C loop, µs", *ratios, "onnxruntime_test, µs", "Polygraphy, µs"]
     print(tabulate(rows, headers, "github", disable_numparse=True))
 
 

@@ -18,12 +18,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from graphs import layers
 
 import execnet_bench
 from execnet_bench.graph.model_file import locate
+from execnet_bench.runtime.environment import runtime
 
+onnxruntime = runtime()  # with telemetry off, here and in every child
 EXECNET = str(Path(sys.executable).with_name("execnet"))
 MINILM = "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
 
@@ -69,17 +70,18 @@ def latency() -> None:
     os.sched_setaffinity(0, allowed)
 
 
-def finished(*command: object) -> tuple[float, float, bytes]:
-    """Its seconds, its peak memory in MB, and the end of what it printed."""
+def finished(*command: object) -> tuple[float, bytes]:
+    """Its seconds, and what it printed."""
     began = time.perf_counter()
-    with subprocess.Popen([str(word) for word in command], stdout=subprocess.PIPE) as process:
-        ending = b""
-        while chunk := process.stdout.read(1 << 16):
-            ending = (ending + chunk)[-2000:]
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed")
-    return time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e6, ending
+    printed = subprocess.check_output([str(word) for word in command])
+    return time.perf_counter() - began, printed
+
+
+def peak_mb(*command: object) -> tuple[float, bytes]:
+    """Through a small launcher, since a child's peak starts at its parent's."""
+    launcher = "import os, sys; print(os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)[2].ru_maxrss)"
+    printed = finished(sys.executable, "-S", "-c", launcher, *command)[1]
+    return int(printed.rsplit(maxsplit=1)[1]) * 1024 / 1e6, printed
 
 
 def start() -> None:
@@ -90,9 +92,7 @@ def start() -> None:
             lambda: finished(sys.executable, "-c", "import onnxruntime")[0],
             21,
         )
-        print(
-            f"start: execnet {words[0]} {ours * 1000:.0f} ms, import onnxruntime {theirs * 1000:.0f} ms, ratio {ratio:.2f}"
-        )
+        print(f"start: execnet {words[0]} {ours * 1000:.0f} ms, the import {theirs * 1000:.0f} ms, ratio {ratio:.2f}")
 
 
 def overlap() -> None:
@@ -108,14 +108,16 @@ def overlap() -> None:
 
 
 def million() -> None:
-    seconds, peak, ending = finished(EXECNET, "run", layers(Path("model.onnx"), 1, 16), "-P", 2, "-I", 10**6, "-N")
-    count = next(line for line in ending.decode().splitlines() if line.strip().startswith("inferences"))
-    print(f"million: {' '.join(count.split())}, in {seconds:.0f} s and {peak:.0f} MB")
+    peak, printed = peak_mb(EXECNET, "run", layers(Path("model.onnx"), 1, 16), "-P", 2, "-I", 10**6, "-N")
+    count = next(
+        line for line in printed[-2000:].decode(errors="replace").splitlines() if line.strip().startswith("inferences")
+    )
+    print(f"million: {' '.join(count.split())}, at a peak of {peak:.0f} MB")
 
 
 def flat() -> None:
     model = layers(Path("model.onnx"), 1, 16)
-    short, long = (finished(EXECNET, "bench", model, "--duration", each)[1] for each in ("6s", "60s"))
+    short, long = (peak_mb(EXECNET, "bench", model, "--duration", each)[0] for each in ("6s", "60s"))
     print(f"flat: a 60 s run peaks at {long:.0f} MB, a 6 s run at {short:.0f} MB, ratio {long / short:.2f}")
 
 
@@ -132,14 +134,13 @@ def cold() -> None:
         return json.loads(Path("times.json").read_text())["results"][0]["median"] * 1000
 
     ours, theirs, ratio = interleaved(
-        lambda: float(finished(EXECNET, "bench", model, "--cold", 3, "--print", "cold")[2]), hyperfine_ms, 9
+        lambda: float(finished(EXECNET, "bench", model, "--cold", 3, "--print", "cold")[1]), hyperfine_ms, 9
     )
     print(f"cold: execnet bench --cold {ours:.0f} ms, hyperfine {theirs:.0f} ms, ratio {ratio:.3f}")
 
 
 if __name__ == "__main__":
-    # A child's peak memory starts at its parent's, so those parts go first.
-    parts = {each.__name__: each for each in (million, flat, start, latency, overlap, cold)}
+    parts = {each.__name__: each for each in (latency, start, overlap, million, flat, cold)}
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         for name in sys.argv[1:] or parts:

@@ -2,6 +2,9 @@
  *
  *     c_loop LIBONNXRUNTIME MODEL ROWS COLUMNS CALLERS
  *
+ * The wheel holds two separately linked copies of the runtime. Built as a library and registered as custom operators,
+ * this loop runs on the copy that Python uses.
+ *
  * For each number of seconds on stdin, it runs that long and prints the median in ns and the inferences a second.
  */
 #define _POSIX_C_SOURCE 200809L
@@ -21,6 +24,7 @@ typedef struct {
 
 static const OrtApi *api;
 static OrtSession *session;
+static OrtRunOptions *run_options; /* without them, Run makes its own each time */
 static double seconds;
 
 static void check(OrtStatus *status) {
@@ -42,7 +46,8 @@ static void *loop(void *argument) {
     int64_t began = now(), end = began, count = 0;
     while (end - began < seconds * 1e9 && count < MAX_SAMPLES) {
         int64_t start = now();
-        OrtStatus *status = api->Run(session, NULL, &input, (const OrtValue *const *)&caller->input, 1, &output, 1, &caller->output);
+        OrtStatus *status = api->Run(session, run_options, &input, (const OrtValue *const *)&caller->input, 1, &output,
+                                     1, &caller->output);
         end = now();
         check(status);
         caller->durations[count++] = end - start;
@@ -52,19 +57,27 @@ static void *loop(void *argument) {
     return NULL;
 }
 
-static int ascending(const void *a, const void *b) { return (*(int64_t *)a > *(int64_t *)b) - (*(int64_t *)a < *(int64_t *)b); }
+static int ascending(const void *a, const void *b) {
+    return (*(int64_t *)a > *(int64_t *)b) - (*(int64_t *)a < *(int64_t *)b);
+}
+
+OrtStatus *RegisterCustomOps(OrtSessionOptions *options, const OrtApiBase *base) {
+    api = base->GetApi(ORT_API_VERSION);
+    return NULL;
+}
 
 int main(int argc, char **argv) {
-    void *library = argc == 6 ? dlopen(argv[1], RTLD_NOW) : NULL;
-    if (!library || atoi(argv[5]) > MAX_CALLERS) return 2;
-    api = ((const OrtApiBase *(*)(void))dlsym(library, "OrtGetApiBase"))()->GetApi(ORT_API_VERSION);
+    if (argc != 6 || atoi(argv[5]) > MAX_CALLERS) return 2;
+    if (!api) RegisterCustomOps(NULL, ((const OrtApiBase *(*)(void))dlsym(dlopen(argv[1], RTLD_NOW), "OrtGetApiBase"))());
     OrtEnv *environment;
     OrtSessionOptions *options;
     OrtAllocator *allocator;
     check(api->CreateEnv(ORT_LOGGING_LEVEL_ERROR, "c_loop", &environment));
+    check(api->DisableTelemetryEvents(environment));
     check(api->CreateSessionOptions(&options));
     check(api->SetIntraOpNumThreads(options, 1));
     check(api->CreateSession(environment, argv[2], options, &session));
+    check(api->CreateRunOptions(&run_options));
     check(api->GetAllocatorWithDefaultOptions(&allocator));
 
     int64_t shape[] = {atoi(argv[3]), atoi(argv[4])}, *all = malloc(sizeof(int64_t) * MAX_CALLERS * MAX_SAMPLES);

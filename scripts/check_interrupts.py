@@ -44,14 +44,15 @@ def trial(command: str, draw: random.Random) -> tuple[str, float]:
     words = [Path(sys.executable).with_name("execnet"), *command.split()]
     variables = os.environ | {"INTERRUPTED_RUN": marker}
     process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=variables)
-    time.sleep(draw.uniform(0.03, 1.0))
+    time.sleep(delay := draw.uniform(0.03, 1.0))
     process.send_signal(number)
     sent = time.monotonic()
     try:
-        said = process.communicate(timeout=10)[1]
+        said = process.communicate(timeout=3)[1]
     except subprocess.TimeoutExpired:
         process.kill()
-        return "hung", 10.0
+        print(f"{command}: hung on {number.name} at {delay:.3f} s\n{process.communicate()[1]}")
+        return "hung", 3.0
     seconds = time.monotonic() - sent
     # Before our handlers are in place, the signal itself ends the process.
     if process.returncode not in (128 + number, -number) or "Traceback" in said or "Error" in said:

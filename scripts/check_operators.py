@@ -11,10 +11,12 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import numpy_helper
 
 import execnet_bench
+from execnet_bench.runtime.environment import runtime
+
+onnxruntime = runtime()  # with telemetry off
 
 
 def all_cases() -> list[Any]:

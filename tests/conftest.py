@@ -1,3 +1,7 @@
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # the tests import onnxruntime themselves too
+
 import subprocess
 from contextlib import suppress
 from pathlib import Path

@@ -20,16 +20,16 @@ class Simulation:
         self.rounds = 0
         self._draw = random.Random(0)
         monkeypatch.setattr(rounds, "play", self._play)
-        monkeypatch.setattr(rounds.Contender, "meet", classmethod(self._meet))
-        monkeypatch.setattr(gate, "run_job", self._run_job)
+        monkeypatch.setattr(rounds.Contender, "meet", classmethod(self.meet_here))
+        monkeypatch.setattr(gate, "run_job", self.run_job_here)
         monkeypatch.setattr(profile, "profile_side_by_side", lambda *_: ([], []))
 
     @staticmethod
-    def _meet(kind, subject, shared=None, *, with_outputs=False):
+    def meet_here(kind, subject, shared=None, *, with_outputs=False):
         return kind(subject, survey(subject, shared, with_outputs))
 
     @staticmethod
-    def _run_job(job):
+    def run_job_here(job):
         with contextlib.chdir(job.folder):
             try:
                 return gate._judge(job)

@@ -38,6 +38,7 @@ class Child:
     """Start and end it on one thread: on Linux it dies with the thread that started it."""
 
     def __init__(self, settings: Settings, folder: Path | None = None) -> None:
+        interrupts.check()  # one that came while the last child was being closed was only noted
         self._python = interpreter.executable(settings)
         package = [__name__.partition(".")[0], str(Path(__file__).parents[1]), str(os.getpid())]
         try:

@@ -25,6 +25,8 @@ def command(paths: list[str], _options: Values, flags: Values) -> int:
     from ..bench.saved import merge
 
     result = merge(paths)
+    if not (result.runs or result.comparisons or result.sweep or result.cases or result.errors):
+        raise UsageError(f"{', '.join(paths)} holds no run, and nothing was checked. Save it again with --json.")
     for name in (name for name, export in EXPORTS.items() if export.needs_samples and flags[name]):
         if not any(run.samples.id or (run.profile and name == "trace") for run in result.runs):
             raise UsageError(f"--{name} needs single inferences, which only results of run and bench hold.")

@@ -30,7 +30,7 @@ _STYLE: Any = {
     "grid.alpha": 0.12,
     "axes.axisbelow": True,
 }
-_TIMELINE_INFERENCES = 200
+_TIMELINE_INFERENCES = 64
 _MOST_BARS = 40
 
 
@@ -155,7 +155,7 @@ def _ratios(axes: Axes, comparisons: Sequence[Comparison]) -> str | None:
     axes.set_yticks(range(len(parts)), [_label(part.group or part.case or part.candidate) for part in parts])
     axes.set_ylim(len(parts) - 0.5, -0.5)
     axes.use_sticky_edges = False
-    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5]))
     _rows_high(axes, len(parts))
     return (
         "Ratio to the baseline with its interval; above 1 is worse. The band is the tolerance, and each tick a round."
@@ -191,7 +191,7 @@ def _frontier(axes: Axes, sweep: Sweep) -> str | None:
             )
             labelled.append((x, y))
     axes.margins(0.1)
-    axes.set(xlabel="median latency", ylabel="a second", xlim=(0, None), ylim=(0, None))
+    axes.set(xlabel="median latency", ylabel="throughput, a second", xlim=(0, None), ylim=(0, None))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: figure(value)))
     axes.grid()
     _in_ms(axes.xaxis)

@@ -38,7 +38,7 @@ def short_verdict(result: Result) -> Text:
             f"{run.name}: median {show_ms(run.summary.p50_ms)}, {figure(run.summary.throughput_per_s)} inferences/s"
         )
     elif run.profile and run.profile.operators:
-        figures = f"{run.name}: most of the time goes to {run.profile.operators[0].name}"
+        figures = f"{run.name}: {run.profile.operators[0].name} takes the most time"
     else:
         figures = f"{run.name}: cold start {show_ms(run.cold.total_ms)}" if run.cold else run.name
     return Text(f"{figures}.{held}", "good" if held else "")
@@ -51,6 +51,8 @@ def blocks(result: Result, *, standalone: bool = False, brief: bool = False) -> 
         yield from (Text(f"Error: {error_text(each.run, each.message, result)}", "bad") for each in result.errors)
     if result.sweep:
         yield from verdicts.sweep(result.sweep)
+    if result.sweep and result.comparisons:
+        yield Heading("Confirmation", "against the defaults, on fresh measurements")
     if result.comparisons:
         yield from verdicts.comparisons(result)
     if result.sweep:

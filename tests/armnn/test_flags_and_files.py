@@ -16,15 +16,18 @@ from execnet_bench.armnn import backends, tensor_files
 from execnet_bench.armnn.command_line import FLAGS, parse
 
 VALUES = {
-    **{
-        "compute": "CpuRef",
-        "model-path": "m.onnx",
-        "model-format": "onnx-binary",
-        "input-name": "x",
-        "output-name": "y",
-    },
-    **{"input-tensor-data": "x.txt", "input-tensor-shape": "3 -i x", "threshold-time": "1e9", "subgraph-number": "0"},
-    **{"compare-output": "y.txt", "compare-output-with-backend": "CpuRef", "dynamic-backends-path": "''"},
+    "compute": "CpuRef",
+    "model-path": "m.onnx",
+    "model-format": "onnx-binary",
+    "input-name": "x",
+    "output-name": "y",
+    "input-tensor-data": "x.txt",
+    "input-tensor-shape": "3 -i x",
+    "threshold-time": "1e9",
+    "subgraph-number": "0",
+    "compare-output": "y.txt",
+    "compare-output-with-backend": "CpuRef",
+    "dynamic-backends-path": "''",
 }
 
 

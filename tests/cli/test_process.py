@@ -52,6 +52,12 @@ def test_a_signal_saves_what_was_measured(started, command, number):
     assert not any(each.is_running() for each in children)
 
 
+def test_a_signal_that_was_only_noted_stops_the_next_child(cli, monkeypatch):
+    monkeypatch.setattr("execnet_bench.interrupts._received", signal.SIGTERM)
+    done = cli("compare example:digits example:digits")
+    assert (done.code, done.out) == (128 + signal.SIGTERM, "")
+
+
 def is_gone(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE

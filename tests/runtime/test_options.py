@@ -203,9 +203,9 @@ def test_a_bad_arena_value_never_reaches_the_runtime(cli, flags):
 @needs.linux
 def test_mimalloc_really_serves_malloc(cli):
     needs.mimalloc()
-    owner = """ctypes.CDLL(None).malloc"""
-    address = f"ctypes.cast({owner}, ctypes.c_void_p).value"
-    within = f"any('mimalloc' in row and int(row[:12], 16) <= {address} < int(row[13:25], 16) for row in open('/proc/self/maps'))"
+    address = "ctypes.cast(ctypes.CDLL(None).malloc, ctypes.c_void_p).value"
+    ranges = "(row for row in open('/proc/self/maps') if 'mimalloc' in row)"
+    within = f"any(int(row[:12], 16) <= {address} < int(row[13:25], 16) for row in {ranges})"
     assert observed("--allocator mimalloc", within) == [True]
     cli("run example:digits --allocator mimalloc --mimalloc-path", needs.native_engine()).refused(3, "not mimalloc's")
 
@@ -293,7 +293,8 @@ def test_runtime_stats_name_each_phase(cli, brief):
 
 
 @needs.linux
-def test_telemetry_is_off_and_no_socket_is_open():
+def test_telemetry_is_off_and_no_socket_is_open(monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
     sockets = (
         "sum('socket' in os.path.realpath(f'/proc/self/fd/{fd}') for fd in os.listdir('/proc/self/fd') if int(fd) > 2)"
     )

@@ -1,0 +1,48 @@
+name: execnet gate
+description: Fail when an ONNX model has become slower or gives other answers than its baseline.
+branding:
+  icon: activity
+  color: blue
+inputs:
+  file:
+    description: The gate file. By default execnet.toml, or pyproject.toml.
+    default: ""
+  against:
+    description: The baseline, as a git commit or a folder. By default the gate file's.
+    default: ""
+  shard:
+    description: This job's share of the cases, as I/N.
+    default: ""
+  runtime:
+    description: The onnxruntime package to install. Pin its version.
+    default: onnxruntime
+  results:
+    description: The folder for result.json and junit.xml.
+    default: execnet-results
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v6
+      with:
+        python-version: "3.12"
+        update-environment: false
+    - name: Install execnet
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+        RUNTIME: ${{ inputs.runtime }}
+      run: |
+        "$PYTHON" -m venv "$RUNNER_TEMP/execnet"
+        "$RUNNER_TEMP/execnet/bin/pip" install --quiet "${GITHUB_ACTION_PATH}[hub]" "$RUNTIME"
+    - name: Run the gate
+      shell: bash
+      env:
+        FILE: ${{ inputs.file }}
+        AGAINST: ${{ inputs.against }}
+        SHARD: ${{ inputs.shard }}
+        RESULTS: ${{ inputs.results }}
+      run: |
+        mkdir -p "$RESULTS"
+        "$RUNNER_TEMP/execnet/bin/execnet" gate ${FILE:+"$FILE"} ${AGAINST:+"--against=$AGAINST"} \
+          ${SHARD:+"--shard=$SHARD"} --json "$RESULTS/result.json" --junit "$RESULTS/junit.xml"

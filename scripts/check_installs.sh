@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Installs the committed tree in each way that a user might, outside the checkout, and runs the main job each time.
+#
+#     bash scripts/check_installs.sh [ANOTHER_PYTHON...]
+set -euo pipefail
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+cd "$(mktemp -d)"
+trap 'rm -rf "$PWD"' EXIT
+export UV_TOOL_DIR=$PWD/tools UV_TOOL_BIN_DIR=$PWD/tools/bin
+python=$(python3 -c 'import sys; print(sys.executable)')
+python3 -m venv uv
+uv/bin/pip install -q uv
+uv() { uv/bin/uv -q "$@"; }
+git clone -q "$checkout" clone
+uv build --python "$python" -o dist clone
+wheel=$(echo "$PWD"/dist/*.whl) archive=$(echo "$PWD"/dist/*.tar.gz) url=git+file://$PWD/clone
+
+works() { # FOLDER ENGINE DESCRIPTION
+    "$1/bin/execnet" example:digits -d example:digit-7.txt --top-k 1 -P 2 | grep '1\. \[7\]' >/dev/null
+    "$1/bin/execnet" bench example:digits -I 50 2>/dev/null | grep "$2 engine" >/dev/null
+    echo "ok: $3"
+}
+
+python3 -m venv env
+env/bin/pip install -q pytest-xdist "${wheel}[cpu]"
+works env native "the wheel, with pip"
+echo 'def test_nothing(): pass' >test_xdist.py
+env/bin/pytest -q -n 2 test_xdist.py >/dev/null
+echo "ok: pytest-xdist beside it"
+again() { env/bin/pip install -q --no-cache-dir --force-reinstall --no-deps "$1"; }
+again "$archive"
+works env native "the source archive, with pip"
+again "$url"
+works env native "a git URL, with pip"
+CC=/bin/false again "$archive"
+works env python "without a compiler"
+env/bin/execnet doctor | grep 'not built' >/dev/null
+
+for source in "$wheel" "$archive" "$url"; do
+    uv tool install --python "$python" --force "execnet-bench[cpu] @ $source"
+    works tools native "$(basename "$source"), with uv tool"
+done
+
+uv venv --python "$python" openvino
+uv pip install --python openvino/bin/python onnxruntime-openvino
+uv pip install --python openvino/bin/python "$wheel"
+openvino/bin/execnet example:digits -c openvino --provider-option device_type=CPU | grep OpenVINO >/dev/null
+works openvino native "beside onnxruntime-openvino, which still runs"
+
+for other in "$@"; do
+    for runtime in onnxruntime==1.24.1 onnxruntime; do
+        uv venv --clear --python "$other" other
+        uv pip install --python other/bin/python "$wheel" "$runtime"
+        works other native "$(other/bin/python -V) with $(uv pip freeze --python other/bin/python | grep onnxruntime)"
+    done
+done

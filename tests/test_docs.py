@@ -1,0 +1,108 @@
+"""Every command and program in the docs runs, in the order of its page. Measurements are cut short."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import needs
+import pytest
+from simulation import Simulation
+from support import decoder
+
+from execnet_bench.bench import compare, gate, length, rate_search, rounds
+from execnet_bench.cli.main import COMMANDS
+from execnet_bench.cli.main import execnet as group
+from execnet_bench.graph.model_file import locate
+from execnet_bench.settings import is_option
+
+PAGES = [needs.ROOT / "README.md", *sorted(needs.ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.M | re.S)
+# With one round or a tenth of a second, these may find either way.
+TIMED_VERDICT = re.compile(r"execnet (compare|gate(?! --init)|sweep|report shard)|--require|--rate| -C ")
+
+
+@pytest.fixture
+def shell(cli, brief, monkeypatch):
+    """Runs a line, in a folder that holds the models that the docs speak of."""
+    for name in ("model", "old", "new", "slower"):
+        shutil.copy(locate("example:encoder"), f"{name}.onnx")
+    decoder()
+    monkeypatch.setattr(compare, "MAX_ROUNDS", 1)
+    monkeypatch.setattr(rounds, "_MEASURING_PER_STARTING", 0)
+    monkeypatch.setattr(rounds.Contender, "meet", classmethod(Simulation.meet_here))
+    monkeypatch.setattr(gate, "run_job", Simulation.run_job_here)
+    monkeypatch.setattr(rate_search, "RESOLUTION", 2)
+    monkeypatch.setattr("execnet_bench.bench.sweep._Sweeper._in_child", lambda _, subject: measure_briefly(subject))
+    monkeypatch.setattr(length, "_SHORTEST_OPEN_SECONDS", 0)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "test")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
+
+    def run(line):
+        for name in re.findall(r"hf:(\S+)", line):
+            needs.hub_file(name)
+        if "silero_vad.onnx" in line:
+            shutil.copy(needs.silero(), ".")
+        if not line.startswith("execnet "):
+            subprocess.run([needs.program("bash"), "-c", line], check=True, capture_output=True)
+            return
+        done = cli(shlex.join(shlex.split(re.sub(r"--duration \w+", "--duration 50ms", line), comments=True)[1:]))
+        assert done.code in ((0, 1) if TIMED_VERDICT.search(line) else (0,)), (line, done)
+        assert done.out, line
+        assert "Error: " not in done.err, (line, done)
+
+    return run
+
+
+def measure_briefly(subject):
+    from execnet_bench.bench.measure import measure_here
+
+    return measure_here([subject.with_options({"duration": "30ms"})])
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda page: page.stem
+)
+def test_a_pages_commands_run(shell, page):
+    for language, text in BLOCK.findall(page.read_text("utf-8")):
+        if named := re.match(r"# (\w+\.(py|toml))\n", text):
+            Path(named[1]).write_text(text, "utf-8")
+        elif language == "python":
+            exec(text, {})
+        elif "pip install" in text:
+            assert text.strip() in (needs.ROOT / ".ci/run").read_text(), "CI runs the set-up commands word for word"
+        else:
+            for line in text.replace("\\\n", "").splitlines():
+                shell(line)
+
+
+@pytest.mark.parametrize("name", [name for name in COMMANDS if name != "armnn"])
+def test_help_is_grouped_and_its_examples_parse(cli, name):
+    out = cli(name, "--help").out
+    examples = [shlex.split(line) for line in out.partition("Examples:")[2].strip().splitlines()]
+    assert ("\nReports:\n" in out, bool(examples)) == (True, True)
+    for words in examples:
+        assert group.get_command(None, words[1]).make_context(name, words[2:]).command.name == name
+
+
+def test_links_and_flags_in_the_docs_exist():
+    own = {
+        flag
+        for name in COMMANDS
+        for each in group.get_command(None, name).params
+        for flag in (*each.opts, *each.secondary_opts)
+    }
+    for page in PAGES:
+        text = page.read_text("utf-8")
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", text):
+            linked = (page.parent / target).read_text("utf-8")
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in linked.lower(), (page, target, anchor)
+        if page.stem not in ("armnn", "other-tools"):
+            flags = set(re.findall(r"`(--[a-z][a-z0-9-]*)", text)) - own - {"--help", "--adapter"}
+            assert not [flag for flag in flags if not is_option(flag)], page
