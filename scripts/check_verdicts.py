@@ -70,9 +70,10 @@ def sweeps() -> None:
 
 def rate() -> None:
     options = {"dim": "sequence_length=32", "workers": 2, "require": "p99<30ms"}
-    found = execnet.measure(MINILM, find_rate=True, **options).runs[0].found_rate_per_s
+    model = MINILM.replace("model.onnx", "model_quantized.onnx")
+    found = execnet.measure(model, find_rate=True, **options).runs[0].found_rate_per_s
     for factor in (1, 1.5):
-        fresh = execnet.measure(MINILM, rate=found * factor, duration="10s", seed=99, **options)
+        fresh = execnet.measure(model, rate=found * factor, duration="10s", seed=99, **options)
         print(f"{factor}x the {found:g}/s found: exit {fresh.exit_code}, p99 {fresh.runs[0].summary.p99_ms:.1f} ms")
 
 

@@ -207,15 +207,16 @@ class _Measurement:
             loop.measure(0.5)
         self._supervisor.check()
         on_latency = [limit for limit in self._limits if limit.metric in LATENCY_METRICS]
-        # Any error in the median will do: a trial ends when its limits are decided.
-        how_long = length.Length(self._length.seconds, math.inf, 1.0, on_latency)
         trials: list[RateTrial] = []
 
-        def holds(rate: float) -> bool:
-            self._open_loop(rate, how_long, len(trials))
+        def holds(rate: float, confirming: bool) -> bool:
+            seconds = self._settings.length.duration or rate_search.trial_seconds(rate, on_latency, length.MAX_SECONDS)
+            # Any error in the median will do: a trial ends when its limits are decided.
+            self._open_loop(rate, length.Length(seconds, math.inf, 1.0, on_latency), len(trials))
             self._supervisor.check()
+            samples = [each.samples for each in self._traffic]
             trials.append(
-                rate_search.trial_verdict(rate, [each.samples for each in self._traffic], on_latency, self._overloaded)
+                rate_search.trial_verdict(rate, samples, on_latency, overloaded=self._overloaded, confirming=confirming)
             )
             return trials[-1].held
 

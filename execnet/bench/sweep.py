@@ -21,6 +21,7 @@ GOALS = {"latency": "p50", "throughput": "throughput", "memory": "memory", "cold
 BUDGET_SECONDS = 60.0
 _HEAT = 6
 _FINALISTS = 3
+_RATE_SHARES = (1.0, 0.85, 0.7)
 _ROUNDS_BEFORE_LIMITS = 3
 
 
@@ -275,27 +276,39 @@ class _Sweeper:
         """On fresh measurements: the best of many is lucky as well as good."""
         subject = self._subjects[name]
         if self._goal == "rate":
-            fresh = self._in_child(
-                subject.with_options(
-                    {"rate": self._rates[name], "seed": 1 + subject.settings.inputs.seed % 2**31, "duration": "10s"}
-                )
-            )
-            self._result.checks += fresh.checks
-            held = "held" if not fresh.exit_code else "did not hold"
-            self._sweep.conclusion += f" A fresh run at {figure(self._rates[name])}/s {held} the limits."
+            self._confirm_rate(subject)
             return
+        rival = self._rival(subject)
         judging = {"metric": self._metric, "require": None, "budget": None}
-        defaults = replace(self._base, name="defaults").with_options(judging)
-        found = compare.compare(
-            [defaults, replace(subject, name=f"{name} (again)" if name == "defaults" else name).with_options(judging)],
-            explain=False,
-        )
+        chosen = replace(subject, name=f"{name} (again)" if name == rival.name else name)
+        found = compare.compare([rival.with_options(judging), chosen.with_options(judging)], explain=False)
         self._result.complete &= found.complete
         self._result.comparisons += found.comparisons
+        them = "the defaults" if rival.name == "defaults" else rival.name
         for comparison in found.comparisons:
             change = show_change(comparison.ratio or 1)
             self._sweep.conclusion += {
-                "faster": f" Fresh measurements confirm that it beats the defaults ({change}).",
-                "same": " On fresh measurements it equals the defaults.",
-                "slower": f" On fresh measurements the defaults are better still ({change} against them).",
-            }.get(comparison.verdict, " Fresh measurements could not tell it from the defaults.")
+                "faster": f" Fresh measurements confirm that it beats {them} ({change}).",
+                "same": f" On fresh measurements it equals {them}.",
+                "slower": f" On fresh measurements it loses to {them} ({change}).",
+            }.get(comparison.verdict, f" Fresh measurements could not tell it from {them}.")
+
+    def _confirm_rate(self, subject: Subject) -> None:
+        """The machine may have slowed since the search, so a rate that fails gives way to a lower one."""
+        for attempt, share in enumerate(_RATE_SHARES, 1):
+            rate, seed = self._rates[subject.name] * share, (subject.settings.inputs.seed + 100 * attempt) % 2**32
+            fresh = self._in_child(subject.with_options({"rate": rate, "seed": seed, "duration": "10s"}))
+            held = "did not hold" if fresh.exit_code else "held"
+            self._sweep.conclusion += f" A fresh run at {figure(rate)}/s {held} the limits."
+            if not fresh.exit_code:
+                break
+        self._result.checks += fresh.checks
+
+    def _rival(self, chosen: Subject) -> Subject:
+        """The defaults, on as much work. If only sizes were varied, that is the choice itself: then the runner-up."""
+        defaults = replace(self._base, name="defaults")
+        if not self._varier.dimensions or (self._metric == "throughput" and defaults.settings.inputs.items):
+            return defaults
+        defaults = defaults.with_options({"dim": chosen.settings.inputs.dim})
+        others = (self._subjects[case.name] for case in self._sweep.cases if case.ratio and case.name != chosen.name)
+        return next(others, defaults) if defaults.settings == chosen.settings else defaults

@@ -52,7 +52,7 @@ def blocks(result: Result, *, standalone: bool = False, brief: bool = False) -> 
     if result.sweep:
         yield from verdicts.sweep(result.sweep)
     if result.sweep and result.comparisons:
-        yield Heading("Confirmation", "against the defaults, on fresh measurements")
+        yield Heading("Confirmation", f"against {result.comparisons[0].baseline}, on fresh measurements")
     if result.comparisons:
         yield from verdicts.comparisons(result)
     if result.sweep:

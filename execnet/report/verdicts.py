@@ -44,7 +44,7 @@ def comparison_table(comparisons: Sequence[Comparison]) -> Table:
             for value in (each.baseline_value, each.candidate_value)
         ]
         ratio = "" if each.ratio is None else f"{each.ratio:.3f}"
-        name = f"  {each.group}" if each.group else each.case or each.candidate
+        name = f"- {each.group}" if each.group else each.case or each.candidate
         bounds = f"{each.low:.3f} to {each.high:.3f}" if each.low and each.high else ""
         return [name, word(each.verdict), each.metric, *values, ratio, bounds, str(each.rounds or "")]
 

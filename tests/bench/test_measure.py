@@ -65,7 +65,7 @@ def test_overload_fails_with_a_message(cli):
 
 @pytest.mark.parametrize("highest", [60, 400, 880])
 def test_the_rate_search_ends_a_little_under_the_highest_that_holds(highest):
-    assert highest / 1.25 < rate_search.highest_rate(1000, lambda rate: rate <= highest) <= highest
+    assert highest / 1.25 < rate_search.highest_rate(1000, lambda rate, _: rate <= highest) <= highest
 
 
 def test_find_rate_fails_when_no_rate_holds(cli):

@@ -54,6 +54,13 @@ def test_throughput_counts_items_within_the_limits(cli, simulated, model, flags,
     )
 
 
+@pytest.mark.parametrize(("flags", "rival"), [("", "batch=16"), ("--vary threads=1,2", "defaults")])
+def test_the_confirmation_is_on_as_much_work_or_against_the_runner_up(cli, simulated, model, flags, rival):
+    simulated.cost = lambda each, _: each.survey.run.inputs[0].shape[0]
+    (found,) = cli("sweep", model, "--vary batch=8,16 --json -", flags).json["comparisons"]
+    assert (found["baseline"], found["ratio"]) == (rival, pytest.approx(1 if flags else 0.5, rel=0.02))
+
+
 def test_no_case_within_the_limits_fails(cli, simulated, model):
     done = cli("sweep", model, "--vary threads=1,2 --require 'p50<1us'")
     assert (done.code, done.out.splitlines()[0]) == (1, "No case holds the limits.")
