@@ -14,6 +14,7 @@ from simulation import Simulation
 from support import decoder
 
 from execnet_bench.bench import compare, gate, length, rate_search, rounds
+from execnet_bench.bench.measure import measure_here
 from execnet_bench.cli.main import COMMANDS
 from execnet_bench.cli.main import execnet as group
 from execnet_bench.graph.model_file import locate
@@ -36,7 +37,7 @@ def shell(cli, brief, monkeypatch):
     monkeypatch.setattr(rounds.Contender, "meet", classmethod(Simulation.meet_here))
     monkeypatch.setattr(gate, "run_job", Simulation.run_job_here)
     monkeypatch.setattr(rate_search, "RESOLUTION", 2)
-    monkeypatch.setattr("execnet_bench.bench.sweep._Sweeper._in_child", lambda _, subject: measure_briefly(subject))
+    monkeypatch.setattr("execnet_bench.bench.sweep_choice.measured_afresh", measure_briefly)
     monkeypatch.setattr(length, "_SHORTEST_OPEN_SECONDS", 0)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
@@ -61,8 +62,6 @@ def shell(cli, brief, monkeypatch):
 
 
 def measure_briefly(subject):
-    from execnet_bench.bench.measure import measure_here
-
     return measure_here([subject.with_options({"duration": "30ms"})])
 
 

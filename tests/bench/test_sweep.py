@@ -67,12 +67,12 @@ def test_no_case_within_the_limits_fails(cli, simulated, model):
 
 
 def test_the_rate_goal_ranks_by_the_open_loop(cli, simulated, model, monkeypatch):
-    def measured(_sweeper, subject):
+    def measured(subject):
         rate = {"threads=1": 90.0, "threads=2": 60.0}[subject.name]
         return execnet.Result(runs=[execnet.results.Run(subject.name, found_rate_per_s=rate)])
 
     simulated.cost = lambda each, _: 1 / each.survey.threads.count
-    monkeypatch.setattr("execnet_bench.bench.sweep._Sweeper._in_child", measured)
+    monkeypatch.setattr("execnet_bench.bench.sweep_choice.measured_afresh", measured)
     found = cli("sweep", model, "--vary threads=1,2 --goal rate --require 'p50<1s' --json -").json["sweep"]
     assert (found["winner"], "A fresh run at 90.0/s held" in found["conclusion"]) == ("threads=1", True)
 
