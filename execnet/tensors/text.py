@@ -15,6 +15,9 @@ from . import dtypes
 _BOOLEANS = {"true": 1, "false": 0}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+_SPACED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?")
+# What spreadsheets and data frames write for a missing value. It is neither a comment nor a heading.
+_MISSING = re.compile(r"(#[A-Z][A-Z/0]*[!?]|#{3,}(?=[,;\t])|#?N/?A|(?i:null|none|n/a))(?=[\s,;|]|$)")
 _LOOKS_NUMERIC = re.compile(r"[-+.]*\d")
 _TIDY = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u200b": "", "\ufeff": ""} | dict.fromkeys("[]()", " "))
 _CURE = "Save it as .npy instead."
@@ -28,7 +31,7 @@ def read_numbers(path: Path, note: Callable[[str], None], *, one_column_wanted: 
     lines = [
         (number, tidy)
         for number, line in enumerate(text.split("\n"), 1)
-        if (tidy := _tidy(line)).strip(' \t,;|"') and not tidy.lstrip().startswith(("#", "sep="))
+        if (tidy := _tidy(line)).strip(' \t,;|"') and not _is_comment(tidy.lstrip())
     ]
     delimiter = next((mark for mark in ";\t|," if any(mark in line.strip() for _, line in lines[-3:])), " ")
     rows = [(number, _cells(line, delimiter)) for number, line in lines]
@@ -47,6 +50,10 @@ def read_numbers(path: Path, note: Callable[[str], None], *, one_column_wanted: 
     elif values.dtype.kind == "O":
         values = np.array([float(str(value)) for value in flat])
     return values.reshape(len(table), -1) if len({len(row) for row in table}) == 1 else values
+
+
+def _is_comment(line: str) -> bool:
+    return line.startswith("sep=") or (line.startswith("#") and not _MISSING.match(line))
 
 
 def _tidy(line: str) -> str:
@@ -72,7 +79,7 @@ def _without_headings(
     path: Path, rows: list[tuple[int, list[str]]], note: Callable[[str], None]
 ) -> list[tuple[int, list[str]]]:
     def is_word(cell: str) -> bool:
-        return not _LOOKS_NUMERIC.match(cell) and _number(cell) is None
+        return not (_LOOKS_NUMERIC.match(cell) or _MISSING.fullmatch(cell)) and _number(cell) is None
 
     skipped = []
     for number, cells in rows[:10]:
@@ -115,6 +122,8 @@ def _numbers(path: Path, line: int, cells: list[str]) -> list[int | float]:
     for column, cell in enumerate(cells, 1):
         if not cell:
             raise UsageError(f"{path}, line {line}: column {column} is empty. Fill in the missing value.")
+        if _SPACED_THOUSANDS.fullmatch(cell) and len(cells) > 1:
+            raise UsageError(f"{path}, line {line}: '{cell}' may be one number or two. Remove the space.")
         for word in cell.split():
             value = _number(word.replace(",", ".") if _DECIMAL_COMMA.fullmatch(word) else word)
             if value is None:
@@ -135,6 +144,8 @@ def _number(word: str) -> int | float | None:
 def read_strings(path: Path) -> np.ndarray:
     """A CSV file's cells, or else one string a line."""
     text = files.read_text(path, advice=_CURE)
+    if not text.strip():
+        raise UsageError(f"{path} holds no strings. For an empty tensor, give [] in a .json file.")
     if path.suffix.lower() not in (".csv", ".tsv"):
         return np.array([line for line in text.split("\n") if line.strip()], object)
     try:
@@ -173,6 +184,8 @@ def read_labels(path: Path) -> list[str]:
     import json
 
     text = files.read_text(path, 64 * 2**20)
+    if not text.strip():
+        raise UsageError(f"{path} holds no labels. Give one name a line.")
     if path.suffix.lower() != ".json":
         return [line.strip() for line in text.strip("\n").split("\n")]
     try:

@@ -57,7 +57,7 @@ def shaped(
     if free and array.ndim == len(wanted) == 2 and 1 not in array.shape and fixed > 1 and not model.admits(array.shape):
         raise UsageError(
             f"{datum.origin} has {array.shape[0]} rows of {array.shape[1]} columns, but input '{spec.name}' takes "
-            f"{show_shape(spec.shape)}. Remove the columns that are no input, or give -s."
+            f"{show_shape(spec.shape)}. Give it just the input's columns, or give -s."
         )
     return array.reshape([-1 if size is None else size for size in wanted])
 

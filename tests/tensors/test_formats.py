@@ -122,7 +122,7 @@ def test_a_test_data_folder_is_read_by_number(cli):
 @pytest.mark.parametrize(
     "content",
     [
-        b"1.5 2 3\n4 5 6",
+        b"### From the lab\n#a b c\n1.5 2 3\n4 5 6",
         b"1.5,2,3\r\n\r\n4,5,6\r\n",
         b"\xef\xbb\xbfa;b;c\n1,5;2;3\n;;\n4;5;6\n",
         "1.5\t2\t3\r\n4\t5\t6\r\n".encode("utf-16"),
@@ -140,6 +140,10 @@ def test_text_as_people_save_it(content):
     ("name", "content", "dtype", "phrase"),
     [
         ("x.txt", b"1\n2x\n3", np.float32, "line 2: '2x' is not a number"),
+        ("x.csv", b"#DIV/0!,2,3\n1,2,3", np.float32, "line 1: '#DIV/0!' is not a number"),
+        ("x.csv", b"#N/A\n1\n2\n3", np.float32, "line 1: '#N/A' is not a number"),
+        ("x.csv", b"1 234.5;2", np.float32, "'1 234.5' may be one number or two"),
+        ("x.txt", b"", object, "holds no strings"),
         ("x.csv", b"1,,3", np.float32, "column 2 is empty"),
         ("x.csv", b"1,234;2;3", np.float32, "decimals or thousands"),
         ("x.txt", b"1 2.5 3", np.int32, "2.5, which int32 cannot hold"),
