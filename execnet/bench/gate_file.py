@@ -61,7 +61,7 @@ def find() -> Path:
 def read_suite(path: Path, overrides: dict[str, object]) -> Suite:
     """`overrides`, from the command line, win over the file."""
     document = _document(path)
-    if (version := document.pop("format", FORMAT)) != FORMAT:
+    if (version := str(document.pop("format", FORMAT))) != str(FORMAT):
         raise UsageError(f"{path} has format {version}, and this execnet reads format {FORMAT}. Upgrade execnet.")
     tables = document.pop("case", None) or document.pop("cases", [])
     defaults = document.pop("defaults", {})
@@ -91,6 +91,7 @@ def _document(path: Path) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         hint = " Write paths with / or in 'single quotes'." if "\\" in text else ""
         hint = " Use straight quotes." if re.search("[“”‘’]", text) else hint
+        hint = " Replace its no-break spaces." if "\u00a0" in text else hint
         raise UsageError(f"{path} is not valid TOML: {error}.{hint}") from None
     if path.name == "pyproject.toml" or "tool" in document:
         tools = document.get("tool")

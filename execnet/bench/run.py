@@ -24,6 +24,8 @@ from . import context
 from .outputs import OutputKeeper
 
 ROW_CAP = 1_000_000
+# Nothing has run yet, so the file's size stands in for its speed. Switching engines costs a second load.
+_NATIVE_BELOW_BYTES = 32 * 2**20
 
 
 @dataclass
@@ -99,7 +101,7 @@ class _Runner:
             if case.settings.session.engine == "native":
                 case.native_obstacle()
             case.load()
-            if case.settings.session.engine == "native":
+            if self._wants_native(case):
                 case.switch_to_native()
             self._supervisor.check()
         self._supervisor.status = self._status
@@ -117,6 +119,12 @@ class _Runner:
                 raise again[0]
         for case in self._cases:
             case.save_optimized_model()
+
+    def _wants_native(self, case: Case) -> bool:
+        """Beside other workers, an end time taken in Python includes the wait for the GIL."""
+        engine = case.settings.session.engine
+        matters = self._shape.mode != "sync" and case.model.size < _NATIVE_BELOW_BYTES
+        return engine == "native" or (engine == "auto" and matters and case.native_obstacle() is None)
 
     def _never_ran(self) -> list[tuple[Case, ModelError]]:
         """The cases whose guessed inputs failed before anything succeeded."""

@@ -80,6 +80,8 @@ class Case:
         self.threads = sessions.plan_threads(self.settings, callers, usable_cpus(self.settings))
         with self.phase("import"):
             environment.configure(self.settings, self.threads.count)
+        if self.settings.session.log_verbosity and "Debug" not in environment.runtime().get_build_info():
+            self.warnings.append("--log-verbosity has no effect: only a debug build of onnxruntime has such lines.")
         run = self.run
         run.mode, run.workers, run.in_flight = concurrency.mode, concurrency.workers, concurrency.in_flight
         run.threads, run.threads_note = self.threads.count, self.threads.note

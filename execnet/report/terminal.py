@@ -54,24 +54,24 @@ def _drawn(block: Block, console: Console) -> Iterator[str | RichText | RichTabl
         case Lines():
             yield from plain.block_lines(block)
         case Table():
-            yield from _table(block)
+            yield from _table(block, console.width)
         case Picture("timeline", runs) if not console.options.ascii_only:
             yield from _timeline(runs, min(console.width, 110) - 14)
         case Picture("histogram", runs) if not console.options.ascii_only:
             yield from _histogram(runs[0])
 
 
-def _table(table: Table) -> Iterator[str | RichTable]:
+def _table(table: Table, width: int) -> Iterator[str | RichTable]:
     rows = iter(table.rows)
     head = list(itertools.islice(rows, _RICH_ROWS + 1))
     if len(head) > _RICH_ROWS:
         yield from plain.block_lines(Table(table.headers, itertools.chain(head, rows), table.align))
         return
-    drawn = RichTable(
-        box=box.SIMPLE_HEAD, show_edge=False, header_style="bold", border_style="dim", collapse_padding=True
-    )
+    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, border_style="dim")
+    too_wide = sum(max(map(len, column)) + 2 for column in zip(table.headers, *head, strict=True)) - 2 > width
     for header, align in zip(table.headers, table.align, strict=True):
-        drawn.add_column(header, justify="right" if align == "r" else "left", no_wrap=align != "l", overflow="fold")
+        stacked = header.replace(" ", "\n") if too_wide else header
+        drawn.add_column(stacked, justify="right" if align == "r" else "left", no_wrap=align != "l", overflow="fold")
     for row in head:
         styles = (_STYLES[tone_of(cell)] if align == "v" else "" for cell, align in zip(row, table.align, strict=True))
         drawn.add_row(*(RichText(printable(cell), style) for cell, style in zip(row, styles, strict=True)))

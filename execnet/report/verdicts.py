@@ -45,7 +45,7 @@ def comparison_table(comparisons: Sequence[Comparison]) -> Table:
         ]
         ratio = "" if each.ratio is None else f"{each.ratio:.3f}"
         name = f"- {each.group}" if each.group else each.case or each.candidate
-        bounds = f"{each.low:.3f} to {each.high:.3f}" if each.low and each.high else ""
+        bounds = f"{each.low:.3f}..{each.high:.3f}" if each.low and each.high else ""
         return [name, word(each.verdict), each.metric, *values, ratio, bounds, str(each.rounds or "")]
 
     rows = [cells(each) for comparison in comparisons for each in (comparison, *comparison.groups)]

@@ -1,14 +1,14 @@
 """Keeping N inferences in flight, one request at a time: in turn, on a pool, or through futures."""
 
+import threading
 from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
-from queue import SimpleQueue
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from .. import clock
-from .callbacks import AsyncCallbackManager
+from .callbacks import AsyncCallbackManager, AsyncExecutionCallback
 from .engine import Outcome
 from .threadpool import Threadpool, attempt
 from .traffic import Ticket, Traffic
@@ -19,12 +19,13 @@ WorkerSetup = Callable[[int], None]
 
 
 class Dispatcher(Protocol):
-    def together(self) -> AbstractContextManager[object]:
-        """What is submitted inside starts on leaving."""
+    def together(self, on_completion: Callable[[], None]) -> Any:
+        """A context manager: what is submitted inside starts on leaving. Each inference's thread then calls back."""
 
     def submit(self, index: int, ticket: Ticket) -> None: ...
 
-    def next_completed(self) -> Completion: ...
+    def next_completed(self) -> Completion:
+        """For `on_completion` to call, once."""
 
     def close(self) -> None: ...
 
@@ -37,8 +38,11 @@ class InTurn:
         self._traffic = traffic
         self._waiting: deque[tuple[int, Ticket]] = deque()
 
-    def together(self) -> AbstractContextManager[object]:
-        return nullcontext()
+    @contextmanager
+    def together(self, on_completion: Callable[[], None]) -> Iterator[None]:
+        yield
+        while self._waiting:
+            on_completion()
 
     def submit(self, index: int, ticket: Ticket) -> None:
         self._waiting.append((index, ticket))
@@ -54,6 +58,15 @@ class InTurn:
         self._waiting.clear()
 
 
+class _Relay(NamedTuple):
+    callback: AsyncExecutionCallback
+    then: Callable[[], None]
+
+    def notify(self, worker: int, outcome: Outcome, error: BaseException | None) -> None:
+        self.callback.notify(worker, outcome, error)
+        self.then()
+
+
 class OnPool:
     def __init__(self, traffic: Sequence[Traffic], on_worker_start: WorkerSetup) -> None:
         self._traffic = traffic
@@ -62,13 +75,15 @@ class OnPool:
         self._callbacks = AsyncCallbackManager()
         self._tickets: dict[int, tuple[int, Ticket]] = {}
 
-    def together(self) -> AbstractContextManager[object]:
+    def together(self, on_completion: Callable[[], None]) -> Any:
+        self._on_completion = on_completion
         return self._pool.held()
 
     def submit(self, index: int, ticket: Ticket) -> None:
         callback = self._callbacks.get_new_callback()
         self._tickets[callback.inference_id] = index, ticket
-        self._pool.schedule(self._networks[index], ticket.request, self._traffic[index].priority, callback)
+        relay = _Relay(callback, self._on_completion)
+        self._pool.schedule(self._networks[index], ticket.request, self._traffic[index].priority, relay)
 
     def next_completed(self) -> Completion:
         done = self._callbacks.get_notified_callback()
@@ -87,20 +102,24 @@ class ThroughFutures:
         width = len(traffic[0].memories)
         self._free = [deque(range(index * width, (index + 1) * width)) for index in range(len(traffic))]
         self._futures = Futures(len(self._memories), on_worker_start)
-        self._done: SimpleQueue[tuple[int, Ticket, int, Any]] = SimpleQueue()
+        self._done: deque[tuple[int, Ticket, int, Any]] = deque()
 
     @contextmanager
-    def together(self) -> Any:
+    def together(self, on_completion: Callable[[], None]) -> Iterator[None]:
+        self._on_completion = on_completion
         yield
         self._futures.release()
 
     def submit(self, index: int, ticket: Ticket) -> None:
+        def completed(future: Any) -> None:
+            self._done.append((index, ticket, lane, future))
+            self._on_completion()
+
         lane = self._free[index].popleft()
-        future = self._futures.submit(lane, partial(attempt, self._memories[lane], ticket.request))
-        future.add_done_callback(lambda done: self._done.put((index, ticket, lane, done)))
+        self._futures.submit(lane, partial(attempt, self._memories[lane], ticket.request), completed)
 
     def next_completed(self) -> Completion:
-        index, ticket, lane, future = self._done.get()
+        index, ticket, lane, future = self._done.popleft()
         self._free[index].append(lane)
         outcome, error = future.result()
         return index, ticket, lane, outcome, error
@@ -119,37 +138,50 @@ DISPATCHERS: dict[str, Callable[[Sequence[Traffic], WorkerSetup], Dispatcher]] =
 def keep_in_flight(
     dispatcher: Dispatcher, traffic: Sequence[Traffic], in_flight: int, count: float, stopping: Callable[[], bool]
 ) -> None:
-    """Run `count` more inferences of each traffic. Each completion admits the next; a stream has one at a time."""
+    """Run `count` more inferences of each traffic. A stream has one at a time.
+
+    The thread that completes one admits the next: with every CPU busy, another thread would wake milliseconds late.
+    """
     limits = [each.next_id + count for each in traffic]
     busy: list[set[int]] = [set() for _ in traffic]
     flying = [0] * len(traffic)
+    lock, landed = threading.Lock(), threading.Event()
+    faults: list[BaseException] = []
 
     def admit(index: int) -> bool:
         each = traffic[index]
         stream = each.next_id % each.streams if each.streams else None
-        if flying[index] >= in_flight or each.next_id >= limits[index] or stream in busy[index] or stopping():
+        if flying[index] >= in_flight or each.next_id >= limits[index] or stream in busy[index] or faults or stopping():
             return False
         now = clock.now_ns()
-        ticket = each.ticket(each.next_id, now, now)
+        dispatcher.submit(index, each.ticket(each.next_id, now, now))
         each.next_id += 1
         flying[index] += 1
         if stream is not None:
             busy[index].add(stream)
-        dispatcher.submit(index, ticket)
         return True
 
-    with dispatcher.together():
+    def on_completion() -> None:
+        with lock:
+            index, ticket, worker, outcome, error = dispatcher.next_completed()
+            flying[index] -= 1
+            busy[index].discard(ticket.stream)
+            try:
+                traffic[index].finish(ticket, worker, outcome, error)
+                while admit(index):
+                    pass
+            except BaseException as fault:  # the caller's to raise, once the rest have landed
+                faults.append(fault)
+            if not any(flying):
+                landed.set()
+
+    with dispatcher.together(on_completion), lock:
         while sum(map(admit, range(len(traffic)))):
             pass
-    while any(flying):
-        index, ticket, worker, outcome, error = dispatcher.next_completed()
-        flying[index] -= 1
-        busy[index].discard(ticket.stream)
-        if error is not None:  # the caller may want to stop here
-            traffic[index].finish(ticket, worker, outcome, error)
-        while admit(index):
-            pass
-        if error is None:
-            traffic[index].finish(ticket, worker, outcome, None)
+        if not any(flying):
+            landed.set()
+    landed.wait()
     for each in traffic:
         each.flush()
+    if faults:
+        raise faults[0]

@@ -25,8 +25,13 @@ class Futures:
             self.close()
             raise
 
-    def submit(self, lane: int, work: Callable[[], Any]) -> Future[Any]:
+    def submit(
+        self, lane: int, work: Callable[[], Any], then: Callable[[Future[Any]], None] | None = None
+    ) -> Future[Any]:
+        """`then` is called on the lane's thread, once the future is done."""
         future: Future[Any] = Future()
+        if then is not None:
+            future.add_done_callback(then)
         self._inboxes[lane].put((work, future))
         return future
 

@@ -63,6 +63,7 @@ def transcript(cli, monkeypatch):
         assert (bool(opening), rest.endswith(ending), done.err) == (True, True, ""), done.out
         return done.code, before.splitlines(), rest.removesuffix(ending).split("\n")[:-1]
 
+    monkeypatch.setattr("execnet_bench.runtime.native_engine.library_path", lambda: None)  # it has its own clock
     monkeypatch.setattr(clock, "now_ns", lambda: now[0])
     monkeypatch.setattr(clock, "wall_ns", lambda: WALL_NS)
     Path("a.txt").write_text("1 2")

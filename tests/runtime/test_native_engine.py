@@ -34,6 +34,10 @@ def test_auto_is_native_where_it_can_serve(cli, brief, monkeypatch):
 
     monkeypatch.setattr("execnet_bench.case.case.NATIVE_BELOW_NS", 10**12)
     assert [engine(identity()), engine(identity([1], object))] == ["native", "python"]
+    assert [cli("run example:digits --json -", mode).json["runs"][0]["engine"] for mode in ("", "-P 2")] == [
+        "python",
+        "native",
+    ]
     cli("bench m.onnx --engine native").refused(3, "only numeric tensors")
     monkeypatch.setattr(native_engine, "library_path", lambda: None)
     assert engine(identity()) == "python"

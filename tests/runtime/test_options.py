@@ -75,8 +75,7 @@ def test_thread_options_start_that_many_threads(loaded, engine, options, added):
 
 @needs.two_cpus
 def test_the_parallel_executor_has_a_pool_of_its_own(loaded):
-    assert len(loaded(threads=1, parallel_execution=True)) >= (system.physical_cores() > 1)
-    assert "execution_mode:1" in log_of("--parallel-execution")
+    assert len(loaded(threads=1, parallel_execution=True)) > 0 or system.physical_cores() == 1
 
 
 @needs.two_cpus
@@ -150,41 +149,64 @@ def log_of(flags, model="example:encoder"):
     return done.err
 
 
-def test_spinning_reaches_the_runtimes_pool():
-    assert re.search(r"session\.intra_op\.allow_spinning: 0", log_of("--no-spinning --threads 2"))
+@needs.two_cpus
+def test_without_spinning_an_idle_thread_goes_to_sleep():
+    def sleeps(spinning):
+        case = Case(Subject.of("example:encoder", execnet.Settings.of(threads=2, spinning=spinning)))
+        case.configure(concurrency(case.settings))
+        before = threads_now()
+        case.load()
+        (thread,) = threads_now() - before
+        for _ in range(100):
+            case.execute(0)
+        status = Path(f"/proc/self/task/{thread}/status").read_text()
+        case.close()
+        return int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", status)[1])
+
+    assert sleeps(False) > sleeps(True)
 
 
 def test_the_log_has_its_id_and_is_otherwise_silent(cli):
-    assert ":my-session," in log_of("--log-id my-session --log-verbosity 1")
+    log = log_of("--log-id my-session --log-verbosity 1")
+    assert (":my-session," in log, "only a debug build" in log) == (True, True)
     assert cli("run example:encoder").err == ""
 
 
-def test_the_arena_options_shape_the_arena():
-    flags = "--arena-initial-chunk 3MiB --arena-max-dead-bytes 4321 --arena-max-mem 1GiB"
-    log = log_of(flags)
-    assert "Extended allocation by 3145728 bytes" in log
-    assert re.search(r"max_dead_bytes_per_chunk: 4321\b", log)
-    exact = re.findall(r"Extended allocation by (\d+)", log_of("--arena-extend same-as-requested"))
-    assert min(map(int, exact)) < 2**20, "the default starts at a mebibyte"
+def extensions(flags, models="example:encoder"):
+    """The sizes of the blocks that the arenas took from the system."""
+    return [int(size) for size in re.findall(r"Extended allocation by (\d+)", log_of(flags, models))]
+
+
+def test_the_arena_starts_and_grows_as_asked():
+    assert extensions("--arena-initial-chunk 3MiB")[0] == 3 * 2**20
+    assert min(extensions("--arena-extend same-as-requested")) < 2**20 <= min(extensions("--shared-arena"))
+
+
+def test_with_few_dead_bytes_allowed_a_chunk_is_shared():
+    graph = Builder()
+    large = graph.node("Expand", graph.input("x", [1]), [600 * 256])  # 600 KiB, and then half as much again
+    graph.output("y", graph.node("Slice", large, [0], [300 * 256]))
+    model = graph.save(Path("m.onnx"))
+    counts = [
+        len(extensions(f"--arena-max-dead-bytes {size} --arena-initial-chunk 1MiB", model)) for size in ("1KiB", "1GiB")
+    ]
+    assert counts == [1, 2]
 
 
 def test_sessions_share_an_arena_only_when_asked():
-    def arenas_used(flags):
-        return log_of(f"-P 2 -I 2 --session-per-worker {flags}", "example:digits").count("environment")
-
-    assert arenas_used("--shared-arena") > arenas_used("--no-shared-arena")
+    shared, apart = (
+        extensions(flag, "example:digits example:stream") for flag in ("--shared-arena", "--no-shared-arena")
+    )
+    assert (len(shared), len(apart)) == (1, 2)
 
 
 def test_the_system_allocator_has_no_arena():
-    assert "Extending BFCArena" in log_of("")
-    assert "Extending BFCArena" not in log_of("--allocator system")
+    assert extensions("--allocator system") == []
 
 
 def test_a_memory_pattern_is_one_more_block_on_the_second_run():
-    def extensions(flag):
-        return log_of(f"-I 3 --arena-extend same-as-requested {flag}").count("Extended allocation")
-
-    assert extensions("--memory-pattern") > extensions("--no-memory-pattern")
+    flags = "-I 3 --arena-extend same-as-requested"
+    assert len(extensions(f"{flags} --memory-pattern")) > len(extensions(f"{flags} --no-memory-pattern"))
 
 
 @ENGINES
@@ -310,3 +332,12 @@ def test_doctor_reports_with_advice(cli, monkeypatch):
     assert "cpupower" in found["governor"]["advice"]
     assert (found["native engine"]["value"], "compiler" in found["native engine"]["advice"]) == ("not built", True)
     assert np.isfinite(float(found["other work"]["value"].split()[0]))
+
+
+def test_off_linux_features_are_lost_but_not_the_program(cli, brief, monkeypatch):
+    monkeypatch.setattr(system, "LINUX", False)
+    for name in ("PROC", "CGROUP", "CPUS"):
+        monkeypatch.setattr(system, name, Path("absent"))
+    monkeypatch.delattr(os, "sched_getaffinity", raising=False)
+    assert [cli(command, "example:digits").code for command in ("run -P 2", "bench", "bench --rate 500")] == [0, 0, 0]
+    cli("run example:digits --pin-workers").refused(2, "only on Linux")

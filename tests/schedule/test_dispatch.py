@@ -40,6 +40,13 @@ def test_none_is_lost_past_the_cap_on_rows(mode, workers):
     assert (samples.count, len(samples.rows), list(samples.count_by_set)) == (3000, 100, [1000] * 3)
 
 
+@pytest.mark.parametrize(("mode", "workers"), [("sync", 1), ("pool", 3), ("futures", 3)])
+def test_a_fault_in_keeping_outputs_reaches_the_caller(mode, workers, monkeypatch):
+    monkeypatch.setattr(Traffic, "finish", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        run(mode, workers, workers, 10**9, id)
+
+
 @pytest.mark.parametrize(("mode", "workers"), [("sync", 1), ("pool", 2), ("futures", 5)])
 def test_a_stream_has_its_own_state_and_its_steps_in_order(mode, workers):
     states = []
