@@ -9,6 +9,7 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
+import needs
 import numpy as np
 import onnx
 import onnxruntime
@@ -61,7 +62,7 @@ def git(*arguments, folder="."):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
     environment = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull}
     return subprocess.run(
-        ["git", "-C", folder, *identity, *arguments], check=True, capture_output=True, env=environment
+        [needs.program("git"), "-C", folder, *identity, *arguments], check=True, capture_output=True, env=environment
     )
 
 

@@ -51,6 +51,7 @@ def shell(cli, brief, monkeypatch):
         if "silero_vad.onnx" in line:
             shutil.copy(needs.silero(), ".")
         if not line.startswith("execnet "):
+            needs.program("git")
             subprocess.run([needs.program("bash"), "-c", line], check=True, capture_output=True)
             return
         done = cli(shlex.join(shlex.split(re.sub(r"--duration \w+", "--duration 50ms", line), comments=True)[1:]))

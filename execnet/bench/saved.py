@@ -10,7 +10,11 @@ from ..stats.sequential import Estimate
 from ..units import show_percent
 from . import judging
 
+_ENGINES_AGREE_ABOVE_MS = 0.1
 JUDGING_SAVED = frozenset({"metric", "tolerance", "drift", "strict", "max-undetected"})
+NOTHING_CHECKED = (
+    "Nothing was checked, and that is no pass. Give the cases a baseline, a limit (require) or expected outputs."
+)
 
 
 def compare_saved(paths: Sequence[str], settings: Settings) -> Result:
@@ -55,6 +59,8 @@ def _obstacle(first: Result, before: Run, second: Result, after: Run, metric: st
     def load(run: Run) -> object:
         return run.mode, run.workers, run.in_flight, run.pace and run.pace.offered_per_s, run.settings.get("items")
 
+    # On longer inferences the engines agree, and 'auto' may pick either.
+    is_short = min(run.metric("p50") or math.inf for run in (before, after)) < _ENGINES_AGREE_ABOVE_MS
     causes = {
         "one of them is incomplete or holds an error": not (first.complete and second.complete)
         or first.errors
@@ -63,7 +69,7 @@ def _obstacle(first: Result, before: Run, second: Result, after: Run, metric: st
         "they come from different commands": first.kind != second.kind,
         "their inputs differ": before.workload_sha256 != after.workload_sha256,
         "they ran under different loads": load(before) != load(after),
-        "they used different engines": before.engine != after.engine,
+        "they used different engines": before.engine != after.engine and is_short,
         f"one of them has no {metric}": not (before.metric(metric) and after.metric(metric)),
     }
     return next((cause for cause, applies in causes.items() if applies), None)
@@ -113,11 +119,6 @@ def merge(paths: Sequence[str]) -> Result:
     if any(each.shard for each in saved) and not merged.errors and not merged.checked_anything:
         merged.errors.append(Problem("", NOTHING_CHECKED, UsageError.exit_code))
     return merged
-
-
-NOTHING_CHECKED = (
-    "Nothing was checked, and that is no pass. Give the cases a baseline, a limit (require) or expected outputs."
-)
 
 
 def _shard_problems(paths: Sequence[str], saved: Sequence[Result]) -> list[Problem]:

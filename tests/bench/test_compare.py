@@ -82,6 +82,8 @@ def test_models_that_take_different_inputs_are_not_comparable(cli, simulated):
     [
         ({"ratio": 1.05}, "inconclusive", 0),
         ({"ratio": 1.3}, "slower", 1),
+        ({"engine": "other"}, "slower", 1),
+        ({"engine": "other", "ratio": 0.01}, "not_comparable", 2),
         ({"cpu": "other"}, "not_comparable", 2),
         ({"work": "x"}, "not_comparable", 2),
     ],
@@ -93,6 +95,7 @@ def test_saved_results_allow_for_drift(cli, brief, change, verdict, code):
     result.save("a.json")
     run.summary.p50_ms = change.get("ratio", 2.0)
     run.workload_sha256 += change.get("work", "")
+    run.engine = change.get("engine", run.engine)
     result.machine.cpu += change.get("cpu", "")
     result.save("b.json")
     done = cli("compare a.json b.json --json -")

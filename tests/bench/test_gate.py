@@ -33,7 +33,6 @@ def three_products(middle):
 
 
 def test_a_real_gate_fails_on_a_far_slower_model_and_names_the_node(cli, monkeypatch):
-    needs.program("git")
     git("init", "-b", "main")
     three_products(8)
     assert cli("gate --init m.onnx --threads 1 --budget 1h").code == 0
@@ -142,7 +141,6 @@ def test_any_gate_file_gives_cases_or_a_usage_error(lines):
 
 
 def test_a_shallow_clone_is_told_the_fetch_command_which_works(cli, simulated, monkeypatch):
-    needs.program("git")
     scaling()
     gate_file('[[case]]\nmodel = "m.onnx"\nbaseline = "git:main"')
     commit()

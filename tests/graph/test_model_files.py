@@ -34,7 +34,6 @@ def test_an_ort_file_runs():
 
 
 def test_a_model_from_history_brings_its_external_data():
-    needs.program("git")
     with_external_data(scaling(3, name="models/m.onnx"))
     commit()
     os.remove("models/weights.bin")
