@@ -1,3 +1,21 @@
-from .cli.main import main
+"""The entry point. It imports nothing until a signal can no longer end in a traceback."""
 
-main()
+
+def main() -> None:
+    try:
+        from . import interrupts
+
+        interrupts.install()
+        from .cli.main import invoke_as_program
+
+        code = invoke_as_program()
+        interrupts.ignore()
+    except KeyboardInterrupt:
+        from . import interrupts
+
+        code = interrupts.exit_code()
+    interrupts.leave(code)
+
+
+if __name__ == "__main__":
+    main()

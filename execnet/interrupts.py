@@ -22,6 +22,8 @@ def install() -> None:
     _received = None
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _on_signal)
+    # One that is raised inside a finalizer is lost, but stays noted for the next `check`.
+    sys.unraisablehook = lambda lost: None if lost.exc_type is KeyboardInterrupt else sys.__unraisablehook__(lost)
 
 
 def ignore() -> None:

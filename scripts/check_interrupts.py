@@ -44,7 +44,7 @@ def trial(command: str, draw: random.Random) -> tuple[str, float]:
     words = [Path(sys.executable).with_name("execnet"), *command.split()]
     variables = os.environ | {"INTERRUPTED_RUN": marker}
     process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=variables)
-    time.sleep(delay := draw.uniform(0.03, 1.0))
+    time.sleep(delay := draw.uniform(0.05, 1.0))
     process.send_signal(number)
     sent = time.monotonic()
     try:
@@ -62,6 +62,7 @@ def trial(command: str, draw: random.Random) -> tuple[str, float]:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass on that it is ignored
     draw = random.Random(0)
     trials = [trial(COMMANDS[at % len(COMMANDS)], draw) for at in range(int(sys.argv[1]) if sys.argv[1:] else 200)]
     times = sorted(seconds for _, seconds in trials)

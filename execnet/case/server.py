@@ -34,6 +34,9 @@ def serve(parent: int) -> None:
             _answer(requests, replies)
     except (EOFError, BrokenPipeError, KeyboardInterrupt):
         pass
+    except Exception:
+        if interrupts.received() is None:  # else it is a signal that came inside an import
+            raise
     interrupts.leave(0)
 
 

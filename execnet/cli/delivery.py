@@ -77,6 +77,7 @@ class Delivery:
             if (result := getattr(interruption, "result", None)) is None:  # type: ignore[assignment]
                 raise
         except ModelError as error:
+            interrupts.check()
             from ..bench.context import new_result, problem
 
             result = new_result(kind)

@@ -1,11 +1,10 @@
-"""The entry point: finds the command, and turns every ending into its message and exit code."""
+"""Finds the command, and turns every ending into its message and exit code."""
 
 import importlib
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
 
 import click
 
@@ -82,19 +81,15 @@ def invoke(arguments: Sequence[str]) -> int:
         streams.complain("Warning", "Interrupted.")
         return interrupts.exit_code()
     except Exception as error:
+        if interrupts.received() is not None:  # inside an import, a signal can surface as any error
+            streams.complain("Warning", "Interrupted.")
+            return interrupts.exit_code()
         known = error if isinstance(error, ExecnetError) else unexpected(error)
         streams.explain(str(known), known.failure, verbose="--verbose" in arguments)
         return known.exit_code
 
 
-def main() -> NoReturn:
-    code = 0
-    try:
-        interrupts.install()
-        streams.prepare()
-        as_armnn = Path(sys.argv[0]).stem == "ExecuteNetwork"
-        code = invoke(["armnn"] * as_armnn + sys.argv[1:])
-        interrupts.ignore()
-    except KeyboardInterrupt:
-        code = interrupts.exit_code()
-    interrupts.leave(code)
+def invoke_as_program() -> int:
+    streams.prepare()
+    as_armnn = Path(sys.argv[0]).stem == "ExecuteNetwork"
+    return invoke(["armnn"] * as_armnn + sys.argv[1:])
