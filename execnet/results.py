@@ -438,7 +438,7 @@ def load_result(path: str | Path) -> Result:
         result = msgspec.json.decode(text, type=Result, dec_hook=_to_column)
         for run in result.runs:
             _check_run(run)
-    except (ValueError, RecursionError) as error:
+    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise UsageError(f"{path} is damaged or not an execnet result ({error}). Save it again with --json.") from None
     for run in result.runs:
         run.samples.status = [sys.intern(status) for status in run.samples.status]  # type: ignore[misc]
