@@ -73,8 +73,15 @@ def reason(error: BaseException) -> str:
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
-def unexpected(error: Exception) -> ExecnetError:
-    """Any other exception, said in one line. Its traceback is kept for --verbose."""
+def blamed_on(name: str, error: ExecnetError) -> ExecnetError:
+    """The same error, saying which of several models it is about."""
+    return type(error)(f"{name}: {error}", error.failure)
+
+
+def presentable(error: Exception) -> ExecnetError:
+    """Ours as it is, and any other exception said in one line. Its traceback is kept for --verbose."""
+    if isinstance(error, ExecnetError):
+        return error
     import traceback
 
     failure = Failure(type(error).__name__, reason(error), raw="".join(traceback.format_exception(error)))

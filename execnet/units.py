@@ -91,6 +91,8 @@ def counted(count: int, noun: str) -> str:
 
 
 LATENCY_METRICS = ("min", "mean", "p50", "p90", "p99", "max")
+PROCESS_METRICS = ("load", "memory", "cold")
+"""Those of which a process gives one figure, whatever it then runs."""
 METRICS = (*LATENCY_METRICS, "first", "load", "cold", "throughput", "memory", "missed")
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 

@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from .. import clock, files
@@ -104,14 +105,16 @@ class Execution:
         """Those of the last inference go into files, which each inference of the original overwrites."""
         model, count = self._translation.model, self._translation.iterations
         printing = "print-intermediate-layers" in self._given
+
+        @lru_cache(1)
+        def layers(input_set: int) -> list[rewriting.Layer]:
+            inputs = ran.inputs[input_set]
+            return where_it_must_run(subject.settings, rewriting.layer_outputs, model, subject.settings, inputs)
+
         for input_set in range(min(count, len(ran.inputs))) if printing else ():
-            layers = where_it_must_run(
-                subject.settings, rewriting.layer_outputs, model, subject.settings, ran.inputs[input_set]
-            )
-            self._write(layer_line(number, *layer) for number, layer in enumerate(layers))
+            self._write(layer_line(number, *layer) for number, layer in enumerate(layers(input_set)))
         if "print-intermediate-layers-to-file" in self._given:
-            last = ran.inputs[(count - 1) % len(ran.inputs)]
-            _write_layers(where_it_must_run(subject.settings, rewriting.layer_outputs, model, subject.settings, last))
+            _write_layers(layers((count - 1) % len(ran.inputs)))
 
     def _show_profile(self, subject: Subject, ran: Ran) -> None:
         from ..bench.profile import add_profiles
@@ -143,9 +146,9 @@ class Execution:
 
 
 def _by_file(outputs: dict[int, Values], count: int) -> dict[int, tuple[str, Value]]:
-    """What each of `count` files stands for: output k of inference i goes to file i * outputs + k, counted round."""
+    """What each of `count` files stands for: the last output that goes to it."""
     return {
-        (number * len(values) + at) % count: output
+        tensor_files.file_index(number, at, len(values), count): output
         for number, values in (outputs.items() if count else ())
         for at, output in enumerate(values.items())
     }

@@ -37,6 +37,11 @@ def flat(value: Value) -> np.ndarray:
     return np.concatenate([array.reshape(-1) for _, array in leaves(value)] or [np.zeros(0, np.float32)])
 
 
+def file_index(inference: int, output: int, outputs: int, count: int) -> int:
+    """Which of `count` files an inference's output goes to: they are taken in turn, and counted round."""
+    return (inference * outputs + output) % count
+
+
 def _is_numpy(path: Path) -> bool:
     return formats.suffix_of(path) == ".npy"
 

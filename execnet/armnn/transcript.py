@@ -11,7 +11,7 @@ from ..graph import quantization
 from ..report.blocks import printable
 from ..tensors import dtypes
 from ..tensors.spec import Value, Values
-from .tensor_files import flat, type_name
+from .tensor_files import file_index, flat, type_name
 from .translation import Translation
 
 INTERFACE_VERSION = "v33.1.0"
@@ -98,7 +98,7 @@ class Transcript:
         bindings = [spec.name for spec in self._translation.signature.outputs]
         for at, (name, value) in enumerate(values.items()):
             if self._paths:
-                path = self._paths[(number * len(values) + at) % len(self._paths)]
+                path = self._paths[file_index(number, at, len(values), len(self._paths))]
                 place = f"bindingId: '{bindings.index(name)}' of iteration: {number + 1} to file: '{path}'"
                 yield printable(f"Info: Writing output: {name} {place}")
             if self._printing:

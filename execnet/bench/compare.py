@@ -7,11 +7,11 @@ from contextlib import suppress
 from .. import clock, progress
 from ..case.side import NotComparable
 from ..case.subject import Subject, distinct_names
-from ..errors import ExecnetError, UsageError
-from ..results import Comparison, Problem, Result
+from ..errors import ExecnetError, UsageError, blamed_on
+from ..results import Comparison, Result
 from ..settings import SIDE_KEYS, Settings, declaration
 from ..stats.sequential import ALPHA
-from ..units import counted, show_percent
+from ..units import PROCESS_METRICS, counted, show_percent
 from . import agreement, context, judging, rounds
 from .rounds import Contender
 
@@ -90,7 +90,7 @@ def _meet(subject: Subject, other: Contender | None = None) -> Contender:
     except NotComparable:
         raise
     except ExecnetError as error:
-        raise (type(error)(f"{subject.name}: {error}", error.failure) if other else error) from None
+        raise (blamed_on(subject.name, error) if other else error) from None
 
 
 class _Duel:
@@ -108,7 +108,7 @@ class _Duel:
         except NotComparable as error:
             self.comparison.verdict, self.comparison.note = "not_comparable", str(error)
             self._result.comparisons.append(self.comparison)
-            self._result.errors.append(Problem(self._subject.name, str(error), error.exit_code))
+            self._result.errors.append(context.problem(self._subject.name, error))
             return
         pair = (self._baseline, self._candidate)
         rounds.agree_on_engine(pair)
@@ -163,7 +163,7 @@ class _Duel:
         """An explanation is a courtesy: its failure must not hide the verdict."""
         from .profile import profile_side_by_side
 
-        if self._judging.metric not in ("load", "memory", "cold"):
+        if self._judging.metric not in PROCESS_METRICS:
             with suppress(ExecnetError):
                 self._result.explanations += profile_side_by_side([self._baseline, self._candidate])[1]
 

@@ -12,7 +12,7 @@ from ..case.child import Child
 from ..case.subject import Subject
 from ..errors import ExecnetError, ModelError, UsageError
 from ..graph import history
-from ..graph.model_file import locate
+from ..graph.model_file import SCHEMES, locate
 from ..options import show_duration
 from ..results import Comparison, Problem, Result, Shard
 from ..settings import BENCH_KEYS, COMPARE_KEYS, Settings
@@ -110,7 +110,7 @@ def _job(case: GateCase, folder: Path, alpha: float, options: GateOptions) -> Jo
     if not case.compares:
         if unmet := [key for key in _NEED_A_BASELINE if key in case.settings.changed()]:
             raise UsageError(f"{unmet[0]} compares outputs with a baseline's. Give the case a baseline.")
-        if not (case.settings.limits.require or case.settings.limits.threshold_time or case.settings.outputs.expect):
+        if not _has_own_checks(case.settings):
             raise UsageError(
                 "This case checks nothing. Give it a baseline, a limit (require) or expected outputs (expect)."
             )
@@ -119,6 +119,11 @@ def _job(case: GateCase, folder: Path, alpha: float, options: GateOptions) -> Jo
     if path is None:
         return replace(job, new_since=source)
     return replace(job, baseline=subject(f"{case.name} (baseline)", source, path, case.baseline_options))
+
+
+def _has_own_checks(settings: Settings) -> bool:
+    """Checks that need no baseline."""
+    return bool(settings.limits.require or settings.limits.threshold_time or settings.outputs.expect)
 
 
 def _find(source: str, folder: Path) -> Path:
@@ -139,7 +144,7 @@ def _baseline(baseline: str, model: str, folder: Path) -> tuple[str, Path | None
         return baseline, next((path for path in beside if path.is_file()), None)
     if baseline.endswith((".onnx", ".ort", "/")) or baseline.startswith((".", "/")):
         raise UsageError(f"The baseline {baseline} does not exist. Check the path.")
-    if model.startswith(("example:", "hf:", "git:")):
+    if model.startswith(SCHEMES):
         raise UsageError(f"{model} has no history in this repository. Give the case a model file as its baseline.")
     ref = baseline.removeprefix("git:")
     return f"git:{ref}:{model}", history.extract(ref, folder / model)
@@ -176,9 +181,9 @@ def _judge(job: Job) -> Result:
     elif job.new_since:
         note = f"There is no such model in {job.new_since.removesuffix(':' + job.candidate.source)}."
         result.comparisons.append(Comparison(job.new_since, job.name, settings.judging.metric, "new", note=note))
-    absolute = settings.limits.require or settings.limits.threshold_time or settings.outputs.expect
+    absolute = _has_own_checks(settings)
     if result.complete and (absolute or job.new_since) and not job.calibrating:
-        found = measure.measure([replace(job.candidate, settings=_for_measuring(settings, bool(absolute)))])
+        found = measure.measure([replace(job.candidate, settings=_for_measuring(settings, absolute))])
         for run in found.runs if result.runs else ():  # only the interleaved runs may be read against each other
             run.name = f"{job.name} (alone)"
         _absorb(result, found)

@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import files
 from ..errors import UsageError, suggestion
+from ..graph.model_file import SCHEMES
 from ..settings import GATE_KEYS, SIDE_KEYS, Settings, declaration, is_option
 
 FORMAT = 1
@@ -154,7 +155,7 @@ def _side_options(table: object) -> dict[str, object]:
 
 
 def _matches(pattern: str, folder: Path) -> list[str]:
-    if pattern.startswith(("example:", "hf:", "git:")) or (folder / pattern).exists():
+    if pattern.startswith(SCHEMES) or (folder / pattern).exists():
         return [pattern]
     found = glob.glob(pattern.replace("\\", "/"), root_dir=folder, recursive=True) if "\0" not in pattern else []
     return sorted(Path(each).as_posix() for each in found)

@@ -10,6 +10,7 @@ from .. import files
 from ..case.subject import Subject
 from ..errors import UsageError
 from ..graph import history
+from ..graph.model_file import SCHEMES
 from ..settings import Settings, declaration
 from .gate_file import FORMAT
 from .rounds import Contender
@@ -27,7 +28,7 @@ def write_starting_file(path: Path, sources: Sequence[str], settings: Settings) 
     lines = [f"format = {FORMAT}", "", "[defaults]", _baseline_line(path.absolute().parent), *_assignments(defaults)]
     for source in dict.fromkeys(sources):
         survey = Contender.meet(Subject.of(source, settings)).survey
-        is_file = not source.startswith(("example:", "hf:", "git:"))
+        is_file = not source.startswith(SCHEMES)
         case: dict[str, object] = {
             "model": Path(os.path.relpath(source, path.parent)).as_posix() if is_file else source
         }

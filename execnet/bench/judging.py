@@ -8,7 +8,7 @@ from ..results import Check, Comparison
 from ..settings import Judging
 from ..stats import sequential
 from ..stats.readings import Reading, log_ratio
-from ..units import show_change, show_percent
+from ..units import PROCESS_METRICS, show_change, show_percent
 
 
 def judged(comparison: Comparison, found: sequential.Estimate) -> Comparison:
@@ -24,7 +24,7 @@ def compare_readings(
 ) -> Comparison:
     """A mix is judged as a whole and shape by shape; the chance of a false alarm is shared among those."""
     metric, first = judging.metric, baseline[0]
-    alike = first.grouping.names == candidate[0].grouping.names and metric not in ("load", "memory", "cold")
+    alike = first.grouping.names == candidate[0].grouping.names and metric not in PROCESS_METRICS
     groups = [at for at, weight in enumerate(first.weights) if weight] if alike and first.grouping.names else []
     groups = groups if len(groups) > 1 else []
     alpha /= 1 + len(groups)

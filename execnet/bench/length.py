@@ -5,7 +5,8 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .. import clock, units
+from .. import clock
+from ..case.loops import warm_up_bounds
 from ..schedule.loops import Loop
 from ..schedule.open_loop import OpenLoop
 from ..schedule.traffic import Traffic
@@ -52,7 +53,7 @@ def warm_up(loop: Loop, traffic: Sequence[Traffic], asked: str | None, stop: thr
         if asked is None:
             loop.measure(_WARM_UP_BLOCK_SECONDS)
         elif asked != "0":
-            loop.measure(*((math.inf, int(asked)) if asked.isdecimal() else (units.duration(asked), math.inf)))
+            loop.measure(*warm_up_bounds(asked))
         total += traffic[0].samples.count
         if asked is not None:
             return f"{counted(total, 'inference')}, as asked"

@@ -64,7 +64,7 @@ class Race:
             self._play(played, draw)
             still_open = self._drop_losers(played + 1)
             out_of_time = clock.seconds_since(began) >= budget and played + 1 >= compare.ENOUGH_ROUNDS
-            if out_of_time or (not still_open and played + 1 >= _ROUNDS_BEFORE_LIMITS):
+            if out_of_time or not still_open:
                 return
 
     def _play(self, played: int, draw: random.Random) -> None:

@@ -15,7 +15,7 @@ from ..case.cold import ColdStarter
 from ..case.concurrency import concurrency
 from ..case.side import Side, Survey, survey
 from ..case.subject import Subject
-from ..errors import ExecnetError
+from ..errors import ExecnetError, blamed_on
 from ..results import Run
 from ..stats.intervals import QUANTILES
 from ..stats.readings import Reading
@@ -173,7 +173,7 @@ class _Table:
             return action(*arguments)
         except ExecnetError as error:
             if not self._forgiving:
-                raise type(error)(f"{contender.name}: {error}", error.failure) from None
+                raise blamed_on(contender.name, error) from None
             contender.error = error
             return None
 

@@ -101,14 +101,14 @@ class _Runner:
             if case.settings.session.engine == "native":
                 case.native_obstacle()
             case.load()
-            if self._wants_native(case):
+            # Beside other workers, an end time taken in Python includes the wait for the GIL.
+            if case.picks_native(matters=shape.mode != "sync" and case.model.size < _NATIVE_BELOW_BYTES):
                 case.switch_to_native()
             self._supervisor.check()
         self._supervisor.status = self._status
         # There is no hidden warm-up: the first inference that is printed is the first that ran.
         self._dispatch()
-        while self._never_ran():
-            failing = self._never_ran()
+        while failing := self._never_ran():
             self._traffic = []
             for case, error in failing:
                 case.recover(error)
@@ -119,12 +119,6 @@ class _Runner:
                 raise again[0]
         for case in self._cases:
             case.save_optimized_model()
-
-    def _wants_native(self, case: Case) -> bool:
-        """Beside other workers, an end time taken in Python includes the wait for the GIL."""
-        engine = case.settings.session.engine
-        matters = self._shape.mode != "sync" and case.model.size < _NATIVE_BELOW_BYTES
-        return engine == "native" or (engine == "auto" and matters and case.native_obstacle() is None)
 
     def _never_ran(self) -> list[tuple[Case, ModelError]]:
         """The cases whose guessed inputs failed before anything succeeded."""

@@ -7,7 +7,7 @@ from ..errors import EXIT_CANNOT_RUN, UsageError
 from ..results import Comparison, Problem, Result, Run, load_result
 from ..settings import Settings
 from ..stats.sequential import Estimate
-from ..units import show_percent
+from ..units import PROCESS_METRICS, show_percent
 from . import judging
 
 _ENGINES_AGREE_ABOVE_MS = 0.1
@@ -89,7 +89,7 @@ def _judge(comparison: Comparison, before: Run, after: Run, drift: float) -> Non
 
 
 def _log_margin(run: Run, metric: str) -> float:
-    if metric in ("load", "memory", "cold"):
+    if metric in PROCESS_METRICS:
         return 0.0
     bounds = run.summary.intervals_ms.get("mean" if metric == "throughput" else metric) if run.summary else None
     return math.log(bounds[1] / bounds[0]) / 2 if bounds and bounds[0] > 0 else math.inf

@@ -173,9 +173,11 @@ class Case:
         return max(1, min(end - start for start, end, _ in (self.execute(self.workload.order[0]) for _ in range(3))))
 
     def wants_native(self, typical_ns: int) -> bool:
+        return self.picks_native(matters=typical_ns < NATIVE_BELOW_NS * self.concurrency.workers)
+
+    def picks_native(self, *, matters: bool) -> bool:
         engine = self.settings.session.engine
-        short = typical_ns < NATIVE_BELOW_NS * self.concurrency.workers
-        return (engine == "native" or (engine == "auto" and short)) and self.native_obstacle() is None
+        return (engine == "native" or (engine == "auto" and matters)) and self.native_obstacle() is None
 
     def recover(self, error: ModelError) -> None:
         """Find inputs that run, and load afresh so that the load time and first inference stay true."""

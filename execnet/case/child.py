@@ -53,8 +53,7 @@ class Child:
         except OSError as error:
             raise ModelError(f"Cannot start {self._python}: {reason(error)}.") from None
         self._replies: SimpleQueue[tuple[str, Any]] = SimpleQueue()
-        self._reader = threading.Thread(target=self._read, name="execnet-replies", daemon=True)
-        self._reader.start()
+        threading.Thread(target=self._read, name="execnet-replies", daemon=True).start()
 
     def _read(self) -> None:
         assert self._process.stdout
@@ -126,9 +125,6 @@ class Child:
 
     def resume(self) -> None:
         system.suspend(self._process.pid, False)
-
-    def kill(self) -> None:
-        self._process.kill()
 
     def close(self, *, orderly: bool = False) -> None:
         with interrupts.deferred():

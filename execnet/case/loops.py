@@ -1,5 +1,6 @@
 """The scheduler that a case's settings ask for."""
 
+import math
 import threading
 from collections.abc import Sequence
 
@@ -9,6 +10,7 @@ from ..schedule.loops import BackToBack, Dispatched, Loop
 from ..schedule.open_loop import OpenLoop
 from ..schedule.traffic import Traffic
 from ..settings import Settings
+from ..units import duration
 from .concurrency import Concurrency
 
 
@@ -23,6 +25,11 @@ def closed_loop(settings: Settings, shape: Concurrency, traffic: Sequence[Traffi
     if len(traffic) == 1 and not shape.streams and (shape.in_flight == shape.workers or shape.rate):
         return BackToBack(traffic[0], worker_setup(settings), stop)
     return Dispatched(shape.mode, traffic, shape.in_flight, worker_setup(settings), stop)
+
+
+def warm_up_bounds(asked: str) -> tuple[float, float]:
+    """--warmup as the seconds and the count that a loop measures for."""
+    return (math.inf, int(asked)) if asked.isdecimal() else (duration(asked), math.inf)
 
 
 def arrival_kind(settings: Settings) -> str:

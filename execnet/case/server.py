@@ -9,7 +9,7 @@ import threading
 from typing import Any, BinaryIO
 
 from .. import interrupts, progress, system
-from ..errors import ExecnetError, unexpected
+from ..errors import presentable
 
 _NEEDED = ("onnxruntime", "numpy", "msgspec")
 
@@ -66,7 +66,7 @@ def _answer(requests: BinaryIO, replies: BinaryIO) -> None:
         except ModuleNotFoundError as error:
             _send(replies, "missing", [{"PIL": "pillow"}.get(error.name or "", error.name)])
         except Exception as error:
-            _send(replies, "error", error if isinstance(error, ExecnetError) else unexpected(error))
+            _send(replies, "error", presentable(error))
         else:
             if isinstance(target, type):
                 kept, value = value, None

@@ -1,6 +1,5 @@
 """One side of a comparison, as it lives in its child process."""
 
-import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -16,7 +15,6 @@ from ..results import Run
 from ..runtime.sessions import ThreadPlan
 from ..stats.samples import RowsOnly
 from ..tensors.spec import Values
-from ..units import duration
 from ..workload.workload import Workload
 from . import loops
 from .case import Case
@@ -133,8 +131,7 @@ class Side:
         else:
             self._loop = loops.closed_loop(settings, shape, [self._traffic], stop)
         if (warmup := settings.length.warmup) is not None:
-            bounds = (math.inf, int(warmup)) if warmup.isdecimal() else (duration(warmup), math.inf)
-            self._guarded(lambda: self._loop.measure(*bounds))
+            self._guarded(lambda: self._loop.measure(*loops.warm_up_bounds(warmup)))
         return case.run
 
     def _start(self, engine: str) -> None:

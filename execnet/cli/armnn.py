@@ -3,7 +3,7 @@
 import click
 
 from ..armnn import command_line
-from ..errors import ExecnetError, UsageError, unexpected
+from ..errors import ExecnetError, UsageError, presentable
 from ..report.blocks import printable
 from . import streams
 from .delivery import api
@@ -23,7 +23,7 @@ def command(words: list[str]) -> int:
     try:
         return _execute(command_line.parse(words or ["--help"]))
     except Exception as error:
-        known = error if isinstance(error, ExecnetError) else unexpected(error)
+        known = presentable(error)
         try:
             streams.write_lines([printable(f"Fatal: {known}")])
         except ExecnetError:

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from .. import __version__, interrupts
-from ..errors import EXIT_USAGE, ExecnetError, suggestion, unexpected
+from ..errors import EXIT_USAGE, presentable, suggestion
 from . import streams
 
 COMMANDS = {
@@ -84,7 +84,7 @@ def invoke(arguments: Sequence[str]) -> int:
         if interrupts.received() is not None:  # inside an import, a signal can surface as any error
             streams.complain("Warning", "Interrupted.")
             return interrupts.exit_code()
-        known = error if isinstance(error, ExecnetError) else unexpected(error)
+        known = presentable(error)
         streams.explain(str(known), known.failure, verbose="--verbose" in arguments)
         return known.exit_code
 

@@ -10,6 +10,8 @@ from ..results import Model
 from .flow import Flow
 from .reader import Graph, read_graph
 
+SCHEMES = ("example:", "hf:", "git:")
+"""What starts the name of a model that is no path."""
 _CONVERSIONS = {
     ".tflite": "a TensorFlow Lite model. Convert it: python -m tf2onnx.convert --tflite {path} --output model.onnx",
     ".armnn": "an Arm NN model, which nothing converts. Convert the model that it was made from to ONNX "

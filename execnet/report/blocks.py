@@ -60,7 +60,7 @@ Block = Heading | Text | Facts | Table | Lines | Picture
 _TONES: dict[str, Tone] = {
     **dict.fromkeys(("ok", "pass", "same", "faster", "best"), "good"),
     **dict.fromkeys(("failed", "FAIL", "slower", "error", "not comparable", "breaks limit"), "bad"),
-    **dict.fromkeys(("inconclusive", "new", "tie", "unchecked"), "unsure"),
+    **dict.fromkeys(("inconclusive", "new", "tie"), "unsure"),
 }
 
 

@@ -89,7 +89,7 @@ def run_summary(run: Run) -> Iterator[Block]:
         pairs += [("duration", spread), ("throughput", _throughput(summary))] if summary.count > 1 else []
     yield Facts(pairs)
     if run.groups:
-        yield _groups("", run.groups, shares=True)
+        yield _groups(run.groups)
 
 
 def _throughput(summary: Summary) -> str:
@@ -101,13 +101,11 @@ def latency_cells(summary: Summary, metrics: Sequence[str] = LATENCY_METRICS) ->
     return [show_ms(getattr(summary, f"{name}_ms")) + "*" * (name in summary.thin) for name in metrics]
 
 
-def _groups(title: str, groups: Sequence[Group], *, shares: bool) -> Table:
-    extra = ["share", "count"] if shares else []
+def _groups(groups: Sequence[Group]) -> Table:
     rows = [
-        [each.name, *[f"{each.share:.1%}", f"{each.summary.count:,}"][: len(extra)], *latency_cells(each.summary)]
-        for each in groups
+        [each.name, f"{each.share:.1%}", f"{each.summary.count:,}", *latency_cells(each.summary)] for each in groups
     ]
-    return Table([title, *extra, *LATENCY_METRICS], rows, "l" + "r" * (len(extra) + len(LATENCY_METRICS)))
+    return Table(["", "share", "count", *LATENCY_METRICS], rows, "lrr" + "r" * len(LATENCY_METRICS))
 
 
 def measurement(run: Run) -> Iterator[Block]:
@@ -131,7 +129,7 @@ def _latency(run: Run, summary: Summary) -> Iterator[Block]:
     rows += [[each.name, *latency_cells(each.summary)] for each in parts]
     yield Table(["", *LATENCY_METRICS], rows, "l" + "r" * len(LATENCY_METRICS))
     if run.groups:
-        yield _groups("", run.groups, shares=True)
+        yield _groups(run.groups)
     notes = ["Latency counts from each request's scheduled time." if run.pace else "Back to back, without queueing."]
     notes += ["Intervals hold for this load of the model; another can differ by 3%."] if summary.intervals_ms else []
     thin = summary.thin or any(group.summary.thin for group in run.groups)

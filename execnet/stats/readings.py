@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..units import PROCESS_METRICS
 from .intervals import QUANTILES
 from .samples import Grouping
 
@@ -75,7 +76,7 @@ class Reading:
         if not costs:
             return None
         cost = float(np.median(costs))
-        return cost if metric in ("load", "memory", "cold") else 1e9 / cost if metric == "throughput" else cost / 1e6
+        return cost if metric in PROCESS_METRICS else 1e9 / cost if metric == "throughput" else cost / 1e6
 
     def time_per_inference_ns(self) -> float | None:
         rate = self.value("throughput")
