@@ -6,8 +6,8 @@ from setuptools import Extension, setup
 
 # Loaded with ctypes and free of Python's API, so one build serves every Python version.
 native = Extension(
-    "execnet_bench.runtime._native",
-    sources=["execnet/runtime/native.c"],
+    "execnet_bench.runtimes.onnx._native",
+    sources=["execnet/runtimes/onnx/native.c"],
     extra_compile_args=["-O2", "-std=c11"],
     py_limited_api=True,
     optional=True,

@@ -3,11 +3,11 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .api import Interrupted, compare, gate, inspect, measure, profile, run, sweep
-    from .errors import ExecnetError, Failure, ModelError, UsageError, WriteError
     from .results import Result, load_result
     from .schedule.callbacks import AsyncCallbackManager, Status
     from .schedule.threadpool import Priority, Threadpool
     from .settings import Settings
+    from .support.errors import ExecnetError, Failure, ModelError, UsageError, WriteError
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,7 +39,7 @@ def __getattr__(name: str) -> object:
     import importlib
 
     if name in __all__:
-        for module in ("errors", "settings", "results", "schedule.callbacks", "schedule.threadpool", "api"):
+        for module in ("support.errors", "settings", "results", "schedule.callbacks", "schedule.threadpool", "api"):
             if hasattr(found := importlib.import_module(f".{module}", __name__), name):
                 return getattr(found, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

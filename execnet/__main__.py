@@ -3,7 +3,7 @@
 
 def main() -> None:
     try:
-        from . import interrupts
+        from .support import interrupts
 
         interrupts.install()
         from .cli.main import invoke_as_program
@@ -11,7 +11,7 @@ def main() -> None:
         code = invoke_as_program()
         interrupts.ignore()
     except KeyboardInterrupt:
-        from . import interrupts
+        from .support import interrupts
 
         code = interrupts.exit_code()
     interrupts.leave(code)

@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from . import settings as keys
-from . import units
-from .bench.context import reproducing
-from .case.subject import Subject, subjects_of
-from .errors import ExecnetError, Failure, UsageError
 from .findings import Inspection
+from .measuring.context import reproducing
+from .measuring.subject import Subject, subjects_of
 from .results import Result
 from .settings import Settings
+from .support import units
+from .support.errors import ExecnetError, Failure, UsageError
 
 Source = str | os.PathLike[str]
 OnError = Callable[[Failure], None] | None
@@ -62,7 +62,7 @@ def run(
     **options: object,
 ) -> Result:
     """Run inferences, some at once, and record each one's times and outputs. `profiled` is -e."""
-    from .bench.run import run as run_subjects
+    from .running.run import run as run_subjects
 
     chosen = _settings(settings, options, keys.RUN_KEYS, "run")
 
@@ -70,7 +70,7 @@ def run(
         subjects = subjects_of(_texts(models), chosen)
         result = run_subjects(subjects).result
         if profiled and result.complete and not result.errors:
-            from .bench.profile import add_profiles
+            from .profiling.profile import add_profiles
 
             add_profiles(result, subjects)
         return result
@@ -80,7 +80,7 @@ def run(
 
 def measure(*models: Source, settings: Settings | None = None, on_error: OnError = None, **options: object) -> Result:
     """`execnet bench`: latency, throughput and memory, with their uncertainty."""
-    from .bench.measure import measure as measure_subjects
+    from .benchmarking.bench import measure as measure_subjects
 
     chosen = _settings(settings, options, keys.BENCH_KEYS, "bench")
     command = reproducing("bench", models, chosen.flags())
@@ -96,8 +96,8 @@ def compare(
     **options: object,
 ) -> Result:
     """Compare models, or saved results (.json), with the first. `baseline` and `candidate` are options for one side."""
-    from .bench import compare as live
-    from .bench import saved
+    from .comparing import compare as live
+    from .comparing import saved
 
     chosen = _settings(settings, options, keys.COMPARE_KEYS, "compare")
     sources = _texts(sides)
@@ -137,8 +137,8 @@ def gate(
     **options: object,
 ) -> Result:
     """Run the cases of a gate file. Options given here win over the file's."""
-    from .bench import gate as gates
-    from .bench import gate_file
+    from .gating import gate as gates
+    from .gating import gate_file
 
     chosen = _settings(settings, options, keys.GATE_KEYS, "gate")
     if shard and not 1 <= shard[0] <= shard[1] <= gate_file.MAX_CASES:
@@ -174,8 +174,8 @@ def sweep(
     **options: object,
 ) -> Result:
     """Race settings against each other. The keys of `vary` are options or free dimensions."""
-    from .bench.sweep import sweep as race
     from .graph.model_file import locate, short_name
+    from .sweeping.sweep import sweep as race
 
     chosen, source, variations = _settings(settings, options, keys.SWEEP_KEYS, "sweep"), os.fspath(model), vary or {}
     words = []
@@ -193,7 +193,7 @@ def sweep(
 
 def profile(*models: Source, settings: Settings | None = None, on_error: OnError = None, **options: object) -> Result:
     """Time by operator and by node; for two models, also what changed."""
-    from .bench.profile import profile as profile_subjects
+    from .profiling.profile import profile as profile_subjects
 
     chosen = _settings(settings, options, keys.PROFILE_KEYS, "profile")
     command = reproducing("profile", models, chosen.flags())
@@ -202,6 +202,6 @@ def profile(*models: Source, settings: Settings | None = None, on_error: OnError
 
 def inspect(model: Source, *, settings: Settings | None = None, **options: object) -> Inspection:
     """A model's inputs, outputs and operators, and what would be guessed for it."""
-    from .bench.inspect import inspect as inspect_subject
+    from .inspecting.inspect import inspect as inspect_subject
 
     return inspect_subject(Subject.of(os.fspath(model), _settings(settings, options, keys.INSPECT_KEYS, "inspect")))

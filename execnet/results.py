@@ -9,8 +9,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec import field
 
-from . import files
-from .errors import EXIT_CANNOT_RUN, EXIT_CHECK_FAILED, EXIT_UNDECIDED, EXIT_USAGE, Failure, UsageError
+from .support import files
+from .support.errors import EXIT_CANNOT_RUN, EXIT_CHECK_FAILED, EXIT_UNDECIDED, EXIT_USAGE, Failure, UsageError
 
 FORMAT = 1
 MAX_RESULT_BYTES = 1024 * 2**20

@@ -6,9 +6,9 @@ from typing import Annotated, Any, NamedTuple, get_origin
 
 import msgspec
 
-from . import units
-from .errors import UsageError, suggestion
-from .options import (
+from .support import units
+from .support.errors import UsageError, suggestion
+from .support.options import (
     Option,
     assignment,
     between,

@@ -20,15 +20,16 @@ import numpy as np
 from graphs import layers
 from tabulate import tabulate
 
-from execnet_bench import Settings, system
-from execnet_bench.case import loops
-from execnet_bench.case.case import Case
-from execnet_bench.case.child import Child
-from execnet_bench.case.concurrency import concurrency
-from execnet_bench.case.subject import Subject
-from execnet_bench.runtime.environment import runtime
+from execnet_bench import Settings
+from execnet_bench.measuring import loops
+from execnet_bench.measuring.case import Case
+from execnet_bench.measuring.concurrency import concurrency
+from execnet_bench.measuring.subject import Subject
+from execnet_bench.process.child import Child
+from execnet_bench.runtimes.onnx.environment import runtime
 from execnet_bench.stats.samples import Samples
 from execnet_bench.stats.summary import summary_of
+from execnet_bench.support import system
 
 MODELS = {"2 nodes": (1, 16, 1), "8 nodes": (4, 256, 16), "112 nodes": (56, 96, 1), "80 nodes": (40, 128, 128)}
 BLOCKS, BLOCK_SECONDS = 8, 0.025

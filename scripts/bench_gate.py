@@ -23,7 +23,7 @@ from graphs import layers
 from tabulate import tabulate
 
 import execnet_bench
-from execnet_bench.bench import compare
+from execnet_bench.comparing import compare
 from execnet_bench.graph.model_file import locate
 
 MINILM = "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx"

@@ -22,7 +22,7 @@ from graphs import layers
 
 import execnet_bench
 from execnet_bench.graph.model_file import locate
-from execnet_bench.runtime.environment import runtime
+from execnet_bench.runtimes.onnx.environment import runtime
 
 onnxruntime = runtime()  # with telemetry off, here and in every child
 EXECNET = str(Path(sys.executable).with_name("execnet"))

@@ -14,7 +14,7 @@ import onnx
 from onnx import numpy_helper
 
 import execnet_bench
-from execnet_bench.runtime.environment import runtime
+from execnet_bench.runtimes.onnx.environment import runtime
 
 onnxruntime = runtime()  # with telemetry off
 

@@ -13,8 +13,8 @@ import pytest
 from simulation import Simulation
 from support import EXECNET, Done
 
-from execnet_bench.bench import length
 from execnet_bench.cli.main import invoke
+from execnet_bench.measuring import length
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(hypothesis.HealthCheck)

@@ -56,7 +56,7 @@ def silero():
 
 
 def native_engine():
-    from execnet_bench.runtime.native_engine import library_path
+    from execnet_bench.runtimes.onnx.native_engine import library_path
 
     return library_path() or lacking("a C compiler at install")
 

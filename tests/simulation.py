@@ -6,10 +6,12 @@ import random
 
 import numpy as np
 
-from execnet_bench.bench import gate, profile, rounds
-from execnet_bench.case.side import survey
-from execnet_bench.errors import ExecnetError
+from execnet_bench.comparing import rounds
+from execnet_bench.gating import gate
+from execnet_bench.measuring.side import survey
+from execnet_bench.profiling import profile
 from execnet_bench.stats.samples import ROW
+from execnet_bench.support.errors import ExecnetError
 
 
 class Simulation:

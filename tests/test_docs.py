@@ -13,11 +13,14 @@ import pytest
 from simulation import Simulation
 from support import decoder
 
-from execnet_bench.bench import compare, gate, length, rate_search, rounds
-from execnet_bench.bench.measure import measure_here
+from execnet_bench.benchmarking import rate_search
+from execnet_bench.benchmarking.bench import measure_here
 from execnet_bench.cli.main import COMMANDS
 from execnet_bench.cli.main import execnet as group
+from execnet_bench.comparing import compare, rounds
+from execnet_bench.gating import gate
 from execnet_bench.graph.model_file import locate
+from execnet_bench.measuring import length
 from execnet_bench.settings import is_option
 
 PAGES = [needs.ROOT / "README.md", *sorted(needs.ROOT.glob("docs/*.md"))]
@@ -37,7 +40,7 @@ def shell(cli, brief, monkeypatch):
     monkeypatch.setattr(rounds.Contender, "meet", classmethod(Simulation.meet_here))
     monkeypatch.setattr(gate, "run_job", Simulation.run_job_here)
     monkeypatch.setattr(rate_search, "RESOLUTION", 2)
-    monkeypatch.setattr("execnet_bench.bench.sweep_choice.measured_afresh", measure_briefly)
+    monkeypatch.setattr("execnet_bench.sweeping.choice.measured_afresh", measure_briefly)
     monkeypatch.setattr(length, "_SHORTEST_OPEN_SECONDS", 0)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)

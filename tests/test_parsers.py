@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from execnet_bench import Settings, UsageError, units
+from execnet_bench import Settings, UsageError
 from execnet_bench.settings import DECLARATIONS
+from execnet_bench.support import units
 from execnet_bench.tensors.spec import parse_shape
 
 TYPED = st.text("0123456789.,:=<>%-+ex[] msKiBp²٣", max_size=12) | st.sampled_from(

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from ..errors import ModelError
-from ..runtime import providers
+from ..runtimes.onnx import providers
+from ..support.errors import ModelError
 
 
 def known() -> dict[str, str]:

@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from ..errors import UsageError, suggestion
-from ..options import boolean, whole
+from ..support.errors import UsageError, suggestion
+from ..support.options import boolean, whole
 
 
 class Flag(NamedTuple):

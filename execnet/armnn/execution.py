@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from .. import clock, files
-from ..bench.run import ROW_CAP, Ran, run
-from ..case.child import where_it_must_run
-from ..case.subject import Subject
-from ..errors import UsageError, WriteError
 from ..graph.dot import dot
 from ..graph.reader import read_graph
+from ..measuring.subject import Subject
+from ..process.child import where_it_must_run
 from ..report.blocks import printable
-from ..runtime import environment, loading, rewriting
+from ..running.run import ROW_CAP, Ran, run
+from ..runtimes.onnx import environment, loading, rewriting
+from ..support import clock, files
+from ..support.errors import UsageError, WriteError
 from ..tensors.folders import file_stems
 from ..tensors.spec import Value, Values
 from . import tensor_files
@@ -117,7 +117,7 @@ class Execution:
             _write_layers(layers((count - 1) % len(ran.inputs)))
 
     def _show_profile(self, subject: Subject, ran: Ran) -> None:
-        from ..bench.profile import add_profiles
+        from ..profiling.profile import add_profiles
         from ..report import plain, profiles
 
         add_profiles(ran.result, [subject])

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .. import files
-from ..errors import UsageError
+from ..support import files
+from ..support.errors import UsageError
 from ..tensors import dtypes, formats
 from ..tensors.compare import leaves
 from ..tensors.spec import Spec, Value

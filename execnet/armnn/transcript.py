@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..bench.run import Ran
 from ..graph import quantization
 from ..report.blocks import printable
+from ..running.run import Ran
 from ..tensors import dtypes
 from ..tensors.spec import Value, Values
 from .tensor_files import file_index, flat, type_name

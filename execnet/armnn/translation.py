@@ -7,14 +7,14 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from .. import files
-from ..case import rules
-from ..case.subject import Subject
-from ..errors import UsageError
 from ..graph import quantization
 from ..graph.model_file import ModelFile, locate, short_name
-from ..runtime import rewriting, sessions
+from ..measuring import rules
+from ..measuring.subject import Subject
+from ..runtimes.onnx import rewriting, sessions
 from ..settings import MAX_IN_FLIGHT, MAX_THREADS, Settings
+from ..support import files
+from ..support.errors import UsageError
 from ..tensors import dtypes
 from ..tensors.spec import Spec, Values, parse_shape, shape_flag
 from ..workload.data import Datum

@@ -3,8 +3,8 @@
 import click
 
 from ..armnn import command_line
-from ..errors import ExecnetError, UsageError, presentable
 from ..report.blocks import printable
+from ..support.errors import ExecnetError, UsageError, presentable
 from . import streams
 from .delivery import api
 

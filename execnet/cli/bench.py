@@ -3,7 +3,7 @@
 import click
 
 from ..settings import BENCH_KEYS
-from ..units import METRICS
+from ..support.units import METRICS
 from .delivery import Delivery, api
 from .flags import Flag, Values, command_for, reporting
 

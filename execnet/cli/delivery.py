@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .. import files, interrupts, system
-from ..errors import EXIT_CANNOT_RUN, ModelError, UsageError, WriteError, reason
 from ..report.exports import EXPORTS
+from ..support import files, interrupts, system
+from ..support.errors import EXIT_CANNOT_RUN, ModelError, UsageError, WriteError, reason
 from . import streams
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Delivery:
                 raise
         except ModelError as error:
             interrupts.check()
-            from ..bench.context import new_result, problem
+            from ..measuring.context import new_result, problem
 
             result = new_result(kind)
             result.errors.append(problem("", error))

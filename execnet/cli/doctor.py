@@ -1,6 +1,6 @@
 """execnet doctor"""
 
-from ..errors import EXIT_CANNOT_RUN
+from ..support.errors import EXIT_CANNOT_RUN
 from .delivery import api, deliver_findings
 from .flags import Values, command_for, findings_reporting
 
@@ -9,7 +9,7 @@ from .flags import Values, command_for, findings_reporting
 def command(_operands: list[str], _options: Values, flags: Values) -> int:
     """Show what this machine can run and how noisy it is, with what to do about each finding."""
     api()
-    from ..bench.doctor import diagnose
+    from ..inspecting.doctor import diagnose
     from ..report.findings import diagnosis
 
     found = diagnose()

@@ -7,9 +7,9 @@ import click
 import msgspec
 from click.shell_completion import CompletionItem
 
-from ..errors import UsageError
 from ..report.exports import EXPORTS
 from ..settings import DECLARATIONS, Declaration, Settings, is_option
+from ..support.errors import UsageError
 
 _TITLES = {topic.name: topic.type.__doc__ for topic in msgspec.structs.fields(Settings)}
 _REPORTING = "Reports"

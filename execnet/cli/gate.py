@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from ..errors import UsageError
 from ..settings import GATE_KEYS, Settings
+from ..support.errors import UsageError
 from . import streams
 from .delivery import Delivery, api
 from .flags import Flag, Values, command_for, reporting
@@ -44,8 +44,8 @@ def _init(models: list[str], options: Values, flags: Values) -> int:
     if other := next((name for name, value in flags.items() if value and name != "verbose"), None):
         raise UsageError(f"--init only writes a file, so --{other.replace('_', '-')} would do nothing. Leave it out.")
     api()
-    from ..bench.gate_file import DEFAULT_NAME
-    from ..bench.gate_init import write_starting_file
+    from ..gating.gate_file import DEFAULT_NAME
+    from ..gating.gate_init import write_starting_file
 
     write_starting_file(Path(DEFAULT_NAME), models, Settings().updated(options))
     streams.write_lines([f"Wrote {DEFAULT_NAME}. Commit it, and run: execnet gate"])

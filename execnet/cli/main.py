@@ -8,8 +8,9 @@ from pathlib import Path
 
 import click
 
-from .. import __version__, interrupts
-from ..errors import EXIT_USAGE, presentable, suggestion
+from .. import __version__
+from ..support import interrupts
+from ..support.errors import EXIT_USAGE, presentable, suggestion
 from . import streams
 
 COMMANDS = {

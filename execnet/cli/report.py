@@ -1,7 +1,7 @@
 """execnet report"""
 
-from ..errors import UsageError
 from ..report.exports import EXPORTS
+from ..support.errors import UsageError
 from .bench import PRINT
 from .delivery import Delivery
 from .flags import Values, command_for, reporting
@@ -22,7 +22,7 @@ def command(paths: list[str], _options: Values, flags: Values) -> int:
     if not paths:
         raise UsageError("Name a result that --json saved, as in: execnet report result.json")
     delivery = Delivery(flags, paths)
-    from ..bench.saved import merge
+    from ..comparing.saved import merge
 
     result = merge(paths)
     if not (result.runs or result.comparisons or result.sweep or result.cases or result.errors):

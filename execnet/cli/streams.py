@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 
 import click
 
-from .. import clock, progress
-from ..errors import Failure, WriteError, reason
+from ..support import clock, progress
+from ..support.errors import Failure, WriteError, reason
 
 _PLAINER = {"µ": "u", "±": "+-", "×": "x", "…": "..."}
 _BAR_WIDTH = 20

@@ -30,7 +30,7 @@ from .flags import Flag, Values, command_for, one_model, reporting
 def command(models: list[str], options: Values, flags: Values) -> int:
     """Race settings against each other, and say which to ship."""
     model, delivery, sweep = one_model(models, "sweep"), Delivery(flags, models), api().sweep
-    from ..bench.sweep_cases import parse_variations
+    from ..sweeping.variations import parse_variations
 
     return delivery.carry_out(
         "sweep", lambda: sweep(model, parse_variations(flags["vary"]), goal=flags["goal"], **options)

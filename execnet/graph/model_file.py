@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ..errors import UsageError, missing_extra, reason, suggestion
 from ..results import Model
+from ..support.errors import UsageError, missing_extra, reason, suggestion
 from .flow import Flow
 from .reader import Graph, read_graph
 
@@ -30,7 +30,7 @@ def examples_folder() -> Path:
 def locate(source: str) -> Path:
     """A path for a path, example:NAME, git:REF:PATH or hf:OWNER/REPO/FILE."""
     if source.startswith("git:"):
-        from . import history
+        from ..sources import git as history
 
         return history.locate(source)
     if source.startswith("example:"):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import UsageError
+from ..support.errors import UsageError
 from ..tensors import dtypes
 from .flow import Flow
 from .reader import Node

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UsageError, reason
+from ..runtimes.onnx.wire import Message
+from ..support.errors import UsageError, reason
 from ..tensors import dtypes
 from ..tensors.spec import Dim, Spec, real_name
-from .wire import Message
 
 _SMALL = 8192
 _MAX_NODES = 2_000_000

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from ..results import Comparison, Profile, Run, Sweep
-from ..units import figure, show_ms
+from ..support.units import figure, show_ms
 from .blocks import Picture, printable, tone_of
 
 _INK = "#010203"  # stands in for currentColor

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..results import Result
-from ..units import METRICS
+from ..support.units import METRICS
 from .blocks import printable
 
 _UNITS = {"throughput": "throughput_per_s", "rate": "rate_per_s", "memory": "memory_mb", "missed": "missed_share"}

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from ..results import Result
-from ..units import counted, figure, show_bytes, show_ms
+from ..support.units import counted, figure, show_bytes, show_ms
 from . import profiles, runs, verdicts
 from .blocks import Block, Facts, Heading, Lines, Picture, Text, tone_of
 

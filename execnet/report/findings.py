@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator
 
 from ..findings import Diagnosis, Inspection
+from ..support.units import show_bytes
 from ..tensors.spec import show_shape
-from ..units import show_bytes
 from .blocks import Block, Facts, Heading, Table
 
 

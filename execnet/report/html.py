@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..errors import missing_extra
 from ..results import Result
+from ..support.errors import missing_extra
 from . import document
 from .blocks import Block, Lines, Picture, Table, printable, tone_of
 

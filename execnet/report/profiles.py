@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ..results import Change, Explanation, Profile
-from ..units import counted, show_ms
+from ..support.units import counted, show_ms
 from .blocks import Block, Facts, Heading, Picture, Table, Text
 
 _LISTED = 15

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from ..results import Group, Output, Run, Summary
-from ..units import LATENCY_METRICS, counted, figure, show_bytes, show_ms
+from ..support.units import LATENCY_METRICS, counted, figure, show_bytes, show_ms
 from .blocks import Block, Facts, Heading, Lines, Picture, Table, Text
 
 _LISTED_INPUTS = 8

@@ -9,7 +9,7 @@ from rich.table import Table as RichTable
 from rich.text import Text as RichText
 
 from ..results import Run
-from ..units import show_ms
+from ..support.units import show_ms
 from . import plain
 from .blocks import Block, Facts, Heading, Lines, Picture, Table, Text, printable, tone_of
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ..results import Check, Comparison, Result, Sweep
-from ..units import counted, show_change, show_metric, show_percent
+from ..support.units import counted, show_change, show_metric, show_percent
 from .blocks import Block, Heading, Lines, Picture, Table, Text, tone_of
 
 _WORDS = {

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-from .. import clock
+from ..support import clock
 from .callbacks import AsyncCallbackManager, AsyncExecutionCallback
 from .engine import Outcome
 from .threadpool import Threadpool, attempt

@@ -8,8 +8,8 @@ from typing import Protocol
 
 import numpy as np
 
-from .. import clock
 from ..stats.samples import ROW
+from ..support import clock
 from .dispatch import DISPATCHERS, WorkerSetup, keep_in_flight
 from .futures import Futures
 from .traffic import Traffic

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from .. import clock, system
+from ..support import clock, system
 from .dispatch import WorkerSetup
 from .engine import Outcome
 from .loops import deadline_after

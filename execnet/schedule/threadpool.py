@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
-from .. import clock
-from ..errors import Cancelled, ModelError
+from ..support import clock
+from ..support.errors import Cancelled, ModelError
 from .callbacks import Callback
 from .engine import Outcome, Request, WorkingMemory
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import Cancelled
 from ..stats.samples import ROW, Samples
+from ..support.errors import Cancelled
 from .engine import Outcome, Request, WorkingMemory
 from .threadpool import Priority
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import ModelError
 from ..results import Change, Cost, Explanation, Profile
+from ..support.errors import ModelError
 
 _TRACED_EVENTS = 5000
 _SUFFIX = "_kernel_time"

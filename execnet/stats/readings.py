@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..units import PROCESS_METRICS
+from ..support.units import PROCESS_METRICS
 from .intervals import QUANTILES
 from .samples import Grouping
 

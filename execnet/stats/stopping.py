@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ..units import Limit
+from ..support.units import Limit
 from .intervals import interval, median_error
 from .samples import Samples
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..units import show_ms
+from ..support.units import show_ms
 from .samples import Samples
 from .series import Series
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UsageError
+from ..support.errors import UsageError
 
 # In the order of ONNX's type numbers, from 1: our name, then the runtime's where it differs.
 _NAMES = (

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .. import files
-from ..errors import UsageError, WriteError, reason
+from ..support import files
+from ..support.errors import UsageError, WriteError, reason
 from . import formats
 from .spec import Spec, Values
 

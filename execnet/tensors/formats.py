@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import files, system
-from ..errors import UsageError, reason
-from ..units import show_bytes
+from ..support import files, system
+from ..support.errors import UsageError, reason
+from ..support.units import show_bytes
 from . import dtypes, text
 from .spec import Spec, Value, Values
 

@@ -5,7 +5,7 @@ import zlib
 
 import numpy as np
 
-from ..errors import UsageError
+from ..support.errors import UsageError
 from . import dtypes
 from .spec import Shape, Spec, Value
 

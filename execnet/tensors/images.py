@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import UsageError, reason
+from ..support.errors import UsageError, reason
 from . import dtypes
 from .spec import Shape, Spec, show_shape
 

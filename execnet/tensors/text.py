@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .. import files
-from ..errors import UsageError
+from ..support import files
+from ..support.errors import UsageError
 from . import dtypes
 
 _BOOLEANS = {"true": 1, "false": 0}

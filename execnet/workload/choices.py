@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from .. import units
-from ..errors import UsageError
 from ..graph.sizes import DimKey, key_of
 from ..settings import Settings
+from ..support import units
+from ..support.errors import UsageError
 from ..tensors.spec import Shape, Spec, parse_shape, show_shape
 from .names import assignments, name_list, unknown
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import UsageError
 from ..graph.model_file import locate
 from ..settings import MAX_INPUT_SETS
+from ..support.errors import UsageError
+from ..support.units import counted
 from ..tensors import folders, formats, images
 from ..tensors.spec import Spec, Value
-from ..units import counted
 from .names import named_paths, unknown
 
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..errors import UsageError
 from ..graph.sizes import DimKey, FreeDim, key_of
+from ..support.errors import UsageError
 from ..tensors import dtypes
 from ..tensors.spec import Shape, Spec, Value, show_shape
 from .data import Datum

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from ..errors import UsageError, suggestion
 from ..graph.sizes import DimKey, key_of
+from ..support.errors import UsageError, suggestion
 from ..tensors.spec import Shape, Spec
 
 MAX_GROUPS = 8

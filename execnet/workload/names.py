@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Collection, Sequence
 
-from ..errors import UsageError, suggestion
+from ..support.errors import UsageError, suggestion
 
 
 def unknown(name: str, known: Collection[str], what: str, flag: str) -> UsageError:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..errors import UsageError
 from ..graph import quantization
 from ..graph.fills import fill_for
 from ..graph.flow import is_repeatable
@@ -17,6 +16,7 @@ from ..graph.reader import Graph
 from ..graph.roles import role_of, words_of
 from ..graph.sizes import DimKey, computed, free_dims, key_of, table_lengths
 from ..settings import MAX_INPUT_SETS, Settings
+from ..support.errors import UsageError
 from ..tensors import dtypes, formats, images
 from ..tensors.generate import generate
 from ..tensors.spec import Shape, Spec, Value, Values, shape_flag, show_shape

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..errors import UsageError
 from ..graph.roles import Role
+from ..support.errors import UsageError
 from ..tensors.spec import Spec, Values, show_shape
 from .names import unknown
 

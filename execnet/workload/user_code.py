@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UsageError, suggestion
 from ..settings import MAX_INPUT_SETS
+from ..support.errors import UsageError, suggestion
 from ..tensors.spec import Values
 
 

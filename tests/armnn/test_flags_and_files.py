@@ -41,7 +41,7 @@ def armnn(cli, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("flag", FLAGS.values(), ids=FLAGS)
 def test_every_flag_does_what_the_table_says(armnn, monkeypatch, flag):
-    monkeypatch.setattr("execnet_bench.bench.profile.add_profiles", lambda *_: None)
+    monkeypatch.setattr("execnet_bench.profiling.profile.add_profiles", lambda *_: None)
     Path("y.txt").write_text("y: 0 0 0 ")
     value = VALUES.get(flag.long, "1") if flag.argument else ""
     for spelling in filter(None, (f"--{flag.long}", flag.short and f"-{flag.short}")):
@@ -173,7 +173,7 @@ def test_a_2021_file_compares_and_quantized_tensors_are_shown(armnn):
 
 
 def test_the_other_backend_really_runs(armnn, monkeypatch):
-    from execnet_bench.runtime import sessions
+    from execnet_bench.runtimes.onnx import sessions
 
     levels = []
 

@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 from support import scaling
 
-from execnet_bench import clock
+from execnet_bench.support import clock
 
 WALL_NS = 1_600_598_977_000_000_000
 OPENING = """\
@@ -63,7 +63,7 @@ def transcript(cli, monkeypatch):
         assert (bool(opening), rest.endswith(ending), done.err) == (True, True, ""), done.out
         return done.code, before.splitlines(), rest.removesuffix(ending).split("\n")[:-1]
 
-    monkeypatch.setattr("execnet_bench.runtime.native_engine.library_path", lambda: None)  # it has its own clock
+    monkeypatch.setattr("execnet_bench.runtimes.onnx.native_engine.library_path", lambda: None)  # it has its own clock
     monkeypatch.setattr(clock, "now_ns", lambda: now[0])
     monkeypatch.setattr(clock, "wall_ns", lambda: WALL_NS)
     Path("a.txt").write_text("1 2")

@@ -6,7 +6,7 @@ from graphs import Builder, layers
 from support import scaling
 
 import execnet_bench as execnet
-from execnet_bench.bench import compare
+from execnet_bench.comparing import compare
 
 
 def chain(count):
@@ -112,6 +112,6 @@ def test_saved_results_allow_for_drift(cli, brief, change, verdict, code):
 )
 def test_a_real_round_gives_a_ratio_for_each_kind_of_workload(cli, monkeypatch, flags):
     monkeypatch.setattr(compare, "MAX_ROUNDS", 1)
-    monkeypatch.setattr("execnet_bench.bench.rounds._MEASURING_PER_STARTING", 0)
+    monkeypatch.setattr("execnet_bench.comparing.rounds._MEASURING_PER_STARTING", 0)
     (found,) = cli("compare", flags, "--candidate optimization-level=basic --json -").json["comparisons"]
     assert (found["rounds"], found["verdict"], np.isfinite(found["ratio"])) == (1, "inconclusive", True)

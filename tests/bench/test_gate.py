@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import commit, git, looping, scaling
 
 import execnet_bench as execnet
-from execnet_bench.bench.gate_file import read_suite
+from execnet_bench.gating.gate_file import read_suite
 
 
 def gate_file(text):
@@ -50,7 +50,7 @@ def test_a_real_gate_fails_on_a_far_slower_model_and_names_the_node(cli, monkeyp
 
 
 def test_a_starting_file_passes_with_or_without_history(cli, simulated, monkeypatch):
-    monkeypatch.setattr("execnet_bench.bench.gate_init._HEADROOM", 10**6)
+    monkeypatch.setattr("execnet_bench.gating.gate_init._HEADROOM", 10**6)
     layers(Path("m.onnx"), 20, 4, "batch")
     git("init", "-b", "main")
     assert cli("gate --init m.onnx").code == 0
@@ -154,7 +154,7 @@ def test_a_shallow_clone_is_told_the_fetch_command_which_works(cli, simulated, m
 
 
 def test_calibration_says_what_tolerance_holds(cli, simulated, monkeypatch):
-    monkeypatch.setattr("execnet_bench.bench.compare.MAX_ROUNDS", 30)
+    monkeypatch.setattr("execnet_bench.comparing.compare.MAX_ROUNDS", 30)
     scaling()
     gate_file('[[case]]\nmodel = "m.onnx"')
     assert "can hold a tolerance of 0.5%" in cli("gate --calibrate").out

@@ -8,8 +8,9 @@ import pytest
 from support import identity, looping, scaling
 
 import execnet_bench as execnet
-from execnet_bench import system
-from execnet_bench.bench import rate_search, surroundings
+from execnet_bench.benchmarking import rate_search
+from execnet_bench.measuring import surroundings
+from execnet_bench.support import system
 
 pytestmark = pytest.mark.usefixtures("brief")
 

@@ -4,7 +4,8 @@ import pytest
 from graphs import layers
 
 import execnet_bench as execnet
-from execnet_bench.bench import rounds, sweep_cases
+from execnet_bench.comparing import rounds
+from execnet_bench.sweeping import variations as sweep_cases
 
 LEVELS = "--vary optimization-level=none,basic,extended,all"
 
@@ -72,7 +73,7 @@ def test_the_rate_goal_ranks_by_the_open_loop(cli, simulated, model, monkeypatch
         return execnet.Result(runs=[execnet.results.Run(subject.name, found_rate_per_s=rate)])
 
     simulated.cost = lambda each, _: 1 / each.survey.threads.count
-    monkeypatch.setattr("execnet_bench.bench.sweep_choice.measured_afresh", measured)
+    monkeypatch.setattr("execnet_bench.sweeping.choice.measured_afresh", measured)
     found = cli("sweep", model, "--vary threads=1,2 --goal rate --require 'p50<1s' --json -").json["sweep"]
     assert (found["winner"], "A fresh run at 90.0/s held" in found["conclusion"]) == ("threads=1", True)
 

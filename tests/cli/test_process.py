@@ -53,17 +53,17 @@ def test_a_signal_saves_what_was_measured(started, command, number):
 
 
 def test_a_signal_that_was_only_noted_stops_the_next_child(cli, monkeypatch):
-    monkeypatch.setattr("execnet_bench.interrupts._received", signal.SIGTERM)
+    monkeypatch.setattr("execnet_bench.support.interrupts._received", signal.SIGTERM)
     done = cli("compare example:digits example:digits")
     assert (done.code, done.out) == (128 + signal.SIGTERM, "")
 
 
 def test_a_signal_that_surfaces_as_an_import_error_is_an_interruption(cli, monkeypatch):
     def broken_import():
-        monkeypatch.setattr("execnet_bench.interrupts._received", signal.SIGINT)
+        monkeypatch.setattr("execnet_bench.support.interrupts._received", signal.SIGINT)
         raise ImportError("PyCapsule_Import could not import module")
 
-    monkeypatch.setattr("execnet_bench.system.import_numpy_without_threads", broken_import)
+    monkeypatch.setattr("execnet_bench.support.system.import_numpy_without_threads", broken_import)
     done = cli("run example:digits")
     assert (done.code, done.err) == (128 + signal.SIGINT, "Warning: Interrupted.\n")
 

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 import execnet_bench as execnet
 from execnet_bench import results
 from execnet_bench.armnn.command_line import FLAGS
-from execnet_bench.bench.gate_file import read_suite
 from execnet_bench.cli.main import COMMANDS
 from execnet_bench.cli.main import execnet as group
+from execnet_bench.gating.gate_file import read_suite
 
 FIXTURES = needs.ROOT / "tests/fixtures"
 SAVED = sorted(FIXTURES.glob("format-1/*.json"))

@@ -8,9 +8,9 @@ import needs
 import pytest
 from support import decoder, identity, lookup
 
-from execnet_bench.runtime import native_engine
+from execnet_bench.runtimes.onnx import native_engine
 
-SOURCE = needs.ROOT / "execnet/runtime/native.c"
+SOURCE = needs.ROOT / "execnet/runtimes/onnx/native.c"
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +32,7 @@ def test_auto_is_native_where_it_can_serve(cli, brief, monkeypatch):
     def engine(model):
         return cli("bench", model, "--json -").json["runs"][0]["engine"]
 
-    monkeypatch.setattr("execnet_bench.case.case.NATIVE_BELOW_NS", 10**12)
+    monkeypatch.setattr("execnet_bench.measuring.case.NATIVE_BELOW_NS", 10**12)
     assert [engine(identity()), engine(identity([1], object))] == ["native", "python"]
     assert [cli("run example:digits --json -", mode).json["runs"][0]["engine"] for mode in ("", "-P 2")] == [
         "python",
@@ -66,7 +66,7 @@ def test_it_is_clean_under_the_sanitizers():
     ]
     script = """
 import pathlib, execnet_bench as execnet
-from execnet_bench.runtime import native_engine
+from execnet_bench.runtimes.onnx import native_engine
 native_engine.library_path = lambda: pathlib.Path("n.so").absolute()
 codes = [
     execnet.measure("example:digits", engine="native", workers=2, input_sets=3, iterations=20000, warmup=1).exit_code,

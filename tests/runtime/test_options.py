@@ -16,11 +16,11 @@ from graphs import Builder, layers
 from support import identity, lookup, looping, scaling, spawned, wait_for
 
 import execnet_bench as execnet
-from execnet_bench import system
-from execnet_bench.case.case import Case
-from execnet_bench.case.concurrency import concurrency
-from execnet_bench.case.subject import Subject
-from execnet_bench.runtime.sessions import plan_threads
+from execnet_bench.measuring.case import Case
+from execnet_bench.measuring.concurrency import concurrency
+from execnet_bench.measuring.subject import Subject
+from execnet_bench.runtimes.onnx.sessions import plan_threads
+from execnet_bench.support import system
 
 ENGINES = pytest.mark.parametrize("engine", ["python", "native"])
 
@@ -87,7 +87,7 @@ def test_thread_affinity_pins_the_runtimes_thread(loaded):
 
 @needs.two_cpus
 def test_pinned_workers_each_keep_to_one_cpu(monkeypatch):
-    from execnet_bench.runtime.engine import BoundMemory
+    from execnet_bench.runtimes.onnx.engine import BoundMemory
 
     seen, both = set(), threading.Barrier(2, timeout=60)
 
@@ -111,9 +111,9 @@ def test_two_models_on_the_global_pool_add_no_threads():
     script = """
 import os
 from execnet_bench import Settings
-from execnet_bench.case.case import Case
-from execnet_bench.case.concurrency import Concurrency
-from execnet_bench.case.subject import Subject
+from execnet_bench.measuring.case import Case
+from execnet_bench.measuring.concurrency import Concurrency
+from execnet_bench.measuring.subject import Subject
 settings = Settings.of(global_thread_pool=True, threads=4)
 cases = [Case(Subject.of(name, settings)) for name in ("example:encoder", "example:digits", "example:stream")]
 print(len(os.listdir("/proc/self/task")))
@@ -325,8 +325,8 @@ def test_telemetry_is_off_and_no_socket_is_open(monkeypatch):
 
 def test_doctor_reports_with_advice(cli, monkeypatch):
     monkeypatch.setattr(system, "governor", lambda: "powersave")
-    monkeypatch.setattr("execnet_bench.runtime.native_engine.library_path", lambda: None)
-    monkeypatch.setattr("execnet_bench.bench.doctor._NOISE_BLOCK_NS", 1_000_000)
+    monkeypatch.setattr("execnet_bench.runtimes.onnx.native_engine.library_path", lambda: None)
+    monkeypatch.setattr("execnet_bench.inspecting.doctor._NOISE_BLOCK_NS", 1_000_000)
     found = {each["topic"]: each for each in cli("doctor --json -").json["findings"]}
     assert {"onnxruntime", "providers", "usable CPUs", "CPU quota", "clock", "noise"} <= found.keys()
     assert "cpupower" in found["governor"]["advice"]

@@ -9,7 +9,7 @@ from graphs import Builder
 from support import scaling
 
 import execnet_bench as execnet
-from execnet_bench.runtime import loading, providers
+from execnet_bench.runtimes.onnx import loading, providers
 
 CUDA, OPENVINO = "CUDAExecutionProvider", "OpenVINOExecutionProvider"
 gpu = pytest.mark.skipif(CUDA not in onnxruntime.get_available_providers(), reason="it needs onnxruntime-gpu and a GPU")

@@ -4,12 +4,12 @@ import threading
 
 import pytest
 
-from execnet_bench import clock
 from execnet_bench.schedule import open_loop
 from execnet_bench.schedule.engine import Outcome
 from execnet_bench.schedule.traffic import Traffic
 from execnet_bench.stats.samples import Samples
 from execnet_bench.stats.symptoms import lateness
+from execnet_bench.support import clock
 
 MS = 1_000_000
 

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from execnet_bench import clock, units
-from execnet_bench.bench import length
+from execnet_bench.measuring import length
 from execnet_bench.stats import intervals
 from execnet_bench.stats.samples import Samples
 from execnet_bench.stats.series import Series
+from execnet_bench.support import clock, units
 
 MEDIAN_NS = 2_000_000
 

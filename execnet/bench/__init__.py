@@ -1,1 +1,0 @@
-"""Settings in, Result out: the work behind every command."""

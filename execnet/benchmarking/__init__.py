@@ -1,0 +1,1 @@
+"""`bench`: how fast a model is, and the search for the highest rate."""

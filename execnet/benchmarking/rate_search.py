@@ -1,0 +1,59 @@
+"""--find-rate: the highest arrival rate at which every limit holds."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from ..results import RateTrial
+from ..stats import stopping
+from ..stats.intervals import QUANTILES, SAMPLES_BEYOND_A_TAIL
+from ..stats.samples import Samples
+from ..stats.summary import summary_of
+from ..support.units import Limit, show_ms
+
+RESOLUTION = 1.1
+_LOWEST_SHARE = 1 / 32
+_STEPS_DOWN = (0.92, 0.92, 0.85, 0.8, 0.6, 0.5, 0.5)
+
+
+def trial_seconds(rate: float, limits: Sequence[Limit], usual: float) -> float:
+    """At a low rate, up to three times the usual, so that each tail has an interval."""
+    needed = 1.1 * SAMPLES_BEYOND_A_TAIL / (1 - max(QUANTILES.get(limit.metric, 0.5) for limit in limits))
+    return max(usual, min(3 * usual, needed / rate))
+
+
+def trial_verdict(
+    rate: float, samples: Sequence[Samples], limits: Sequence[Limit], *, overloaded: bool, confirming: bool
+) -> RateTrial:
+    """When `confirming`, a limit must hold at the bad end of its interval, so that a fresh run will agree."""
+    if overloaded or not all(each.count for each in samples):
+        return RateTrial(rate, False, "overloaded" if overloaded else "no request arrived: raise --duration")
+
+    def value(each: Samples, metric: str) -> float:
+        summary = summary_of(each)
+        if confirming and (bounds := stopping.bounds_ms(each, metric)):
+            return bounds[1]
+        # A tail with no interval has few samples beyond it, and the largest stands in.
+        return float(getattr(summary, "max_ms" if confirming and metric in summary.thin else f"{metric}_ms"))
+
+    worst = {limit: max(value(each, limit.metric) for each in samples) for limit in limits}
+    detail = ", ".join(f"{limit.metric} {'up to ' * confirming}{show_ms(ms)}" for limit, ms in worst.items())
+    return RateTrial(rate, all(limit.holds(ms) for limit, ms in worst.items()), detail)
+
+
+def highest_rate(capacity: float, holds: Callable[[float, bool], bool]) -> float | None:
+    """Bisect below the closed loop's `capacity`, and then confirm with a fresh trial a little lower."""
+    low, high = None, capacity
+    rate = capacity * 0.6
+    while low is None or high / low > RESOLUTION:
+        # Until one holds, a failure halves the rate: too much to stake on one stall of the machine.
+        if holds(rate, False) or (high == capacity and low is None and holds(rate, False)):
+            low = rate
+        else:
+            high = rate
+        rate = high / 2 if low is None else math.sqrt(low * high)
+        if rate < capacity * _LOWEST_SHARE:
+            return None
+    for step in _STEPS_DOWN:
+        if holds(low := float(f"{low * step:.3g}"), True):
+            return low
+    return None

@@ -1,1 +1,0 @@
-"""A model loaded with its settings, in this process or in a child."""

@@ -1,0 +1,1 @@
+"""`compare`: rounds, the verdict, the agreement of outputs, and saved results."""

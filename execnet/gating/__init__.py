@@ -1,0 +1,1 @@
+"""`gate`: the gate file, baselines, shards and clusters."""

@@ -1,0 +1,138 @@
+"""A gate's cases on an existing Dask cluster. Dask does the scheduling, and runs a lost worker's case again."""
+
+import hashlib
+import logging
+import os
+import pickle
+import re
+import tempfile
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from .. import __version__
+from ..graph.model_file import ModelFile
+from ..measuring.subject import Subject
+from ..results import Result
+from ..settings import DECLARATIONS
+from ..support import progress, system
+from ..support.errors import ExecnetError, ModelError, UsageError, missing_extra, reason
+from .gate import Job, failed, run_job
+
+_PATIENCE_SECONDS = 30
+_PIECE_BYTES = 64 * 2**20
+
+
+def run_on_cluster(jobs: Sequence[Job], address: str) -> Iterator[Result]:
+    try:
+        import distributed
+    except ImportError:
+        raise missing_extra("--cluster", "cluster", "distributed") from None
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    try:
+        client = distributed.Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ModelError(f"Cannot reach a Dask scheduler at {address}: {reason(error)}. Check the address.") from None
+    with client:
+        waiting: dict[Any, Job] = {}
+        for job in jobs:
+            try:
+                waiting[_submit(client, job)] = job
+            except ExecnetError as error:
+                yield failed(job.name, error)
+        finished = threading.Event()
+        for future in waiting:
+            future.add_done_callback(lambda _: finished.set())
+        while waiting:
+            progress.report(f"{len(waiting)} cases on the cluster", 1 - len(waiting) / len(jobs))
+            finished.wait(1)
+            finished.clear()
+            done = [future for future in waiting if future.done()] or ([] if _has_workers(client) else list(waiting))
+            yield from (_outcome(future, waiting.pop(future)) for future in done)
+
+
+def _has_workers(client: Any) -> bool:
+    try:
+        client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+    except Exception:
+        return False
+    return True
+
+
+def _outcome(future: Any, job: Job) -> Result:
+    if not future.done():
+        return failed(job.name, ModelError("The cluster has no worker to run it. Start one with: dask worker ADDRESS"))
+    try:
+        result: Result = future.result()
+    except Exception as error:
+        cause = f"{type(error).__name__}: {str(error)[:300]}"
+        return failed(
+            job.name, ModelError(f"The cluster could not run it ({cause}). Every node needs execnet {__version__}.")
+        )
+    return result
+
+
+def _submit(client: Any, job: Job) -> Any:
+    paths: set[Path] = set()
+    sides = [side and _portable(side, job.folder, paths) for side in (job.candidate, job.baseline)]
+    pieces: dict[str, list[Any]] = {}
+    with warnings.catch_warnings(action="ignore"):  # Dask finds any model a large graph
+        for path in paths:
+            with path.open("rb") as file:
+                # A task, not scattered data: the scheduler can then make it again when its worker is lost.
+                chunks = iter(lambda: file.read(_PIECE_BYTES), b"")
+                pieces[str(path)] = [
+                    client.submit(bytes, each, key=f"execnet-file-{hashlib.sha256(each).hexdigest()}")
+                    for each in chunks
+                ]
+    portable = replace(job, candidate=sides[0] or job.candidate, baseline=sides[1])
+    return client.submit(
+        _run_here, pickle.dumps(portable), pieces, __version__, key=f"execnet-case-{os.urandom(8).hex()}"
+    )
+
+
+def _portable(subject: Subject, folder: Path, paths: set[Path]) -> Subject:
+    """With every path relative to the gate's folder. Adds the files that it needs to `paths`."""
+
+    def relative(path: Path) -> str:
+        found = [each for each in path.rglob("*") if each.is_file()] if path.is_dir() else [path]
+        paths.update(Path(os.path.abspath(each)) for each in found)
+        return os.path.relpath(path, folder)
+
+    def rewritten(text: str) -> str:
+        # A value is a path, or has paths between these marks: NAME=PATH,PATH or FILE.py:FN.
+        parts = [text] if (folder / text).exists() else re.split(r"([=,:])", text)
+        return "".join(relative(folder / part) if part and (folder / part).exists() else part for part in parts)
+
+    options = {
+        key: [*map(rewritten, value)] if isinstance(value, list) else rewritten(value)
+        for key, value in subject.settings.changed().items()
+        if DECLARATIONS[key].option.names_files
+    }
+    try:
+        model = [relative(path) for path in ModelFile.open(subject.source, subject.path).files]
+    except OSError as error:
+        raise UsageError(f"Cannot read {error.filename}: {reason(error)}.") from None
+    return replace(subject.with_options(options), path=Path(model[0]))
+
+
+def _run_here(pickled_job: bytes, pieces: dict[str, list[bytes]], version: str) -> Result:
+    """On a worker. The job comes as bytes, since Dask would take a dataclass apart."""
+    job: Job = pickle.loads(pickled_job)
+    if version != __version__:
+        return failed(
+            job.name, ModelError(f"A worker has execnet {__version__}, not {version}. Install the same everywhere.")
+        )
+    lock = Path(tempfile.gettempdir(), f"execnet-{os.getuid()}.lock")
+    with system.machine_lock(lock), tempfile.TemporaryDirectory(prefix="execnet-") as root:
+        for name, chunks in pieces.items():
+            target = Path(root, *Path(name).parts[1:])
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with target.open("wb") as file:
+                file.writelines(chunks)
+        folder = Path(root, *job.folder.parts[1:])
+        folder.mkdir(parents=True, exist_ok=True)
+        return run_job(replace(job, folder=folder))

@@ -1,0 +1,161 @@
+"""The gate file: execnet.toml, or [tool.execnet] in pyproject.toml."""
+
+import glob
+import hashlib
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..graph.model_file import SCHEMES
+from ..settings import GATE_KEYS, SIDE_KEYS, Settings, declaration, is_option
+from ..support import files
+from ..support.errors import UsageError, suggestion
+
+FORMAT = 1
+DEFAULT_NAME = "execnet.toml"
+MAX_CASES = 10_000
+_MAX_BYTES = 4 * 2**20
+_OWN_KEYS = ("name", "model", "baseline", "baseline-options", "candidate-options")
+
+
+@dataclass(frozen=True)
+class GateCase:
+    name: str
+    model: str
+    settings: Settings
+    baseline: str | None
+    baseline_options: dict[str, object]
+    candidate_options: dict[str, object]
+    missing: bool = False
+    """Its pattern matched no file."""
+
+    @property
+    def compares(self) -> bool:
+        return bool(self.baseline or self.baseline_options or self.candidate_options)
+
+
+@dataclass(frozen=True)
+class Suite:
+    path: Path
+    cases: list[GateCase]
+
+    @property
+    def folder(self) -> Path:
+        """What the file's paths start from."""
+        return self.path.absolute().parent
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(repr([(case.name, case.settings.changed()) for case in self.cases]).encode()).hexdigest()
+
+
+def find() -> Path:
+    for name in (DEFAULT_NAME, "pyproject.toml"):
+        if Path(name).is_file() and (name == DEFAULT_NAME or "tool.execnet" in files.read_text(Path(name), _MAX_BYTES)):
+            return Path(name)
+    raise UsageError(
+        f"There is no {DEFAULT_NAME} here, nor [tool.execnet] in pyproject.toml. Start one: execnet gate --init MODEL"
+    )
+
+
+def read_suite(path: Path, overrides: dict[str, object]) -> Suite:
+    """`overrides`, from the command line, win over the file."""
+    document = _document(path)
+    if (version := str(document.pop("format", FORMAT))) != str(FORMAT):
+        raise UsageError(f"{path} has format {version}, and this execnet reads format {FORMAT}. Upgrade execnet.")
+    tables = document.pop("case", None) or document.pop("cases", [])
+    defaults = document.pop("defaults", {})
+    tables = [tables] if isinstance(tables, dict) else tables
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in (defaults, *tables)):
+        raise UsageError(f"{path}: write each case as a [[case]] table, and what they share as [defaults].")
+    shared = _checked(document, f"{path}") | _checked(defaults, f"{path}, [defaults]")
+    if not tables and "model" not in shared:
+        raise UsageError(f'{path} has no cases, so it checks nothing. Add [[case]] with model = "model.onnx".')
+    cases: list[GateCase] = []
+    for number, table in enumerate(tables or [{}], 1):
+        place = f"{path}, case {number}"
+        cases += _cases(shared | _checked(table, place) | overrides, path.parent, place)
+    names = [case.name for case in cases]
+    if len(cases) > MAX_CASES:
+        raise UsageError(f"{path} makes {len(cases):,} cases, and the limit is {MAX_CASES:,}.")
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise UsageError(f"{path} has two cases named '{twice}'. Give each its own name = \"...\".")
+    return Suite(path, cases)
+
+
+def _document(path: Path) -> dict[str, Any]:
+    text = files.read_text(path, _MAX_BYTES)
+    try:
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        hint = " Write paths with / or in 'single quotes'." if "\\" in text else ""
+        hint = " Use straight quotes." if re.search("[“”‘’]", text) else hint
+        hint = " Replace its no-break spaces." if "\u00a0" in text else hint
+        raise UsageError(f"{path} is not valid TOML: {error}.{hint}") from None
+    if path.name == "pyproject.toml" or "tool" in document:
+        tools = document.get("tool")
+        if not isinstance(tools, dict) or not isinstance(tools.get("execnet"), dict):
+            raise UsageError(f"{path} has no [tool.execnet] table.")
+        document = tools["execnet"]
+    return {key.lower(): value for key, value in document.items()}
+
+
+def _checked(table: dict[str, Any], place: str) -> dict[str, Any]:
+    """With each key in its one spelling."""
+    checked = {}
+    for name, value in table.items():
+        key = name.strip().lower().replace("_", "-")
+        key = "model" if key == "models" else declaration(key).key if is_option(key) else key
+        if key not in GATE_KEYS and key not in _OWN_KEYS:
+            known = sorted({*GATE_KEYS, *_OWN_KEYS, "case", "defaults", "threads", "workers"})
+            cure = "It has no effect on a gate." if is_option(key) else suggestion(key, known)
+            raise UsageError(f"{place}: unknown key '{name}'. {cure}")
+        if key in checked:
+            raise UsageError(f"{place}: '{key}' is set twice.")
+        checked[key] = value
+    return checked
+
+
+def _cases(table: dict[str, Any], folder: Path, place: str) -> list[GateCase]:
+    name, patterns, baseline, *sides = (table.pop(key, None) for key in _OWN_KEYS)
+    patterns = [patterns] if isinstance(patterns, str) else patterns
+    if not patterns or not isinstance(patterns, list) or not all(isinstance(each, str) and each for each in patterns):
+        raise UsageError(f'{place} needs model = "PATH", or a pattern such as "models/*.onnx".')
+    if not isinstance(name, str | None) or not (isinstance(baseline, str | None) or baseline is False):
+        raise UsageError(f"{place}: name and baseline are text, in quotes.")
+    try:
+        settings = Settings().updated(table)
+        before, after = map(_side_options, sides)
+    except UsageError as error:
+        raise UsageError(f"{place}: {error}".replace(" for --", " for ")) from None
+    matches = {each: _matches(each, folder) for each in patterns}
+    models = {model: not found for each, found in matches.items() for model in found or [each]}
+    several = len(models) > 1 or any(glob.has_magic(each) for each in patterns)
+    return [
+        GateCase(
+            f"{name}: {model}" if name and several else name or model,
+            model,
+            settings,
+            baseline or None,
+            before,
+            after,
+            missing,
+        )
+        for model, missing in models.items()
+    ]
+
+
+def _side_options(table: object) -> dict[str, object]:
+    if not isinstance(table, dict | None):
+        raise UsageError("baseline-options and candidate-options are tables, as in { threads = 2 }.")
+    Settings().updated(table or {}).refuse_others(SIDE_KEYS | {"postprocess"}, "one side")
+    return table or {}
+
+
+def _matches(pattern: str, folder: Path) -> list[str]:
+    if pattern.startswith(SCHEMES) or (folder / pattern).exists():
+        return [pattern]
+    found = glob.glob(pattern.replace("\\", "/"), root_dir=folder, recursive=True) if "\0" not in pattern else []
+    return sorted(Path(each).as_posix() for each in found)

@@ -1,0 +1,1 @@
+"""`inspect` and `doctor`, which measure no model."""

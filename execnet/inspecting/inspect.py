@@ -1,0 +1,38 @@
+"""`inspect`: what a model takes and gives. It runs nothing."""
+
+from ..findings import Inspection, Port
+from ..graph import quantization
+from ..measuring.case import Case
+from ..measuring.subject import Subject
+from ..tensors.spec import Spec
+
+
+def inspect(subject: Subject) -> Inspection:
+    case = Case(subject)
+    signature, flow, record = case.signature, case.model.flow, case.model.record()
+    planned = {each.name: each.shape for each in case.workload.records()}
+
+    def port(spec: Spec, is_input: bool) -> Port:
+        found = flow and (quantization.of_input if is_input else quantization.of_output)(flow, spec.name)
+        scaled = ""
+        if found:
+            one = f"scale {found.scale.flat[0]:.6g}, zero point {found.zero_point.flat[0]}"
+            scaled = one if found.scale.size == 1 else f"{found.scale.size} scales along axis {found.axis}"
+        shape = None if spec.shape is None else list(spec.shape)
+        return Port(spec.name, spec.type_name, shape, planned[spec.name] if is_input else None, scaled)
+
+    return Inspection(
+        name=subject.name,
+        source=subject.source,
+        sha256=record.sha256,
+        bytes=record.bytes,
+        inputs=[port(spec, True) for spec in case.workload.inputs],
+        outputs=[port(spec, False) for spec in case.workload.outputs],
+        guesses=case.workload.guesses,
+        feeds=case.planner.feed_hint(),
+        metadata=signature.metadata,
+        opsets=signature.opsets,
+        operators=dict(signature.operators.most_common()),
+        parameters=signature.parameters if flow else None,
+        external_files=sorted(signature.external_files),
+    )

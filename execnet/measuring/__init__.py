@@ -1,0 +1,1 @@
+"""The one measuring path, which every command that loads a model goes through."""

@@ -1,0 +1,47 @@
+"""What surrounds the figures in a result: when, where and with what they were taken."""
+
+import os
+import platform
+import time
+from collections.abc import Sequence
+
+from .. import __version__
+from ..results import Machine, Problem, Result, Run
+from ..support import clock, system
+from ..support.errors import ExecnetError
+from .case import Case
+
+
+def machine() -> Machine:
+    memory_mb = round(system.total_memory() / 1e6)
+    return Machine(
+        platform.node(), platform.system(), platform.machine(), system.cpu_model(), system.usable_cpus(), memory_mb
+    )
+
+
+def new_result(kind: str) -> Result:
+    created = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(clock.wall_ns() / 1e9))
+    return Result(kind=kind, created=created, versions={"execnet": __version__}, machine=machine())
+
+
+def add_run(result: Result, run: Run, warnings: Sequence[str] = (), *, named: bool = False) -> None:
+    result.runs.append(run)
+    result.versions = run.versions | result.versions
+    fresh = (f"{run.name}: {warning}" if named else warning for warning in warnings)
+    result.warnings = list(dict.fromkeys([*result.warnings, *fresh]))
+
+
+def add_cases(result: Result, cases: Sequence[Case]) -> None:
+    """Those that got as far as loading."""
+    for case in cases:
+        if case.run.engine:
+            run = case.finish(hashing=result.complete)
+            add_run(result, run, case.warnings, named=len(cases) > 1)
+
+
+def problem(name: str, error: ExecnetError) -> Problem:
+    return Problem(name, str(error), error.exit_code, error.failure)
+
+
+def reproducing(kind: str, sources: Sequence[str | os.PathLike[str]], flags: Sequence[str]) -> list[str]:
+    return ["execnet", kind, *(os.fspath(each) for each in sources), *flags]

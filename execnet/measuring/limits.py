@@ -1,0 +1,31 @@
+"""--require: limits on a run's figures."""
+
+from ..results import Check, Run
+from ..settings import Settings
+from ..support import units
+from ..support.errors import UsageError
+from ..support.units import Limit, show_metric, show_ms
+
+
+def limits_of(settings: Settings) -> list[Limit]:
+    threshold = settings.limits.threshold_time
+    limits = [
+        units.limit(text) for text in (*settings.limits.require, *([f"max<={threshold:g}ms"] if threshold else []))
+    ]
+    if any(limit.metric == "missed" for limit in limits) and not settings.load.period:
+        raise UsageError("Only paced streams can miss deadlines. Add --period, or leave out the limit on 'missed'.")
+    return limits
+
+
+def check(run: Run, limit: Limit) -> Check:
+    """Judged on the measured figure; the detail says when its interval leaves doubt."""
+    value = run.metric(limit.metric)
+    if value is None:
+        return Check(run.name, limit.text, False, f"{limit.metric} was not measured")
+    detail = f"{limit.metric} is {show_metric(limit.metric, value)}"
+    if run.summary and limit.metric in run.summary.thin:
+        detail += ", from too few samples: raise --duration"
+    elif run.summary and (bounds := run.summary.intervals_ms.get(limit.metric)):
+        detail += f" ({show_ms(bounds[0])} to {show_ms(bounds[1])})"
+        detail += "" if limit.holds(bounds[0]) == limit.holds(bounds[1]) else ", too close to the limit to be sure"
+    return Check(run.name, limit.text, limit.holds(value), detail)

@@ -1,0 +1,34 @@
+"""From what the model gave to what is shown and compared: chosen, dequantized, post-processed."""
+
+from ..graph import quantization
+from ..support.errors import UsageError
+from ..tensors.spec import Values
+from .case import Case
+
+
+class Presenter:
+    def __init__(self, case: Case, *, lenient: bool = False) -> None:
+        """With `lenient`, -l may find nothing to dequantize: the other side of a comparison may have it."""
+        self._case, self._options = case, case.settings.outputs
+        self.quantized: dict[str, quantization.Quantization] = {}
+        if self._options.dequantize_output and (flow := case.model.flow):
+            found = {name: quantization.of_output(flow, name) for name in case.workload.shown}
+            self.quantized = {name: each for name, each in found.items() if each}
+        if self._options.dequantize_output and not self.quantized and not lenient:
+            raise UsageError(
+                "-l cannot be carried out: the graph has no scale and zero point for its outputs. Leave it out."
+            )
+        if self._options.postprocess:
+            from ..workload import user_code
+
+            user_code.check(self._options.postprocess)
+
+    def present(self, input_set: int, outputs: Values) -> Values:
+        workload = self._case.workload
+        values = {name: outputs[name] for name in workload.shown}
+        values |= {name: each.dequantize(values[name]) for name, each in self.quantized.items()}
+        if self._options.postprocess:
+            from ..workload import user_code
+
+            return user_code.postprocess(self._options.postprocess, workload.sets[input_set], values)
+        return values

@@ -1,0 +1,153 @@
+"""The parent's end of a case process: start it, call into it, suspend it, end it."""
+
+import os
+import pickle
+import signal
+import subprocess
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+from ..runtimes.onnx.environment import changes_the_process
+from ..settings import Settings
+from ..support import clock, interrupts, progress, system
+from ..support.errors import ModelError, UsageError, reason
+from . import interpreter
+
+T = TypeVar("T")
+_TO_HAND_OVER = 0.8
+_TO_EXIT = 2.0
+# The other environment need not have execnet: the child loads this very folder, and nothing else of ours.
+_BOOTSTRAP = """
+import importlib.util as u, os, sys
+name, folder, parent = sys.argv[1:]
+if sys.version_info < (3, 11):
+    sys.exit("execnet needs Python 3.11 or later, and %s is older." % sys.executable)
+sys.path[:] = filter(None, sys.path)
+spec = u.spec_from_file_location(name, os.path.join(folder, "__init__.py"), submodule_search_locations=[folder])
+sys.modules[name] = u.module_from_spec(spec)
+spec.loader.exec_module(sys.modules[name])
+__import__(name + ".process.server", fromlist=["serve"]).serve(int(parent))
+"""
+
+
+class Child:
+    """Start and end it on one thread: on Linux it dies with the thread that started it."""
+
+    def __init__(self, settings: Settings, folder: Path | None = None) -> None:
+        interrupts.check()  # one that came while the last child was being closed was only noted
+        self._python = interpreter.executable(settings)
+        package = [__name__.partition(".")[0], str(Path(__file__).parents[1]), str(os.getpid())]
+        try:
+            self._process = subprocess.Popen(
+                [self._python, "-c", _BOOTSTRAP, *package],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                cwd=folder,
+                env=interpreter.variables(settings),
+                process_group=0 if os.name == "posix" else None,  # a terminal's Ctrl-C is ours to pass on
+            )
+        except OSError as error:
+            raise ModelError(f"Cannot start {self._python}: {reason(error)}.") from None
+        self._replies: SimpleQueue[tuple[str, Any]] = SimpleQueue()
+        threading.Thread(target=self._read, name="execnet-replies", daemon=True).start()
+
+    def _read(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as stream, suppress(Exception):
+            while True:
+                self._replies.put(pickle.load(stream))
+        self._replies.put(("gone", None))
+
+    def send(self, target: Callable[..., Any] | str, *arguments: Any) -> None:
+        """Call a function. A class makes the object that the child keeps, and a name calls that object's method."""
+        assert self._process.stdin
+        with suppress(OSError):  # `receive` says why it is gone
+            pickle.dump(progress.listener is not None, self._process.stdin)
+            pickle.dump((target, arguments), self._process.stdin, protocol=5)
+            self._process.stdin.flush()
+
+    def receive(self, timeout: float | None = None) -> Any:
+        """Raises what the call raised, or TimeoutError."""
+        began = clock.now_ns()
+        while True:
+            try:
+                kind, value = self._replies.get(timeout=timeout and max(0.0, timeout - clock.seconds_since(began)))
+            except Empty:
+                raise TimeoutError from None
+            if kind == "progress":
+                progress.report(*value)
+            elif kind == "value":
+                return value
+            else:
+                raise value if kind == "error" else self._missing(value) if kind == "missing" else self._death()
+
+    def call(self, target: Callable[..., Any] | str, *arguments: Any) -> Any:
+        self.send(target, *arguments)
+        return self.receive()
+
+    def call_patiently(self, function: Callable[..., T], *arguments: Any, timeout: float | None = None) -> T:
+        """For a call that hands over what it has when interrupted."""
+        self.send(function, *arguments)
+        try:
+            reply: T = self.receive(timeout)
+        except KeyboardInterrupt:
+            self._process.send_signal(signal.SIGTERM)
+            try:
+                reply = self.receive(_TO_HAND_OVER)
+            except (TimeoutError, ModelError):
+                raise KeyboardInterrupt from None
+        return reply
+
+    def _missing(self, packages: list[str]) -> UsageError:
+        return UsageError(
+            f"{self._python} lacks {', '.join(packages)}. Run: {self._python} -m pip install {' '.join(packages)}"
+        )
+
+    def _death(self) -> ModelError:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_TO_EXIT)
+        code = self._process.returncode
+        if code is None or code >= 0:
+            return ModelError(f"The measuring process ({self._python}) ended without an answer, with exit code {code}.")
+        name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+        if name == "SIGKILL":
+            return ModelError("The measuring process was killed (SIGKILL). If memory ran out, use smaller inputs.")
+        return ModelError(
+            f"The measuring process crashed ({name}). Try --optimization-level none, or another onnxruntime."
+        )
+
+    def suspend(self) -> None:
+        system.suspend(self._process.pid, True)
+
+    def resume(self) -> None:
+        system.suspend(self._process.pid, False)
+
+    def close(self, *, orderly: bool = False) -> None:
+        with interrupts.deferred():
+            if orderly:
+                self.send("")
+                with suppress(subprocess.TimeoutExpired):
+                    self._process.wait(_TO_EXIT if interrupts.received() is None else 0.2)
+            self._process.kill()
+            self._process.wait()
+            assert self._process.stdin
+            with suppress(OSError):
+                self._process.stdin.close()
+
+    def __enter__(self) -> "Child":
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        self.close(orderly=error_type is None)
+
+
+def where_it_must_run(settings: Settings, function: Callable[..., T], *arguments: Any) -> T:
+    """Call here, which spares a start-up, unless these settings need a process of their own."""
+    if not (changes_the_process(settings) or settings.session.timeout or settings.session.python):
+        return function(*arguments)
+    with Child(settings) as child:
+        return child.call_patiently(function, *arguments)

@@ -1,0 +1,48 @@
+"""Which Python a new process runs, and with which environment variables."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from ..settings import Settings
+from ..support import system
+from ..support.errors import ModelError, UsageError
+
+
+def executable(settings: Settings) -> str:
+    asked = settings.session.python
+    if asked is None:
+        return sys.executable
+    path = os.path.expanduser(asked)
+    for place in (f"{path}/bin/python", f"{path}/Scripts/python.exe", f"{path}/python.exe", path):
+        if found := shutil.which(place):
+            return os.path.abspath(found)  # not resolved: a virtual environment's interpreter is a link
+    raise UsageError(f"There is no Python at {asked}. Give an interpreter, or the folder of a virtual environment.")
+
+
+def variables(settings: Settings) -> dict[str, str]:
+    added = {"ORT_DISABLE_TELEMETRY": "1"}
+    if settings.memory.allocator == "mimalloc":
+        added |= system.preloading(_mimalloc(settings.memory.mimalloc_path))
+    inherited = dict(os.environ)
+    if settings.session.python:  # our search path would shadow that environment's packages
+        inherited = {name: value for name, value in inherited.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
+    return inherited | added
+
+
+def _mimalloc(given: str | None) -> str:
+    if given:
+        if not Path(given).is_file():
+            raise UsageError(f"--mimalloc-path: {given} does not exist. Give the path of libmimalloc.so.")
+        return str(Path(given).resolve())
+    from ctypes.util import find_library
+
+    prefixes = filter(None, (os.environ.get("CONDA_PREFIX"), sys.prefix))
+    local = (str(path) for prefix in prefixes for path in sorted(Path(prefix, "lib").glob("libmimalloc.so*")))
+    if found := next(local, None) or find_library("mimalloc"):
+        return found
+    raise ModelError(
+        "mimalloc is not installed. Get it with 'apt install libmimalloc2.0' or "
+        "'conda install -c conda-forge mimalloc', or give --mimalloc-path FILE."
+    )

@@ -1,0 +1,1 @@
+"""`run`: each inference's times and outputs."""

@@ -1,1 +1,0 @@
-"""The only importer of onnxruntime: the environment, sessions and the two engines."""

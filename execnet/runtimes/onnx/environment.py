@@ -1,0 +1,174 @@
+"""The one ONNX Runtime environment of this process: made once, under a lock, and released in order."""
+
+import atexit
+import os
+import sys
+import threading
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ...schedule.engine import Network
+from ...settings import LOG_SEVERITIES, Settings
+from ...support import system
+from ...support.errors import ModelError, UsageError
+
+OLDEST_RUNTIME = (1, 24)
+_FATAL_ONLY = 4
+_lock = threading.RLock()
+_runtime: ModuleType | None = None
+_configuration: object = None
+_networks: list[Network] = []
+_plugins: list[str] = []
+
+
+def runtime() -> Any:
+    """The onnxruntime module."""
+    global _runtime
+    with _lock:
+        if _runtime is None:
+            _runtime = _import_runtime()
+            atexit.register(shutdown)  # after the runtime's own exit handlers, so it runs before them
+        return _runtime
+
+
+def _import_runtime() -> ModuleType:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise ModelError(
+            f"{sys.executable} cannot import onnxruntime ({error}). Install it with: pip install onnxruntime "
+            "(or onnxruntime-gpu, onnxruntime-openvino, ...)"
+        ) from None
+    if tuple(int(part) for part in onnxruntime.__version__.split(".")[:2]) < OLDEST_RUNTIME:
+        raise ModelError(f"onnxruntime {onnxruntime.__version__} is too old. Install 1.24 or later.")
+    onnxruntime.disable_telemetry_events()
+    module: ModuleType = onnxruntime
+    return module
+
+
+def log_severity(settings: Settings) -> int:
+    """Silent unless asked: every failure is also raised, and the user should see it once."""
+    chosen = settings.session.log_severity
+    return _FATAL_ONLY if chosen is None else LOG_SEVERITIES.index(chosen)
+
+
+def arena_options(settings: Settings) -> dict[str, int] | None:
+    """The configuration of an arena shared by all sessions, if there is to be one."""
+    memory = settings.memory
+    strategy = None if memory.arena_extend is None else int(memory.arena_extend == "same-as-requested")
+    given = {
+        "max_mem": memory.arena_max_mem,
+        "initial_chunk_size_bytes": memory.arena_initial_chunk,
+        "max_dead_bytes_per_chunk": memory.arena_max_dead_bytes,
+        "arena_extend_strategy": strategy,
+    }
+    options = {key: value for key, value in given.items() if value is not None}
+    return options if options or memory.shared_arena else None
+
+
+def changes_the_process(settings: Settings) -> bool:
+    """Whether these settings, once applied, could not be undone for the life of the process."""
+    return bool(
+        settings.threads.global_thread_pool
+        or settings.threads.cpus
+        or settings.providers.dynamic_backends_path
+        or settings.memory.allocator == "mimalloc"
+        or arena_options(settings) is not None
+    )
+
+
+def configure(settings: Settings, threads: int) -> None:
+    """Apply what holds for the whole process. `threads` sizes the global pool."""
+    global _configuration
+    ort = runtime()
+    pool = (threads, settings.threads.inter_op_threads or 1) if settings.threads.global_thread_pool else None
+    arena = arena_options(settings)
+    wanted = (pool, arena, settings.providers.dynamic_backends_path)
+    with _lock:
+        ort.set_default_logger_severity(log_severity(settings))
+        if settings.session.log_verbosity:
+            ort.set_default_logger_verbosity(settings.session.log_verbosity)
+        if settings.memory.allocator == "mimalloc" and not system.malloc_is_mimalloc():
+            raise ModelError("The library was preloaded, but malloc is not mimalloc's. Give another --mimalloc-path.")
+        if _configuration not in (None, wanted):
+            raise ModelError("The global pool, the shared arena and plug-ins are fixed for the life of a process.")
+        if _configuration is None:
+            if pool:
+                ort.set_global_thread_pool_sizes(*pool)
+            if arena is not None:
+                place = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
+                ort.create_and_register_allocator(place, ort.OrtArenaCfg(arena))
+            for path in settings.providers.dynamic_backends_path:
+                _register_plugins(Path(path))
+            _configuration = wanted
+
+
+def _register_plugins(path: Path) -> None:
+    from .failures import parse_failure
+
+    if not path.exists():
+        raise UsageError(f"-b: {path} does not exist. Give a provider's library, or a folder of them.")
+    libraries = (
+        [p for p in sorted(path.iterdir()) if p.suffix in (".so", ".dll", ".dylib")] if path.is_dir() else [path]
+    )
+    causes = []
+    for library in libraries:
+        # A plug-in's folder also holds the libraries that it needs.
+        if path.is_dir() and not _mentions(library, b"CreateEpFactories"):
+            continue
+        try:
+            runtime().register_execution_provider_library(library.stem, str(library.resolve()))
+            _plugins.append(library.stem)
+            causes.append("")
+        except Exception as error:
+            causes.append(parse_failure(error).message)
+    if not causes or any(causes):
+        raise ModelError(f"-b: no provider could be loaded from {path}: {max(causes, default='it holds no plug-in.')}")
+
+
+def _mentions(path: Path, symbol: bytes) -> bool:
+    import mmap
+
+    if not path.stat().st_size:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.find(symbol) >= 0
+
+
+def track(network: Network) -> None:
+    with _lock:
+        _networks.append(network)
+
+
+def forget(network: Network) -> None:
+    with _lock:
+        if network in _networks:
+            _networks.remove(network)
+
+
+def open_networks() -> list[Network]:
+    return list(_networks)
+
+
+def shutdown() -> None:
+    """Sessions, then plug-ins. The runtime releases the environment itself, when the interpreter ends."""
+    for network in open_networks():
+        network.cancel()
+    if any(network.longest_running_ns() for network in open_networks()):
+        return  # a worker is inside a node, and must not have its session freed under it
+    for network in open_networks():
+        network.close()
+    while _plugins:
+        runtime().unregister_execution_provider_library(_plugins.pop())
+
+
+def versions() -> dict[str, str]:
+    import numpy
+
+    return {
+        "onnxruntime": runtime().__version__,
+        "python": ".".join(map(str, sys.version_info[:3])),
+        "numpy": numpy.__version__,
+    }

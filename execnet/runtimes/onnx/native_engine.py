@@ -1,0 +1,196 @@
+"""The native engine: native.c behind the same seam, on the installed runtime and the same session options."""
+
+import ctypes
+import math
+import os
+from collections.abc import Sequence
+from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...settings import Settings
+from ...tensors import dtypes
+from ...tensors.spec import Values
+from ...workload.workload import Workload
+from . import environment
+from .engine import FAILED, BoundMemory, BoundNetwork, can_bind
+from .failures import CODES, explained
+
+_MAX_RANK = 64
+_NOT_BUILT = "it was not built, since no C compiler was found at install. Install one, and then execnet again"
+
+
+class _Network(ctypes.Structure):
+    _fields_ = tuple((name, c_void_p) for name in ("environment", "session", "run_options", "cpu_memory"))
+
+
+class _Worker(ctypes.Structure):
+    _fields_ = (
+        ("input_names", POINTER(c_char_p)),
+        ("output_names", POINTER(c_char_p)),
+        ("input_count", c_size_t),
+        ("output_count", c_size_t),
+        ("fresh_outputs", c_int64),
+        ("running_since", c_int64),
+        ("padding", ctypes.c_char * 128),
+    )
+
+
+class _Binding(ctypes.Structure):
+    _fields_ = (("inputs", POINTER(c_void_p)), ("outputs", POINTER(c_void_p)))
+
+
+def library_path() -> Path | None:
+    return next(Path(__file__).parent.glob("_native*.so"), None)
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    library = ctypes.CDLL(str(library_path()))
+    pointer = c_void_p
+    signatures: dict[str, tuple[Any, list[Any]]] = {
+        "take_status": (c_int, [pointer, c_char_p, c_size_t]),
+        "open": (pointer, [pointer, c_char_p, c_int]),
+        "close": (None, [pointer]),
+        "cancel": (pointer, [pointer]),
+        "wrap": (pointer, [pointer, pointer, c_size_t, pointer, c_size_t, c_int, pointer]),
+        "view": (pointer, [pointer] * 5),
+        "release": (None, [pointer, c_size_t]),
+        "repeat": (pointer, [*[pointer] * 4, c_int64, c_int64, *[pointer] * 3]),
+    }
+    for name, (result, arguments) in signatures.items():
+        function = getattr(library, f"execnet_{name}")
+        function.restype, function.argtypes = result, arguments
+    return library
+
+
+def _check(status: int | None, doing: str) -> None:
+    if status:
+        message = ctypes.create_string_buffer(16384)
+        code = _library().execnet_take_status(status, message, len(message))
+        text = message.value.decode(errors="replace")
+        raise explained(Exception(text), doing, CODES[code] if code < len(CODES) else str(code))
+
+
+def obstacle(workload: Workload | None = None, settings: Settings | None = None) -> str | None:
+    """Why the native engine cannot serve, if it cannot."""
+    if library_path() is None:
+        return _NOT_BUILT
+    if workload and not can_bind(workload):
+        return "it takes only numeric tensors, and this model has strings, sequences, maps or optionals"
+    if settings and settings.providers.io_memory != "host":
+        return "it keeps its tensors in host memory"
+    return None
+
+
+class NativeNetwork(BoundNetwork):
+    engine = "native"
+
+    def __init__(self, path: Path, options: Sequence[Any], workload: Workload, settings: Settings) -> None:
+        """One session for each of `options`."""
+        self._options = list(options)  # they keep custom operator libraries loaded
+        self._networks: list[_Network] = []
+        super().__init__(workload)
+        try:
+            for each in options:
+                network, library = _Network(), _library()
+                each.register_custom_ops_library(str(library_path()))
+                status = library.execnet_open(byref(network), os.fsencode(path), environment.log_severity(settings))
+                _check(status, f"Cannot load {path}")
+                self._networks.append(network)
+        except BaseException:
+            self.close()
+            raise
+
+    def _new_memory(self, worker: int) -> BoundMemory[Any]:
+        return _NativeMemory(self.id, self.workload, self._networks[worker % len(self._networks)])
+
+    def cancel(self) -> None:
+        for network in self._networks:
+            _check(_library().execnet_cancel(byref(network)), "The inference could not be stopped")
+
+    def close(self) -> None:
+        super().close()
+        while self._networks:
+            _library().execnet_close(byref(self._networks.pop()))
+        self._options.clear()
+
+
+@dataclass
+class _Bound:
+    struct: _Binding
+    held: list[np.ndarray]
+    """The runtime points into these arrays without owning them."""
+
+
+class _NativeMemory(BoundMemory[_Bound]):
+    def __init__(self, network_id: int, workload: Workload, network: _Network) -> None:
+        self._library = _library()
+        self._network = byref(network)
+        names = [
+            (c_char_p * len(specs))(*(spec.name.encode() for spec in specs))
+            for specs in (workload.inputs, workload.outputs)
+        ]
+        self._worker = _Worker(*names, len(workload.inputs), len(workload.outputs), not workload.repeatable)
+        self._times = (c_int64 * 4)()  # start, end, how many ran, and a zero for the order
+        super().__init__(network_id, workload)
+        self._table = (_Binding * len(self._bindings))(*(bound.struct for bound in self._bindings))
+
+    def running_since_ns(self) -> int:
+        return int(self._worker.running_since)
+
+    def _bind(self, values: Values) -> _Bound:
+        inputs, outputs = (c_void_p * self._worker.input_count)(), (c_void_p * self._worker.output_count)()
+        bound = _Bound(_Binding(inputs, outputs), [])
+        for index, spec in enumerate(self._workload.inputs):
+            array = values[spec.name]
+            data = dtypes.packed(array)
+            bound.held.append(data)
+            shape = (c_int64 * array.ndim)(*array.shape)
+            place = byref(inputs, index * ctypes.sizeof(c_void_p))
+            kind = dtypes.NUMBER[dtypes.name_of(array)]
+            status = self._library.execnet_wrap(
+                self._network, data.ctypes.data, data.nbytes, shape, array.ndim, kind, place
+            )
+            _check(status, "The inputs could not be bound")
+        return bound
+
+    def _release(self, binding: _Bound) -> None:
+        self._library.execnet_release(binding.struct.inputs, self._worker.input_count)
+        self._library.execnet_release(binding.struct.outputs, self._worker.output_count)
+
+    def _run(self, binding: _Bound) -> tuple[int, int]:
+        at = ctypes.addressof(self._times)
+        worker, struct = byref(self._worker), byref(binding.struct)
+        _check(self._library.execnet_repeat(self._network, worker, struct, at + 24, 1, 0, at, at + 8, at + 16), FAILED)
+        return self._times[0], self._times[1]
+
+    def repeat(self, input_sets: np.ndarray, starts: np.ndarray, ends: np.ndarray, deadline_ns: int) -> int:
+        if not self._bindings:
+            return super().repeat(input_sets, starts, ends, deadline_ns)
+        order = np.ascontiguousarray(input_sets, np.int32)
+        count, done = min(len(order), len(starts), len(ends)), c_int64()
+        places = (starts.ctypes.data, ends.ctypes.data, byref(done))
+        status = self._library.execnet_repeat(
+            self._network, byref(self._worker), self._table, order.ctypes.data, count, deadline_ns, *places
+        )
+        _check(status, FAILED)
+        return done.value
+
+    def _read(self, binding: _Bound) -> Values:
+        values = {}
+        data, shape, rank, kind = c_void_p(), (c_int64 * _MAX_RANK)(), c_size_t(), c_int()
+        for index, spec in enumerate(self._workload.outputs):
+            status = self._library.execnet_view(
+                binding.struct.outputs[index], byref(data), shape, byref(rank), byref(kind)
+            )
+            _check(status, "An output could not be read")
+            name, sizes = dtypes.BY_NUMBER[kind.value], tuple(shape[: rank.value])
+            size = dtypes.byte_count(name, math.prod(sizes))
+            raw = (ctypes.c_char * size).from_address(data.value or 0) if size else b""
+            values[spec.name] = dtypes.unpacked(raw, name, sizes)
+        return values

@@ -1,0 +1,156 @@
+"""Execution providers and devices: what was asked for is what runs, or it is an error."""
+
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ...settings import Settings
+from ...support.errors import ModelError, UsageError, suggestion
+from .environment import log_severity, runtime
+from .failures import parse_failure
+
+CPU = "CPUExecutionProvider"
+# The providers that take a device_id, and the runtime's name for their memory.
+GPU_MEMORY = {
+    "TensorrtExecutionProvider": "cuda",
+    "CUDAExecutionProvider": "cuda",
+    "ROCMExecutionProvider": "cuda",
+    "MIGraphXExecutionProvider": "cuda",
+    "DmlExecutionProvider": "dml",
+    "CANNExecutionProvider": "cann",
+}
+_PACKAGES = {"cuda": "onnxruntime-gpu", "tensorrt": "onnxruntime-gpu", "openvino": "onnxruntime-openvino"}
+
+
+def short(name: str) -> str:
+    return name.lower().removesuffix("executionprovider")
+
+
+def available() -> list[str]:
+    ort = runtime()
+    return list(dict.fromkeys([*ort.get_available_providers(), *(each.ep_name for each in ort.get_ep_devices())]))
+
+
+def resolve(name: str) -> str:
+    if short(name) == "cpu":
+        return CPU
+    here = {short(each): each for each in available()}
+    if short(name) in here:
+        return here[short(name)]
+    known = {short(each) for each in runtime().get_all_providers()} | here.keys()
+    if short(name) not in known:
+        raise UsageError(f"There is no provider '{name}'. {suggestion(short(name), sorted(known))}")
+    package = _PACKAGES.get(short(name), "a build of onnxruntime that has it")
+    raise ModelError(
+        f"The provider {name} is not in this onnxruntime, which has: {', '.join(here)}. Install {package}."
+    )
+
+
+def requested(settings: Settings) -> dict[str, dict[str, str]]:
+    """Each provider's full name, in order, with its options."""
+    chosen: dict[str, dict[str, str]] = {resolve(name): {} for name in settings.providers.compute} or {CPU: {}}
+    first = next(iter(chosen))
+    for text in settings.providers.provider_option:
+        key, _, value = text.partition("=")
+        owner, _, key = key.rpartition(":")
+        provider = resolve(owner) if owner else first
+        if provider not in chosen or provider == CPU:
+            cause = "the CPU provider takes no options" if provider == CPU else f"{provider} is not in -c"
+            raise UsageError(f"--provider-option {text} has no effect: {cause}.")
+        chosen[provider][key] = value
+    if CPU in list(chosen)[:-1]:
+        raise UsageError("The CPU provider takes every node, so those after it would never run. Put cpu last in -c.")
+    if first not in GPU_MEMORY and settings.providers.io_memory != "host":
+        raise UsageError(f"--io-memory {settings.providers.io_memory} needs a GPU provider first in -c, not {first}.")
+    if first not in GPU_MEMORY and settings.providers.device and not _plugin_devices(first):
+        raise UsageError(f"--device needs a provider with numbered devices first in -c, such as cuda, not {first}.")
+    return chosen
+
+
+def _plugin_devices(name: str) -> list[Any]:
+    ort = runtime()
+    return (
+        [] if name in ort.get_available_providers() else [each for each in ort.get_ep_devices() if each.ep_name == name]
+    )
+
+
+def add_to(options: Any, settings: Settings, device: int | None) -> None:
+    """On the options, not the session, so that the native engine gets them too."""
+    for name, values in requested(settings).items():
+        if name == CPU:
+            continue
+        plugged = _plugin_devices(name)
+        if device is not None and plugged and device >= len(plugged):
+            raise ModelError(f"{name} has no device {device}: it offers {len(plugged)}, numbered from 0.")
+        if device is not None and name in GPU_MEMORY:
+            values = {"device_id": str(device)} | values
+        if name == "CUDAExecutionProvider" and settings.threads.session_per_worker:
+            values = {"use_ep_level_unified_stream": "1"} | values
+        with _captured_log(settings) as log:
+            try:
+                if plugged:
+                    options.add_provider_for_devices([plugged[device or 0]], values)
+                else:
+                    options.add_provider(name, values)
+                continue
+            except Exception as error:
+                failure = parse_failure(error)
+        cause = parse_failure(Exception(log[0])).message if log else failure.message
+        raise ModelError(f"The provider {name} could not start: {cause}", failure)
+
+
+@contextmanager
+def _captured_log(settings: Settings) -> Iterator[list[str]]:
+    """Why a provider did not start is only ever logged, from C++."""
+    import tempfile
+
+    lines: list[str] = []
+    if settings.session.log_severity:
+        yield lines
+        return
+    sys.stderr.flush()
+    with tempfile.TemporaryFile() as file:
+        saved = os.dup(2)
+        os.dup2(file.fileno(), 2)
+        runtime().set_default_logger_severity(3)
+        try:
+            yield lines
+        finally:
+            runtime().set_default_logger_severity(log_severity(settings))
+            os.dup2(saved, 2)
+            os.close(saved)
+            file.seek(0)
+            lines += re.findall(r"\[E:[^\]]*\] ([^\n\x1b]*)", file.read().decode(errors="replace"))
+
+
+def audit(session: Any, settings: Settings) -> tuple[dict[str, int], list[str]]:
+    """How many nodes each provider took, and a warning if some fell back."""
+    names = list(requested(settings))
+    nodes: Counter[str] = Counter()
+    left: Counter[str] = Counter()
+    for part in session.get_provider_graph_assignment_info():
+        nodes[part.ep_name] += len(part.get_nodes())
+        left.update(node.op_type for node in part.get_nodes() if part.ep_name == CPU)
+    for name in names:
+        if name not in session.get_providers():
+            raise ModelError(
+                f"The provider {name} was asked for but did not load. See why with --log-severity warning."
+            )
+    if names[0] == CPU:
+        return dict(nodes), []
+    if nodes and not nodes[names[0]]:
+        raise ModelError(
+            f"{names[0]} took none of the model's nodes, so the figures would not be its. Choose another -c."
+        )
+    if not nodes[CPU]:
+        return dict(nodes), []
+    fallen = (
+        f"{nodes[CPU]} of {nodes.total()} nodes fall back to the CPU ({', '.join(op for op, _ in left.most_common(5))})"
+    )
+    if settings.providers.no_fallback:
+        raise ModelError(f"{fallen}, which --no-fallback forbids.")
+    return dict(nodes), [f"{fallen}. Add --no-fallback to make that an error."]

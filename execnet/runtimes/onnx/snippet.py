@@ -1,0 +1,51 @@
+"""Settings as plain onnxruntime Python, to paste or to run in a process that knows nothing of us."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...settings import Settings
+from .environment import arena_options
+from .providers import CPU, GPU_MEMORY, short
+from .sessions import ThreadPlan, option_values
+
+
+def session_code(path: str, settings: Settings, threads: ThreadPlan, provider_names: Sequence[str]) -> str:
+    """Lines that make `session`, given `import onnxruntime as ort`."""
+    attributes, entries = option_values(settings, threads)
+    lines = [*_process_lines(settings, threads), "options = ort.SessionOptions()"]
+    lines += [f"options.{name} = {'ort.' * isinstance(value, str)}{value}" for name, value in attributes.items()]
+    lines += [f"options.add_session_config_entry({key!r}, {value!r})" for key, value in entries.items()]
+    for by, texts in (("name", settings.session.fix_dim), ("denotation", settings.session.fix_denotation)):
+        pairs = (text.rpartition("=") for text in texts)
+        lines += [f"options.add_free_dimension_override_by_{by}({name!r}, {int(size)})" for name, _, size in pairs]
+    lines += [
+        f"options.register_custom_ops_library({str(Path(each).absolute())!r})" for each in settings.session.custom_ops
+    ]
+    for name in provider_names:
+        if name != CPU:
+            lines.append(f"options.add_provider({name!r}, {_provider_options(settings, name, provider_names[0])!r})")
+    return "\n".join([*lines, f"session = ort.InferenceSession({path!r}, options)"])
+
+
+def _process_lines(settings: Settings, threads: ThreadPlan) -> list[str]:
+    lines = []
+    if settings.threads.global_thread_pool:
+        lines.append(f"ort.set_global_thread_pool_sizes({threads.count}, {settings.threads.inter_op_threads or 1})")
+    if (arena := arena_options(settings)) is not None:
+        lines.append(
+            "cpu = ort.OrtMemoryInfo('Cpu', ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)"
+        )
+        lines.append(f"ort.create_and_register_allocator(cpu, ort.OrtArenaCfg({arena!r}))")
+    return lines
+
+
+def _provider_options(settings: Settings, name: str, first: str) -> dict[str, str]:
+    options = (
+        {"device_id": str(settings.providers.device[0])} if settings.providers.device and name in GPU_MEMORY else {}
+    )
+    for text in settings.providers.provider_option:
+        key, _, value = text.partition("=")
+        owner, _, key = key.rpartition(":")
+        if short(owner or first) == short(name):
+            options[key] = value
+    return options

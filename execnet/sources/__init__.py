@@ -1,0 +1,1 @@
+"""Where a model comes from: a path, an example, the Hugging Face hub or a git commit."""

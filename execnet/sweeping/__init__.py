@@ -1,0 +1,1 @@
+"""`sweep`: which settings to ship."""

@@ -1,0 +1,73 @@
+"""A sweep's choice: ready to paste, and confirmed afresh, since the best of many is lucky as well as good."""
+
+from dataclasses import replace
+
+from ..benchmarking import bench as measure
+from ..comparing import compare
+from ..comparing.rounds import Contender
+from ..measuring.subject import Subject
+from ..process.child import Child
+from ..results import Result, Sweep
+from ..runtimes.onnx.snippet import session_code
+from ..support.errors import ModelError
+from ..support.units import counted, figure, show_change
+
+_RATE_SHARES = (1.0, 0.85, 0.7)
+
+
+def recommend(sweep: Sweep, contender: Contender) -> None:
+    subject, survey = contender.subject, contender.survey
+    settings = subject.settings.updated(dict.fromkeys(("require", "tolerance", "budget", "evict-cache", "arrival")))
+    sweep.flags = settings.flags()
+    path = subject.source if subject.path.name in subject.source and ":" not in subject.source else subject.path.name
+    lines = ["import onnxruntime as ort", "", session_code(path, settings, survey.threads, survey.run.providers)]
+    if (workers := contender.shape.workers) > 1:
+        shared = "each with a session of its own" if settings.threads.session_per_worker else "which share this session"
+        lines.append(f"# Call session.run from {workers} threads, {shared}.")
+    if settings.memory.allocator == "mimalloc":
+        lines.append("# Start Python with LD_PRELOAD=libmimalloc.so.2.")
+    if settings.threads.cpus:
+        lines.append(f"# Measured on {counted(settings.threads.cpus, 'CPU')}.")
+    sweep.python = "\n".join(lines)
+
+
+def measured_afresh(subject: Subject) -> Result:
+    with Child(subject.settings) as child:
+        found = child.call_patiently(measure.measure_here, [subject])
+    if not found.complete:
+        raise KeyboardInterrupt
+    if found.errors:
+        raise ModelError(f"{subject.name}: {found.errors[0].message}")
+    return found
+
+
+def confirm(result: Result, chosen: Subject, rival: Subject, metric: str) -> str:
+    """Adds the comparison to `result`, and returns a sentence about it."""
+    judging = {"metric": metric, "require": None, "budget": None}
+    chosen = replace(chosen, name=f"{chosen.name} (again)") if chosen.name == rival.name else chosen
+    found = compare.compare([rival.with_options(judging), chosen.with_options(judging)], explain=False)
+    result.complete &= found.complete
+    result.comparisons += found.comparisons
+    if not found.comparisons:
+        return ""
+    them = "the defaults" if rival.name == "defaults" else rival.name
+    change = show_change(found.comparisons[0].ratio or 1)
+    return {
+        "faster": f" Fresh measurements confirm that it beats {them} ({change}).",
+        "same": f" On fresh measurements it equals {them}.",
+        "slower": f" On fresh measurements it loses to {them} ({change}).",
+    }.get(found.comparisons[0].verdict, f" Fresh measurements could not tell it from {them}.")
+
+
+def confirm_rate(result: Result, chosen: Subject, found: float) -> str:
+    """Likewise. The machine may have slowed since the search, so a rate that fails gives way to a lower one."""
+    sentences = ""
+    for attempt, share in enumerate(_RATE_SHARES, 1):
+        seed = (chosen.settings.inputs.seed + 100 * attempt) % 2**32
+        fresh = measured_afresh(chosen.with_options({"rate": found * share, "seed": seed, "duration": "10s"}))
+        held = "did not hold" if fresh.exit_code else "held"
+        sentences += f" A fresh run at {figure(found * share)}/s {held} the limits."
+        if not fresh.exit_code:
+            break
+    result.checks += fresh.checks
+    return sentences

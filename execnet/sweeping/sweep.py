@@ -1,0 +1,172 @@
+"""`sweep`: which settings to ship."""
+
+import math
+from dataclasses import replace
+
+from ..benchmarking import rate_search
+from ..comparing import compare
+from ..measuring import context, limits
+from ..measuring.subject import Subject
+from ..results import Check, Result, Sweep, SweepCase
+from ..stats import ranking, sequential
+from ..support.errors import ExecnetError, ModelError, UsageError
+from ..support.units import LATENCY_METRICS, METRICS, counted
+from . import choice as sweep_choice
+from . import variations as sweep_cases
+from .race import Race
+
+GOALS = {"latency": "p50", "throughput": "throughput", "memory": "memory", "cold": "cold", "rate": "throughput"}
+_FINALISTS = 3
+
+
+def sweep(subject: Subject, variations: sweep_cases.Variations, goal: str = "latency") -> Result:
+    return _Sweeper(subject, variations, goal).run()
+
+
+class _Sweeper:
+    def __init__(self, subject: Subject, variations: sweep_cases.Variations, goal: str) -> None:
+        if goal not in GOALS:
+            raise UsageError(f"There is no goal '{goal}'. Choose from: {', '.join(GOALS)}.")
+        self._goal, self._metric, self._limits = goal, GOALS[goal], limits.limits_of(subject.settings)
+        self._refuse_clashes(subject)
+        choices = sweep_cases.choices_of(subject, variations)
+        self._varier = sweep_cases.Varier(subject, list(dict.fromkeys(key for choice in choices for key in choice)))
+        self._base = subject
+        cases = {(name := compare.label(choice) or "defaults"): SweepCase(name, choice) for choice in choices}
+        subjects = {name: self._varier.subject(name, case.options) for name, case in cases.items()}
+        self._race = Race(cases, subjects, subject.settings, self._metric, picks_finalists=goal == "rate")
+        self._rates: dict[str, float] = {}
+        self._result = context.new_result("sweep")
+        self._result.sweep = self._sweep = Sweep(goal, list(cases.values()))
+        if self._varier.dimensions and self._metric == "throughput" and not self._base.settings.inputs.items:
+            self._result.warnings.append(
+                "Throughput counts inferences, whatever their size. "
+                f"To rank sizes fairly, add --items {self._varier.dimensions[0]}."
+            )
+
+    def _refuse_clashes(self, subject: Subject) -> None:
+        load = subject.settings.load
+        if self._goal == "rate" and not any(limit.metric in LATENCY_METRICS for limit in self._limits):
+            raise UsageError("--goal rate needs a limit on latency, such as --require 'p99<30ms'.")
+        if self._metric == "throughput" and (load.rate or load.period):
+            raise UsageError(f"With --rate or --period the arrivals set the {self._goal}. Leave them out.")
+        if subject.settings.length.evict_cache and self._goal != "cold":
+            raise UsageError("--evict-cache applies to cold starts. Add --goal cold.")
+
+    def run(self) -> Result:
+        try:
+            self._race.meet_all()
+            self._race.run()
+            if self._goal == "rate":
+                self._search_rates()
+        except KeyboardInterrupt:
+            self._result.complete = False
+        chosen = self._conclude()
+        if chosen and self._result.complete:
+            try:
+                self._sweep.conclusion += self._confirm(chosen)
+            except KeyboardInterrupt:
+                self._result.complete = False
+            except ExecnetError as error:
+                self._sweep.conclusion += f" It could not be confirmed: {error}"
+        return self._result
+
+    def _search_rates(self) -> None:
+        race = self._race
+        runs = {name: race.contenders[name].run() for name in race.live}
+        by_throughput = sorted(runs, key=lambda name: -(runs[name].metric("throughput") or 0))
+        quickest = sorted(runs, key=lambda name: runs[name].metric("p50") or math.inf)[:1]
+        finalists = list(dict.fromkeys([*by_throughput[: _FINALISTS - 1], *quickest, *by_throughput]))[:_FINALISTS]
+        for name in by_throughput:
+            if name not in finalists:
+                race.drop(name, "behind", "not a finalist")
+                continue
+            try:
+                found = sweep_choice.measured_afresh(race.subjects[name].with_options({"find-rate": True}))
+            except ExecnetError as error:
+                race.drop(name, "failed", str(error))
+                continue
+            if rate := found.runs[0].found_rate_per_s:
+                self._rates[name] = rate
+            else:
+                race.drop(name, "breaks_limit", "no rate holds the limits")
+        most = max(map(self._served, race.live), default=0.0)
+        for name in [name for name in race.live if self._served(name) * rate_search.RESOLUTION < most]:
+            race.drop(name, "behind")
+
+    def _served(self, name: str) -> float:
+        items = self._race.contenders[name].survey.workload.items
+        return self._rates.get(name, 0.0) * (sum(items) / len(items) if items else 1)
+
+    def _conclude(self) -> str | None:
+        """Fill in the table, and return the case to recommend."""
+        sweep, race = self._sweep, self._race
+        for name in list(race.live):
+            if race.scores[name] and (check := race.broken_limit(name)):
+                race.drop(name, "breaks_limit", f"{check.check}: {check.detail}")
+        for name, contender in race.contenders.items():
+            if contender.readings:
+                run = contender.run()
+                run.found_rate_per_s = self._rates.get(name)
+                context.add_run(self._result, run, contender.survey.warnings)
+                race.cases[name].values = {
+                    key: value for key in (*METRICS, "rate") if (value := run.metric(key)) is not None
+                }
+        points = {
+            case.name: (case.values["p50"], case.values["throughput"]) for case in sweep.cases if "p50" in case.values
+        }
+        for name in ranking.frontier(points):
+            race.cases[name].on_frontier = True
+        live = [name for name in race.live if race.scores[name] and (self._goal != "rate" or name in self._rates)]
+        if not live:
+            self._nothing_qualifies()
+            return None
+        leading = max(live, key=self._served) if self._goal == "rate" else ranking.leader(race.scores, live)
+        for name, case in race.cases.items():
+            if self._goal == "rate":
+                case.ratio = self._served(leading) / self._served(name) if name in self._rates else None
+            elif behind_by := ranking.gaps(race.scores, name, leading):
+                case.ratio = sequential.estimate(behind_by).ratio
+        for name in live:
+            race.cases[name].status = "best" if len(live) == 1 else "tie"
+        sweep.winner = leading if len(live) == 1 else None
+        if sweep.winner:
+            sweep.conclusion = f"{leading} is best for {self._goal}."
+        else:
+            so_far = "" if self._result.complete else ", so far"
+            sweep.conclusion = (
+                f"No winner: {counted(len(live), 'case')} cannot be told apart{so_far}. One of them is {leading}."
+            )
+        sweep.cases.sort(key=lambda case: (case.name not in live, case.ratio or math.inf))
+        sweep_choice.recommend(sweep, race.contenders[leading])
+        return leading
+
+    def _nothing_qualifies(self) -> None:
+        statuses = {case.status for case in self._race.cases.values()}
+        if not self._result.complete:
+            self._sweep.conclusion = "Interrupted before any case could be ranked."
+        elif "breaks_limit" in statuses:
+            self._sweep.conclusion = "No case holds the limits."
+            self._result.checks.append(
+                Check(self._base.name, " and ".join(each.text for each in self._limits), False, "no case holds it")
+            )
+        else:
+            self._sweep.conclusion = "Every case failed."
+            self._result.errors.append(context.problem(self._base.name, ModelError("Every case of the sweep failed.")))
+
+    def _confirm(self, name: str) -> str:
+        chosen = self._race.subjects[name]
+        if self._goal == "rate":
+            return sweep_choice.confirm_rate(self._result, chosen, self._rates[name])
+        return sweep_choice.confirm(self._result, chosen, self._rival(chosen), self._metric)
+
+    def _rival(self, chosen: Subject) -> Subject:
+        """The defaults, on as much work. If only sizes were varied, that is the choice itself: then the runner-up."""
+        defaults = replace(self._base, name="defaults")
+        if not self._varier.dimensions or (self._metric == "throughput" and defaults.settings.inputs.items):
+            return defaults
+        defaults = defaults.with_options({"dim": chosen.settings.inputs.dim})
+        others = (
+            self._race.subjects[case.name] for case in self._sweep.cases if case.ratio and case.name != chosen.name
+        )
+        return next(others, defaults) if defaults.settings == chosen.settings else defaults
