@@ -80,11 +80,11 @@ def run(
 
 def measure(*models: Source, settings: Settings | None = None, on_error: OnError = None, **options: object) -> Result:
     """`execnet bench`: latency, throughput and memory, with their uncertainty."""
-    from .benchmarking.bench import measure as measure_subjects
+    from .benchmarking.bench import bench
 
     chosen = _settings(settings, options, keys.BENCH_KEYS, "bench")
     command = reproducing("bench", models, chosen.flags())
-    return _finished(lambda: measure_subjects(subjects_of(_texts(models), chosen)), command, on_error)
+    return _finished(lambda: bench(subjects_of(_texts(models), chosen)), command, on_error)
 
 
 def compare(
@@ -132,11 +132,15 @@ def gate(
     shard: tuple[int, int] | None = None,
     cluster: str | None = None,
     case_timeout: str | None = None,
+    time_unchanged: bool = False,
     settings: Settings | None = None,
     on_error: OnError = None,
     **options: object,
 ) -> Result:
-    """Run the cases of a gate file. Options given here win over the file's."""
+    """Run the cases of a gate file. Options given here win over the file's.
+
+    With `time_unchanged`, unchanged cases are timed too, for a service that keeps a history of the figures.
+    """
     from .gating import gate as gates
     from .gating import gate_file
 
@@ -160,7 +164,7 @@ def gate(
         "--case-timeout": case_timeout,
     }
     words = [word for flag, value in own.items() if value for word in (flag, value)] + ["--calibrate"] * calibrate
-    how = gates.GateOptions(against, calibrate, shard, cluster, seconds)
+    how = gates.GateOptions(against, calibrate, shard, cluster, seconds, time_unchanged)
     return _finished(lambda: gates.gate(suite, how), reproducing("gate", [path], words + chosen.flags()), on_error)
 
 
@@ -174,7 +178,7 @@ def sweep(
     **options: object,
 ) -> Result:
     """Race settings against each other. The keys of `vary` are options or free dimensions."""
-    from .graph.model_file import locate, short_name
+    from .sources.locate import locate, short_name
     from .sweeping.sweep import sweep as race
 
     chosen, source, variations = _settings(settings, options, keys.SWEEP_KEYS, "sweep"), os.fspath(model), vary or {}

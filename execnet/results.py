@@ -9,11 +9,14 @@ from typing import Any, Literal
 import msgspec
 from msgspec import field
 
+from .metrics import METRICS
 from .support import files
 from .support.errors import EXIT_CANNOT_RUN, EXIT_CHECK_FAILED, EXIT_UNDECIDED, EXIT_USAGE, Failure, UsageError
 
 FORMAT = 1
 MAX_RESULT_BYTES = 1024 * 2**20
+ONE_THREAD, DEFAULT_THREADS = "one thread", "default threads"
+MAX_UNSEEN_LOSS = 0.25
 Verdict = Literal["slower", "faster", "same", "inconclusive", "new", "not_comparable", "error"]
 
 
@@ -67,6 +70,8 @@ class Summary(Record):
     """95% intervals by metric, which hold for this load of the model."""
     thin: list[str] = []
     """Percentiles with too few samples beyond them to be trusted."""
+    other_metrics: dict[str, float] = {}
+    """Metrics that have no field of their own, each in the unit that --print uses."""
 
 
 class Group(Record):
@@ -221,24 +226,7 @@ class Run(Record):
 
     def metric(self, name: str) -> float | None:
         """A figure by the name that --require and --print use, or None if this run has none."""
-        summary = self.summary
-        if name == "load":
-            return self.load_ms
-        if name == "first":
-            return self.first_inference_ms
-        if name == "memory":
-            return self.memory.peak_mb if self.memory else None
-        if name == "cold":
-            return self.cold.total_ms if self.cold else None
-        if name == "rate":
-            return self.found_rate_per_s
-        if summary is None:
-            return None
-        if name == "missed":
-            return self.pace.missed / summary.count if self.pace and self.pace.missed is not None else None
-        if name == "throughput":
-            return summary.items_per_s or summary.throughput_per_s
-        return float(getattr(summary, f"{name}_ms"))
+        return METRICS[name].of(self) if name in METRICS else None
 
 
 class Check(Record):
@@ -255,10 +243,13 @@ class Agreement(Record):
     sets: int
     max_abs_error: float | None = None
     mean_abs_error: float | None = None
+    """The mean, over the input sets, of each set's largest error."""
     min_cosine: float | None = None
     mean_cosine: float | None = None
     top1_agreement: float | None = None
     problem: str = ""
+    mean_value_error: float | None = None
+    """The mean absolute error over all values."""
 
 
 class Change(Record):
@@ -303,6 +294,27 @@ class Comparison(Record):
     agreement: list[Agreement] = []
     representative: bool = True
     """False if the outputs were compared on generated inputs."""
+    identical: bool = False
+    """In a gate: both sides have the same files, settings and runtime, so they were not timed."""
+    method: str = ""
+    """'at once', 'in turns' or 'fresh processes'."""
+    threads: int | None = None
+    """For each inference, if both sides have the same number."""
+    untimed_sets: int = 0
+    one_thread: "Comparison | None" = None
+    default_threads: "Comparison | None" = None
+    """Where the threads were not set, both were measured. The fields above then repeat the one that decided."""
+    decided_on: str = ""
+    """'default threads' or 'one thread', if both were measured."""
+    unseen_parallelism_loss: float | None = None
+    """If one thread decided: how much more the default threads could have slowed. None if nothing bounds it."""
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether --strict refuses it."""
+        if self.verdict in ("same", "faster") and self.decided_on == ONE_THREAD:
+            return self.unseen_parallelism_loss is None or self.unseen_parallelism_loss > MAX_UNSEEN_LOSS
+        return self.verdict == "inconclusive"
 
 
 class SweepCase(Record):
@@ -374,7 +386,7 @@ class Result(Record):
             return EXIT_CHECK_FAILED
         if not self.complete:
             return 130
-        return EXIT_UNDECIDED if self.strict and "inconclusive" in verdicts else 0
+        return EXIT_UNDECIDED if self.strict and any(each.is_doubtful for each in self.comparisons) else 0
 
     @property
     def checked_anything(self) -> bool:
@@ -384,6 +396,7 @@ class Result(Record):
         """Take in another result's findings."""
         self.complete &= other.complete
         self.strict |= other.strict
+        self.versions = other.versions | self.versions
         for name in ("runs", "checks", "comparisons", "explanations", "cases", "errors", "warnings"):
             getattr(self, name).extend(getattr(other, name))
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, NamedTuple, get_origin
 
 import msgspec
 
+from . import metrics
 from .support import units
 from .support.errors import UsageError, suggestion
 from .support.options import (
@@ -129,8 +130,8 @@ class Limits(msgspec.Struct, frozen=True):
     """Limits"""
 
     require: Annotated[Words, Option(
-        f"Fail unless this holds, as 'p99<20ms'. Metrics: {', '.join(units.METRICS)}.", "LIMIT",
-        lambda value: units.limit(value).text)] = ()
+        f"Fail unless this holds, as 'p99<20ms'. Metrics: {', '.join(metrics.LIMITABLE)}.", "LIMIT",
+        lambda value: metrics.parse_limit(value).text)] = ()
     threshold_time: Annotated[float, Option(
         "Fail if any inference takes longer.", "MS", units.milliseconds, short="-r")] = 0.0
 
@@ -138,11 +139,13 @@ class Limits(msgspec.Struct, frozen=True):
 class Judging(msgspec.Struct, frozen=True):
     """The verdict"""
 
-    metric: Annotated[str, choice(
-        "What to compare.", "p50", "mean", "p90", "p99", "throughput", "load", "memory", "cold")] = "p50"
-    tolerance: Annotated[float, percent("A change smaller than this is 'same'.", 1e-4)] = 0.02
+    metric: Annotated[str, choice("What to compare.", *metrics.COMPARABLE)] = "p50"
+    tolerance: Annotated[float, percent(
+        "A change smaller than this counts as 'same'. A change of up to half this size is called slower at most 1 "
+        "time in 100.", 1e-4)] = 0.02
     budget: Annotated[float | None, timed("Give up after this long. [default: 30s; sweep: 60s]")] = None
-    strict: Annotated[bool, switch("Exit 4 when a comparison is inconclusive.")] = False
+    strict: Annotated[bool, switch(
+        "Exit 4 if a comparison is inconclusive, or could have missed a loss of parallelism above 25%.")] = False
     max_undetected: Annotated[float | None, percent("Fail while the interval admits a slowdown this large.")] = None
     max_abs_error: Annotated[float | None, Option("Fail if an output value differs by more.", "X", units.number)] = None
     min_cosine: Annotated[float | None, Option(
@@ -180,6 +183,11 @@ class Memory(msgspec.Struct, frozen=True):
     arena_max_dead_bytes: Annotated[int | None, sized("Split a chunk that would waste more.", 1, 2**31 - 1)] = None
     arena_extend: Annotated[str | None, choice("How the arena grows.", "next-power-of-two", "same-as-requested")] = None
     memory_pattern: Annotated[bool | None, switch("Whether one block is planned for all intermediate tensors.")] = None
+
+    @property
+    def shares_arena(self) -> bool:
+        sizes = (self.arena_max_mem, self.arena_initial_chunk, self.arena_max_dead_bytes, self.arena_extend)
+        return bool(self.shared_arena or any(sizes))
 
 
 class Session(msgspec.Struct, frozen=True):

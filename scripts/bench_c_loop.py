@@ -22,8 +22,8 @@ from tabulate import tabulate
 
 from execnet_bench import Settings
 from execnet_bench.measuring import loops
-from execnet_bench.measuring.case import Case
 from execnet_bench.measuring.concurrency import concurrency
+from execnet_bench.measuring.loaded_model import Case
 from execnet_bench.measuring.subject import Subject
 from execnet_bench.process.child import Child
 from execnet_bench.runtimes.onnx.environment import runtime

@@ -1,152 +1,206 @@
-"""How often `compare` raises a false alarm or misses a slowdown, beside timing A and then B.
+"""How often `compare` and `gate` are right on real models, with no flags, on a quiet and on a busy machine.
 
-    python scripts/bench_gate.py FOLDER [--report]
+    python scripts/bench_gate.py FOLDER [PART...]
 
-It takes about an hour, and goes on from FOLDER/trials.jsonl if it is stopped. Between trials it lets go of FOLDER/lock,
-so that `flock FOLDER/lock COMMAND` runs other work without disturbing one.
+The parts are equal, 3%, 1%, cache, serial and suite. All of them take about 90 minutes on two cores. The script goes
+on from FOLDER/trials.jsonl if it is stopped, and the part `report` only prints the tables.
 """
 
-import fcntl
 import json
 import statistics
+import subprocess
 import sys
 import time
 from collections import Counter
-from contextlib import nullcontext
+from collections.abc import Callable
 from itertools import product
 from pathlib import Path
 
 import hog
 import numpy as np
 import onnx
-from graphs import layers
+import real_models
+from graphs import Builder
+from real_models import MODELS, wall_ratio, with_extra_work, with_other_weights
 from tabulate import tabulate
+from trials import Key, Trials, execnet
 
-import execnet_bench
-from execnet_bench.comparing import compare
-from execnet_bench.graph.model_file import locate
-
-MINILM = "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
-SIZES = {"50us": (96, 1), "1ms": (128, 64)}
-CONDITIONS = list(product(("50us", "1ms", "MiniLM"), (1, 0), ("quiet", "hog")))
-
-
-def planned(change: str, model: str, noise: str) -> int:
-    """Trials a condition: 240 in all against itself, 120 at 5% and 12 at 2%. A MiniLM trial is several times longer."""
-    if model == "MiniLM":
-        return {"none": 5, "5%": 4, "2%": 0}[change]
-    return {"none": 30 if noise == "quiet" else 25, "5%": 13, "2%": 2 if noise == "quiet" else 1}[change]
-
-
-def with_extra_work(source: Path, target: Path, columns: int) -> None:
-    """One more MatMul, whose result counts for nothing."""
-    model = onnx.load(source)
-    graph, make = model.graph, onnx.helper.make_node
-    name, graph.output[0].name = graph.output[0].name, "slowed"
-    weights = np.random.default_rng(0).random((384, columns), np.float32)
-    graph.initializer.extend(
-        [onnx.numpy_helper.from_array(weights, "extra"), onnx.numpy_helper.from_array(np.float32(0), "nought")]
-    )
-    graph.node.extend(
-        [
-            make("MatMul", [name, "extra"], ["wide"]),
-            make("ReduceMean", ["wide"], ["mean"], axes=[2]),
-            make("Mul", ["mean", "nought"], ["nothing"]),
-            make("Add", [name, "nothing"], ["slowed"]),
-        ]
-    )
-    onnx.save(model, target)
+LARGE = ("MiniLM", "ResNet-50")
+SLOWDOWNS = {"3%": 0.03, "1%": 0.01}
+# Layers, and the sets of weights before the change. Afterwards there are forty sets, which take 2.6 MB.
+CACHE_CASES = {"40 layers": (40, 4), "480 layers": (480, 10)}
+WAKE_WORDS = ("alexa_v0.1", "hey_jarvis_v0.1", "hey_mycroft_v0.1", "hey_rhasspy_v0.1", "timer_v0.1", "weather_v0.1")
+PLANNED: dict[Key, int] = {
+    **dict.fromkeys(product(["equal"], MODELS, hog.MACHINES), 8),
+    **dict.fromkeys(product(["3%"], MODELS, hog.MACHINES), 6),
+    **dict.fromkeys(product(["1%"], LARGE, hog.MACHINES), 3),
+    **dict.fromkeys(product(["cache"], CACHE_CASES, hog.MACHINES), 1),
+    ("serial", "MatMul chain", "quiet"): 10,
+    ("suite", "one changed", "quiet"): 3,
+    **dict.fromkeys(product(["suite"], ["none changed"], ["bursty", "steady"]), 10),
+}
 
 
-def build(folder: Path) -> None:
-    for size, (width, batch) in SIZES.items():
-        for count in (40, 42, 50, 51):
-            layers(folder / f"{size}-{count}.onnx", count, width, batch)
-    if not (slowed := folder / "MiniLM-42.onnx").exists():
-        (folder / "MiniLM-40.onnx").write_bytes(locate(MINILM).read_bytes())
-        # Sized from a change that is large enough to be measured well.
-        with_extra_work(locate(MINILM), trial := folder / "calibration.onnx", 8192)
-        sides = compare.sides_of([MINILM, str(trial)], execnet_bench.Settings.of(threads=1, budget="15s"), {}, {})
-        ratio = compare.compare(sides, explain=False, patient=True).comparisons[0].ratio
-        with_extra_work(locate(MINILM), slowed, round(8192 * 0.05 / (ratio - 1) / 16) * 16)
+class Benchmark:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def remembered(self, name: str, find: Callable[[], object]) -> object:
+        path = self.folder / f"{name}.json"
+        if not path.exists():
+            path.write_text(json.dumps(find()))
+        return json.loads(path.read_text())
+
+    def saved(self, name: str, model: onnx.ModelProto) -> Path:
+        onnx.save(model, path := self.folder / f"{name}.onnx")
+        return path
+
+    def original(self, name: str) -> Path:
+        path = self.folder / f"{name}.onnx"
+        return path if path.exists() else self.saved(name, MODELS[name](self.folder))
+
+    def slowed(self, name: str, model: onnx.ModelProto, slowdown: float) -> onnx.ModelProto:
+        """The extra work is sized by plain sessions on the quiet machine, from changes large enough to measure well."""
+        width = {"40 layers": 32, "openWakeWord": 64}.get(name, 256)
+
+        def cost_line() -> tuple[float, float]:
+            """The slowdown is a fixed part, and a part per row."""
+            original, loads = self.original(name), 3 if name in LARGE else 9
+            rows = 2048 if name in LARGE else 256
+            most = wall_ratio(original, with_extra_work(model, rows, width), loads) - 1
+            # Beside a large model the fixed part is too small to measure, and too small to matter.
+            fixed = 0.0 if name in LARGE else wall_ratio(original, with_extra_work(model, 1, width), 25) - 1
+            return fixed, (most - fixed) / rows
+
+        fixed, per_row = self.remembered(f"{name} cost", cost_line)
+        return with_extra_work(model, max(1, round((slowdown - fixed) / per_row)), width)
+
+    def trial(self, key: Key, number: int) -> dict:
+        part, name, machine = key
+        if part == "suite":
+            return self.suite_trial(name, machine)
+        flags, truth = ["--tolerance", "0.5%", "--budget", "60s"] if part == "1%" else [], {}
+        if part == "cache":
+            layers, sets = CACHE_CASES[name]
+            pair = [
+                self.saved(side, real_models.distinct_layers(self.folder, layers, count))
+                for side, count in (("fits", sets), ("outgrows", 40))
+            ]
+            truth = {"wall": wall_ratio(*pair, 15)}
+        elif part == "serial":
+            pair, truth = self.serial_pair()
+        else:
+            model = onnx.load(self.original(name))
+            if part in SLOWDOWNS:
+                model = self.slowed(name, model, SLOWDOWNS[part])
+            model = with_other_weights(model, number)
+            if part == "equal" and number % 2:
+                real_models.rearrange(model, number)
+            pair = [self.original(name), self.saved("candidate", model)]
+        subprocess.run(["sync"], check=True)  # writing the model back would be load that nobody asked for
+        with hog.beside(machine):
+            result, _, seconds = execnet("compare", *pair, *flags)
+        found = result["comparisons"][0]
+        methods = {name: found[name] and found[name]["round_ratios"] for name in ("one_thread", "default_threads")}
+        kept = ("verdict", "ratio", "decided_on", "method", "baseline_value", "unseen_parallelism_loss")
+        return {name: found[name] for name in kept} | methods | truth | {"seconds": seconds}
+
+    def serial_pair(self) -> tuple[list[Path], dict]:
+        """A third of a chain of MatMuls gives way to a Sin of the same cost, which never uses a second thread."""
+
+        def chain(products: int, sines: int) -> onnx.ModelProto:
+            graph = Builder()
+            x = graph.input("x", [256, 256])
+            for _ in range(products):
+                x = graph.node("MatMul", x, graph.weights(256, 256))
+            angles = graph.node("Add", np.zeros(sines, np.float32), graph.node("ReduceMax", x, keepdims=0))
+            graph.output(
+                "y", graph.node("Add", x, graph.node("Slice", graph.node("Sin", angles), [0], [1])), [256, 256]
+            )
+            return graph.model()
+
+        def sines_and_truth() -> tuple[int, dict]:
+            sines = 100_000
+            for _ in range(4):
+                sines = round(sines / 3 / max(0.02, wall_ratio(chain(18, 1), chain(12, sines), 5) - 2 / 3))
+            ratios = [wall_ratio(chain(18, 1), chain(12, sines), 9, threads) for threads in (1, 2)]
+            return sines, {"wall": ratios[1], "wall on one thread": ratios[0]}
+
+        sines, truth = self.remembered("serial", sines_and_truth)
+        return [self.saved("parallel", chain(18, 1)), self.saved("serial", chain(12, sines))], truth
+
+    def suite(self) -> Path:
+        """A repository of 50 models, with the gate file that --init writes."""
+        suite = self.folder / "suite"
+        if (suite / "ready").exists():
+            return suite
+        suite.mkdir(exist_ok=True)
+        models = [onnx.load(self.original(name)) for name in (*LARGE, "openWakeWord", "40 layers")]
+        small = [*models[2:], *(real_models.wake_word_file(self.folder, name) for name in WAKE_WORDS)]
+        for number in range(50):
+            model = models[number % 2] if number < 6 else small[(number - 6) % len(small)]
+            onnx.save(with_other_weights(model, number), suite / f"{number:02}.onnx")
+        git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.invalid", "-c", "core.compression=0"]
+        init = [sys.executable, "-m", "execnet_bench", "gate", "--init", *(f"{number:02}.onnx" for number in range(50))]
+        for command in ([*git, "init", "-b", "main"], init, [*git, "add", "."], [*git, "commit", "-m", "Add models"]):
+            subprocess.run(command, cwd=suite, check=True, capture_output=True)
+        subprocess.run([*git, "switch", "-c", "change"], cwd=suite, check=True, capture_output=True)
+        (suite / "ready").touch()
+        return suite
+
+    def suite_trial(self, name: str, machine: str) -> dict:
+        suite = self.suite()
+        subprocess.run(["git", "checkout", "-q", "--", "."], cwd=suite, check=True)
+        peers = {}
+        if name == "one changed":
+            onnx.save(self.slowed("MiniLM", onnx.load(suite / "00.onnx"), 0.05), suite / "00.onnx")
+            peers["compare"] = execnet("compare", "git:main:00.onnx", "00.onnx", folder=suite)[2]
+            began = time.monotonic()
+            for path in suite.glob("*.onnx"):
+                real_models.plain_session(path, 0)
+            peers["loads"] = time.monotonic() - began
+        with hog.beside(machine):
+            result, code, seconds = execnet("gate", folder=suite)
+        unchanged = sum(each["identical"] for each in result["comparisons"])
+        return {"code": code, "seconds": seconds, "unchanged": unchanged, **peers}
 
 
-def trial(folder: Path, change: str, model: str, threads: int) -> dict[str, object]:
-    paths = [
-        str(folder / f"{model}-{count}.onnx") for count in {"none": (40, 40), "5%": (40, 42), "2%": (50, 51)}[change]
-    ]
-    settings = execnet_bench.Settings.of(threads=threads, tolerance="1%" if change == "2%" else None)
-    began = time.monotonic()
-    found = compare.compare(compare.sides_of(paths, settings, {}, {}), explain=False).comparisons[0]
-    seconds = time.monotonic() - began
-    first, second = (
-        execnet_bench.measure(path, threads=threads, warmup="50ms", duration="250ms").runs[0] for path in paths
-    )
-    in_turn = second.metric("p50") / first.metric("p50")
-    return {
-        "verdict": found.verdict,
-        "ratio": found.ratio,
-        "rounds": found.rounds,
-        "seconds": seconds,
-        "in_turn": in_turn,
-    }
+def median(trials: list[dict], field: str) -> float:
+    return statistics.median(each[field] for each in trials)
 
 
-def read(folder: Path) -> list[dict]:
-    log = folder / "trials.jsonl"
-    return [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
+def verdict_row(label: list[str], trials: list[dict]) -> list[object]:
+    verdicts = Counter(each["verdict"] for each in trials)
+    counts = [verdicts[name] for name in ("slower", "same", "faster", "inconclusive")]
+    return [*label, len(trials), *counts, f"{median(trials, 'ratio'):.3f}", f"{median(trials, 'seconds'):.1f}"]
 
 
-def run(folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    done = Counter(tuple(each["key"]) for each in read(folder))
-    # Spread evenly over the whole time, so that no condition has the machine's good or bad hour to itself.
-    keys = [(change, *condition) for change in ("none", "5%", "2%") for condition in CONDITIONS]
-    counts = {key: planned(key[0], key[1], key[3]) for key in keys}
-    todo = sorted(((number + 0.5) / counts[key], key) for key in keys for number in range(done[key], counts[key]))
-    with (folder / "lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        build(folder)
-        for _, key in todo:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            with hog.bursty() if key[3] == "hog" else nullcontext():
-                found = trial(folder, *key[:3])
-            with (folder / "trials.jsonl").open("a") as log:
-                print(json.dumps({"key": key, **found}), file=log)
-            fcntl.flock(lock, fcntl.LOCK_UN)
-            time.sleep(0.02)
-
-
-def report(trials: list[dict]) -> None:
-    def row(label: list[str], some: list[dict], tolerance: float) -> list[object]:
-        verdicts = Counter(each["verdict"] for each in some)
-        medians = [statistics.median(each[field] for each in some) for field in ("ratio", "seconds")]
-        alarms = sum(each["in_turn"] > 1 + tolerance for each in some)
-        counts = [verdicts[name] for name in ("slower", "same", "faster", "inconclusive")]
-        return [*label, len(some), *counts, f"{medians[0]:.3f}", f"{medians[1]:.1f}", alarms]
-
-    headers = [
-        "model",
-        "threads",
-        "machine",
-        "trials",
-        "slower",
-        "same",
-        "faster",
-        "undecided",
-        "ratio",
-        "seconds",
-        "A then B: slower",
-    ]
-    for change, tolerance in (("none", 0.02), ("5%", 0.02), ("2%", 0.01)):
-        ours = [each for each in trials if each["key"][0] == change]
-        groups = {condition: [each for each in ours if tuple(each["key"][1:]) == condition] for condition in CONDITIONS}
-        rows = [row([m, str(t or "default"), n], some, tolerance) for (m, t, n), some in groups.items() if some]
-        rows += [row(["all", "", ""], ours, tolerance)] if ours else []
-        print(f"\nChange: {change}\n\n{tabulate(rows, headers, 'github', disable_numparse=True)}")
+def report(trials: Trials) -> None:
+    headers = ["Model", "Machine", "Trials", "Slower", "Same", "Faster", "Undecided", "Ratio", "Seconds"]
+    for part in ("equal", "3%", "1%", "serial"):
+        if ours := trials.read(part):
+            keys = [key for key in PLANNED if key[0] == part and trials.read(*key)]
+            rows = [verdict_row(list(key[1:]), trials.read(*key)) for key in keys]
+            for machine in hog.MACHINES:
+                if some := [each for each in ours if each["key"][2] == machine]:
+                    rows.append(verdict_row(["All", machine], some))
+            rows.append(verdict_row(["All", "all"], ours))
+            print(f"\n{part}\n\n{tabulate(rows, headers, 'github', disable_numparse=True)}")
+    for each in trials.read("serial")[:1]:
+        print(f"By plain sessions: {each['wall on one thread']:.3f} on one thread, and {each['wall']:.3f} on two.")
+    for each in trials.read("cache"):
+        print(f"cache, {', '.join(each['key'][1:])}: {each['ratio']:.3f} {each['method']}, quiet {each['wall']:.3f}")
+    for each in trials.read("suite", "one changed"):
+        peers = f"compare {each['compare']:.1f} s, one load of each {each['loads']:.1f} s"
+        print(f"suite, one changed: exit {each['code']} in {each['seconds']:.1f} s; {peers}")
+    for machine in hog.MACHINES:
+        if some := trials.read("suite", "none changed", machine):
+            passed = sum(each["code"] == 0 for each in some)
+            print(f"suite, none changed, {machine}: {passed} of {len(some)} pass, in {median(some, 'seconds'):.1f} s")
 
 
 if __name__ == "__main__":
-    if "--report" not in sys.argv:
-        run(Path(sys.argv[1]))
-    report(read(Path(sys.argv[1])))
+    folder, parts = Path(sys.argv[1]).absolute(), sys.argv[2:]
+    log = Trials(folder)
+    log.run({key: count for key, count in PLANNED.items() if key[0] in parts or not parts}, Benchmark(folder).trial)
+    report(log)

@@ -21,8 +21,8 @@ import numpy as np
 from graphs import layers
 
 import execnet_bench
-from execnet_bench.graph.model_file import locate
 from execnet_bench.runtimes.onnx.environment import runtime
+from execnet_bench.sources.locate import locate
 
 onnxruntime = runtime()  # with telemetry off, here and in every child
 EXECNET = str(Path(sys.executable).with_name("execnet"))

@@ -16,9 +16,9 @@ from graphs import Builder, layers
 from onnx import helper, numpy_helper
 
 import execnet_bench as execnet
-from execnet_bench.graph.model_file import locate
 from execnet_bench.report.verdicts import sentence
 from execnet_bench.runtimes.onnx.environment import runtime
+from execnet_bench.sources.locate import locate
 
 MINILM = "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
 

@@ -11,11 +11,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+MACHINES = ("quiet", "bursty", "steady")
+
 
 @contextmanager
-def bursty() -> Iterator[None]:
-    """One process a core, each busy for 50 to 500 ms and then idle for 50 to 1000 ms."""
-    hogs = [subprocess.Popen([sys.executable, __file__, "bursty"]) for _ in range(os.cpu_count() or 1)]
+def beside(machine: str) -> Iterator[None]:
+    """'bursty' is one process per core, each busy for 50 to 500 ms and then idle for 50 to 1000 ms.
+
+    'steady' is four processes that never pause, and 'quiet' is none.
+    """
+    count = {"quiet": 0, "bursty": os.cpu_count() or 1, "steady": 4}[machine]
+    hogs = [subprocess.Popen([sys.executable, __file__, machine]) for _ in range(count)]
     try:
         yield
     finally:

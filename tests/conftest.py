@@ -10,11 +10,12 @@ import hypothesis
 import needs
 import psutil
 import pytest
-from simulation import Simulation
+from fake_runtime import FakeRuntime
 from support import EXECNET, Done
 
+from execnet_bench.benchmarking import length
 from execnet_bench.cli.main import invoke
-from execnet_bench.measuring import length
+from execnet_bench.measuring import measurement
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(hypothesis.HealthCheck)
@@ -63,13 +64,14 @@ def started():
 @pytest.fixture
 def brief(monkeypatch):
     """Measurements that choose their own length end early."""
-    for name, seconds in (("MAX_SECONDS", 0.1), ("_WARM_UP_BLOCK_SECONDS", 0.002), ("_MAX_WARM_UP_SECONDS", 0.01)):
-        monkeypatch.setattr(length, name, seconds)
+    monkeypatch.setattr(length, "MAX_SECONDS", 0.1)
+    monkeypatch.setattr(measurement, "WARM_UP_BLOCK_SECONDS", 0.002)
+    monkeypatch.setattr(measurement, "MAX_WARM_UP_SECONDS", 0.01)
 
 
 @pytest.fixture
-def simulated(monkeypatch, brief):
-    return Simulation(monkeypatch)
+def fake(monkeypatch):
+    return FakeRuntime(monkeypatch)
 
 
 @pytest.fixture(scope="session")

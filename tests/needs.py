@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from execnet_bench import UsageError
-from execnet_bench.graph.model_file import locate
+from execnet_bench.sources.locate import locate
 
 ROOT = Path(__file__).parents[1]
 CACHE = ROOT / ".cache"

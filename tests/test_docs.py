@@ -10,18 +10,16 @@ from pathlib import Path
 
 import needs
 import pytest
-from simulation import Simulation
+from fake_runtime import keep_children_in_process
 from support import decoder
 
-from execnet_bench.benchmarking import rate_search
-from execnet_bench.benchmarking.bench import measure_here
+from execnet_bench.benchmarking import length, rate_search
+from execnet_bench.benchmarking.bench import bench_here
 from execnet_bench.cli.main import COMMANDS
 from execnet_bench.cli.main import execnet as group
-from execnet_bench.comparing import compare, rounds
-from execnet_bench.gating import gate
-from execnet_bench.graph.model_file import locate
-from execnet_bench.measuring import length
+from execnet_bench.comparing import compare
 from execnet_bench.settings import is_option
+from execnet_bench.sources.locate import locate
 
 PAGES = [needs.ROOT / "README.md", *sorted(needs.ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.M | re.S)
@@ -36,9 +34,7 @@ def shell(cli, brief, monkeypatch):
         shutil.copy(locate("example:encoder"), f"{name}.onnx")
     decoder()
     monkeypatch.setattr(compare, "MAX_ROUNDS", 1)
-    monkeypatch.setattr(rounds, "_MEASURING_PER_STARTING", 0)
-    monkeypatch.setattr(rounds.Contender, "meet", classmethod(Simulation.meet_here))
-    monkeypatch.setattr(gate, "run_job", Simulation.run_job_here)
+    keep_children_in_process(monkeypatch)
     monkeypatch.setattr(rate_search, "RESOLUTION", 2)
     monkeypatch.setattr("execnet_bench.sweeping.choice.measured_afresh", measure_briefly)
     monkeypatch.setattr(length, "_SHORTEST_OPEN_SECONDS", 0)
@@ -66,7 +62,7 @@ def shell(cli, brief, monkeypatch):
 
 
 def measure_briefly(subject):
-    return measure_here([subject.with_options({"duration": "30ms"})])
+    return bench_here([subject.with_options({"duration": "30ms"})])
 
 
 @pytest.mark.parametrize(

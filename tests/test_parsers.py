@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from execnet_bench import Settings, UsageError
+from execnet_bench.metrics import parse_limit
 from execnet_bench.settings import DECLARATIONS
 from execnet_bench.support import units
 from execnet_bench.tensors.spec import parse_shape
@@ -20,8 +21,8 @@ TYPED = st.text("0123456789.,:=<>%-+ex[] msKiBp²٣", max_size=12) | st.sampled_
         (units.size, "64MiB", 2**26),
         (units.size, "1.5GB", 1_500_000_000),
         (units.fraction, "2%", 0.02),
-        (lambda text: units.limit(text).bound, "p99 < 1.5s", 1500),
-        (lambda text: units.limit(text).bound, "memory<=2GB", 2000),
+        (lambda text: parse_limit(text).bound, "p99 < 1.5s", 1500),
+        (lambda text: parse_limit(text).bound, "memory<=2GB", 2000),
     ],
 )
 def test_quantities(parse, text, value):

@@ -2,29 +2,29 @@
 
 from collections.abc import Callable, Sequence
 
-from ..runtimes.onnx import providers
+from ..runtimes import onnx
 from ..support.errors import ModelError
 
 
 def known() -> dict[str, str]:
     """The Arm NN backends that can run here, each with its provider."""
-    here = providers.available()
-    gpu = next((name for name in providers.GPU_MEMORY if name in here), None)
-    return ({"GpuAcc": gpu} if gpu else {}) | {"CpuAcc": providers.CPU, "CpuRef": providers.CPU}
+    here = onnx.available_providers()
+    gpu = next((name for name in onnx.GPU_PROVIDERS if name in here), None)
+    return ({"GpuAcc": gpu} if gpu else {}) | {"CpuAcc": onnx.CPU_PROVIDER, "CpuRef": onnx.CPU_PROVIDER}
 
 
 def options_for(names: Sequence[str], say: Callable[[str], None], *, plugins: bool) -> dict[str, object]:
     """Those that are not here are passed over. With `plugins`, a name that is unknown so far may be a plug-in's."""
     names = list(dict.fromkeys(names))
-    here = {providers.short(name): name for name in providers.available()}
+    here = {onnx.short_provider_name(name): name for name in onnx.available_providers()}
     here |= {name.lower(): provider for name, provider in known().items()}
-    unknown = [name for name in names if providers.short(name) not in here and name.lower() != "gpuacc"]
+    unknown = [name for name in names if onnx.short_provider_name(name) not in here and name.lower() != "gpuacc"]
     if unknown and not plugins:
         say(f"Fatal: The list of preferred devices contains invalid backend IDs: {', '.join(unknown)}")
     usable: dict[str, str] = {}
     for name in names:
-        provider = here.get(providers.short(name), name if plugins and name in unknown else None)
-        if provider and providers.CPU not in usable.values():  # the CPU leaves nothing for a later one
+        provider = here.get(onnx.short_provider_name(name), name if plugins and name in unknown else None)
+        if provider and onnx.CPU_PROVIDER not in usable.values():  # the CPU leaves nothing for a later one
             usable[name] = provider
     if not usable:
         raise ModelError(

@@ -8,12 +8,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from ..graph.dot import dot
-from ..graph.reader import read_graph
 from ..measuring.subject import Subject
 from ..process.child import where_it_must_run
 from ..report.blocks import printable
 from ..running.run import ROW_CAP, Ran, run
-from ..runtimes.onnx import environment, loading, rewriting
+from ..runtimes import for_file, onnx, open_model
+from ..runtimes.threads import ThreadPlan
 from ..support import clock, files
 from ..support.errors import UsageError, WriteError
 from ..tensors.folders import file_stems
@@ -32,7 +32,7 @@ class Execution:
         self._paths: list[str] = given.get("write-outputs-to-file", [])
         self._failed = False
         began = clock.now_ns()
-        environment.runtime()
+        onnx.OnnxRuntime().import_library()
         self._import_ms = clock.seconds_since(began) * 1e3
         self._translation = Translation(given, self._say)
         self._check_files()
@@ -98,8 +98,10 @@ class Execution:
         optimized = (original.parent if kept else files.scratch_folder()) / f"{original.stem}.optimized.onnx"
         for path in (optimized, original.with_suffix(".dot")):
             files.check_writable(path)
-        where_it_must_run(subject.settings, loading.save_optimized_alone, subject.path, subject.settings, optimized)
-        files.write_text(original.with_suffix(".dot"), dot(read_graph(optimized)))
+        where_it_must_run(subject.settings, _save_optimized, subject, optimized)
+        graph = open_model(str(optimized), optimized).graph
+        assert graph
+        files.write_text(original.with_suffix(".dot"), dot(graph))
 
     def _show_layers(self, subject: Subject, ran: Ran) -> None:
         """Those of the last inference go into files, which each inference of the original overwrites."""
@@ -107,9 +109,9 @@ class Execution:
         printing = "print-intermediate-layers" in self._given
 
         @lru_cache(1)
-        def layers(input_set: int) -> list[rewriting.Layer]:
+        def layers(input_set: int) -> list[onnx.Layer]:
             inputs = ran.inputs[input_set]
-            return where_it_must_run(subject.settings, rewriting.layer_outputs, model, subject.settings, inputs)
+            return where_it_must_run(subject.settings, onnx.layer_outputs, model, subject.settings, inputs)
 
         for input_set in range(min(count, len(ran.inputs))) if printing else ():
             self._write(layer_line(number, *layer) for number, layer in enumerate(layers(input_set)))
@@ -145,6 +147,12 @@ class Execution:
             self._failed |= error >= 1  # the original exits with the error, cut to a whole number
 
 
+def _save_optimized(subject: Subject, target: Path) -> None:
+    runtime = for_file(subject.path)
+    runtime.prepare(subject.settings, ThreadPlan(1))
+    runtime.save_optimized(open_model(subject.source, subject.path), subject.settings, target)
+
+
 def _by_file(outputs: dict[int, Values], count: int) -> dict[int, tuple[str, Value]]:
     """What each of `count` files stands for: the last output that goes to it."""
     return {
@@ -154,7 +162,7 @@ def _by_file(outputs: dict[int, Values], count: int) -> dict[int, tuple[str, Val
     }
 
 
-def _write_layers(layers: Sequence[rewriting.Layer]) -> None:
+def _write_layers(layers: Sequence[onnx.Layer]) -> None:
     folder = Path(tempfile.gettempdir(), "ArmNNIntermediateLayerOutputs")
     files.check_writable(folder, folder=True)
     if hasattr(os, "getuid") and folder.lstat().st_uid != os.getuid():

@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..graph import quantization
-from ..graph.model_file import ModelFile, locate, short_name
+from ..graph.model_file import ModelFile
 from ..measuring import rules
 from ..measuring.subject import Subject
-from ..runtimes.onnx import rewriting, sessions
+from ..runtimes import for_file, onnx, open_model
 from ..settings import MAX_IN_FLIGHT, MAX_THREADS, Settings
+from ..sources.locate import locate, short_name
 from ..support import files
 from ..support.errors import UsageError
 from ..tensors import dtypes
@@ -32,7 +33,7 @@ class Translation:
         self._refuse_missing_data()
         self.original = locate(given["model-path"])
         self.model = self._open_model()
-        self.signature = self.model.graph or sessions.signature_of(self.model.path, Settings())
+        self.signature = self.model.graph or for_file(self.model.path).signature(self.model.path, Settings())
         self.inputs = self._inputs()
         self.outputs = self._outputs()
         self._shapes = self._read_shapes()
@@ -51,10 +52,10 @@ class Translation:
     def _open_model(self) -> ModelFile:
         source, path = self._given["model-path"], self.original
         if re.search("onnx.*te?xt", self._given.get("model-format", "")):
-            path = rewriting.from_text(path, files.scratch_folder())
-        model = ModelFile.open(source, path)
+            path = onnx.from_text(path, files.scratch_folder())
+        model = open_model(source, path)
         if self._given.get("fp16-turbo-mode"):
-            return ModelFile.open(source, rewriting.to_float16(model, files.scratch_folder()))
+            return open_model(source, onnx.to_float16(model, files.scratch_folder()))
         return model
 
     def _clash(self, message: str) -> UsageError:

@@ -2,54 +2,74 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from typing import Any
 
-from ..measuring import context, length, limits, loops
-from ..measuring.case import Case
+from ..measuring import context, limits
 from ..measuring.concurrency import concurrency
 from ..measuring.expectations import Expectations
+from ..measuring.loaded_model import LoadedModel
+from ..measuring.measurement import Measurement, pause_warnings, untimed_warnings
 from ..measuring.presentation import Presenter
+from ..measuring.record import build_run, pace_of
 from ..measuring.subject import Subject
 from ..measuring.surroundings import Surroundings
 from ..process.child import where_it_must_run
 from ..process.supervisor import Supervisor
-from ..results import Check, Pace, RateTrial, Result, Run
-from ..schedule.traffic import Traffic
+from ..results import Check, ColdStart, RateTrial, Result
 from ..stats import stopping
 from ..stats.samples import Samples
-from ..stats.summary import groups_of, record
 from ..stats.symptoms import symptoms
-from ..support import clock, interrupts
+from ..support import clock
 from ..support.errors import ModelError, UsageError
-from ..support.units import LATENCY_METRICS, figure
+from ..support.units import figure
 from ..tensors.compare import has_non_finite
-from . import rate_search
+from . import length, rate_search
 
 COLD_STARTS = 5
+_ASKING_FOR_WARM_FIGURES = {"iterations", "duration", "target-error", "warmup", "find-rate", "streams"}
 
 
-def measure(subjects: Sequence[Subject]) -> Result:
-    return where_it_must_run(subjects[0].settings, measure_here, subjects)
+def bench(subjects: Sequence[Subject]) -> Result:
+    return where_it_must_run(subjects[0].settings, bench_here, subjects)
 
 
-def measure_here(subjects: Sequence[Subject]) -> Result:
-    return _Measurement(subjects).run()
+def bench_here(subjects: Sequence[Subject]) -> Result:
+    """Each model is measured alone, unless a pool was asked for, which they then share."""
+    result = context.new_result("bench")
+    share = concurrency(subjects[0].settings).mode == "pool"
+    groups = [subjects] if share else [[subject] for subject in subjects]
+    # All are made first, so that a slip in the last model's options is refused before any is measured.
+    for benchmark in [_Benchmark(group, result, named=len(subjects) > 1) for group in groups]:
+        benchmark.run()
+        if result.errors or not result.complete:
+            break
+    return result
 
 
-class _Measurement:
-    def __init__(self, subjects: Sequence[Subject]) -> None:
+class _Benchmark:
+    def __init__(self, subjects: Sequence[Subject], result: Result, *, named: bool) -> None:
         settings = self._settings = subjects[0].settings
+        self._result, self._named = result, named
         self._limits = limits.limits_of(settings)
         self._length = length.Length.of(settings, self._limits)
-        self._shape = concurrency(settings, settings.load.iterations)
-        self._cold_starts = settings.length.cold or COLD_STARTS * any(each.metric == "cold" for each in self._limits)
+        self._concurrency = concurrency(settings, settings.load.iterations)
+        self._cold_starts = settings.length.cold or 0
+        if not self._cold_starts and any(limit.metric == "cold" for limit in self._limits):
+            self._cold_starts = COLD_STARTS
         self._refuse_clashes()
-        self._cases = [Case(subject) for subject in subjects]
+        self._models = [LoadedModel(subject) for subject in subjects]
+        self._output_checks = [(Presenter(model), Expectations(model)) for model in self._models]
         self._supervisor = Supervisor(settings.session.timeout)
-        self._result = context.new_result("bench")
-        self._traffic: list[Traffic] = []
+        self._measurement = Measurement(self._models, self._concurrency, self._supervisor.stop)
+        self._samples: list[Samples] = []
+        self._origin_ns = 0
+        self._rate = self._concurrency.rate
         self._overloaded = False
-        self._rate = self._shape.rate
+        self._findings: dict[str, Any] = {}
+        """Fields of the runs, which all the models share."""
+        self._cold: dict[str, ColdStart | None] = {}
+        self._warnings_of_surroundings: list[str] = []
 
     def _refuse_clashes(self) -> None:
         settings, outputs = self._settings, self._settings.outputs
@@ -59,7 +79,7 @@ class _Measurement:
             raise UsageError(
                 "bench shows no outputs, so --postprocess and -l matter only with --expect. Leave them out."
             )
-        if settings.length.find_rate and not any(limit.metric in LATENCY_METRICS for limit in self._limits):
+        if settings.length.find_rate and not any(limit.is_on_latency for limit in self._limits):
             raise UsageError("--find-rate needs a limit on latency, such as --require 'p99<30ms'.")
         if settings.length.find_rate and (settings.load.iterations or settings.length.target_error):
             raise UsageError(
@@ -68,207 +88,169 @@ class _Measurement:
 
     def _only_cold(self) -> bool:
         """--cold alone asks for nothing warm."""
-        asked = self._settings.changed().keys() & {
-            "iterations",
-            "duration",
-            "target-error",
-            "warmup",
-            "find-rate",
-            "streams",
-        }
-        warm = (
-            asked or self._shape.mode != "sync" or any(limit.metric not in ("cold", "load") for limit in self._limits)
-        )
-        return bool(self._cold_starts) and not warm
+        if not self._cold_starts or self._concurrency.mode != "sync":
+            return False
+        if self._settings.changed().keys() & _ASKING_FOR_WARM_FIGURES:
+            return False
+        return all(limit.metric in ("cold", "load") for limit in self._limits)
 
-    def run(self) -> Result:
+    def run(self) -> None:
         result = self._result
         try:
             self._supervisor.run(self._work)
         except ModelError as error:
-            if not any(each.samples.count for each in self._traffic):
+            if not result.runs and not any(samples.count for samples in self._samples):
                 raise
-            result.errors.append(context.problem("", error))
+            result.errors.append(context.problem(self._models[0].name if len(self._models) == 1 else "", error))
         finally:
-            for case in () if interrupts.has_stuck_work() else self._cases:
-                case.close()
+            self._measurement.finish()
         result.complete = not self._supervisor.stop.is_set()
-        for case, traffic in zip(self._cases, self._traffic, strict=False):
-            traffic.flush()
-            self._conclude(case, traffic.samples)
-        if result.complete and not result.errors:
-            result.checks += [limits.check(case.run, limit) for case in self._cases for limit in self._limits]
-        context.add_cases(result, self._cases)
-        return result
+        result.warnings += self._warnings_of_surroundings
+        for index, model in enumerate(self._models):
+            if model.engine:  # it got as far as loading
+                self._conclude(model, self._samples[index] if self._samples else None)
 
     def _work(self) -> None:
-        settings, shape = self._settings, self._shape
-        several = len(self._cases) if shape.mode == "futures" else 1
-        for case, priority in zip(self._cases, settings.load.priority or [None] * len(self._cases), strict=True):
-            case.run.priority = priority
-            case.configure(shape, shape.workers * several if len(self._cases) > 1 else None)
-            self._start(case)
-            self._supervisor.check()
+        measurement = self._measurement
+        measurement.prepare()
+        measurement.load()
+        for model in self._models:
+            model.workload = model.workload.shuffled(self._settings.inputs.seed)
+            if not self._only_cold() and model.wants_native(model.typical_ns()):
+                model.switch_to_native()
         if not self._only_cold():
-            self._warm_up()
-            if settings.length.find_rate:
-                self._find_rate()
-            elif self._rate:
-                self._open_loop(self._rate, self._length)
-            else:
-                with (
-                    self._measuring(),
-                    closing(loops.closed_loop(settings, shape, self._traffic, self._supervisor.stop)) as loop,
-                ):
-                    length.measure_closed(loop, self._traffic, self._length, self._supervisor.stop)
-        for case in self._cases:
-            self._supervisor.check()
-            case.save_optimized_model()
-            case.close()  # its pages could not be evicted while we hold them
-            self._start_cold(case)
+            self._supervisor.status = lambda: ("warming up", None)
+            with self._models[0].phase("warm-up"):
+                self._findings["warmup"] = measurement.warm_up(until_settled=True)
+            self._measure()
+        measurement.note_memory()
+        measurement.check()
+        for model, (presenter, expectations) in zip(self._models, self._output_checks, strict=True):
+            self._check_outputs(model, presenter, expectations)
+        measurement.finish()  # a model's pages could not be evicted while we hold them
+        for model in self._models:
+            model.save_optimized_model()
+            self._start_cold(model)
 
-    def _start(self, case: Case) -> None:
-        presenter, expectations = Presenter(case), Expectations(case)
-        case.start()
-        case.workload = case.workload.shuffled(self._settings.inputs.seed)
-        if not self._only_cold() and case.wants_native(case.typical_ns()):
-            case.switch_to_native()
-        for worker in range(self._shape.workers if self._settings.length.warmup != "0" else 0):
-            for input_set in case.workload.one_set_per_shape():
-                case.execute(input_set, worker)
-                self._supervisor.check()
-        case.note_memory()
-        for number, (input_set, step, outputs) in enumerate(case.outputs_of_every_set()):
-            broken = [name for name, value in outputs.items() if has_non_finite(value)]
-            case.warnings += [
-                f"The output '{name}' holds NaN or Inf, which can change the timing." for name in broken[:1]
-            ]
+    def _check_outputs(self, model: LoadedModel, presenter: Presenter, expectations: Expectations) -> None:
+        """After the measurement, so that the copies are no part of the memory figure."""
+        for number, (input_set, step, outputs) in enumerate(model.outputs_of_every_set()):
+            if broken := next((name for name, value in outputs.items() if has_non_finite(value)), None):
+                model.warnings.append(f"The output '{broken}' holds NaN or Inf, which can change the timing.")
             if not self._settings.outputs.expect:
                 break
             expectations.judge(presenter.present(input_set, outputs), input_set, step, number, 1)
+            self._measurement.check()
         self._result.checks += expectations.checks()
 
-    def _fresh_traffic(self, *, queued: bool = False) -> list[Traffic]:
-        deadline_ns = (self._settings.load.period or math.inf) * 1e9
-        return [
-            case.traffic(Samples(case.workload.grouping(), queued=queued, deadline_ns=deadline_ns), endless=True)
-            for case in self._cases
-        ]
-
-    def _warm_up(self) -> None:
-        self._supervisor.status = lambda: ("warming up", None)
-        traffic, stop = self._fresh_traffic(), self._supervisor.stop
-        with (
-            self._cases[0].phase("warm-up"),
-            closing(loops.closed_loop(self._settings, self._shape, traffic, stop)) as loop,
-        ):
-            ended = length.warm_up(loop, traffic, self._settings.length.warmup, stop)
-        for case in self._cases:
-            case.run.warmup = ended
-            if case.workload.feedback:  # a cache reaches its full size only in a whole sequence
-                case.note_memory()
-        self._supervisor.check()
+    def _measure(self) -> None:
+        self._measurement.check()
+        if self._settings.length.find_rate:
+            self._find_rate()
+        elif self._rate:
+            self._open_loop(self._rate, self._length)
+        else:
+            with self._measuring():
+                length.measure_closed(self._measurement, self._length)
 
     @contextmanager
     def _measuring(self, rate: float | None = None) -> Iterator[None]:
-        self._traffic, self._origin_ns = self._fresh_traffic(queued=rate is not None), clock.now_ns()
+        self._measurement.begin(queued=rate is not None)
+        self._samples, self._origin_ns = self._measurement.samples, clock.now_ns()
         doing = f"at {figure(rate)}/s" if rate else "measuring"
 
         def status() -> tuple[str, float]:
-            done = self._traffic[0].finished
-            return f"{doing}: {done:,} inferences", max(
-                done / self._length.count, clock.seconds_since(self._origin_ns) / self._length.seconds
-            )
+            done, seconds = self._measurement.traffic[0].finished, clock.seconds_since(self._origin_ns)
+            return f"{doing}: {done:,} inferences", max(done / self._length.count, seconds / self._length.seconds)
 
         self._supervisor.status = status
         surroundings = Surroundings()
-        with self._cases[0].phase("steady state"):
+        with self._models[0].phase("steady state"):
             yield
-        for case in self._cases:
-            case.run.cpu_cores = surroundings.cores_used()
-        self._result.warnings = surroundings.warnings()
+        self._findings["cpu_cores"] = surroundings.cores_used()
+        self._warnings_of_surroundings = [*surroundings.warnings(), *pause_warnings(self._samples[0], self._origin_ns)]
 
     def _open_loop(self, rate: float, how_long: length.Length, trial: int = 0) -> None:
         self._rate = rate
-        settings = self._settings.updated({"seed": (self._settings.inputs.seed + trial) % 2**32})
-        with (
-            self._measuring(rate),
-            closing(loops.open_loop(settings, rate, self._traffic, self._supervisor.stop)) as loop,
-        ):
-            length.measure_open(loop, self._traffic, how_long)
-        busy_ns = sum(each.samples.parts["service"].mean * rate for each in self._traffic if each.samples.count)
-        self._overloaded = loop.overloaded or busy_ns >= 1e9 * min(
-            self._shape.workers, self._shape.streams or self._shape.workers
-        )
+        arrivals = self._measurement.arrivals(rate, (self._settings.inputs.seed + trial) % 2**32)
+        with self._measuring(rate):
+            ending = length.measure_open(self._measurement, arrivals, how_long)
+        busy_workers = sum(samples.busy_workers(rate) for samples in self._samples)
+        self._overloaded = ending == "overloaded" or busy_workers >= self._concurrency.most_at_once
 
     def _find_rate(self) -> None:
-        traffic = self._fresh_traffic()
-        with closing(loops.closed_loop(self._settings, self._shape, traffic, self._supervisor.stop)) as loop:
-            loop.measure(0.5)
-        self._supervisor.check()
-        on_latency = [limit for limit in self._limits if limit.metric in LATENCY_METRICS]
+        measurement = self._measurement
+        measurement.begin()
+        measurement.measure(0.5)
+        measurement.check()
+        capacity = min(samples.count / samples.seconds for samples in measurement.samples)
+        on_latency = [limit for limit in self._limits if limit.is_on_latency]
         trials: list[RateTrial] = []
+        self._findings["rate_trials"] = trials
 
         def holds(rate: float, confirming: bool) -> bool:
             seconds = self._settings.length.duration or rate_search.trial_seconds(rate, on_latency, length.MAX_SECONDS)
             # Any error in the median will do: a trial ends when its limits are decided.
             self._open_loop(rate, length.Length(seconds, math.inf, 1.0, on_latency), len(trials))
-            self._supervisor.check()
-            samples = [each.samples for each in self._traffic]
+            measurement.check()
             trials.append(
-                rate_search.trial_verdict(rate, samples, on_latency, overloaded=self._overloaded, confirming=confirming)
+                rate_search.trial_verdict(
+                    rate, self._samples, on_latency, overloaded=self._overloaded, confirming=confirming
+                )
             )
             return trials[-1].held
 
-        for case in self._cases:
-            case.run.rate_trials = trials
-        found = rate_search.highest_rate(min(each.samples.count / each.samples.seconds for each in traffic), holds)
-        for case in self._cases:
-            case.run.found_rate_per_s = found
-            detail = f"{figure(found)}/s" if found else "none of the rates tried holds the limits"
-            self._result.checks.append(Check(case.run.name, "a rate is found", found is not None, detail))
+        found = self._findings["found_rate_per_s"] = rate_search.highest_rate(capacity, holds)
+        detail = f"{figure(found)}/s" if found else "none of the rates tried holds the limits"
+        for model in self._models:
+            self._result.checks.append(Check(model.name, "a rate is found", found is not None, detail))
 
-    def _start_cold(self, case: Case) -> None:
+    def _start_cold(self, model: LoadedModel) -> None:
         if not self._cold_starts:
             return
         from ..measuring.cold import ColdStarter
 
-        starter = ColdStarter(case.settings, case.model.files, case.workload, case.threads, case.run.providers)
-        for done in range(self._cold_starts):
-            self._supervisor.status = lambda done=done: (f"cold start {done + 1}", done / self._cold_starts)  # type: ignore[misc]
-            self._supervisor.check()
+        providers = model.environment.providers
+        starter = ColdStarter(model.settings, model.file.files, model.workload, model.threads, providers)
+        done = 0
+        self._supervisor.status = lambda: (f"cold start {done + 1}", done / self._cold_starts)
+        while done < self._cold_starts:
+            self._measurement.check()
             starter.once()
-            case.run.cold = starter.summary()
+            self._cold[model.name] = starter.summary()
+            done += 1
 
-    def _conclude(self, case: Case, samples: Samples) -> None:
-        run = case.run
-        record(run, samples, self._origin_ns, case.workload.items)
-        if not samples.count:
-            return
-        if samples.queued:
-            run.pace = self._pace(samples)
+    def _conclude(self, model: LoadedModel, samples: Samples | None) -> None:
+        result, facts = self._result, model.facts(hashing=self._result.complete)
+        findings: dict[str, Any] = self._findings | {"cold": self._cold.get(model.name)}
+        warnings = list(facts.warnings)
+        if samples is not None and samples.count:
+            findings["pace"] = pace_of(facts, samples, self._rate, overloaded=self._overloaded)
+            findings["stopped"], findings["stable"] = self._ending(samples)
+            warnings += self._doubts(model, samples, findings["stable"])
+            if self._overloaded and not self._settings.length.find_rate:
+                result.checks.append(limits.overload_check(model.name, self._rate or 0, samples))
+        run = build_run(facts, samples, self._origin_ns, **findings)
+        if result.complete and not result.errors:
+            result.checks += [limits.check(run, limit) for limit in self._limits]
+        context.add_run(result, run, warnings, named=self._named)
+
+    def _ending(self, samples: Samples) -> tuple[str, bool | None]:
         if not self._result.complete:
-            run.stopped = "when interrupted"
-        elif not self._settings.length.find_rate and not self._overloaded:
-            run.stopped, run.stable = length.ending(samples, self._length)
-        if self._overloaded and not self._settings.length.find_rate:
-            self._result.checks.append(self._overload(run, samples))
-        elif run.stable is False and not samples.queued and math.isfinite(stopping.worst_error(samples)):
-            case.warnings.append(
+            return "when interrupted", None
+        if self._settings.length.find_rate or self._overloaded:
+            return "", None
+        return length.ending(samples, self._length)
+
+    def _doubts(self, model: LoadedModel, samples: Samples, stable: bool | None) -> list[str]:
+        if self._overloaded:
+            return []
+        doubts = []
+        if not model.workload.feedback:
+            sets = len(model.workload.sets)
+            doubts += untimed_warnings(samples.untimed_sets(sets), sets, "Raise --duration or -I.")
+        if stable is False and not samples.queued and math.isfinite(stopping.worst_error(samples)):
+            doubts.append(
                 "Timing did not settle, so the figures are unstable. Try a longer --duration, or a quieter machine."
             )
-        case.warnings += [] if self._overloaded else symptoms(samples)
-
-    def _pace(self, samples: Samples) -> Pace:
-        pace = Pace(
-            self._rate or 0.0, loops.arrival_kind(self._settings), groups_of(samples.parts, samples), self._overloaded
-        )
-        if period := self._settings.load.period:
-            pace.streams, pace.period_ms, pace.missed = self._shape.streams, period * 1e3, samples.missed
-            pace.real_time_factor = samples.parts["service"].mean / 1e9 / period
-        return pace
-
-    def _overload(self, run: Run, samples: Samples) -> Check:
-        served = samples.count / samples.seconds
-        rates = f"{figure(self._rate or 0)}/s were offered and {figure(served)}/s served"
-        return Check(run.name, "keeps up", False, f"overloaded: {rates}. Lower the rate, or add workers")
+        return doubts + symptoms(samples)

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 
+from ..metrics import METRICS, Limit
 from ..results import RateTrial
 from ..stats import stopping
-from ..stats.intervals import QUANTILES, SAMPLES_BEYOND_A_TAIL
+from ..stats.intervals import SAMPLES_BEYOND_A_TAIL, is_thin
 from ..stats.samples import Samples
-from ..stats.summary import summary_of
-from ..support.units import Limit, show_ms
+from ..support.units import show_ms
 
 RESOLUTION = 1.1
 _LOWEST_SHARE = 1 / 32
@@ -17,7 +17,7 @@ _STEPS_DOWN = (0.92, 0.92, 0.85, 0.8, 0.6, 0.5, 0.5)
 
 def trial_seconds(rate: float, limits: Sequence[Limit], usual: float) -> float:
     """At a low rate, up to three times the usual, so that each tail has an interval."""
-    needed = 1.1 * SAMPLES_BEYOND_A_TAIL / (1 - max(QUANTILES.get(limit.metric, 0.5) for limit in limits))
+    needed = 1.1 * SAMPLES_BEYOND_A_TAIL / (1 - max(METRICS[limit.metric].quantile or 0.5 for limit in limits))
     return max(usual, min(3 * usual, needed / rate))
 
 
@@ -29,11 +29,12 @@ def trial_verdict(
         return RateTrial(rate, False, "overloaded" if overloaded else "no request arrived: raise --duration")
 
     def value(each: Samples, metric: str) -> float:
-        summary = summary_of(each)
         if confirming and (bounds := stopping.bounds_ms(each, metric)):
             return bounds[1]
         # A tail with no interval has few samples beyond it, and the largest stands in.
-        return float(getattr(summary, "max_ms" if confirming and metric in summary.thin else f"{metric}_ms"))
+        if confirming and is_thin(each.count, METRICS[metric].quantile or 0.5):
+            metric = "max"
+        return METRICS[metric].value(each.timings()) or 0.0
 
     worst = {limit: max(value(each, limit.metric) for each in samples) for limit in limits}
     detail = ", ".join(f"{limit.metric} {'up to ' * confirming}{show_ms(ms)}" for limit, ms in worst.items())

@@ -2,17 +2,17 @@
 
 import click
 
+from ..metrics import METRICS
 from ..settings import BENCH_KEYS
-from ..support.units import METRICS
 from .delivery import Delivery, api
 from .flags import Flag, Values, command_for, reporting
 
 PRINT = Flag(
     ["--print"],
     "Reports",
-    type=click.Choice((*METRICS, "rate")),
+    type=click.Choice(tuple(METRICS)),
     metavar="METRIC",
-    help=f"Print one bare number, in ms, MB or a second: {', '.join(METRICS)} or rate.",
+    help=f"Print only this metric, for scripts. Times are in ms and memory is in MB. Metrics: {', '.join(METRICS)}.",
 )
 
 

@@ -37,6 +37,7 @@ def command(operands: list[str], options: Values, flags: Values) -> int:
         raise UsageError("--shard takes I/N with I from 1 to N, as in 2/4.")
     own = {name: flags[name] for name in ("against", "calibrate", "cluster", "case_timeout")}
     own["shard"] = shard and (int(shard[1]), int(shard[2]))
+    own["time_unchanged"] = any(flags[name] for name in ("bencher", "github_benchmark", "github_benchmark_throughput"))
     return Delivery(flags, operands).carry_out("gate", lambda: api().gate(*operands, **own, **options))
 
 

@@ -1,5 +1,6 @@
 """execnet sweep"""
 
+from ..metrics import GOALS
 from ..settings import SWEEP_KEYS
 from .delivery import Delivery, api
 from .flags import Flag, Values, command_for, one_model, reporting
@@ -16,7 +17,7 @@ from .flags import Flag, Values, command_for, one_model, reporting
     Flag(
         ["--goal"],
         default="latency",
-        metavar="latency|throughput|memory|cold|rate",
+        metavar="|".join(GOALS),
         help="What is best. [default: latency]",
     ),
     *reporting(without=("csv", "trace")),

@@ -30,6 +30,7 @@ def agreement(baseline: Sequence[Values], candidate: Sequence[Values]) -> list[A
         else:
             figures = (max(errors), statistics.fmean(errors), min(cosines), statistics.fmean(cosines))
             found.append(Agreement(name, len(each), *figures, statistics.fmean(tops) if tops else None))
+            found[-1].mean_value_error = sum(one.total_error for one in each) / max(1, sum(one.count for one in each))
     return found
 
 

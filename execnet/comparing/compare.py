@@ -1,24 +1,27 @@
 """`compare`: is the candidate slower than the baseline?"""
 
-import random
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 
-from ..measuring import context
-from ..measuring.side import NotComparable
+from ..measuring import context, limits
+from ..measuring.measurement import untimed_warnings
 from ..measuring.subject import Subject, distinct_names
+from ..measuring.survey import NotComparable, Survey, Surveyor
+from ..metrics import METRICS
 from ..results import Comparison, Result
 from ..settings import SIDE_KEYS, Settings, declaration
 from ..stats.sequential import ALPHA
 from ..support import clock, progress
 from ..support.errors import ExecnetError, UsageError, blamed_on
-from ..support.units import PROCESS_METRICS, counted, show_percent
-from . import agreement, judging, rounds
-from .rounds import Contender
+from ..support.units import show_percent
+from . import agreement, judging
+from .decision import Decision
+from .rounds import Rounds
+from .side import Side, agree_on_engine
 
 BUDGET_SECONDS = 30.0
-ENOUGH_ROUNDS = 8
 MAX_ROUNDS = 2000
+_ROUNDS_IN_A_BUDGET = 24
 Options = Mapping[str, object]
 
 
@@ -52,22 +55,40 @@ def label(options: Options) -> str:
     )
 
 
-def compare(sides: Sequence[Subject], *, alpha: float = ALPHA, explain: bool = True, patient: bool = False) -> Result:
-    """With `patient`, the whole budget is used even after the verdict is in."""
-    settings = sides[0].settings
-    _refuse_clashes(sides)
+def compare(
+    subjects: Sequence[Subject], *, alpha: float = ALPHA, explain: bool = True, use_full_budget: bool = False
+) -> Result:
+    """The first subject is the baseline. With `use_full_budget`, rounds go on even after the verdict is in."""
+    _refuse_clashes(subjects)
     result = context.new_result("compare")
-    result.strict = settings.judging.strict
-    try:
-        progress.report("loading")
-        baseline = _meet(sides[0])
-        for subject in sides[1:]:
-            duel = _Duel(result, baseline, subject, alpha / (len(sides) - 1))
-            duel.fight(patient)
-            if explain and duel.comparison.verdict == "slower":
-                duel.explain()
-    except KeyboardInterrupt:
-        result.complete = False
+    result.strict = subjects[0].settings.judging.strict
+    with ExitStack() as stack:
+        try:
+            progress.report("loading")
+            began = clock.now_ns()
+            # These three make their imports at the same time. The two loads then follow one another, undisturbed.
+            rounds = stack.enter_context(Rounds(subjects))
+            surveyors = [stack.enter_context(closing(Surveyor(subject))) for subject in subjects[:2]]
+            if METRICS[subjects[0].settings.judging.metric].scope == "inference":
+                rounds.prepare(subjects[0].settings)
+            baseline = surveyors.pop(0).survey(with_outputs=True)
+            for subject in subjects[1:]:
+                candidate = _survey_candidate(result, surveyors.pop() if surveyors else Surveyor(subject), baseline)
+                if candidate is None:
+                    continue
+                sides = Side(baseline), Side(candidate)
+                agree_on_engine(sides)
+                decision = Decision(*sides, subject.settings.judging, alpha / (len(subjects) - 1))
+                try:
+                    with rounds:
+                        _play_rounds(result, rounds, decision, began, use_full_budget=use_full_budget)
+                finally:
+                    comparison = _conclude(result, decision)
+                if explain and comparison.verdict == "slower":
+                    _explain(result, decision, comparison)
+                began = clock.now_ns()
+        except KeyboardInterrupt:
+            result.complete = False
     return result
 
 
@@ -84,98 +105,101 @@ def _refuse_clashes(sides: Sequence[Subject]) -> None:
         raise UsageError("Both sides would write one file. Use --baseline or --candidate save-optimized-model=FILE.")
 
 
-def _meet(subject: Subject, other: Contender | None = None) -> Contender:
-    same_inputs = other is not None and other.subject.settings.inputs == subject.settings.inputs
+def _survey_candidate(result: Result, surveyor: Surveyor, baseline: Survey) -> Survey | None:
+    subject = surveyor.subject
+    same_inputs = baseline.subject.settings.inputs == subject.settings.inputs
     try:
-        return Contender.meet(subject, other.survey.workload if other and same_inputs else None, with_outputs=True)
-    except NotComparable:
-        raise
+        return surveyor.survey(baseline.workload if same_inputs else None, with_outputs=True)
+    except NotComparable as error:
+        options = subject.settings.judging
+        result.comparisons.append(
+            Comparison(
+                baseline.name,
+                subject.name,
+                options.metric,
+                "not_comparable",
+                tolerance=options.tolerance,
+                note=str(error),
+            )
+        )
+        result.errors.append(context.problem(subject.name, error))
+        return None
     except ExecnetError as error:
-        raise (blamed_on(subject.name, error) if other else error) from None
+        raise blamed_on(subject.name, error) from None
 
 
-class _Duel:
-    def __init__(self, result: Result, baseline: Contender, subject: Subject, alpha: float) -> None:
-        self._result, self._alpha, self._judging = result, alpha, subject.settings.judging
-        self._baseline, self._subject = baseline, subject
-        self._names = (baseline.name, subject.name)
-        self.comparison = Comparison(
-            *self._names, self._judging.metric, "inconclusive", tolerance=self._judging.tolerance
+def _play_rounds(result: Result, rounds: Rounds, decision: Decision, began: int, *, use_full_budget: bool) -> None:
+    candidate = decision.as_given.sides[1]
+    budget = candidate.subject.settings.judging.budget or BUDGET_SECONDS
+    late_rounds = 0
+    while decision.played < MAX_ROUNDS:
+        left = budget - clock.seconds_since(began)
+        pairing = decision.next_pairing(left, use_full_budget=use_full_budget)
+        if pairing is None:
+            break
+        progress.report(f"{candidate.name}: round {decision.played + 1}", 1 - left / budget)
+        if left <= 0:
+            late_rounds += 1
+        pairing.play(rounds, budget / _ROUNDS_IN_A_BUDGET if left > 0 else 0.0)
+    if late_rounds:
+        result.warnings.append(
+            f"{candidate.name}: the budget of {budget:g} s was too short for the first rounds, so the comparison "
+            f"was stretched to {clock.seconds_since(began):.1f} s."
         )
 
-    def fight(self, patient: bool) -> None:
-        try:
-            self._candidate = _meet(self._subject, self._baseline)
-        except NotComparable as error:
-            self.comparison.verdict, self.comparison.note = "not_comparable", str(error)
-            self._result.comparisons.append(self.comparison)
-            self._result.errors.append(context.problem(self._subject.name, error))
-            return
-        pair = (self._baseline, self._candidate)
-        rounds.agree_on_engine(pair)
-        self._baseline.readings = []
-        began = clock.now_ns()
-        try:
-            self._play(patient)
-        finally:
-            self.comparison.seconds = clock.seconds_since(began)
-            self._conclude()
 
-    def _play(self, patient: bool) -> None:
-        baseline, candidate = self._baseline, self._candidate
-        budget, began, draw = self._judging.budget or BUDGET_SECONDS, clock.now_ns(), random.Random()
-        for played in range(1, MAX_ROUNDS + 1):
-            progress.report(f"{candidate.name}: round {played}", clock.seconds_since(began) / budget)
-            rounds.play((baseline, candidate), self._judging.metric, draw)
-            self.comparison = judging.compare_readings(
-                self._names, baseline.readings, candidate.readings, self._judging, self._alpha
-            )
-            if (self.comparison.verdict != "inconclusive" and not patient) or not self.comparison.rounds:
-                return
-            elapsed = clock.seconds_since(began)
-            if elapsed >= budget and played >= ENOUGH_ROUNDS:
-                return
-            if elapsed >= budget > elapsed * (played - 1) / played:
-                self._result.warnings.append(
-                    f"{candidate.name}: {budget:g} s held only {counted(played, 'round')}, so the budget was stretched "
-                    f"to at most {ENOUGH_ROUNDS} rounds."
-                )
-
-    def _conclude(self) -> None:
-        result, comparison, name = self._result, self.comparison, self._candidate.name
-        before, after = self._baseline.survey, self._candidate.survey
-        own_data = not before.workload.is_generated and not after.workload.is_generated
-        same_inputs = self._baseline.subject.settings.inputs == self._subject.settings.inputs
-        if same_inputs or (own_data and len(before.outputs) == len(after.outputs)):
-            comparison.agreement, comparison.representative = (
-                agreement.agreement(before.outputs, after.outputs),
-                own_data,
-            )
-        result.comparisons.append(comparison)
-        result.checks += agreement.checks(name, comparison.agreement, self._judging)
-        result.checks += judging.undetected_check(name, comparison, self._judging.max_undetected)
-        for contender in (self._baseline, self._candidate):
-            if (run := contender.run()) not in result.runs:
-                context.add_run(result, run, contender.survey.warnings)
-        if comparison.verdict == "inconclusive":
-            result.warnings.append(undecided_warning(comparison))
-
-    def explain(self) -> None:
-        """An explanation is a courtesy: its failure must not hide the verdict."""
-        from ..profiling.profile import profile_side_by_side
-
-        if self._judging.metric not in PROCESS_METRICS:
-            with suppress(ExecnetError):
-                self._result.explanations += profile_side_by_side([self._baseline, self._candidate])[1]
+def _conclude(result: Result, decision: Decision) -> Comparison:
+    comparison = decision.comparison()
+    baseline, candidate = decision.as_given.sides
+    name, options = candidate.name, candidate.subject.settings.judging
+    before, after = baseline.survey, candidate.survey
+    own_data = not before.workload.is_generated and not after.workload.is_generated
+    same_inputs = before.subject.settings.inputs == after.subject.settings.inputs
+    if same_inputs or (own_data and len(before.outputs) == len(after.outputs)):
+        comparison.agreement, comparison.representative = agreement.agreement(before.outputs, after.outputs), own_data
+    result.comparisons.append(comparison)
+    result.checks += agreement.checks(name, comparison.agreement, options)
+    result.checks += judging.undetected_check(name, comparison, options.max_undetected)
+    for side in decision.shown_sides:
+        if side.name not in [run.name for run in result.runs]:  # several candidates share their baseline
+            context.add_run(result, side.run(), side.survey.facts.warnings)
+    if candidate.is_overloaded:
+        result.checks.append(limits.overload_check(name, candidate.concurrency.rate or 0, candidate.samples))
+    if baseline.is_overloaded:
+        result.warnings.append(f"{baseline.name} cannot keep up with the arrivals, so its latency has no limit.")
+    result.warnings += untimed_warnings(comparison.untimed_sets, len(after.workload.sets), "Raise --budget.")
+    if comparison.is_doubtful and (comparison.verdict == "inconclusive" or options.strict):
+        result.warnings.append(f"{name}: {_doubt(comparison, candidate)}")
+    return comparison
 
 
-def undecided_warning(comparison: Comparison) -> str:
+def _doubt(comparison: Comparison, candidate: Side) -> str:
+    if comparison.verdict != "inconclusive":
+        return "the default threads were too noisy to rule out a loss of parallelism of 25%. Raise --budget."
     if comparison.detectable is None:
-        cause = comparison.note or "There were too few rounds for an interval."
-    else:
-        detectable = max(each.detectable or 0 for each in (comparison, *comparison.groups))
-        cause = (
-            f"The smallest change that could have been seen is {detectable:.1%}, against a tolerance of "
-            f"{show_percent(comparison.tolerance)}. Raise --budget or --tolerance."
-        )
-    return f"{comparison.candidate}: inconclusive. {cause}"
+        return f"inconclusive. {comparison.note or 'There were too few rounds for an interval.'}"
+    detectable = max(each.detectable or 0 for each in (comparison, *comparison.groups))
+    cure = "Raise --budget or --tolerance."
+    facts = candidate.survey.facts
+    if METRICS[comparison.metric].is_tail:
+        cure += " The median (--metric p50) is much steadier than a tail."
+    elif comparison.one_thread is None and facts.threads.count > 1 and facts.environment.is_cpu_only:
+        cure += " A comparison on one thread (--threads 1) is much steadier."
+    return (
+        f"inconclusive. The smallest change that could have been seen is {detectable:.1%}, against a tolerance of "
+        f"{show_percent(comparison.tolerance)}. {cure}"
+    )
+
+
+def _explain(result: Result, decision: Decision, comparison: Comparison) -> None:
+    """An explanation is a courtesy: its failure must not hide the verdict."""
+    from ..profiling.profile import profile_side_by_side
+
+    if METRICS[comparison.metric].scope == "process":
+        return
+    pairing = decision.as_given
+    one = decision.one_thread
+    if one is not None and (one.comparison.ratio or 0) > 1 + comparison.tolerance:
+        pairing = one  # it shows the slowdown too, and with less noise
+    with suppress(ExecnetError):
+        result.explanations += profile_side_by_side([side.survey for side in pairing.sides])[1]

@@ -4,11 +4,12 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from ..metrics import METRICS, Metric
 from ..results import Check, Comparison
 from ..settings import Judging
 from ..stats import sequential
-from ..stats.readings import Reading, log_ratio
-from ..support.units import PROCESS_METRICS, show_change, show_percent
+from ..support.units import show_change, show_percent
+from .readings import Reading, log_ratio
 
 
 def judged(comparison: Comparison, found: sequential.Estimate) -> Comparison:
@@ -23,26 +24,28 @@ def compare_readings(
     names: tuple[str, str], baseline: Sequence[Reading], candidate: Sequence[Reading], judging: Judging, alpha: float
 ) -> Comparison:
     """A mix is judged as a whole and shape by shape; the chance of a false alarm is shared among those."""
-    metric, first = judging.metric, baseline[0]
-    alike = first.grouping.names == candidate[0].grouping.names and metric not in PROCESS_METRICS
-    groups = [at for at, weight in enumerate(first.weights) if weight] if alike and first.grouping.names else []
-    groups = groups if len(groups) > 1 else []
+    metric, first = METRICS[judging.metric], baseline[0]
+    groups: list[int] = []
+    if first.grouping.names == candidate[0].grouping.names and metric.scope == "inference":
+        groups = [group for group, weight in enumerate(first.weights) if weight]
+    if len(groups) < 2:
+        groups = []
     alpha /= 1 + len(groups)
 
     def one(group: int | None) -> Comparison:
-        pairs = zip(baseline, candidate, strict=True)
+        pairs = list(zip(baseline, candidate, strict=True))
         ratios = [ratio for before, after in pairs if (ratio := log_ratio(before, after, metric, group)) is not None]
-        comparison = Comparison(*names, metric, "inconclusive", confidence=1 - alpha, tolerance=judging.tolerance)
+        comparison = Comparison(*names, metric.name, "inconclusive", confidence=1 - alpha, tolerance=judging.tolerance)
         comparison.rounds, comparison.group = len(ratios), "" if group is None else first.grouping.names[group]
         if not ratios:
             comparison.note = (
-                f"A round holds too few inferences for {metric}. Compare the median, or use smaller inputs."
+                f"A round holds too few inferences for {metric.name}. Compare the median, or use smaller inputs."
             )
             return comparison
         comparison.round_ratios = [math.exp(ratio) for ratio in ratios]
-        comparison.baseline_value = statistics.median(filter(None, (each.value(metric, group) for each in baseline)))
-        comparison.candidate_value = statistics.median(filter(None, (each.value(metric, group) for each in candidate)))
-        return judged(comparison, sequential.estimate(ratios, alpha))
+        found = sequential.estimate(ratios, alpha, trim=not metric.is_average)
+        comparison.baseline_value, comparison.candidate_value = _values(pairs, metric, group, found.ratio)
+        return judged(comparison, found)
 
     whole = one(None)
     whole.groups = [one(group) for group in groups]
@@ -52,6 +55,20 @@ def compare_readings(
     elif whole.verdict != "slower" and (open_ := [each for each in whole.groups if _admits_slowdown(each)]):
         whole.verdict, whole.note = "inconclusive", f"Undecided on {', '.join(each.group for each in open_)}."
     return whole
+
+
+def _values(
+    pairs: Sequence[tuple[Reading, Reading]], metric: Metric, group: int | None, ratio: float
+) -> tuple[float, float]:
+    """Each side's value at the machine's typical speed.
+
+    The two sides' own medians could come from different rounds, and contradict the ratio. So the rounds give the
+    level that lies between the sides, and the ratio gives their distance from it.
+    """
+    values = [(before.value(metric, group), after.value(metric, group)) for before, after in pairs]
+    level = statistics.median(math.sqrt(before * after) for before, after in values if before and after)
+    distance = math.sqrt(metric.cost(ratio))
+    return level / distance, level * distance
 
 
 def _admits_slowdown(comparison: Comparison) -> bool:
@@ -64,4 +81,4 @@ def undetected_check(name: str, comparison: Comparison, limit: float | None) -> 
     highest = max(each.high or math.inf for each in (comparison, *comparison.groups))
     detail = f"the interval reaches {show_change(highest)}" if math.isfinite(highest) else "there is no interval"
     held = highest < 1 + limit
-    return [Check(name, f"max-undetected {show_percent(limit)}", held, detail + ("" if held else ". Raise --budget"))]
+    return [Check(name, f"max-undetected {show_percent(limit)}", held, detail if held else f"{detail}. Raise --budget")]

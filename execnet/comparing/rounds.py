@@ -1,228 +1,209 @@
-"""One round: fresh processes take turns in short blocks, so that the machine's moods fall on all of them alike."""
+"""One round: a new process for each side, and measurements so close together that all sides see the same machine."""
 
-import math
 import random
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from ..measuring.cold import ColdStarter
-from ..measuring.concurrency import concurrency
-from ..measuring.side import Side, Survey, survey
 from ..measuring.subject import Subject
+from ..measuring.survey import shared_cpu
+from ..metrics import Metric
+from ..process import launcher
 from ..process.child import Child
-from ..results import Run
-from ..stats.intervals import QUANTILES
-from ..stats.readings import Reading
-from ..stats.samples import Samples
-from ..stats.summary import record
+from ..settings import Settings
 from ..support import clock, system
 from ..support.errors import ExecnetError, blamed_on
-from ..workload.workload import Workload
+from .blocks import Turns, plan_turns
+from .readings import Block, Reading
+from .side import Side
+from .side_process import SideProcess, import_for_rounds
 
-_BLOCK_NS = 4_000_000
-_REFILL_NS = 1_000_000
-_NO_REFILL_ABOVE_NS = 10_000_000
-# Each process has a small bias of its own, which only more rounds average out; so a round measures about as long as
-# it took to start.
-_MEASURING_PER_STARTING = 1.2
+AT_ONCE, IN_TURNS, FRESH_PROCESSES = "at once", "in turns", "fresh processes"
+# Shorter inferences fit many times into one short turn, and at once they evict each other from the caches.
+_AT_ONCE_ABOVE_NS = 500_000
+_MOST_WAITING = 0.01
+_ROUNDS_PER_SERVER = 6
+# Each load has a small bias of its own, which only more rounds average out. So a round's length follows what a load
+# costs, unless its metric or its input sets need more.
+_MEASURING_PER_LOADING = 0.7
+_SHORTEST_SECONDS, _LONGEST_SECONDS = 0.1, 2.5
 _MIN_BLOCKS = 3
-_BEYOND_A_TAIL = 6
-_LONGEST_ROUND_NS = 2_500_000_000
+_SLOW_LOAD_SECONDS = 0.3
 
 
-@dataclass(eq=False)
-class Contender:
-    subject: Subject
-    survey: Survey
-    engine: str = "python"
-    readings: list[Reading] = field(default_factory=list)
-    error: ExecnetError | None = None
-    _cold: ColdStarter | None = None
-
-    @classmethod
-    def meet(cls, subject: Subject, shared: Workload | None = None, *, with_outputs: bool = False) -> "Contender":
-        with Child(subject.settings) as child:
-            return cls(subject, child.call(survey, subject, shared, with_outputs))
-
-    def __post_init__(self) -> None:
-        self.shape = concurrency(self.subject.settings)
-        self._samples = Samples(self.survey.workload.grouping(), queued=bool(self.shape.rate))
-        self._pace_ns = self.survey.typical_ns / min(self.shape.workers, system.usable_cpus())
-
-    @property
-    def name(self) -> str:
-        return self.subject.name
-
-    @property
-    def pace_ns(self) -> float:
-        """From one completion to the next."""
-        return 1e9 / self.shape.rate if self.shape.rate else self._pace_ns
-
-    @property
-    def uses_one_cpu(self) -> bool:
-        threads = self.subject.settings.threads
-        alone = self.survey.threads.count == 1 and not (threads.parallel_execution or threads.inter_op_threads)
-        on_cpu = self.survey.run.providers == ["CPUExecutionProvider"]
-        return alone and on_cpu and self.shape.mode == "sync" and not (threads.cpus or threads.pin_workers)
-
-    def block_counts(self, pace_ns: float) -> tuple[int, int]:
-        """How many inferences to drop and to measure. A block holds every shape, worker and step equally often."""
-        workload, shape = self.survey.workload, self.shape
-        unit = max(shape.in_flight, shape.streams) * (1 if workload.feedback else len(workload.shapes) or 1)
-        dropped = unit * math.ceil(_REFILL_NS / pace_ns / unit) if pace_ns < _NO_REFILL_ABOVE_NS else 0
-        if workload.feedback:
-            unit *= workload.steps or 2
-            dropped = min(dropped, unit)
-        elif shape.workers > 1 or shape.rate:
-            unit *= 3 if not shape.rate else 16
-        return dropped, unit * max(1, round(_BLOCK_NS / pace_ns / unit))
-
-    def cold_start(self) -> float:
-        found = self.survey
-        self._cold = self._cold or ColdStarter(
-            self.subject.settings, found.files, found.workload, found.threads, found.run.providers
-        )
-        return self._cold.once()
-
-    def take(self, reading: Reading, draw: random.Random) -> None:
-        self.readings.append(reading)
-        if not reading.blocks:
-            return
-        rows = np.concatenate(reading.blocks)
-        self._pace_ns = float(np.median([reading.span_ns(block) / len(block) for block in reading.blocks]))
-        weights = np.array(reading.weights)
-        if self.survey.workload.shapes and not self.survey.workload.feedback:  # back from equal shares to the mix's own
-            chance = np.random.default_rng(draw.getrandbits(32)).random(len(rows))
-            rows = rows[chance * weights.max() < weights[reading.grouping.of(rows)]]
-        rows["id"] = np.arange(self._samples.count, self._samples.count + len(rows))
-        self._samples.active_ns += len(rows) * (reading.time_per_inference_ns() or 0.0)
-        self._samples.add(rows)
-
-    def run(self) -> Run:
-        """Its figures over all its rounds. Rows are left out: blocks from many processes make no one timeline."""
-        run, samples = self.survey.run, self._samples
-        record(run, samples, samples.first_start_ns, self.survey.workload.items, rows=False)
-        if run.summary:
-            run.summary.intervals_ms = {}  # they would hold for one load only
-        if loaded := [reading for reading in self.readings if reading.load_ms]:
-            run.engine = self.engine
-            run.load_ms = float(np.median([reading.load_ms for reading in loaded]))
-            run.first_inference_ms = float(np.median([reading.first_ms for reading in loaded]))
-            assert run.memory
-            run.memory.peak_mb = float(np.median([reading.memory_mb for reading in loaded]))
-        run.cold = self._cold.summary() if self._cold else None
-        return run
+def method_for(sides: Sequence[Side], metric: Metric) -> str:
+    """At once, the sides share one CPU, and the kernel alternates them within their inferences."""
+    if metric.scope == "process":
+        return FRESH_PROCESSES
+    if not system.LINUX or metric.is_tail or metric.higher_is_better:
+        return IN_TURNS
+    for side in sides:
+        if not side.survey.uses_one_cpu or side.concurrency.streams or side.survey.typical_ns < _AT_ONCE_ABOVE_NS:
+            return IN_TURNS
+    return AT_ONCE
 
 
-def agree_on_engine(contenders: Sequence[Contender]) -> None:
-    """The same for all, unless their settings say otherwise."""
-    free = [each for each in contenders if each.subject.settings.session.engine == "auto"]
-    native = any(each.survey.wants_native for each in contenders) and all(
-        each.survey.can_be_native for each in contenders
-    )
-    for each in contenders:
-        each.engine = ("native" if native else "python") if each in free else each.subject.settings.session.engine
+class SideWaits(Exception):
+    """A side sleeps or waits during its inferences. The CPU clock misses that, so the sides must take turns."""
 
 
-def shared_cpu(contenders: Sequence[Contender], draw: random.Random) -> int | None:
-    """Virtual CPUs differ in speed from moment to moment, so sides that need only one share the same one."""
-    return (
-        draw.choice(system.allowed_cpus()) if system.LINUX and all(each.uses_one_cpu for each in contenders) else None
-    )
+class Rounds:
+    def __init__(self, subjects: Sequence[Subject], *, keep_going: bool = False) -> None:
+        """With `keep_going`, a side that fails gets its error and the others play on."""
+        self._launcher = launcher.Launcher(partial(import_for_rounds, sorted({subject.path for subject in subjects})))
+        self._keep_going = keep_going
+        self._draw = random.Random()
+        self._played_on_server = 0
+        self._processes: _Processes | None = None
 
+    def __enter__(self) -> "Rounds":
+        return self
 
-def play(contenders: Sequence[Contender], metric: str, draw: random.Random, *, forgiving: bool = False) -> None:
-    """Give each contender one more reading. With `forgiving`, one that fails gets its error and the rest play on."""
-    order = draw.sample(list(contenders), len(contenders))
-    readings = {each.name: _blank_reading(each) for each in order}
-    with ExitStack() as stack:
-        table = _Table(order, forgiving, stack)
-        if metric == "cold":
-            for each in order:
-                readings[each.name].cold_ms = table.attempt(each, each.cold_start)
+    def __exit__(self, *_: object) -> None:
+        self._end_processes()
+        self._launcher.close()
+
+    def prepare(self, settings: Settings) -> None:
+        """Let the first fork server make its imports while the caller does something else."""
+        self._launcher.prepare(settings)
+
+    def play(self, sides: Sequence[Side], metric: Metric, method: str, seconds: float, *, fresh: bool = False) -> None:
+        """Give each side one more reading, and measure for at most about `seconds`.
+
+        With `fresh`, the processes are not forked, and load one after the other, so that their own metrics hold.
+        """
+        if metric.name == "cold":
+            processes = _Processes(self._draw.sample(list(sides), len(sides)), self._draw, self._keep_going)
+            processes.start_cold()
         else:
-            table.seat(draw, readings)
-            if metric not in ("load", "memory") or forgiving:
-                table.take_turns(metric, draw, readings)
-    for each in table.playing():
-        each.take(readings[each.name], draw)
+            processes = self._start(sides, fresh=fresh or method == FRESH_PROCESSES)
+            if method != FRESH_PROCESSES:
+                usual = max(_SHORTEST_SECONDS, _MEASURING_PER_LOADING * processes.loading_seconds)
+                processes.measure(metric, min(usual, seconds), at_once=method == AT_ONCE)
+        for side in processes.playing():
+            side.add(processes.readings[side], self._draw)
+
+    def _start(self, sides: Sequence[Side], *, fresh: bool) -> "_Processes":
+        if self._played_on_server == _ROUNDS_PER_SERVER:  # the children of one server share its address layout
+            self._end_processes()
+            self._launcher.close()
+            self._played_on_server = 0
+        self._played_on_server += 1
+        if self._processes and not fresh and self._processes.start_again(sides):
+            return self._processes
+        self._end_processes()
+        self._processes = _Processes(self._draw.sample(list(sides), len(sides)), self._draw, self._keep_going)
+        self._processes.start(self._launcher, fresh=fresh)
+        return self._processes
+
+    def _end_processes(self) -> None:
+        if self._processes:
+            self._processes.close()
+        self._processes = None
 
 
-def _blank_reading(contender: Contender) -> Reading:
-    workload = contender.survey.workload
-    items = float(np.mean([workload.items[index] for index in workload.order])) if workload.items else 1.0
-    return Reading(workload.grouping(), workload.group_weights(), bool(contender.shape.rate), items)
+class _Processes:
+    """One for each side."""
 
+    def __init__(self, sides: list[Side], draw: random.Random, keep_going: bool) -> None:
+        self._sides, self._draw, self._keep_going = sides, draw, keep_going
+        self._children: dict[Side, Child] = {}
+        self.readings: dict[Side, Reading] = {side: side.new_reading() for side in sides}
+        self.loading_seconds = 0.0
 
-class _Table:
-    """The processes of one round. All but the one that is asked are suspended."""
+    def close(self) -> None:
+        with ExitStack() as stack:
+            for child in self._children.values():
+                stack.callback(child.close)
 
-    def __init__(self, contenders: list[Contender], forgiving: bool, stack: ExitStack) -> None:
-        self._contenders, self._forgiving, self._stack = contenders, forgiving, stack
-        self._children: dict[str, Child] = {}
+    def playing(self) -> list[Side]:
+        return [side for side in self._sides if side.error is None]
 
-    def playing(self) -> list[Contender]:
-        return [each for each in self._contenders if each.error is None]
-
-    def attempt(self, contender: Contender, action: Callable[..., Any], *arguments: object) -> Any:
+    def _attempt(self, side: Side, action: Callable[[], Any]) -> Any:
         try:
-            return action(*arguments)
+            return action()
         except ExecnetError as error:
-            if not self._forgiving:
-                raise blamed_on(contender.name, error) from None
-            contender.error = error
+            if not self._keep_going:
+                raise blamed_on(side.name, error) from None
+            side.error = error
             return None
 
-    def ask(self, contender: Contender, method: str, *arguments: object) -> Any:
-        child = self._children[contender.name]
-        child.resume()
-        answer = self.attempt(contender, child.call, method, *arguments)
-        child.suspend()
-        return answer
+    def _ask_together(self, calls: dict[Side, tuple[Any, ...]], *, then_suspend: bool) -> dict[Side, Any]:
+        """An idle process is suspended, since its threads would go on spinning."""
+        for side, call in calls.items():
+            self._children[side].resume()
+            self._children[side].send(*call)
+        answers = {}
+        for side in calls:
+            answers[side] = self._attempt(side, self._children[side].receive)
+            if then_suspend:
+                self._children[side].suspend()
+        return {side: answer for side, answer in answers.items() if side.error is None}
 
-    def seat(self, draw: random.Random, readings: dict[str, Reading]) -> None:
-        seed, began = draw.getrandbits(32), clock.now_ns()
-        for each in self._contenders:
-            child = self._children[each.name] = Child(each.subject.settings)
-            self._stack.callback(child.close)
-            subject = replace(each.subject, path=each.survey.load_path, given=())
-            if each.shape.rate:  # the same arrivals for all, and others in the next round
-                subject = subject.with_options({"seed": seed})
-            child.send(Side, subject, each.survey.workload.balanced(seed))
-        for each in self._contenders:
-            self.attempt(each, self._children[each.name].receive)
-            self._children[each.name].suspend()
-        cpu = shared_cpu(self._contenders, draw)
-        for each in self.playing():
-            if run := self.ask(each, "start", each.engine, cpu):
-                reading = readings[each.name]
-                reading.load_ms, reading.first_ms, reading.memory_mb = (
-                    run.load_ms,
-                    run.first_inference_ms,
-                    run.memory.peak_mb,
-                )
-        self._starting_ns = clock.now_ns() - began
+    def start_cold(self) -> None:
+        for side in self._sides:
+            self.readings[side].of_process["cold"] = self._attempt(side, side.cold_start)
 
-    def take_turns(self, metric: str, draw: random.Random, readings: dict[str, Reading]) -> None:
-        slowest = max(each.pace_ns for each in self._contenders)
-        # Sides of like speed run the very same inferences.
-        paces = {each.name: slowest if slowest < 3 * each.pace_ns else each.pace_ns for each in self._contenders}
-        counts = {each.name: each.block_counts(paces[each.name]) for each in self._contenders}
-        block_ns = max(sum(counts[name]) * pace for name, pace in paces.items())
-        blocks = max(_MIN_BLOCKS, round(self._starting_ns * _MEASURING_PER_STARTING / block_ns / len(paces)))
-        if QUANTILES.get(metric, 0.5) > 0.5:
-            groups = len(self._contenders[0].survey.workload.shapes) or 1
-            needed = math.ceil(
-                groups * _BEYOND_A_TAIL / (1 - QUANTILES[metric]) / min(count for _, count in counts.values())
-            )
-            blocks = max(blocks, min(needed, round(_LONGEST_ROUND_NS / block_ns)))
-        # The first turn only warms up.
-        for turn in range(-1 if block_ns < 10 * _NO_REFILL_ABOVE_NS else 0, blocks):
-            playing = self.playing()
-            for each in draw.sample(playing, len(playing)):
-                rows = self.ask(each, "block", *counts[each.name])
-                readings[each.name].blocks += [rows] if turn >= 0 and rows is not None else []
+    def start(self, source: launcher.Launcher, *, fresh: bool) -> None:
+        for side in self._sides:
+            if process := self._attempt(side, partial(source.start, side.subject.settings, fresh=fresh)):
+                self._children[side] = process
+        creating = {side: (SideProcess, side.subject, side.workload_file) for side in self.playing()}
+        self._ask_together(creating, then_suspend=fresh)
+        cpu, began = shared_cpu([side.survey for side in self._sides], self._draw), clock.now_ns()
+        starting = {side: ("start", side.engine, cpu, fresh) for side in self.playing()}
+        if fresh:
+            for side, call in starting.items():
+                self.readings[side].of_process = self._ask_together({side: call}, then_suspend=True).get(side, {})
+        else:
+            self._ask_together(starting, then_suspend=True)
+        self.loading_seconds = clock.seconds_since(began)
+
+    def start_again(self, sides: Sequence[Side]) -> bool:
+        """Use the same processes for another round, where a load is slow and new pages can stand in for it.
+
+        Such a model spends its time on large tensors, whose physical pages are what differs from load to load. Threads
+        would keep their places on the CPUs, so sides that have any are always loaded again.
+        """
+        cpu = shared_cpu([side.survey for side in sides], self._draw)
+        if cpu is None or self.loading_seconds < _SLOW_LOAD_SECONDS or set(sides) != set(self.playing()):
+            return False
+        if not all(launcher.can_fork(side.subject.settings) for side in sides):
+            return False
+        self.readings = {side: side.new_reading() for side in sides}
+        return all(self._ask_together(dict.fromkeys(sides, ("start_again", cpu)), then_suspend=True).values())
+
+    def measure(self, metric: Metric, seconds: float, *, at_once: bool) -> None:
+        if not self.playing():
+            return
+        all_turns = plan_turns(self.playing(), at_once=at_once)
+        fewest = 1 if any(side.concurrency.rate for side in self._sides) else _MIN_BLOCKS
+        began, blocks = clock.now_ns(), 0
+        while turns := [each for each in all_turns if each.side.error is None]:
+            self._draw.shuffle(turns)
+            for side, block in (self._at_once(turns) if at_once else self._in_turn(turns)).items():
+                self.readings[side].blocks.append(block)
+            blocks, elapsed = blocks + 1, clock.seconds_since(began)
+            slowest = min(turns, key=lambda each: each.count)
+            is_enough = blocks >= fewest and elapsed >= seconds and all(each.has_enough_for(metric) for each in turns)
+            if (is_enough and slowest.has_whole_cycles) or elapsed >= _LONGEST_SECONDS:
+                break
+        for each in all_turns:
+            blocks_of_side = self.readings[each.side].blocks
+            waited_ns = sum(block.waited_ns for block in blocks_of_side)
+            if waited_ns > _MOST_WAITING * sum(block.cpu_ns for block in blocks_of_side):
+                raise SideWaits(each.side.name)
+        for each in all_turns:
+            each.side.position = each.position + each.measured
+
+    def _at_once(self, turns: list[Turns]) -> dict[Side, Block]:
+        return self._ask_together({each.side: ("at_once", *each.next_block()) for each in turns}, then_suspend=False)
+
+    def _in_turn(self, turns: list[Turns]) -> dict[Side, Block]:
+        blocks: dict[Side, Block] = {}
+        seed = self._draw.getrandbits(32)  # all sides get the same arrivals
+        for each in turns:
+            order, count = each.next_block()
+            blocks |= self._ask_together({each.side: ("in_turn", order, each.dropped, count, seed)}, then_suspend=True)
+        return blocks

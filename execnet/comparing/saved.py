@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 
+from ..metrics import METRICS
 from ..results import Comparison, Problem, Result, Run, load_result
 from ..settings import Settings
 from ..stats.sequential import Estimate
 from ..support.errors import EXIT_CANNOT_RUN, UsageError
-from ..support.units import PROCESS_METRICS, show_percent
+from ..support.units import show_percent
 from . import judging
 
 _ENGINES_AGREE_ABOVE_MS = 0.1
@@ -79,7 +80,7 @@ def _judge(comparison: Comparison, before: Run, after: Run, drift: float) -> Non
     metric = comparison.metric
     comparison.baseline_value, comparison.candidate_value = old, new = before.metric(metric), after.metric(metric)
     assert old and new
-    ratio = old / new if metric == "throughput" else new / old
+    ratio = METRICS[metric].cost(new) / METRICS[metric].cost(old)
     spread = (1 + drift) * math.exp(math.hypot(_log_margin(before, metric), _log_margin(after, metric)))
     judging.judged(comparison, Estimate(ratio, ratio / spread, ratio * spread))
     comparison.rounds, comparison.note = (
@@ -89,9 +90,9 @@ def _judge(comparison: Comparison, before: Run, after: Run, drift: float) -> Non
 
 
 def _log_margin(run: Run, metric: str) -> float:
-    if metric in PROCESS_METRICS:
+    if METRICS[metric].scope == "process":
         return 0.0
-    bounds = run.summary.intervals_ms.get("mean" if metric == "throughput" else metric) if run.summary else None
+    bounds = run.summary.intervals_ms.get("mean" if METRICS[metric].is_average else metric) if run.summary else None
     return math.log(bounds[1] / bounds[0]) / 2 if bounds and bounds[0] > 0 else math.inf
 
 

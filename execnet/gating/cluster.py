@@ -14,13 +14,14 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
-from ..graph.model_file import ModelFile
 from ..measuring.subject import Subject
+from ..process.launcher import Launcher
 from ..results import Result
+from ..runtimes import open_model
 from ..settings import DECLARATIONS
 from ..support import progress, system
 from ..support.errors import ExecnetError, ModelError, UsageError, missing_extra, reason
-from .gate import Job, failed, run_job
+from .job import Job, failed, import_for_jobs, run_job
 
 _PATIENCE_SECONDS = 30
 _PIECE_BYTES = 64 * 2**20
@@ -113,7 +114,7 @@ def _portable(subject: Subject, folder: Path, paths: set[Path]) -> Subject:
         if DECLARATIONS[key].option.names_files
     }
     try:
-        model = [relative(path) for path in ModelFile.open(subject.source, subject.path).files]
+        model = [relative(path) for path in open_model(subject.source, subject.path).files]
     except OSError as error:
         raise UsageError(f"Cannot read {error.filename}: {reason(error)}.") from None
     return replace(subject.with_options(options), path=Path(model[0]))
@@ -135,4 +136,5 @@ def _run_here(pickled_job: bytes, pieces: dict[str, list[bytes]], version: str) 
                 file.writelines(chunks)
         folder = Path(root, *job.folder.parts[1:])
         folder.mkdir(parents=True, exist_ok=True)
-        return run_job(replace(job, folder=folder))
+        with Launcher(import_for_jobs) as launcher:
+            return run_job(replace(job, folder=folder), launcher)

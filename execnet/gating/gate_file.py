@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..graph.model_file import SCHEMES
 from ..settings import GATE_KEYS, SIDE_KEYS, Settings, declaration, is_option
+from ..sources.locate import SCHEMES
 from ..support import files
 from ..support.errors import UsageError, suggestion
 

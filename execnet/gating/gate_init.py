@@ -6,11 +6,11 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..comparing.rounds import Contender
-from ..graph.model_file import SCHEMES
 from ..measuring.subject import Subject
+from ..measuring.survey import survey
 from ..settings import Settings, declaration
 from ..sources import git as history
+from ..sources.locate import SCHEMES
 from ..support import files
 from ..support.errors import UsageError
 from .gate_file import FORMAT
@@ -25,24 +25,30 @@ def write_starting_file(path: Path, sources: Sequence[str], settings: Settings) 
         raise UsageError("--init needs the models to gate, as in: execnet gate --init model.onnx")
     files.check_writable(path)
     defaults = {"tolerance": "2%", "max-undetected": "10%", "seed": 0} | settings.changed()
-    lines = [f"format = {FORMAT}", "", "[defaults]", _baseline_line(path.absolute().parent), *_assignments(defaults)]
+    baseline = _git_baseline(path.absolute().parent)
+    baseline_line = '# baseline = "git:main"  # or a folder that holds the earlier models'
+    if baseline:
+        (baseline_line,) = _assignments({"baseline": baseline})
+    lines = [f"format = {FORMAT}", "", "[defaults]", baseline_line, *_assignments(defaults)]
     for source in dict.fromkeys(sources):
-        survey = Contender.meet(Subject.of(source, settings)).survey
-        is_file = not source.startswith(SCHEMES)
-        case: dict[str, object] = {
-            "model": Path(os.path.relpath(source, path.parent)).as_posix() if is_file else source
-        }
-        case |= {} if is_file else {"baseline": False}
-        words = survey.workload.guesses
+        found = survey(Subject.of(source, settings))
+        case: dict[str, object] = {"model": source, "baseline": False}
+        has_history = False
+        if not source.startswith(SCHEMES):
+            case = {"model": Path(os.path.relpath(source, path.parent)).as_posix()}
+            has_history = bool(baseline) and history.is_trackable(path.absolute().parent, Path(source))
+            if baseline and not has_history:
+                case["baseline"] = False
+        words = found.workload.guesses
         for flag, value in zip(words[::2], words[1::2], strict=True):
             key = "input-tensor-shape" if flag == "-s" else declaration(flag).key
             if key != "seed":
                 case[key] = [*case.get(key, defaults.get(key, [])), value]  # type: ignore[misc]
         lines += ["", "[[case]]", *_assignments(case)]
-        if "require" not in defaults:
-            limit_ms = float(f"{max(1.0, _HEADROOM * survey.typical_ns / 1e6):.2g}")
+        if not has_history and "require" not in defaults:
+            limit_ms = float(f"{max(1.0, _HEADROOM * found.typical_ns / 1e6):.2g}")
             lines += [
-                "# A loose limit, which holds even where there is no baseline. Set your own.",
+                "# There is no baseline to compare with, so this is a loose limit. Set your own.",
                 f'require = ["p50<{limit_ms:g}ms"]',
             ]
     files.write_text(path, "\n".join(lines) + "\n")
@@ -52,13 +58,10 @@ def _assignments(table: dict[str, object]) -> list[str]:
     return [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in table.items()]
 
 
-def _baseline_line(folder: Path) -> str:
-    if shutil.which("git") and history.git(folder, "rev-parse", "--git-dir"):
-        usual = (
-            name
-            for name in ("main", "master")
-            if history.git(folder, "for-each-ref", f"refs/heads/{name}", f"refs/remotes/origin/{name}")
-        )
-        branch = next(usual, None) or history.git(folder, "symbolic-ref", "--short", "HEAD") or "HEAD"
-        return f"baseline = {json.dumps(f'git:{branch}', ensure_ascii=False)}"
-    return '# baseline = "git:main"  # or a folder that holds the earlier models'
+def _git_baseline(folder: Path) -> str | None:
+    if not (shutil.which("git") and history.git(folder, "rev-parse", "--git-dir")):
+        return None
+    for name in ("main", "master"):
+        if history.git(folder, "for-each-ref", f"refs/heads/{name}", f"refs/remotes/origin/{name}"):
+            return f"git:{name}"
+    return f"git:{history.git(folder, 'symbolic-ref', '--short', 'HEAD') or 'HEAD'}"

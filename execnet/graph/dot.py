@@ -1,6 +1,6 @@
 """A graph in Graphviz's language."""
 
-from .reader import Graph
+from .structure import Graph
 
 
 def dot(graph: Graph) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..tensors.spec import Dim
-from .reader import Graph, Node
+from .structure import Graph, Node
 
 # Operators whose output holds the values of their first input, rearranged or converted.
 RESHAPING = frozenset({"Identity", "Cast", "CastLike", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Expand"})

@@ -7,7 +7,7 @@ import numpy as np
 from ..support.errors import UsageError
 from ..tensors import dtypes
 from .flow import Flow
-from .reader import Node
+from .structure import Node
 
 # (operator, slot of the tensor): the slot of its scale, which the zero point follows.
 _TAKING = {

@@ -11,82 +11,58 @@ from ..findings import Diagnosis, Finding
 from ..measuring.context import machine
 from ..measuring.surroundings import Surroundings
 from ..process import interpreter
-from ..runtimes.onnx import environment, native_engine, providers
+from ..runtimes import RUNTIMES
 from ..settings import Settings
 from ..support import clock, system
 from ..support.errors import ExecnetError
 from ..support.units import show_bytes
 
 _NOISE_BLOCKS, _NOISE_BLOCK_NS = 20, 50_000_000
-_RUNTIME_PACKAGES = ("", "-gpu", "-openvino", "-directml", "-rocm", "-migraphx", "-qnn")
 
 
 def diagnose() -> Diagnosis:
     diagnosis = Diagnosis([Finding("execnet", __version__)])
-    try:
-        diagnosis.findings += _runtime()
-    except ExecnetError as error:
-        diagnosis.findings.append(Finding("onnxruntime", "cannot be used", str(error)))
-        diagnosis.can_run = False
+    for runtime in RUNTIMES:
+        try:
+            diagnosis.findings += runtime.findings()
+        except ExecnetError as error:
+            diagnosis.findings.append(Finding(runtime.name, "cannot be used", str(error)))
+            diagnosis.can_run = False
     diagnosis.findings += [*_extras(), *_processor(), *_noise()]
     return diagnosis
 
 
-def _runtime() -> Iterator[Finding]:
-    from importlib import metadata
-
-    yield from (Finding(name, version) for name, version in environment.versions().items())
-    installed = [
-        f"onnxruntime{kind}" for kind in _RUNTIME_PACKAGES if any(metadata.distributions(name=f"onnxruntime{kind}"))
-    ]
-    if len(installed) > 1:
-        yield Finding(
-            "runtime packages", ", ".join(installed), "They overwrite each other. Uninstall all, and install one."
-        )
-    yield Finding("providers", ", ".join(map(providers.short, providers.available())))
-    for each in environment.runtime().get_ep_devices():
-        yield Finding(
-            "device", f"{providers.short(each.ep_name)}: {each.device.vendor} {each.device.type.name}".strip()
-        )
-
-
 def _extras() -> Iterator[Finding]:
-    cause = native_engine.obstacle()
-    advice = f"Times under about 50 µs include Python's call cost, as {cause}." if cause else ""
-    yield Finding("native engine", "not built" if cause else "built", advice)
     try:
         yield Finding("mimalloc", interpreter.variables(Settings.of(allocator="mimalloc"))["LD_PRELOAD"].split()[0])
     except ExecnetError as error:
         yield Finding("mimalloc", "absent", f"Only --allocator mimalloc needs it. {error}")
 
 
+def _finding(topic: str, value: str, advice: str, *, needed: object) -> Finding:
+    return Finding(topic, value, advice if needed else "")
+
+
 def _processor() -> Iterator[Finding]:
     here, quota, governor = machine(), system.cpu_quota(), system.governor()
     yield Finding("machine", f"{here.cpu}, {here.system} {here.architecture}, {show_bytes(here.memory_mb * 1e6)}")
-    fewer = here.usable_cpus < (os.cpu_count() or 1)
+    usable = f"{here.usable_cpus} of {os.cpu_count()}, on {system.physical_cores()} core(s)"
     advice = f"The runtime's default counts all {os.cpu_count()}. Set intra_op_num_threads in production."
-    yield Finding(
-        "usable CPUs", f"{here.usable_cpus} of {os.cpu_count()}, on {system.physical_cores()} core(s)", advice * fewer
-    )
-    advice = "Past its quota a process is stalled, which lengthens the tail. Prefer a cpuset." if quota else ""
-    yield Finding("CPU quota", f"{quota:g} CPUs" if quota else "none", advice)
+    yield _finding("usable CPUs", usable, advice, needed=here.usable_cpus < (os.cpu_count() or 1))
+    advice = "Past its quota a process is stalled, which lengthens the tail. Prefer a cpuset."
+    yield _finding("CPU quota", f"{quota:g} CPUs" if quota else "none", advice, needed=quota)
     advice = "The clock speed follows the load. Run: cpupower frequency-set -g performance"
-    yield Finding("governor", governor or "not visible", advice * (governor not in (None, "performance")))
+    yield _finding("governor", governor or "not visible", advice, needed=governor not in (None, "performance"))
     if hasattr(os, "getloadavg"):
-        load = os.getloadavg()[0]
-        yield Finding(
-            "load average",
-            f"{load:.2f}",
-            "Other work ran in the last minute. Let it end." * (load > 0.5 * here.usable_cpus),
-        )
+        load, advice = os.getloadavg()[0], "Other work ran in the last minute. Let it end."
+        yield _finding("load average", f"{load:.2f}", advice, needed=load > 0.5 * here.usable_cpus)
 
 
 def _noise() -> Iterator[Finding]:
     ticks = np.diff([clock.now_ns() for _ in range(10_000)])
     step_ns = max(int(ticks[ticks > 0].min(initial=10**9)), round(time.get_clock_info("perf_counter").resolution * 1e9))
-    yield Finding(
-        "clock", f"steps of {step_ns} ns or less", "Too coarse for short models: read the mean." * (step_ns > 500)
-    )
+    advice = "Too coarse for short models: read the mean."
+    yield _finding("clock", f"steps of {step_ns} ns or less", advice, needed=step_ns > 500)
     surroundings, work = Surroundings(), np.linspace(0, 1, 20_000)
     medians = []
     for _ in range(_NOISE_BLOCKS):
@@ -98,5 +74,5 @@ def _noise() -> Iterator[Finding]:
     low, middle, high = np.percentile(medians, [5, 50, 95])
     spread, others = (high - low) / middle, surroundings.cores_used_by_others()
     advice = "Two separate runs can differ by that much. Judge changes with 'execnet compare', which interleaves them."
-    yield Finding("noise", f"fixed work varied by {spread:.1%} within a second", advice * bool(spread > 0.02))
-    yield Finding("other work", f"{others:.1f} CPUs", "Stop it before you measure." * (others > 0.3))
+    yield _finding("noise", f"fixed work varied by {spread:.1%} within a second", advice, needed=spread > 0.02)
+    yield _finding("other work", f"{others:.1f} CPUs", "Stop it before you measure.", needed=others > 0.3)

@@ -2,15 +2,15 @@
 
 from ..findings import Inspection, Port
 from ..graph import quantization
-from ..measuring.case import Case
+from ..measuring.loaded_model import LoadedModel
 from ..measuring.subject import Subject
 from ..tensors.spec import Spec
 
 
 def inspect(subject: Subject) -> Inspection:
-    case = Case(subject)
-    signature, flow, record = case.signature, case.model.flow, case.model.record()
-    planned = {each.name: each.shape for each in case.workload.records()}
+    model = LoadedModel(subject)
+    signature, flow, record = model.signature, model.file.flow, model.file.record()
+    planned = {each.name: each.shape for each in model.workload.records()}
 
     def port(spec: Spec, is_input: bool) -> Port:
         found = flow and (quantization.of_input if is_input else quantization.of_output)(flow, spec.name)
@@ -26,10 +26,10 @@ def inspect(subject: Subject) -> Inspection:
         source=subject.source,
         sha256=record.sha256,
         bytes=record.bytes,
-        inputs=[port(spec, True) for spec in case.workload.inputs],
-        outputs=[port(spec, False) for spec in case.workload.outputs],
-        guesses=case.workload.guesses,
-        feeds=case.planner.feed_hint(),
+        inputs=[port(spec, True) for spec in model.workload.inputs],
+        outputs=[port(spec, False) for spec in model.workload.outputs],
+        guesses=model.workload.guesses,
+        feeds=model.planner.feed_hint(),
         metadata=signature.metadata,
         opsets=signature.opsets,
         operators=dict(signature.operators.most_common()),

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ..process import interpreter
 from ..results import ColdStart
-from ..runtimes.onnx.sessions import ThreadPlan
-from ..runtimes.onnx.snippet import session_code
+from ..runtimes import for_file
+from ..runtimes.threads import ThreadPlan
 from ..settings import Settings
 from ..support import clock, files, system
 from ..support.errors import ModelError, UsageError
@@ -22,18 +22,17 @@ from time import perf_counter_ns as now
 started = now()
 import os
 {restrict}
-import onnxruntime as ort
+{code.imports}
 imported = now()
 {die_with_parent}
 import pickle
-ort.disable_telemetry_events()
-ort.set_default_logger_severity(4)
+{code.quieten}
 with open({inputs!r}, "rb") as file:
     names, feeds = pickle.load(file)
 prepared = now()
-{session}
+{code.load}
 loaded = now()
-session.run(names, feeds)
+{code.run}
 print(started, imported, prepared, loaded, now(), {peak}, flush=True)
 os._exit(0)
 """
@@ -64,7 +63,7 @@ class ColdStarter:
             restrict=system.pinning_code(system.allowed_cpus()[:cpus]) if cpus else "",
             die_with_parent=system.DIE_WITH_PARENT_CODE,
             inputs=str(inputs),
-            session=session_code(str(model_files[0]), settings, threads, providers),
+            code=for_file(model_files[0]).plain_code(str(model_files[0]), settings, threads, providers),
             peak=system.PEAK_KILOBYTES_CODE,
         )
         self._starts: list[tuple[list[float], float]] = []

@@ -18,6 +18,10 @@ class Concurrency:
     rate: float | None = None
     """Arrivals a second, in an open loop."""
 
+    @property
+    def most_at_once(self) -> int:
+        return min(self.workers, self.streams or self.workers)
+
 
 def usable_cpus(settings: Settings) -> int:
     return min(system.usable_cpus(), settings.threads.cpus or MAX_THREADS)
@@ -64,3 +68,8 @@ def _mode(settings: Settings) -> str:
     if flag := next((flag for flag, given in excluded.items() if given), None):
         raise UsageError(f"--mode {load.mode} cannot go with {flag}. Leave one out.")
     return load.mode or ("pool" if any(on_a_pool.values()) else "futures" if any(at_once.values()) else "sync")
+
+
+def arrival_kind(settings: Settings) -> str:
+    """Paced streams arrive evenly, one after another through the period."""
+    return "constant" if settings.load.period else settings.load.arrival or "poisson"

@@ -9,7 +9,6 @@ from .. import __version__
 from ..results import Machine, Problem, Result, Run
 from ..support import clock, system
 from ..support.errors import ExecnetError
-from .case import Case
 
 
 def machine() -> Machine:
@@ -29,14 +28,6 @@ def add_run(result: Result, run: Run, warnings: Sequence[str] = (), *, named: bo
     result.versions = run.versions | result.versions
     fresh = (f"{run.name}: {warning}" if named else warning for warning in warnings)
     result.warnings = list(dict.fromkeys([*result.warnings, *fresh]))
-
-
-def add_cases(result: Result, cases: Sequence[Case]) -> None:
-    """Those that got as far as loading."""
-    for case in cases:
-        if case.run.engine:
-            run = case.finish(hashing=result.complete)
-            add_run(result, run, case.warnings, named=len(cases) > 1)
 
 
 def problem(name: str, error: ExecnetError) -> Problem:

@@ -11,7 +11,7 @@ from ..tensors import dtypes
 from ..tensors.compare import difference
 from ..tensors.spec import Spec, Values
 from ..workload.data import DataReader, DataSet
-from .case import Case
+from .loaded_model import LoadedModel
 
 
 @dataclass
@@ -22,18 +22,20 @@ class _Tally:
 
 
 class Expectations:
-    def __init__(self, case: Case) -> None:
-        self._case, self._options = case, case.settings.outputs
+    def __init__(self, model: LoadedModel) -> None:
+        self._model, self._options = model, model.settings.outputs
         self._tallies: dict[str, _Tally] = {}
         self._references: dict[tuple[int, int], tuple[int, Values]] = {}
         self._expected: list[DataSet] | None = None
         # What a post-processing function returns is known only once it has run.
         if self._options.expect and not self._options.postprocess:
-            self._read(case.signature.outputs, case.workload.shown)
+            self._read(model.signature.outputs, model.workload.shown)
 
     def _read(self, specs: list[Spec], shown: list[str]) -> list[DataSet]:
-        workload = self._case.workload
-        expected = DataReader(specs, shown, "output", "--expect", self._case.warnings.append).read(self._options.expect)
+        workload = self._model.workload
+        expected = DataReader(specs, shown, "output", "--expect", self._model.warnings.append).read(
+            self._options.expect
+        )
         needed, what = (workload.steps or 1, "step") if workload.feedback else (len(workload.sets), "input set")
         if len(expected) not in (1, needed):
             raise UsageError(
@@ -42,7 +44,7 @@ class Expectations:
         if not all(each.keys() & set(shown) for each in expected):
             raise UsageError(f"--expect holds none of the outputs that are fetched ({', '.join(shown)}).")
         if unchecked := [name for name in shown if name not in expected[0]]:
-            self._case.warnings.append(f"--expect has no value for {', '.join(unchecked[:8])}: not checked.")
+            self._model.warnings.append(f"--expect has no value for {', '.join(unchecked[:8])}: not checked.")
         self._expected = expected
         return expected
 
@@ -52,7 +54,7 @@ class Expectations:
         if self._options.expect:
             specs = (Spec(name, dtypes.name_of(np.asarray(value))) for name, value in values.items())
             sets = self._expected or self._read(list(specs), list(values))
-            index = step if self._case.workload.feedback else input_set
+            index = step if self._model.workload.feedback else input_set
             for name, datum in sets[index % len(sets)].items():
                 if name in values:
                     wanted, got = datum.value, values[name]
@@ -80,7 +82,7 @@ class Expectations:
                 return f"{tally.wrong:,} of {tally.checked:,} wrong; {tally.first_wrong}"
             return f"{counted(tally.checked, 'inference')} checked" if tally.checked else "no input ran twice: raise -I"
 
-        name = self._case.run.name
+        name = self._model.name
         return [
             Check(name, check, each.checked > 0 and not each.wrong, detail(each))
             for check, each in self._tallies.items()

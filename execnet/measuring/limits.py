@@ -1,16 +1,17 @@
 """--require: limits on a run's figures."""
 
+from ..metrics import Limit, parse_limit, show_metric
 from ..results import Check, Run
 from ..settings import Settings
-from ..support import units
+from ..stats.samples import Samples
 from ..support.errors import UsageError
-from ..support.units import Limit, show_metric, show_ms
+from ..support.units import figure, show_ms
 
 
 def limits_of(settings: Settings) -> list[Limit]:
     threshold = settings.limits.threshold_time
     limits = [
-        units.limit(text) for text in (*settings.limits.require, *([f"max<={threshold:g}ms"] if threshold else []))
+        parse_limit(text) for text in (*settings.limits.require, *([f"max<={threshold:g}ms"] if threshold else []))
     ]
     if any(limit.metric == "missed" for limit in limits) and not settings.load.period:
         raise UsageError("Only paced streams can miss deadlines. Add --period, or leave out the limit on 'missed'.")
@@ -29,3 +30,8 @@ def check(run: Run, limit: Limit) -> Check:
         detail += f" ({show_ms(bounds[0])} to {show_ms(bounds[1])})"
         detail += "" if limit.holds(bounds[0]) == limit.holds(bounds[1]) else ", too close to the limit to be sure"
     return Check(run.name, limit.text, limit.holds(value), detail)
+
+
+def overload_check(name: str, rate: float, samples: Samples) -> Check:
+    rates = f"{figure(rate)}/s were offered and {figure(samples.count / samples.seconds)}/s served"
+    return Check(name, "keeps up", False, f"overloaded: {rates}. Lower the rate, or add workers")

@@ -3,16 +3,16 @@
 from ..graph import quantization
 from ..support.errors import UsageError
 from ..tensors.spec import Values
-from .case import Case
+from .loaded_model import LoadedModel
 
 
 class Presenter:
-    def __init__(self, case: Case, *, lenient: bool = False) -> None:
+    def __init__(self, model: LoadedModel, *, lenient: bool = False) -> None:
         """With `lenient`, -l may find nothing to dequantize: the other side of a comparison may have it."""
-        self._case, self._options = case, case.settings.outputs
+        self._model, self._options = model, model.settings.outputs
         self.quantized: dict[str, quantization.Quantization] = {}
-        if self._options.dequantize_output and (flow := case.model.flow):
-            found = {name: quantization.of_output(flow, name) for name in case.workload.shown}
+        if self._options.dequantize_output and (flow := model.file.flow):
+            found = {name: quantization.of_output(flow, name) for name in model.workload.shown}
             self.quantized = {name: each for name, each in found.items() if each}
         if self._options.dequantize_output and not self.quantized and not lenient:
             raise UsageError(
@@ -24,7 +24,7 @@ class Presenter:
             user_code.check(self._options.postprocess)
 
     def present(self, input_set: int, outputs: Values) -> Values:
-        workload = self._case.workload
+        workload = self._model.workload
         values = {name: outputs[name] for name in workload.shown}
         values |= {name: each.dequantize(values[name]) for name, each in self.quantized.items()}
         if self._options.postprocess:

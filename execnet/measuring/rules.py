@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from ..runtimes.onnx.environment import arena_options
 from ..settings import Settings
 from ..support import files, system
 from ..support.errors import UsageError
@@ -21,7 +20,6 @@ def check(settings: Settings) -> None:
 def _rules(settings: Settings) -> list[tuple[object, str]]:
     load, length, outputs = settings.load, settings.length, settings.outputs
     threads, memory = settings.threads, settings.memory
-    shares_arena = arena_options(settings) is not None
     allowed = system.allowed_cpus()
     affinity = threads.thread_affinity
     return [
@@ -41,11 +39,11 @@ def _rules(settings: Settings) -> list[tuple[object, str]]:
             "-N prints no outputs, so --full-output and --top-k would do nothing. Leave one out.",
         ),
         (
-            shares_arena and memory.allocator != "arena",
+            memory.shares_arena and memory.allocator != "arena",
             f"--allocator {memory.allocator} has no arena. Leave out its options.",
         ),
         (
-            shares_arena and memory.shared_arena is False,
+            memory.shares_arena and memory.shared_arena is False,
             "The runtime applies the --arena options only to a shared arena. Leave out --no-shared-arena.",
         ),
         (memory.mimalloc_path and memory.allocator != "mimalloc", "--mimalloc-path needs --allocator mimalloc."),

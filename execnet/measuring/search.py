@@ -3,9 +3,8 @@
 import itertools
 from collections.abc import Callable
 
-from ..runtimes.onnx.failures import is_out_of_memory
 from ..support import clock
-from ..support.errors import Cancelled, ModelError, UsageError
+from ..support.errors import Cancelled, ModelError, OutOfMemory, UsageError
 from ..workload.plan import Planner
 from ..workload.workload import Workload
 
@@ -15,7 +14,7 @@ MAX_SECONDS = 20
 
 def working_guess(planner: Planner, error: ModelError, attempt: Callable[[Workload], None]) -> Workload:
     """The first other guess that `attempt` runs. Raises `error`, with advice, if there is none."""
-    if isinstance(error, Cancelled) or is_out_of_memory(error.failure):
+    if isinstance(error, Cancelled | OutOfMemory):
         raise error
     began = clock.now_ns()
     for guess in itertools.islice(planner.other_guesses(), MAX_TRIES):

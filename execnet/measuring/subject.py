@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..graph.model_file import ModelFile, locate, short_name
+from ..runtimes import open_model
 from ..settings import Settings
+from ..sources.locate import locate, short_name
 from ..support.errors import UsageError
 from ..tensors.spec import Values
 from . import rules
@@ -62,7 +63,7 @@ def subjects_of(sources: Sequence[str], settings: Settings) -> list[Subject]:
 
 
 def _names_in(subject: Subject) -> set[str]:
-    graph = ModelFile.open(subject.source, subject.path).graph
+    graph = open_model(subject.source, subject.path).graph
     inputs = graph.inputs if graph else []
     return {spec.name for spec in inputs} | {dim for spec in inputs for dim in spec.shape or () if isinstance(dim, str)}
 

@@ -1,20 +1,18 @@
 """What else went on in the machine during a measurement."""
 
-import time
-
-from ..support import clock, system
+from ..support import clock, pauses, system
 
 
 class Surroundings:
     def __init__(self) -> None:
-        self._began, self._ours = clock.now_ns(), time.process_time()
+        self._began, self._ours = clock.now_ns(), clock.cpu_ns() / 1e9
         self._everyones, self._throttled = system.machine_cpu_seconds(), system.throttled_periods()
 
     def cores_used(self) -> float:
-        return (time.process_time() - self._ours) / max(1e-9, clock.seconds_since(self._began))
+        return (clock.cpu_ns() / 1e9 - self._ours) / max(1e-9, pauses.working_seconds_since(self._began))
 
     def cores_used_by_others(self) -> float:
-        now, seconds = system.machine_cpu_seconds(), clock.seconds_since(self._began)
+        now, seconds = system.machine_cpu_seconds(), pauses.working_seconds_since(self._began)
         if now is None or self._everyones is None or seconds < 0.5:  # the kernel counts in hundredths
             return 0.0
         return max(0.0, (now - self._everyones) / seconds - self.cores_used())

@@ -5,13 +5,12 @@ import pickle
 import signal
 import subprocess
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import IO, Any, Protocol, TypeVar
 
-from ..runtimes.onnx.environment import changes_the_process
 from ..settings import Settings
 from ..support import clock, interrupts, progress, system
 from ..support.errors import ModelError, UsageError, reason
@@ -34,24 +33,45 @@ __import__(name + ".process.server", fromlist=["serve"]).serve(int(parent))
 """
 
 
+class Process(Protocol):
+    """What a child needs of subprocess.Popen. A forked process has the same."""
+
+    pid: int
+    stdin: IO[bytes] | None
+    stdout: IO[bytes] | None
+    returncode: Any
+
+    def send_signal(self, number: int, /) -> None: ...
+
+    def kill(self) -> None: ...
+
+    def wait(self, timeout: float | None = None) -> int: ...
+
+
+def spawn(settings: Settings, folder: Path | None = None, passed_fds: Sequence[int] = ()) -> Process:
+    python = interpreter.executable(settings)
+    package = [__name__.partition(".")[0], str(Path(__file__).parents[1]), str(os.getpid())]
+    try:
+        return subprocess.Popen(
+            [python, "-c", _BOOTSTRAP, *package],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd=folder,
+            env=interpreter.variables(settings),
+            pass_fds=passed_fds,
+            process_group=0 if os.name == "posix" else None,  # a terminal's Ctrl-C is ours to pass on
+        )
+    except OSError as error:
+        raise ModelError(f"Cannot start {python}: {reason(error)}.") from None
+
+
 class Child:
     """Start and end it on one thread: on Linux it dies with the thread that started it."""
 
-    def __init__(self, settings: Settings, folder: Path | None = None) -> None:
+    def __init__(self, settings: Settings, folder: Path | None = None, start: Callable[..., Process] = spawn) -> None:
         interrupts.check()  # one that came while the last child was being closed was only noted
         self._python = interpreter.executable(settings)
-        package = [__name__.partition(".")[0], str(Path(__file__).parents[1]), str(os.getpid())]
-        try:
-            self._process = subprocess.Popen(
-                [self._python, "-c", _BOOTSTRAP, *package],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                cwd=folder,
-                env=interpreter.variables(settings),
-                process_group=0 if os.name == "posix" else None,  # a terminal's Ctrl-C is ours to pass on
-            )
-        except OSError as error:
-            raise ModelError(f"Cannot start {self._python}: {reason(error)}.") from None
+        self._process = start(settings, folder)
         self._replies: SimpleQueue[tuple[str, Any]] = SimpleQueue()
         threading.Thread(target=self._read, name="execnet-replies", daemon=True).start()
 
@@ -82,14 +102,19 @@ class Child:
                 progress.report(*value)
             elif kind == "value":
                 return value
+            elif kind == "error":
+                raise value
+            elif kind == "missing":
+                raise self._missing(value)
             else:
-                raise value if kind == "error" else self._missing(value) if kind == "missing" else self._death()
+                self._replies.put((kind, value))  # it stays gone for any later call
+                raise self._death()
 
     def call(self, target: Callable[..., Any] | str, *arguments: Any) -> Any:
         self.send(target, *arguments)
         return self.receive()
 
-    def call_patiently(self, function: Callable[..., T], *arguments: Any, timeout: float | None = None) -> T:
+    def call_interruptibly(self, function: Callable[..., T], *arguments: Any, timeout: float | None = None) -> T:
         """For a call that hands over what it has when interrupted."""
         self.send(function, *arguments)
         try:
@@ -121,10 +146,15 @@ class Child:
         )
 
     def suspend(self) -> None:
-        system.suspend(self._process.pid, True)
+        self._set_suspended(True)
 
     def resume(self) -> None:
-        system.suspend(self._process.pid, False)
+        self._set_suspended(False)
+
+    def _set_suspended(self, suspended: bool) -> None:
+        if self._process.returncode is None:
+            with suppress(ProcessLookupError):  # the next call says why it is gone
+                system.suspend(self._process.pid, suspended)
 
     def close(self, *, orderly: bool = False) -> None:
         with interrupts.deferred():
@@ -145,9 +175,22 @@ class Child:
         self.close(orderly=error_type is None)
 
 
+def needs_own_process(settings: Settings) -> bool:
+    """Most of these settings cannot be undone for the life of a process, and a time-out may have to end it."""
+    return bool(
+        settings.threads.global_thread_pool
+        or settings.threads.cpus
+        or settings.providers.dynamic_backends_path
+        or settings.memory.allocator == "mimalloc"
+        or settings.memory.shares_arena
+        or settings.session.timeout
+        or settings.session.python
+    )
+
+
 def where_it_must_run(settings: Settings, function: Callable[..., T], *arguments: Any) -> T:
     """Call here, which spares a start-up, unless these settings need a process of their own."""
-    if not (changes_the_process(settings) or settings.session.timeout or settings.session.python):
+    if not needs_own_process(settings):
         return function(*arguments)
     with Child(settings) as child:
-        return child.call_patiently(function, *arguments)
+        return child.call_interruptibly(function, *arguments)

@@ -2,14 +2,14 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
-from ..runtimes.onnx import environment
-from ..support import interrupts, progress
-from ..support.errors import Cancelled, ModelError
+from ..runtimes.bound import open_networks
+from ..support import clock, interrupts, pauses, progress
+from ..support.errors import ModelError
 from ..support.options import show_duration
 
-_LOOK_EVERY = 0.1
+T = TypeVar("T")
 _TO_FINISH, _TO_CANCEL = 0.15, 0.3
 
 
@@ -19,11 +19,6 @@ class Supervisor:
         self.interrupted = False
         self.status: Callable[[], tuple[str, float | None]] = lambda: ("loading", None)
         self._timeout = timeout
-
-    def check(self) -> None:
-        """For the work to call between its steps."""
-        if self.stop.is_set():
-            raise Cancelled("The work was stopped.")
 
     def run(self, work: Callable[[], Any]) -> Any:
         """The work's value, or None after an interruption. Raises what the work raises, or on a time-out."""
@@ -38,7 +33,7 @@ class Supervisor:
             done.set()
 
         thread = threading.Thread(target=guarded, name="execnet-work", daemon=True)
-        with interrupts.deferred():
+        with interrupts.deferred(), pauses.watching():
             thread.start()
             self._watch(done)
             if done.is_set():
@@ -56,10 +51,11 @@ class Supervisor:
 
     def _watch(self, done: threading.Event) -> None:
         try:
-            while not done.wait(min(_LOOK_EVERY, (self._timeout or 1) / 4)):
+            while not done.wait(min(pauses.LOOK_EVERY_SECONDS, (self._timeout or 1) / 4)):
+                pauses.look()
                 interrupts.check()
-                ages = (network.longest_running_ns() for network in environment.open_networks())
-                if self._timeout and max(ages, default=0) > self._timeout * 1e9:
+                age, now = max((each.longest_running_ns() for each in open_networks()), default=0), clock.now_ns()
+                if self._timeout and age - pauses.between(now - age, now) > self._timeout * 1e9:
                     return
                 progress.report(*self.status())
         except KeyboardInterrupt:
@@ -69,8 +65,13 @@ class Supervisor:
         self.stop.set()
         thread.join(_TO_FINISH if self.interrupted else 0)
         if thread.is_alive():
-            for network in environment.open_networks():
+            for network in open_networks():
                 network.cancel()
             thread.join(_TO_CANCEL)
         if thread.is_alive():  # the runtime looks at its flag only between nodes
             interrupts.abandon(thread)
+
+
+def within_timeout(timeout: float | None, work: Callable[[], T]) -> T:
+    value: T = Supervisor(timeout).run(work) if timeout else work()
+    return value

@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
-from ..comparing.rounds import Contender, shared_cpu
 from ..measuring import context
+from ..measuring.record import build_run
 from ..measuring.subject import Subject
-from ..process.child import Child
+from ..measuring.survey import Survey, shared_cpu, survey
+from ..process import child
 from ..results import Explanation, Profile, Result
 from ..settings import PROFILE_KEYS
-from ..stats.kernels import explain
 from ..support import files, progress
 from ..support.errors import UsageError
+from .kernels import explain
 from .profiler import Profiler
 
 MAX_RUNS = 1000
@@ -29,53 +30,46 @@ def profile(subjects: Sequence[Subject]) -> Result:
     if len(subjects) > 2 or (runs or 0) > MAX_RUNS:
         raise UsageError(f"profile takes one or two models, and at most {MAX_RUNS:,} runs (-I).")
     progress.report("loading")
-    contenders = [Contender.meet(subjects[0])]
-    contenders += [Contender.meet(subject, contenders[0].survey.workload) for subject in subjects[1:]]
+    surveys = [survey(subjects[0])]
+    surveys += [survey(subject, surveys[0].workload) for subject in subjects[1:]]
     result = context.new_result("profile")
-    profiles, result.explanations = profile_side_by_side(contenders, runs)
-    for contender, found in zip(contenders, profiles, strict=True):
-        contender.survey.run.profile = found
-        context.add_run(result, contender.survey.run, contender.survey.warnings, named=len(subjects) > 1)
+    profiles, result.explanations = profile_side_by_side(surveys, runs)
+    for each, found in zip(surveys, profiles, strict=True):
+        context.add_run(result, build_run(each.facts, profile=found), each.facts.warnings, named=len(subjects) > 1)
     return result
 
 
-def profile_side_by_side(
-    contenders: Sequence[Contender], runs: int | None = None
-) -> tuple[list[Profile], list[Explanation]]:
+def profile_side_by_side(surveys: Sequence[Survey], runs: int | None = None) -> tuple[list[Profile], list[Explanation]]:
     """In turns, as in a comparison, so that drift does not pass for a slower node."""
-    runs = runs or min(map(_affordable_runs, contenders))
-    cpu = shared_cpu(contenders, random.Random())
+    runs = runs or min(map(_affordable_runs, surveys))
+    cpu = shared_cpu(surveys, random.Random())
     with ExitStack() as stack:
-        children = []
-        for contender in contenders:
-            subject = replace(contender.subject, path=contender.survey.load_path)
-            child = Child(subject.settings)
-            stack.callback(child.close)
-            child.call(Profiler, subject, contender.survey.workload.shuffled(0), files.scratch_folder())
-            child.call("start", runs, cpu)
-            child.suspend()
-            children.append(child)
-        per_turn = math.ceil(runs / _TURNS) if len(children) > 1 else runs
+        processes = []
+        for each in surveys:
+            process = child.Child(each.subject.settings)
+            stack.callback(process.close)
+            process.call(Profiler, each.subject, each.workload.shuffled(0), files.scratch_folder())
+            process.call("start", runs, cpu)
+            process.suspend()
+            processes.append(process)
+        per_turn = math.ceil(runs / _TURNS) if len(processes) > 1 else runs
         for done in range(0, runs, per_turn):
             progress.report("profiling", done / runs)
-            for child in children:
-                child.resume()
-                child.call("step", min(per_turn, runs - done))
-                child.suspend()
-        for child in children:
-            child.resume()
-        profiles: list[Profile] = [child.call("finish") for child in children]
-    return profiles, [
-        explain((contenders[0].name, each.name), profiles[0], found)
-        for each, found in zip(contenders[1:], profiles[1:], strict=True)
-    ]
+            for process in processes:
+                process.resume()
+                process.call("step", min(per_turn, runs - done))
+                process.suspend()
+        for process in processes:
+            process.resume()
+        profiles: list[Profile] = [process.call("finish") for process in processes]
+    pairs = zip(surveys[1:], profiles[1:], strict=True)
+    return profiles, [explain((surveys[0].name, each.name), profiles[0], found) for each, found in pairs]
 
 
-def _affordable_runs(contender: Contender) -> int:
-    survey = contender.survey
-    nodes = max(1, sum(survey.run.nodes_by_provider.values()))
-    runs = max(_FEWEST_RUNS, min(_USUAL_RUNS, round(_USUAL_NS / survey.typical_ns), _MAX_EVENTS // nodes))
-    return max(runs, min(survey.workload.steps or 0, _MAX_EVENTS // nodes))
+def _affordable_runs(found: Survey) -> int:
+    nodes = max(1, sum(found.facts.nodes_by_provider.values()))
+    runs = max(_FEWEST_RUNS, min(_USUAL_RUNS, round(_USUAL_NS / found.typical_ns), _MAX_EVENTS // nodes))
+    return max(runs, min(found.workload.steps or 0, _MAX_EVENTS // nodes))
 
 
 def add_profiles(result: Result, subjects: Sequence[Subject]) -> None:
@@ -85,4 +79,4 @@ def add_profiles(result: Result, subjects: Sequence[Subject]) -> None:
         alone = replace(
             subject, settings=own.updated({"threads": run.threads, "device": subject.settings.providers.device[:1]})
         )
-        run.profile = profile_side_by_side([Contender.meet(alone)])[0][0]
+        run.profile = profile_side_by_side([survey(alone)])[0][0]

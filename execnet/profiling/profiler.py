@@ -1,44 +1,35 @@
-"""A case under the runtime's profiler, as it lives in its child process."""
+"""A model under the runtime's profiler, as it lives in its child process."""
 
-import json
 import statistics
 from pathlib import Path
 
-from ..measuring.case import Case
 from ..measuring.concurrency import Concurrency
-from ..measuring.side import within_timeout
+from ..measuring.loaded_model import LoadedModel
+from ..measuring.measurement import Measurement
 from ..measuring.subject import Subject
+from ..process.supervisor import within_timeout
 from ..results import Profile
-from ..runtimes.onnx import loading
-from ..stats.kernels import attribute
-from ..stats.samples import RowsOnly
 from ..support import system
 from ..workload.workload import Workload
+from .kernels import attribute
 
 WARM_UP_RUNS = 2
 
 
 class Profiler:
     def __init__(self, subject: Subject, workload: Workload, folder: Path) -> None:
-        self._case, self._folder = Case(subject, workload), folder
-        self._case.configure(Concurrency(streams=int(workload.feedback is not None)))
+        self._model, self._folder = LoadedModel(subject, workload), folder
+        self._measurement = Measurement([self._model], Concurrency(streams=int(workload.feedback is not None)))
+        self._measurement.prepare()
+        self._timeout = subject.settings.session.timeout
+        self._warm_up_sets = workload.one_set_per_shape() * WARM_UP_RUNS
         self._unprofiled_ns: list[int] = []
-        self._warm_ups = 0
 
-    def _warm_up(self) -> None:
-        sets = self._case.workload.one_set_per_shape() * WARM_UP_RUNS
-        for input_set in sets:
-            self._case.execute(input_set)
-        self._warm_ups = len(sets)
-        self._traffic = self._case.traffic(RowsOnly(cap=0))
-
-    def _run(self, count: int) -> list[int]:
-        traffic, times = self._traffic, []
-        for _ in range(count):
-            start, end, _ = traffic.memories[0].execute(traffic.ticket(traffic.next_id, 0, 0).request)
-            traffic.next_id += 1
-            times.append(end - start)
-        return times
+    def _load(self, count: int, profile_folder: Path | None) -> None:
+        self._model.load(profile_folder=profile_folder)
+        for input_set in self._warm_up_sets:
+            self._model.execute(input_set)
+        self._measurement.begin(rows_only=True, endless=False, cap=count)
 
     def start(self, count: int, cpu: int | None) -> None:
         """Time `count` inferences without the profiler, and then load with it. With `cpu`, stay on it."""
@@ -46,26 +37,22 @@ class Profiler:
             system.pin_thread([cpu], "Pinning")
 
         def work() -> None:
-            case = self._case
-            case.load()
-            self._warm_up()
-            self._unprofiled_ns = self._run(count)
-            case.close()
-            self._session, placement = loading.profiled_session(
-                case.load_path, case.settings, case.threads, self._folder
-            )
-            case.adopt(self._session, placement)
-            self._warm_up()
+            self._load(count, None)
+            self._measurement.measure(count=count)
+            samples = self._measurement.samples[0]
+            self._unprofiled_ns = samples.latencies(samples.rows).tolist()
+            self._load(0, self._folder)
 
-        within_timeout(self._case.subject, work)
+        within_timeout(self._timeout, work)
 
     def step(self, count: int) -> None:
-        within_timeout(self._case.subject, lambda: self._run(count))
+        within_timeout(self._timeout, lambda: self._measurement.measure(count=count))
 
     def finish(self) -> Profile:
-        events = json.loads(Path(self._session.end_profiling()).read_text("utf-8", errors="replace"), strict=False)
-        workload = self._case.workload
+        workload = self._model.workload
         alike = not workload.shapes and workload.feedback is None
         times = sorted(self._unprofiled_ns)
         undisturbed = times[: len(times) - len(times) // 4] if alike else times
-        return attribute(events, self._warm_ups, statistics.mean(undisturbed) / 1e6, trim=alike)
+        assert self._model.network
+        trace = self._model.network.trace()
+        return attribute(trace, len(self._warm_up_sets), statistics.mean(undisturbed) / 1e6, trim=alike)

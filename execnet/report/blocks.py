@@ -58,7 +58,7 @@ class Picture:
 
 Block = Heading | Text | Facts | Table | Lines | Picture
 _TONES: dict[str, Tone] = {
-    **dict.fromkeys(("ok", "pass", "same", "faster", "best"), "good"),
+    **dict.fromkeys(("ok", "pass", "same", "unchanged", "faster", "best"), "good"),
     **dict.fromkeys(("failed", "FAIL", "slower", "error", "not comparable", "breaks limit"), "bad"),
     **dict.fromkeys(("inconclusive", "new", "tie"), "unsure"),
 }

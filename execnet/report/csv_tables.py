@@ -4,11 +4,12 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..metrics import METRICS
 from ..results import Result
-from ..support.units import METRICS
 from .blocks import printable
 
-_UNITS = {"throughput": "throughput_per_s", "rate": "rate_per_s", "memory": "memory_mb", "missed": "missed_share"}
+# Scripts count columns, so a sweep's note stays where it was before later metrics were added.
+_METRICS_BEFORE_THE_NOTE = 13
 
 
 def _cell(value: object) -> object:
@@ -41,15 +42,21 @@ def inferences(result: Result) -> Iterator[str]:
     return written(rows())
 
 
+def _with_note(cells: Sequence[object], note: str) -> list[object]:
+    return [*cells[:_METRICS_BEFORE_THE_NOTE], note, *cells[_METRICS_BEFORE_THE_NOTE:]]
+
+
 def main_table(result: Result) -> Iterator[str]:
     """The one table that answers the command's question."""
     if result.kind == "run":
         return inferences(result)
-    metrics = (*METRICS, "rate")
-    headers = [_UNITS.get(name, f"{name}_ms") for name in metrics]
+    headers = [metric.column for metric in METRICS.values()]
     if result.sweep:
-        cases = ([c.name, c.status, c.ratio, c.rounds, *map(c.values.get, metrics), c.note] for c in result.sweep.cases)
-        return written([["case", "status", "ratio", "rounds", *headers, "note"], *cases])
+        rows: list[list[object]] = [["case", "status", "ratio", "rounds", *_with_note(headers, "note")]]
+        for case in result.sweep.cases:
+            values = _with_note([case.values.get(name) for name in METRICS], case.note)
+            rows.append([case.name, case.status, case.ratio, case.rounds, *values])
+        return written(rows)
     if result.comparisons:
         fields = ["case", "baseline", "candidate", "group", "metric", "verdict", "ratio", "low", "high", "rounds"]
         fields += ["baseline_value", "candidate_value", "note"]
@@ -61,5 +68,5 @@ def main_table(result: Result) -> Iterator[str]:
             [name, node.name, node.operator, node.ms, node.calls, node.provider, node.shapes] for name, node in nodes
         )
         return written([["run", "node", "operator", "ms", "calls", "provider", "shapes"], *costs])
-    runs = ([run.name, run.summary.count if run.summary else 0, *map(run.metric, metrics)] for run in result.runs)
+    runs = ([run.name, run.summary.count if run.summary else 0, *map(run.metric, METRICS)] for run in result.runs)
     return written([["run", "count", *headers], *runs])

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from ..results import Result
+from ..results import ONE_THREAD, Result
 from ..support.units import counted, figure, show_bytes, show_ms
 from . import profiles, runs, verdicts
 from .blocks import Block, Facts, Heading, Lines, Picture, Text, tone_of
@@ -77,7 +77,9 @@ def error_text(name: str, message: str, result: Result) -> str:
 def _compared_runs(result: Result) -> Iterator[Block]:
     if not result.runs:
         return
-    yield runs.side_by_side(result.runs)
+    if any(each.decided_on == ONE_THREAD for each in result.comparisons):
+        yield Text("The figures below are for the default threads.", "quiet")
+    yield runs.side_by_side(result.runs, _compared_values(result))
     if not result.cases:
         yield Picture("distributions", result.runs)
         guesses = dict.fromkeys(shlex.join(run.guesses) for run in result.runs if run.guesses)
@@ -89,6 +91,17 @@ def _compared_runs(result: Result) -> Iterator[Block]:
     machines = {run.name: run.machine.name for run in result.runs if run.machine and run.name in result.cases}
     if set(machines.values()) - {result.machine.name if result.machine else ""}:
         yield Facts([(name, f"ran on {machine}") for name, machine in machines.items()])
+
+
+def _compared_values(result: Result) -> dict[tuple[str, str], float]:
+    """By run and metric. A pooled median can contradict the paired ratio, so the comparison's own values are shown."""
+    values = {}
+    for comparison in reversed(result.comparisons):
+        found = comparison.default_threads or comparison
+        if found.baseline_value and found.candidate_value and found.method:
+            values[found.baseline, found.metric] = found.baseline_value
+            values[found.candidate, found.metric] = found.candidate_value
+    return values
 
 
 def _runs(result: Result, brief: bool) -> Iterator[Block]:

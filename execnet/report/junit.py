@@ -21,13 +21,12 @@ def junit(result: Result) -> Iterator[str]:
         child = ElementTree.SubElement(case, status or "system-out", {"message": printable(message)} if status else {})
         child.text = f"{printable(message)}\n{details}".strip()
 
-    undecided = "failure" if result.strict else "skipped"
     for each in result.comparisons:
         if each.verdict == "error" or (each.verdict == "not_comparable" and result.errors):
             continue  # listed with the errors
         statuses = {
             "slower": "" if result.sweep else "failure",
-            "inconclusive": undecided,
+            "inconclusive": "skipped",
             "new": "skipped",
             "not_comparable": "error",
         }
@@ -36,7 +35,7 @@ def junit(result: Result) -> Iterator[str]:
         add(
             each.case or each.candidate,
             f"{each.metric} against the baseline",
-            statuses.get(each.verdict, ""),
+            "failure" if result.strict and each.is_doubtful else statuses.get(each.verdict, ""),
             verdicts.sentence(each),
             details,
             each.seconds,

@@ -1,10 +1,11 @@
 """The blocks for one model's run: what ran, each inference, and the figures."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from ..metrics import LATENCIES, show_metric
 from ..results import Group, Output, Run, Summary
-from ..support.units import LATENCY_METRICS, counted, figure, show_bytes, show_ms
+from ..support.units import counted, figure, show_bytes, show_ms
 from .blocks import Block, Facts, Heading, Lines, Picture, Table, Text
 
 _LISTED_INPUTS = 8
@@ -97,15 +98,22 @@ def _throughput(summary: Summary) -> str:
     return f"{figure(summary.throughput_per_s)} inferences/s{items}"
 
 
-def latency_cells(summary: Summary, metrics: Sequence[str] = LATENCY_METRICS) -> list[str]:
-    return [show_ms(getattr(summary, f"{name}_ms")) + "*" * (name in summary.thin) for name in metrics]
+def latency_cells(summary: Summary, metrics: Sequence[str] = LATENCIES) -> list[str]:
+    run = Run("", summary=summary)
+    return [_cell(run.metric(name), name in summary.thin) for name in metrics]
+
+
+def _cell(ms: float | None, is_thin: bool) -> str:
+    if ms is None:
+        return ""
+    return f"{show_ms(ms)}*" if is_thin else show_ms(ms)
 
 
 def _groups(groups: Sequence[Group]) -> Table:
     rows = [
         [each.name, f"{each.share:.1%}", f"{each.summary.count:,}", *latency_cells(each.summary)] for each in groups
     ]
-    return Table(["", "share", "count", *LATENCY_METRICS], rows, "lrr" + "r" * len(LATENCY_METRICS))
+    return Table(["", "share", "count", *LATENCIES], rows, "lrr" + "r" * len(LATENCIES))
 
 
 def measurement(run: Run) -> Iterator[Block]:
@@ -123,11 +131,11 @@ def measurement(run: Run) -> Iterator[Block]:
 def _latency(run: Run, summary: Summary) -> Iterator[Block]:
     rows = [["weighted mix" if run.groups and not run.settings.get("feed") else "latency", *latency_cells(summary)]]
     for end, label in enumerate(("95% from", "95% to") if summary.intervals_ms else ()):
-        bounds = [summary.intervals_ms.get(name) for name in LATENCY_METRICS]
+        bounds = [summary.intervals_ms.get(name) for name in LATENCIES]
         rows.append([label, *(show_ms(each[end]) if each else "" for each in bounds)])
     parts = run.pace.parts if run.pace else []
     rows += [[each.name, *latency_cells(each.summary)] for each in parts]
-    yield Table(["", *LATENCY_METRICS], rows, "l" + "r" * len(LATENCY_METRICS))
+    yield Table(["", *LATENCIES], rows, "l" + "r" * len(LATENCIES))
     if run.groups:
         yield _groups(run.groups)
     notes = ["Latency counts from each request's scheduled time." if run.pace else "Back to back, without queueing."]
@@ -154,6 +162,8 @@ def _figures(run: Run) -> Iterator[tuple[str, str]]:
         yield "first inference", show_ms(run.first_inference_ms)
     if run.cpu_cores is not None:
         yield "CPU use", f"{run.cpu_cores:.2f} cores"
+    if (cpu_ms := run.metric("cpu")) is not None:
+        yield "CPU time", f"{show_ms(cpu_ms)} per inference"
     if run.memory:
         yield (
             "memory",
@@ -175,18 +185,21 @@ def _figures(run: Run) -> Iterator[tuple[str, str]]:
         yield "stopped", run.stopped
 
 
-def side_by_side(runs: Sequence[Run]) -> Table:
-    def cells(run: Run) -> list[str]:
-        summary = run.summary
-        timing = (
-            [*latency_cells(summary, ("p50", "p90", "p99")), f"{figure(run.metric('throughput') or 0)}/s"]
-            if summary
-            else [""] * 4
-        )
-        memory = show_bytes(run.memory.peak_mb * 1e6) if run.memory else ""
-        return [run.name, *timing, show_ms(run.load_ms), memory, show_bytes(run.model.bytes) if run.model else ""]
+def side_by_side(runs: Sequence[Run], values: Mapping[tuple[str, str], float] | None = None) -> Table:
+    """`values`, by run and metric, replace the runs' own."""
+    metrics = ("p50", "p90", "p99", "throughput", "load", "memory")
 
-    return Table(["", "p50", "p90", "p99", "throughput", "load", "memory", "file"], [*map(cells, runs)], "lrrrrrrr")
+    def cell(run: Run, metric: str) -> str:
+        value = (values or {}).get((run.name, metric), run.metric(metric))
+        if value is None:
+            return ""
+        return show_metric(metric, value) + ("*" if run.summary and metric in run.summary.thin else "")
+
+    rows = [
+        [run.name, *(cell(run, metric) for metric in metrics), show_bytes(run.model.bytes) if run.model else ""]
+        for run in runs
+    ]
+    return Table(["", *metrics, "file"], rows, "lrrrrrrr")
 
 
 def listing(run: Run) -> Iterator[Block]:

@@ -1,9 +1,10 @@
 """JSON for the services that keep a history: Bencher and github-action-benchmark."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ..metrics import METRICS
 from ..results import Result, Run
 from .blocks import printable
 
@@ -26,28 +27,32 @@ def bencher(result: Result) -> Iterator[str]:
             bounds = zip(("lower_value", "upper_value"), summary.intervals_ms.get("p50", ()), strict=False)
             measures["latency"] = {"value": summary.p50_ms * 1e6} | {key: ms * 1e6 for key, ms in bounds}
             measures["throughput"] = {"value": run.metric("throughput")}
-        for name, metric in (("load-ms", "load"), ("memory-mb", "memory"), ("cold-start-ms", "cold")):
+        for name, metric in (
+            ("load-ms", "load"),
+            ("memory-mb", "memory"),
+            ("cold-start-ms", "cold"),
+            ("cpu-ms", "cpu"),
+        ):
             measures |= {name: {"value": value}} if (value := run.metric(metric)) else {}
     return _dumped(document)
 
 
-def _entry(run: Run, metric: str, unit: str) -> list[dict[str, Any]]:
+def _entry(run: Run, metric: str) -> list[dict[str, Any]]:
     if not (value := run.metric(metric)) or (run.summary and metric in run.summary.thin):
         return []
-    entry = {"name": f"{printable(run.name)}/{metric}", "unit": unit, "value": value}
+    entry = {"name": f"{printable(run.name)}/{metric}", "unit": METRICS[metric].unit.name, "value": value}
     if run.summary and (bounds := run.summary.intervals_ms.get(metric)):
         entry |= {"range": f"± {(bounds[1] - bounds[0]) / 2:.3g}", "extra": f"n={run.summary.count}"}
     return [entry]
 
 
+def _entries(result: Result, metrics: Sequence[str]) -> Iterator[str]:
+    return _dumped([entry for run in _tracked(result) for metric in metrics for entry in _entry(run, metric)])
+
+
 def smaller_is_better(result: Result) -> Iterator[str]:
-    metrics = {"p50": "ms", "p99": "ms", "load": "ms", "cold": "ms", "memory": "MB"}
-    return _dumped(
-        [entry for run in _tracked(result) for metric, unit in metrics.items() for entry in _entry(run, metric, unit)]
-    )
+    return _entries(result, ("p50", "p99", "load", "cold", "memory", "cpu"))
 
 
 def bigger_is_better(result: Result) -> Iterator[str]:
-    return _dumped(
-        [entry for run in _tracked(result) for metric in ("throughput", "rate") for entry in _entry(run, metric, "1/s")]
-    )
+    return _entries(result, [name for name, metric in METRICS.items() if metric.higher_is_better])

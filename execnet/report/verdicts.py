@@ -4,14 +4,10 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ..results import Check, Comparison, Result, Sweep
-from ..support.units import counted, show_change, show_metric, show_percent
+from ..metrics import METRICS, show_metric
+from ..results import DEFAULT_THREADS, ONE_THREAD, Check, Comparison, Result, Sweep
+from ..support.units import counted, show_change, show_percent
 from .blocks import Block, Heading, Lines, Picture, Table, Text, tone_of
-
-_WORDS = {
-    "throughput": {"slower": "has less throughput than", "faster": "has more throughput than"},
-    "memory": {"slower": "takes more memory than", "faster": "takes less memory than"},
-}
 
 
 def word(verdict: str) -> str:
@@ -25,16 +21,50 @@ def interval(comparison: Comparison) -> str:
 
 def sentence(comparison: Comparison) -> str:
     """The verdict as one would say it."""
+    if comparison.identical:
+        return f"{comparison.candidate} is unchanged."
     if comparison.ratio is None:
         return f"{comparison.candidate}: {word(comparison.verdict)}. {comparison.note}".strip()
-    usual = {"slower": "is slower than", "faster": "is faster than", "same": "is the same as"}
-    verb = (usual | _WORDS.get(comparison.metric, {})).get(comparison.verdict, "could not be told from")
-    measure = "time an item" if comparison.metric == "throughput" else comparison.metric
+    metric = METRICS.get(comparison.metric, METRICS["p50"])
+    verbs = {"slower": metric.worse, "faster": metric.better, "same": "is the same as"}
+    verb = verbs.get(comparison.verdict, "could not be told from")
+    measure = "time an item" if metric.higher_is_better else comparison.metric
     bounds = (
         f"{show_percent(round(comparison.confidence, 5))} interval {interval(comparison)}, " if comparison.high else ""
     )
     figures = f"{measure} {show_change(comparison.ratio)} ({bounds}tolerance {show_percent(comparison.tolerance)})"
     return f"{comparison.candidate} {verb} {comparison.baseline}: {figures}. {comparison.note}".strip()
+
+
+_METHODS = {
+    "at once": "both at once on one CPU, by CPU time",
+    "in turns": "in turns, by wall time",
+    "fresh processes": "in fresh processes",
+}
+
+
+def how_measured(comparison: Comparison) -> str:
+    """The method, and where two thread settings were measured, both ratios and which of them decided."""
+    one, default = comparison.one_thread, comparison.default_threads
+    if not (one and default):
+        return f"Measured {_METHODS[comparison.method]}." if comparison.method in _METHODS else ""
+    sentences = [_on_threads("On one thread", one), _on_threads(f"On the default {default.threads} threads", default)]
+    if comparison.decided_on == DEFAULT_THREADS:
+        sentences.append("The default threads decided.")
+    elif comparison.decided_on == ONE_THREAD and comparison.verdict == "slower":
+        sentences.append("One thread decided.")
+    elif comparison.decided_on == ONE_THREAD:
+        loss = comparison.unseen_parallelism_loss
+        size = "of any size" if loss is None else f"of up to {loss:.0%}"
+        sentences.append(f"One thread decided, so a loss of parallelism {size} could have gone unseen.")
+    return " ".join(filter(None, sentences))
+
+
+def _on_threads(start: str, found: Comparison) -> str:
+    if found.ratio is None:
+        return ""
+    bounds = interval(found) or f"no interval after {counted(found.rounds, 'round')}"
+    return f"{start}: {show_change(found.ratio)} ({bounds}), measured {_METHODS.get(found.method, found.method)}."
 
 
 def comparison_table(comparisons: Sequence[Comparison]) -> Table:
@@ -46,7 +76,15 @@ def comparison_table(comparisons: Sequence[Comparison]) -> Table:
         ratio = "" if each.ratio is None else f"{each.ratio:.3f}"
         name = f"- {each.group}" if each.group else each.case or each.candidate
         bounds = f"{each.low:.3f}..{each.high:.3f}" if each.low and each.high else ""
-        return [name, word(each.verdict), each.metric, *values, ratio, bounds, str(each.rounds or "")]
+        return [
+            name,
+            "unchanged" if each.identical else word(each.verdict),
+            each.metric,
+            *values,
+            ratio,
+            bounds,
+            str(each.rounds or ""),
+        ]
 
     rows = [cells(each) for comparison in comparisons for each in (comparison, *comparison.groups)]
     return Table(["", "verdict", "metric", "baseline", "candidate", "ratio", "interval", "rounds"], rows, "lvlrrrrr")
@@ -61,7 +99,7 @@ def agreement(comparisons: Sequence[Comparison]) -> Iterator[Block]:
             each.output if len(comparisons) == 1 else f"{comparison.case or comparison.candidate}: {each.output}",
             str(each.sets),
             each.problem or number(each.max_abs_error, ".3g"),
-            number(each.mean_abs_error, ".3g"),
+            number(each.mean_value_error, ".3g"),
             number(each.min_cosine, ".6f"),
             number(each.mean_cosine, ".6f"),
             number(each.top1_agreement, ".1%"),
@@ -89,6 +127,9 @@ def comparisons(result: Result) -> Iterator[Block]:
     for each in result.comparisons if result.cases else ():
         if each.note and each.verdict != "error":
             yield Text(f"{each.case}: {each.note}", tone_of(each.verdict))
+    for each in result.comparisons:
+        if text := how_measured(each):
+            yield Text(f"{each.case or each.candidate}: {text}" if len(result.comparisons) > 1 else text, "quiet")
     yield from agreement(result.comparisons)
 
 

@@ -4,12 +4,12 @@ from array import array
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..graph.model_file import locate
-from ..measuring.case import Case
 from ..measuring.expectations import Expectations
+from ..measuring.loaded_model import LoadedModel
 from ..measuring.presentation import Presenter
 from ..results import Output
 from ..schedule.traffic import Ticket, Traffic
+from ..sources.locate import locate
 from ..support import files
 from ..support.errors import UsageError
 from ..support.units import counted
@@ -36,11 +36,11 @@ class _Distinct:
 
 
 class OutputKeeper:
-    def __init__(self, case: Case, total: int, subfolder: str = "", *, retain: bool = False) -> None:
+    def __init__(self, model: LoadedModel, total: int, subfolder: str = "", *, retain: bool = False) -> None:
         """Refuses, before anything runs, what could not be carried out. With `retain`, `values` holds them all."""
-        self._case, self._options, self._subfolder, self._retain = case, case.settings.outputs, subfolder, retain
-        self._presenter = Presenter(case)
-        self.expectations = Expectations(case)
+        self._model, self._options, self._subfolder, self._retain = model, model.settings.outputs, subfolder, retain
+        self._presenter = Presenter(model)
+        self.expectations = Expectations(model)
         self.records: list[list[Output]] = []
         self.values: list[Values] = []
         self._labels = read_labels(locate(self._options.labels)) if self._options.labels else []
@@ -57,7 +57,7 @@ class OutputKeeper:
         self._check_destinations(total)
 
     def _check_destinations(self, total: int) -> None:
-        options, shown = self._options, self._case.workload.shown
+        options, shown = self._options, self._model.workload.shown
         if options.output_dir and total > MAX_OUTPUT_FOLDERS:
             raise UsageError(
                 f"--output-dir makes a folder an inference, and the limit is {MAX_OUTPUT_FOLDERS:,}. Lower -I."
@@ -85,7 +85,7 @@ class OutputKeeper:
         return len(self._files) // len(names)
 
     def _spec(self, name: str) -> Spec:
-        declared = () if self._options.postprocess else self._case.workload.outputs
+        declared = () if self._options.postprocess else self._model.workload.outputs
         return next((spec for spec in declared if spec.name == name), Spec(name, ""))
 
     def attach(self, traffic: Traffic) -> None:
@@ -93,7 +93,7 @@ class OutputKeeper:
         traffic.keep = self._keep
         needs_all = self._files or options.output_dir or options.expect or options.check_consistency or self._retain
         if options.do_not_print_output and not needs_all:  # then only to look for NaN
-            traffic.keep_first = min(len(self._case.workload.sets), 16)
+            traffic.keep_first = min(len(self._model.workload.sets), 16)
 
     def _keep(self, ticket: Ticket, values: Values) -> int:
         key = (ticket.request.input_set, ticket.step)
@@ -136,7 +136,7 @@ class OutputKeeper:
             found.append(
                 f"--labels has {len(self._labels)} names, and no output has that many classes. They may be shifted."
             )
-        self._case.warnings += [warning for warning in found if warning not in self._case.warnings]
+        self._model.warnings += [warning for warning in found if warning not in self._model.warnings]
 
     def _store(self, distinct: _Distinct, values: Values) -> None:
         sets = self._file_sets(list(values)) if self._files else 0
@@ -154,7 +154,7 @@ class OutputKeeper:
                 formats.write_value(self._files[slot * len(values) + index], value, self._spec(name))
 
     def save_inputs(self) -> None:
-        workload = self._case.workload
+        workload = self._model.workload
         for index, values in enumerate(workload.sets if self._options.save_inputs else ()):
             folders.write_folder(
                 Path(self._options.save_inputs or "", self._subfolder, f"set_{index}"), values, workload.inputs

@@ -1,22 +1,21 @@
 """`run`: N inferences, some at once, with each one's times and outputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from ..measuring import context, loops
-from ..measuring.case import Case
+from ..measuring import context
 from ..measuring.concurrency import concurrency
+from ..measuring.loaded_model import LoadedModel
+from ..measuring.measurement import Measurement, pause_warnings
+from ..measuring.record import build_run
 from ..measuring.subject import Subject
 from ..process.child import where_it_must_run
 from ..process.supervisor import Supervisor
-from ..results import Check, Result
-from ..runtimes.onnx.failures import explained
-from ..schedule.dispatch import DISPATCHERS, keep_in_flight
+from ..results import Check, Result, Run
 from ..schedule.traffic import Traffic
 from ..stats.samples import Samples
-from ..stats.summary import record
-from ..support import clock, interrupts
-from ..support.errors import Cancelled, ExecnetError, ModelError
+from ..support import clock
+from ..support.errors import Cancelled, ExecnetError, ModelError, presentable
 from ..support.units import counted, show_ms
 from ..tensors.folders import file_stems
 from ..tensors.spec import Values
@@ -48,156 +47,143 @@ def _run(subjects: Sequence[Subject], retain: bool) -> Ran:
 class _Runner:
     def __init__(self, subjects: Sequence[Subject], retain: bool) -> None:
         self._settings, self._retain = subjects[0].settings, retain
-        self._cases = [Case(subject) for subject in subjects]
+        self._models = [LoadedModel(subject) for subject in subjects]
         self._total = self._settings.load.iterations or self._default_total()
-        self._shape = concurrency(self._settings, self._total)
-        self._keepers = self._new_keepers()
-        self._traffic: list[Traffic] = []
-        self._began_wall_ns = 0
         self._supervisor = Supervisor(self._settings.session.timeout)
+        self._measurement = Measurement(self._models, concurrency(self._settings, self._total), self._supervisor.stop)
+        self._keepers = self._new_keepers()
+        self._result = context.new_result("run")
+        self._began_wall_ns = 0
 
     def _default_total(self) -> int:
         """Enough to fill what was asked for: the workers, the streams and their steps, and the input sets."""
-        load, workload = self._settings.load, self._cases[0].workload
+        load, workload = self._settings.load, self._models[0].workload
         at_once = load.simultaneous_iterations or load.streams or load.thread_pool_size or 1
         if workload.steps:
             return (concurrency(self._settings).streams if at_once > 1 else 1) * workload.steps
         if load.priority:
             return concurrency(self._settings).in_flight
-        return load.simultaneous_iterations or max(at_once, *(len(case.workload.order) for case in self._cases))
+        return load.simultaneous_iterations or max(at_once, *(len(model.workload.order) for model in self._models))
 
     def _new_keepers(self) -> list[OutputKeeper]:
-        stems = file_stems(case.run.name for case in self._cases) if len(self._cases) > 1 else {}
+        stems = file_stems(model.name for model in self._models) if len(self._models) > 1 else {}
         return [
-            OutputKeeper(case, self._total, stems.get(case.run.name, ""), retain=self._retain) for case in self._cases
+            OutputKeeper(model, self._total, stems.get(model.name, ""), retain=self._retain) for model in self._models
         ]
 
     def run(self) -> Ran:
-        result = context.new_result("run")
+        result, measurement = self._result, self._measurement
         try:
             self._supervisor.run(self._work)
         except ModelError as error:
-            if not any(each.finished for each in self._traffic):
+            if not any(each.finished for each in measurement.traffic):
                 raise
             result.errors.append(context.problem("", error))
         finally:
-            for case in () if interrupts.has_stuck_work() else self._cases:
-                with case.phase("shutdown"):
-                    case.close()
+            measurement.finish()
         result.complete = not self._supervisor.stop.is_set()
-        if self._traffic:
-            self._conclude(result)
-        context.add_cases(result, self._cases)
-        inputs = self._cases[0].workload.sets if self._retain else []
+        self._conclude()
+        inputs = self._models[0].workload.sets if self._retain else []
         return Ran(result, self._keepers[0].values, inputs, self._began_wall_ns)
 
     def _work(self) -> None:
-        shape = self._shape
-        callers = len(self._cases) * shape.in_flight
-        for case, priority in zip(self._cases, self._settings.load.priority or [None] * len(self._cases), strict=True):
-            case.run.priority = priority
-            case.configure(shape, callers if shape.mode == "futures" else min(shape.workers, callers))
-            if case.settings.session.engine == "native":
-                case.native_obstacle()
-            case.load()
+        measurement = self._measurement
+        measurement.prepare()
+        for model in self._models:
+            model.load()
             # Beside other workers, an end time taken in Python includes the wait for the GIL.
-            if case.picks_native(matters=shape.mode != "sync" and case.model.size < _NATIVE_BELOW_BYTES):
-                case.switch_to_native()
-            self._supervisor.check()
+            is_concurrent = measurement.concurrency.mode != "sync"
+            if model.picks_native(matters=is_concurrent and model.file.size < _NATIVE_BELOW_BYTES):
+                model.switch_to_native()
+            measurement.check()
         self._supervisor.status = self._status
         # There is no hidden warm-up: the first inference that is printed is the first that ran.
-        self._dispatch()
+        self._infer()
         while failing := self._never_ran():
-            self._traffic = []
-            for case, error in failing:
-                case.recover(error)
+            measurement.traffic = []
+            for model, error in failing.items():
+                model.guess_again(error)
             self._keepers = self._new_keepers()
-            self._dispatch()
-            if again := [error for case, error in self._never_ran() if case in dict(failing)]:
-                self._traffic = []
+            self._infer()
+            if again := [error for model, error in self._never_ran().items() if model in failing]:
+                measurement.traffic = []
                 raise again[0]
-        for case in self._cases:
-            case.save_optimized_model()
+        measurement.finish()
+        for model in self._models:
+            model.save_optimized_model()
 
-    def _never_ran(self) -> list[tuple[Case, ModelError]]:
-        """The cases whose guessed inputs failed before anything succeeded."""
-        pairs = zip(self._cases, self._traffic, strict=True)
-        failing = [(case, each.first_error) for case, each in pairs if case.workload.guesses and not each.samples.count]
-        return [(case, error) for case, error in failing if isinstance(error, ModelError)]
+    def _never_ran(self) -> dict[LoadedModel, ModelError]:
+        """The models whose guessed inputs failed before anything succeeded."""
+        failing = {}
+        for model, traffic in zip(self._models, self._measurement.traffic, strict=True):
+            if model.workload.guesses and not traffic.samples.count and isinstance(traffic.first_error, ModelError):
+                failing[model] = traffic.first_error
+        return failing
 
-    def _dispatch(self) -> None:
-        cap = min(self._total, ROW_CAP // len(self._cases))
-        traffic = [case.traffic(Samples(case.workload.grouping(), cap=cap)) for case in self._cases]
-        for keeper, each in zip(self._keepers, traffic, strict=True):
-            keeper.attach(each)
-        dispatcher = DISPATCHERS[self._shape.mode](traffic, loops.worker_setup(self._settings))
-        self._traffic, self._began_wall_ns = traffic, clock.wall_ns()
-
-        def stopping() -> bool:
-            for each in traffic:
-                if each.first_error and self._is_hopeless(each):
-                    return True
-            return self._supervisor.stop.is_set()
-
-        try:
-            with self._cases[0].phase("inferences"):
-                keep_in_flight(dispatcher, traffic, self._shape.in_flight, self._total, stopping)
-        finally:
-            dispatcher.close()
-        for case in self._cases:
-            case.note_memory()
-
-    @staticmethod
-    def _is_hopeless(traffic: Traffic) -> bool:
-        """A failed step breaks its stream; otherwise each input set gets its try."""
-        traffic.flush()
-        return traffic.new_state is not None or (not traffic.samples.count and traffic.finished >= len(traffic.order))
+    def _infer(self) -> None:
+        measurement = self._measurement
+        measurement.begin(cap=min(self._total, ROW_CAP // len(self._models)), endless=False, lists_paused=True)
+        for keeper, traffic in zip(self._keepers, measurement.traffic, strict=True):
+            keeper.attach(traffic)
+        self._began_wall_ns = clock.wall_ns()
+        with self._models[0].phase("inferences"):
+            measurement.measure(count=self._total, as_requests=True)
+        measurement.note_memory()
 
     def _status(self) -> tuple[str, float]:
-        done, total = sum(each.finished for each in self._traffic), self._total * len(self._cases)
+        done, total = sum(each.finished for each in self._measurement.traffic), self._total * len(self._models)
         return f"{done:,} of {total:,} inferences", done / total
 
-    def _conclude(self, result: Result) -> None:
-        for each in self._traffic:
-            each.flush()
-        origin_ns = min(each.samples.first_scheduled_ns for each in self._traffic)
-        for case, keeper in zip(self._cases, self._keepers, strict=True):
-            traffic = self._traffic.pop(0)
-            samples, run = traffic.samples, case.run
-            try:
-                keeper.finish()
-                keeper.save_inputs()
-            except ExecnetError as error:
-                if not samples.count:
-                    raise
-                result.errors.append(context.problem(run.name, error))
-                samples.rows["output"][samples.rows["output"] >= len(keeper.records)] = -1
-            if self._shape.mode == "futures":  # gathered in the order of submission
-                samples.rows[:] = samples.rows[samples.rows["id"].argsort(kind="stable")]
-            record(run, samples, origin_ns, case.workload.items)
-            run.outputs = keeper.records
-            if len(first := samples.rows[samples.rows["id"] == 0]):
-                run.first_inference_ms = float(first["end"][0] - first["start"][0]) / 1e6
-            result.checks += (
-                [*keeper.expectations.checks(), *self._threshold(run.name, samples)] if samples.count else []
-            )
-            if traffic.first_error and not isinstance(traffic.first_error, Cancelled):
-                result.errors.append(context.problem(run.name, explained(traffic.first_error, "An inference failed")))
-            self._warn(case, samples)
+    def _conclude(self) -> None:
+        traffic = self._measurement.traffic
+        origin_ns = min((each.samples.first_scheduled_ns for each in traffic), default=0)
+        for model, keeper in zip(self._models, self._keepers, strict=True):
+            if traffic:  # taken out, so that a million rows are freed before the next are converted
+                run, warnings = self._run_of(model, keeper, traffic.pop(0), origin_ns)
+            elif model.engine:
+                facts = model.facts(hashing=False)
+                run, warnings = build_run(facts), facts.warnings
+            else:
+                continue
+            context.add_run(self._result, run, warnings, named=len(self._models) > 1)
+
+    def _run_of(
+        self, model: LoadedModel, keeper: OutputKeeper, traffic: Traffic, origin_ns: int
+    ) -> tuple[Run, list[str]]:
+        result, samples = self._result, traffic.samples
+        succeeded = samples.count + samples.paused
+        try:
+            keeper.finish()
+            keeper.save_inputs()
+        except ExecnetError as error:
+            if not succeeded:
+                raise
+            result.errors.append(context.problem(model.name, error))
+            samples.rows["output"][samples.rows["output"] >= len(keeper.records)] = -1
+        if model.concurrency.mode == "futures":  # gathered in the order of submission
+            samples.rows[:] = samples.rows[samples.rows["id"].argsort(kind="stable")]
+        if succeeded:
+            result.checks += [*keeper.expectations.checks(), *self._threshold(model.name, samples)]
+        if isinstance(traffic.first_error, Exception) and not isinstance(traffic.first_error, Cancelled):
+            result.errors.append(context.problem(model.name, presentable(traffic.first_error)))
+        facts = model.facts(hashing=result.complete)
+        if len(first := samples.rows[samples.rows["id"] == 0]):
+            facts = replace(facts, first_inference_ms=float(first["end"][0] - first["start"][0]) / 1e6)
+        run = build_run(facts, samples, origin_ns, outputs=keeper.records)
+        return run, [*facts.warnings, *self._warnings(model, samples), *pause_warnings(samples, origin_ns)]
 
     def _threshold(self, name: str, samples: Samples) -> list[Check]:
         limit_ms, slowest_ms = self._settings.limits.threshold_time, samples.latency.max / 1e6
-        return (
-            [Check(name, f"max<={limit_ms:g}ms", slowest_ms <= limit_ms, f"slowest {show_ms(slowest_ms)}")]
-            if limit_ms
-            else []
-        )
+        if not limit_ms:
+            return []
+        if not samples.count:
+            return [Check(name, f"max<={limit_ms:g}ms", False, "no inference was timed")]
+        return [Check(name, f"max<={limit_ms:g}ms", slowest_ms <= limit_ms, f"slowest {show_ms(slowest_ms)}")]
 
-    def _warn(self, case: Case, samples: Samples) -> None:
-        sets = len(case.workload.sets)
+    def _warnings(self, model: LoadedModel, samples: Samples) -> list[str]:
+        warnings, sets = [], len(model.workload.sets)
         if self._total < sets:
-            case.warnings.append(
-                f"Only {self._total:,} of the {counted(sets, 'input set')} ran. Raise -I to run them all."
-            )
+            warnings.append(f"Only {self._total:,} of the {counted(sets, 'input set')} ran. Raise -I to run them all.")
         if not samples.holds_every_row:
-            case.warnings.append(f"Only the first {len(samples.rows):,} inferences are listed; the summary covers all.")
+            warnings.append(f"Only the first {len(samples.rows):,} inferences are listed; the summary covers all.")
+        return warnings

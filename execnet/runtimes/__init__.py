@@ -1,1 +1,26 @@
-"""x"""
+"""The runtimes. Everything else reaches them through `Runtime`, and never imports one of their libraries."""
+
+from pathlib import Path
+
+from ..graph.model_file import ModelFile
+from ..support.errors import UsageError
+from .interface import Runtime
+from .model_checks import checked_head
+from .onnx import OnnxRuntime
+
+# The first that reads a file gets it. ONNX files have no signature, so that runtime comes last and takes the rest.
+RUNTIMES: list[Runtime] = [OnnxRuntime()]
+
+
+def for_file(path: Path) -> Runtime:
+    head = checked_head(path)
+    return next(runtime for runtime in RUNTIMES if runtime.reads(head))
+
+
+def open_model(source: str, path: Path) -> ModelFile:
+    model = ModelFile(source, path, for_file(path).read_graph(path))
+    for data in model.files[1:]:
+        if not data.is_file():
+            raise UsageError(f"{path} keeps its weights in {data}, which is missing. Put it beside the model.")
+        checked_head(data)
+    return model

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, Protocol
 from ..support import clock
 from .callbacks import AsyncCallbackManager, AsyncExecutionCallback
 from .engine import Outcome
+from .interface import WorkerSetup
 from .threadpool import Threadpool, attempt
 from .traffic import Ticket, Traffic
 
 Completion = tuple[int, Ticket, int, Outcome, BaseException | None]
 """The index of the traffic, the ticket, the worker, and how it went."""
-WorkerSetup = Callable[[int], None]
 
 
 class Dispatcher(Protocol):

@@ -30,15 +30,3 @@ class WorkingMemory(Protocol):
 
     def repeat(self, input_sets: np.ndarray, starts: np.ndarray, ends: np.ndarray, deadline_ns: int) -> int:
         """Run these sets back to back, noting the times, until one ends past the deadline. Returns how many ran."""
-
-
-class Network(Protocol):
-    def working_memory(self, worker: int) -> WorkingMemory: ...
-
-    def cancel(self) -> None:
-        """From any thread: make running and later inferences fail as soon as they can."""
-
-    def longest_running_ns(self) -> int:
-        """From any thread: the age of the oldest inference in progress."""
-
-    def close(self) -> None: ...

@@ -4,26 +4,20 @@ import math
 import threading
 from collections.abc import Sequence
 from functools import partial
-from typing import Protocol
 
 import numpy as np
 
 from ..stats.samples import ROW
 from ..support import clock
-from .dispatch import DISPATCHERS, WorkerSetup, keep_in_flight
+from .dispatch import DISPATCHERS, keep_in_flight
 from .futures import Futures
+from .interface import Ending, Plan, WorkerSetup
 from .traffic import Traffic
 
 _CHUNK = 8192
 _LOOK_UP_EVERY_NS = 100_000_000
+_STRETCH_NS = 500_000
 NO_DEADLINE = 2**62
-
-
-class Loop(Protocol):
-    def measure(self, seconds: float = math.inf, count: float = math.inf) -> None:
-        """Add to each traffic's samples until either bound is reached. Raises if an inference fails."""
-
-    def close(self) -> None: ...
 
 
 def deadline_after(seconds: float) -> int:
@@ -33,57 +27,90 @@ def deadline_after(seconds: float) -> int:
 class BackToBack:
     """Workers repeat inside the engine, with no queue and no callbacks in between."""
 
-    def __init__(self, traffic: Traffic, on_worker_start: WorkerSetup, stop: threading.Event) -> None:
-        self._traffic = traffic
+    def __init__(self, _mode: str, traffic: Sequence[Traffic], on_worker_start: WorkerSetup, stop: threading.Event):
+        (self._traffic,) = traffic
         self._stop = stop
         self._on_worker_start = on_worker_start
-        workers = len(traffic.memories)
+        workers = len(self._traffic.memories)
         self._times = np.zeros((workers, 2, _CHUNK), np.int64)
-        self._turns = [worker * len(traffic.order) // workers for worker in range(workers)]
-        self._cycle = np.resize(np.array(traffic.order, np.int32), len(traffic.order) + _CHUNK)
+        self._items = np.array(self._traffic.items)
+        self._turns = [worker * len(self._traffic.order) // workers for worker in range(workers)]
         self._lock = threading.Lock()
         self._futures = Futures(workers, on_worker_start) if workers > 1 else None
 
-    def measure(self, seconds: float = math.inf, count: float = math.inf) -> None:
+    def run(self, plan: Plan) -> Ending:
         workers = len(self._turns)
-        began, deadline = clock.now_ns(), deadline_after(seconds)
-        if self._futures is None:
-            self._on_worker_start(0)
-            spans = [self._repeat(0, deadline, count)]
-        else:
-            shares = [count if math.isinf(count) else (count + workers - 1 - w) // workers for w in range(workers)]
-            futures = [self._futures.submit(w, partial(self._repeat, w, deadline, shares[w])) for w in range(workers)]
-            self._futures.release()
-            errors = [error for future in futures if (error := future.exception())]
-            if errors:
-                raise errors[0]
-            spans = [future.result() for future in futures]
+        order = np.array(plan.order or self._traffic.order, np.int32)
+        self._cycle = np.tile(order, 2 + int(min(_CHUNK, plan.count)) // len(order))
+        self._cycle_length, self._by_cpu_clock = len(order), plan.by_cpu_clock
+        shares: list[float] = [math.inf] * workers
+        if math.isfinite(plan.count):
+            # Each worker takes the next stretch of the cycle, so that together they run every set equally often.
+            shares = [(plan.count + workers - 1 - worker) // workers for worker in range(workers)]
+            self._turns = [self._traffic.next_id + int(sum(shares[:worker])) for worker in range(workers)]
+        began, deadline = clock.now_ns(), deadline_after(plan.seconds)
+        spans = self._run_workers(deadline, shares)
         done = sum(made for made, _ in spans)
-        if done and math.isinf(count):
+        if done and math.isinf(plan.count):
             # Each worker at its own rate: waiting for the others' last inference is not part of the load.
             self._traffic.samples.active_ns += done / sum(made / max(1, end - began) for made, end in spans if made)
         elif done:
             self._traffic.samples.active_ns += max(end for _, end in spans) - began
+        return "done"
+
+    def _run_workers(self, deadline: int, shares: Sequence[float]) -> list[tuple[int, int]]:
+        """How many each worker ran, and when its last one ended."""
+        if self._futures is None:
+            self._on_worker_start(0)
+            return [self._repeat(0, deadline, shares[0])]
+        futures = [
+            self._futures.submit(worker, partial(self._repeat, worker, deadline, share))
+            for worker, share in enumerate(shares)
+        ]
+        self._futures.release()
+        errors = [error for future in futures if (error := future.exception())]
+        if errors:
+            raise errors[0]
+        return [future.result() for future in futures]
 
     def _repeat(self, worker: int, deadline: int, count: float) -> tuple[int, int]:
         starts, ends = self._times[worker]
+        repeat = self._repeat_by_cpu_clock if self._by_cpu_clock else self._traffic.memories[worker].repeat
         done = last_end = 0
         while done < count and last_end < deadline and not self._stop.is_set():
-            sets = self._cycle[self._turns[worker] :][: int(min(_CHUNK, count - done))]
-            until = min(deadline, clock.now_ns() + _LOOK_UP_EVERY_NS)
-            made = self._traffic.memories[worker].repeat(sets, starts, ends, until)
+            sets = self._cycle[self._turns[worker] % self._cycle_length :][: int(min(_CHUNK, count - done))]
+            made = repeat(sets, starts, ends, min(deadline, clock.now_ns() + _LOOK_UP_EVERY_NS))
             if not made:
                 break
-            done, last_end = done + made, int(ends[made - 1])
-            self._turns[worker] = (self._turns[worker] + made) % len(self._traffic.order)
+            done, last_end = done + made, clock.now_ns() if self._by_cpu_clock else int(ends[made - 1])
+            self._turns[worker] += made
             self._record(worker, sets[:made], starts[:made], ends[:made])
         return done, last_end
+
+    def _repeat_by_cpu_clock(self, sets: np.ndarray, starts: np.ndarray, ends: np.ndarray, deadline_ns: int) -> int:
+        """In stretches well under one of the kernel's time slices, so that at most one inference of each is cut."""
+        memory, done = self._traffic.memories[0], 0
+        while done < len(sets):
+            places, until = (sets[done:], starts[done:], ends[done:]), clock.now_ns() + _STRETCH_NS
+            before = clock.cpu_ns()
+            made = memory.repeat(*places, until)
+            cpu_ns, wall_end = clock.cpu_ns() - before, int(ends[done + made - 1])
+            # The CPU clock also counts our own call, so the wall time stands wherever nothing intervened.
+            if (lost_ns := wall_end - starts[done] - cpu_ns) > 0:
+                longest = done + int((ends[done : done + made] - starts[done : done + made]).argmax())
+                ends[longest] = max(starts[longest] + 1, ends[longest] - lost_ns)
+            done += made
+            if wall_end >= deadline_ns:
+                break
+        return done
 
     def _record(self, worker: int, sets: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> None:
         rows = np.zeros(len(sets), ROW)
         rows["scheduled"] = rows["issued"] = rows["start"] = starts
         rows["end"], rows["worker"], rows["input_set"] = ends, worker, sets
         rows["stream"] = rows["output"] = -1
+        if len(self._items):
+            rows["items"] = self._items[sets]
         with self._lock:
             rows["id"] = np.arange(self._traffic.next_id, self._traffic.next_id + len(rows))
             self._traffic.next_id += len(rows)
@@ -97,32 +124,30 @@ class BackToBack:
 class Dispatched:
     """A closed loop for what needs a queue or an order: several networks, streams, more in flight than workers."""
 
-    def __init__(
-        self,
-        mode: str,
-        traffic: Sequence[Traffic],
-        in_flight: int,
-        on_worker_start: WorkerSetup,
-        stop: threading.Event,
-    ) -> None:
-        self._traffic, self._in_flight, self._stop = traffic, in_flight, stop
+    def __init__(self, mode: str, traffic: Sequence[Traffic], on_worker_start: WorkerSetup, stop: threading.Event):
+        self._traffic, self._stop = traffic, stop
         self._dispatcher = DISPATCHERS[mode](traffic, on_worker_start)
 
-    def measure(self, seconds: float = math.inf, count: float = math.inf) -> None:
-        began, deadline = clock.now_ns(), deadline_after(seconds)
+    def run(self, plan: Plan) -> Ending:
+        began, deadline = clock.now_ns(), deadline_after(plan.seconds)
         first_ids = [each.next_id for each in self._traffic]
+        for each in self._traffic:
+            each.planned_order = plan.order
 
         def stopping() -> bool:
-            if self._stop.is_set() or any(each.first_error for each in self._traffic):
+            for each in self._traffic:
+                if each.first_error and (not plan.as_requests or each.is_hopeless()):
+                    return True
+            if self._stop.is_set():
                 return True
-            started = all(each.next_id > first for each, first in zip(self._traffic, first_ids, strict=True))
-            return started and clock.now_ns() >= deadline
+            if deadline == NO_DEADLINE or clock.now_ns() < deadline:
+                return False
+            return all(each.next_id > first for each, first in zip(self._traffic, first_ids, strict=True))
 
-        keep_in_flight(self._dispatcher, self._traffic, self._in_flight, count, stopping)
+        keep_in_flight(self._dispatcher, self._traffic, plan.in_flight, plan.count, stopping)
         for each in self._traffic:
-            each.samples.active_ns += max(0, each.samples.last_end_ns - began)
-            if each.first_error:
-                raise each.first_error
+            each.finish_plan(began, raising=not plan.as_requests)
+        return "done"
 
     def close(self) -> None:
         self._dispatcher.close()

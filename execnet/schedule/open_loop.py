@@ -6,13 +6,13 @@ import math
 import random
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ..support import clock, system
-from .dispatch import WorkerSetup
+from ..support import clock, pauses, system
 from .engine import Outcome
-from .loops import deadline_after
+from .interface import Ending, Plan, WorkerSetup
+from .loops import NO_DEADLINE
 from .threadpool import Threadpool
 from .traffic import Ticket, Traffic
 
@@ -39,21 +39,9 @@ class _Arrival:
 
 
 class OpenLoop:
-    def __init__(
-        self,
-        traffic: Sequence[Traffic],
-        rate: float,
-        arrival: str,
-        seed: int,
-        on_worker_start: WorkerSetup,
-        stop: threading.Event,
-    ) -> None:
-        self.rate = rate
-        self.overloaded = False
-        self.enough: Callable[[], bool] = lambda: False
-        """Asked twice a second: an open loop cannot pause for its caller to look."""
-        self._traffic, self._arrival, self._stop = traffic, arrival, stop
-        self._draw = random.Random(seed)
+    def __init__(self, _mode: str, traffic: Sequence[Traffic], on_worker_start: WorkerSetup, stop: threading.Event):
+        self._traffic, self._stop = traffic, stop
+        self._overloaded = False
         self._pool = Threadpool(len(traffic[0].memories), on_worker_start)
         self._networks = [self._pool.load_working_memories(each.memories) for each in traffic]
         self._changed = threading.Condition()
@@ -61,42 +49,52 @@ class OpenLoop:
         self._behind: dict[tuple[int, int], deque[_Arrival]] = {}  # for each busy stream, its waiting steps
         self._longest_service_ns = 0
 
-    def measure(self, seconds: float = math.inf, count: float = math.inf) -> None:
+    def run(self, plan: Plan) -> Ending:
+        assert plan.arrivals
         system.sharpen_sleep()
-        began, deadline = clock.now_ns(), deadline_after(seconds)
-        self.overloaded = False
+        began, draw = clock.now_ns(), random.Random(plan.arrivals.seed)
+        self._overloaded = False
         next_question = began + _ASK_EVERY_NS
-        for offset, index in heapq.merge(*(self._schedule(index, count) for index in range(len(self._traffic)))):
-            due = began + offset
-            if due >= deadline:
+        schedules = []
+        for index, each in enumerate(self._traffic):
+            each.planned_order = plan.order
+            times = arrival_times(plan.arrivals.kind, plan.arrivals.rate, draw)
+            count = None if math.isinf(plan.count) else int(plan.count)
+            schedules.append(zip(itertools.islice(times, count), itertools.repeat(index)))
+        for offset, index in heapq.merge(*schedules):
+            if offset >= plan.seconds * 1e9:
                 break
-            if clock.now_ns() >= next_question:
+            if plan.enough and clock.now_ns() >= next_question:
                 self._flush()
-                if self.enough():
+                if plan.enough():
                     break
                 next_question = clock.now_ns() + _ASK_EVERY_NS
-            while (now := clock.now_ns()) < due and not self._stop.is_set():
-                clock.sleep_until(min(due, now + _LONGEST_SLEEP_NS))
+            now, due = self._wait_until(began, offset)
             if self._stop.is_set() or any(each.first_error for each in self._traffic) or self._is_swamped(now, due):
                 break
             self._issue(index, due)
         self._drain()
         for each in self._traffic:
-            each.samples.active_ns += max(0, each.samples.last_end_ns - began)
-            if each.first_error:
-                raise each.first_error
+            each.finish_plan(began)
+        return "overloaded" if self._overloaded else "done"
 
-    def _schedule(self, index: int, count: float) -> Iterator[tuple[int, int]]:
-        times = arrival_times(self._arrival, self.rate, self._draw)
-        return ((time, index) for time in itertools.islice(times, None if math.isinf(count) else int(count)))
+    def _wait_until(self, began: int, offset: int) -> tuple[int, int]:
+        """The time now, and the time at which it was due. No request arrives during a pause."""
+        while True:
+            now = clock.now_ns()
+            due = began + offset + pauses.between(began, NO_DEADLINE)
+            if now >= due or self._stop.is_set():
+                return now, due
+            clock.sleep_until(min(due, now + _LONGEST_SLEEP_NS))
 
     def _is_swamped(self, now: int, due: int) -> bool:
         with self._changed:
             oldest = next(iter(self._pending.values()), due)
-            too_old = now - oldest > max(_MAX_DELAY_NS, 20 * self._longest_service_ns)
+            limit = max(_MAX_DELAY_NS, 20 * self._longest_service_ns)
+            too_old = now - oldest > limit and now - oldest - pauses.between(oldest, now) > limit
             # Before the first completion nothing says how long is too long.
-            self.overloaded = len(self._pending) >= MAX_BACKLOG or (too_old and self._longest_service_ns > 0)
-        return self.overloaded
+            self._overloaded = len(self._pending) >= MAX_BACKLOG or (too_old and self._longest_service_ns > 0)
+        return self._overloaded
 
     def _issue(self, index: int, due: int) -> None:
         traffic = self._traffic[index]
@@ -132,11 +130,10 @@ class OpenLoop:
 
     def _drain(self) -> None:
         while self._pending:
-            if self.overloaded or self._stop.is_set() or self._is_swamped(clock.now_ns(), clock.now_ns()):
+            if self._overloaded or self._stop.is_set() or self._is_swamped(clock.now_ns(), clock.now_ns()):
                 self._pool.cancel_queued()
             with self._changed:
                 self._changed.wait_for(lambda: not self._pending, 0.02)
-        self._flush()
 
     def _flush(self) -> None:
         for each in self._traffic:

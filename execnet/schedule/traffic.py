@@ -34,6 +34,8 @@ class Traffic:
     samples: Samples
     order: Sequence[int] = (0,)
     """The cycle of input sets."""
+    items: Sequence[float] = ()
+    """For each input set, if items are counted."""
     priority: Priority = Priority.MEDIUM
     streams: int = 0
     """With N streams, inference i belongs to stream i mod N, and each stream walks the cycle on its own."""
@@ -45,8 +47,9 @@ class Traffic:
     """Only the inferences below this id are shown to `keep`."""
     first_error: BaseException | None = None
     next_id: int = 0
+    planned_order: Sequence[int] | None = None
     _states: dict[int, Any] = field(default_factory=dict)
-    _rows: list[tuple[int, ...]] = field(default_factory=list)
+    _rows: list[tuple[float, ...]] = field(default_factory=list)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def ticket(self, inference_id: int, scheduled_ns: int, issued_ns: int) -> Ticket:
@@ -57,7 +60,8 @@ class Traffic:
             if step == 0 or stream not in self._states:
                 self._states[stream] = self.new_state()
             state = self._states[stream]
-        request = Request(self.order[turn % len(self.order)], state, bool(self.keep) and inference_id < self.keep_first)
+        order = self.planned_order or self.order
+        request = Request(order[turn % len(order)], state, bool(self.keep) and inference_id < self.keep_first)
         return Ticket(inference_id, request, stream, step, scheduled_ns, issued_ns)
 
     def finish(self, ticket: Ticket, worker: int, outcome: Outcome, error: BaseException | None) -> None:
@@ -65,10 +69,13 @@ class Traffic:
             return
         output = self.keep(ticket, outcome.outputs) if self.keep and outcome.outputs is not None else -1
         times = (ticket.scheduled_ns, ticket.issued_ns, outcome.start_ns, outcome.end_ns)
-        place = (worker, ticket.request.input_set, ticket.stream, ticket.step)
+        request, items = ticket.request, 0.0
+        if self.items:
+            items = self.items[request.input_set] if request.state is None else request.state.items_fed()
+        place = (worker, request.input_set, ticket.stream)
         with self._lock:
             self.first_error = self.first_error or error
-            self._rows.append((ticket.id, *times, *place, output, error is not None))
+            self._rows.append((ticket.id, *times, items, ticket.step, output, *place, error is not None))
         if len(self._rows) >= _FLUSH_EVERY:
             self.flush()
 
@@ -79,8 +86,19 @@ class Traffic:
 
     @property
     def finished(self) -> int:
-        return self.samples.count + self.samples.failed + len(self._rows)
+        return self.samples.count + self.samples.failed + self.samples.paused + len(self._rows)
+
+    def is_hopeless(self) -> bool:
+        """After a failure: a failed step breaks its stream, and otherwise each input set gets its try."""
+        self.flush()
+        return self.new_state is not None or (not self.samples.count and self.finished >= len(self.order))
+
+    def finish_plan(self, began_ns: int, *, raising: bool = True) -> None:
+        self.flush()
+        self.samples.active_ns += max(0, self.samples.last_end_ns - max(began_ns, self.samples.first_start_ns))
+        if raising and self.first_error:
+            raise self.first_error
 
     def restart(self, samples: Samples) -> None:
         """Begin a new measurement, with ids from 0 and fresh state."""
-        self.samples, self.next_id, self._states = samples, 0, {}
+        self.samples, self.next_id, self._states, self.first_error = samples, 0, {}, None

@@ -1,10 +1,12 @@
 """A model as it was in a git commit, with its external data and its LFS content."""
 
+import hashlib
 import os
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
-from ..graph.reader import read_graph
+from .. import runtimes
 from ..support import files
 from ..support.errors import UsageError
 
@@ -31,6 +33,30 @@ def locate(source: str) -> Path:
     return found
 
 
+def is_trackable(folder: Path, path: Path) -> bool:
+    """Whether the file lies in `folder`'s repository, and git does not ignore it."""
+    place = path.absolute().parent.resolve() / path.name
+    return place.is_relative_to(_top(folder)) and git(place.parent, "check-ignore", "-q", "--", path.name) is None
+
+
+def is_unchanged(ref: str, model: Path, its_files: Sequence[Path]) -> bool:
+    """Whether the commit holds exactly these files, which spares copying them out of it."""
+    top = _top(model.absolute().parent)
+    commit = _commit(top, ref)
+    return commit is not None and all(_holds(top, commit, path) for path in its_files)
+
+
+def _holds(top: Path, commit: str, path: Path) -> bool:
+    inside = Path(os.path.relpath(path.parent.resolve() / path.name, top))
+    entry = (git(top, "--literal-pathspecs", "ls-tree", commit, "--", inside.as_posix()) or "").split()
+    if entry[1:2] != ["blob"] or entry[0] == "120000":
+        return False
+    with path.open("rb") as file:
+        header = b"blob %d\0" % path.stat().st_size
+        digest = hashlib.file_digest(file, lambda: hashlib.new("sha1" if len(entry[2]) == 40 else "sha256", header))
+    return digest.hexdigest() == entry[2]
+
+
 def extract(ref: str, path: Path) -> Path | None:
     """A copy of `path` as it was at `ref`; None if it was not there yet."""
     folder = next(each for each in path.absolute().parents if each.is_dir())
@@ -40,9 +66,7 @@ def extract(ref: str, path: Path) -> Path | None:
     target = files.scratch_folder() / path.name
     if commit is None or not _copy(top, commit, inside, target):
         return None
-    with target.open("rb") as file:
-        is_ort_format = file.read(8)[4:] == b"ORTM"
-    for name in () if is_ort_format else read_graph(target).external_files:
+    for name in runtimes.for_file(target).companion_files(target):
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise UsageError(f"{path} at {ref} looks for weights outside its folder ({name}).")
         if not _copy(top, commit, inside.parent / name, target.parent / name):

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from ..metrics import METRICS
 from .series import Histogram, Series, bucket_edge
 
-QUANTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
 SAMPLES_BEYOND_A_TAIL = 10
 _BATCHES = 8
 _STUDENT_T = 2.365  # two-sided 95% at seven degrees of freedom
@@ -24,7 +24,7 @@ def _standard_error(batches: list[Histogram], totals: list[float]) -> float:
 
 def interval(series: Series, metric: str) -> tuple[float, float] | None:
     """In nanoseconds; None if there are too few samples, or the metric has no interval."""
-    quantile = QUANTILES.get(metric)
+    quantile = METRICS[metric].quantile
     if series.count < _BATCHES or (metric != "mean" and (quantile is None or is_thin(series.count, quantile))):
         return None
     batches = series.batches(_BATCHES)

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..support import pauses
 from .series import Series
+from .timings import Timings
 
 ROW_CAP = 100_000
 ROW = np.dtype(
@@ -16,12 +18,13 @@ ROW = np.dtype(
         ("issued", "i8"),
         ("start", "i8"),
         ("end", "i8"),
-        ("worker", "i4"),
-        ("input_set", "i4"),
-        ("stream", "i4"),
+        ("items", "f8"),
         ("step", "i4"),
         ("output", "i4"),
-        ("failed", "i4"),
+        ("worker", "i2"),
+        ("input_set", "i2"),
+        ("stream", "i2"),
+        ("failed", "i2"),
     ]
 )
 
@@ -47,8 +50,12 @@ class Samples:
         cap: int = ROW_CAP,
         queued: bool = False,
         deadline_ns: float = math.inf,
+        lists_paused: bool = False,
     ) -> None:
-        """With `queued`, latency counts from the scheduled time, and its parts are kept apart."""
+        """With `queued`, latency counts from the scheduled time, and its parts are kept apart.
+
+        An inference that a pause of the process touched counts in no figure. With `lists_paused` its row is kept.
+        """
         self.grouping = grouping or Grouping()
         self.queued = queued
         self.latency = Series()
@@ -57,6 +64,10 @@ class Samples:
         self.count_by_set = np.zeros(0, np.int64)
         self.failed = 0
         self.missed = 0
+        self.paused = 0
+        self.items = 0.0
+        self.cpu_ns: float | None = None
+        self._lists_paused = lists_paused
         self.first_scheduled_ns = self.first_start_ns = 2**63 - 1
         self.last_end_ns = 0
         self.active_ns = 0.0
@@ -76,7 +87,7 @@ class Samples:
 
     @property
     def holds_every_row(self) -> bool:
-        return self._kept == self.count + self.failed
+        return self._kept == self.count + self.failed + (self.paused if self._lists_paused else 0)
 
     def latencies(self, rows: np.ndarray) -> np.ndarray:
         return rows["end"] - rows["scheduled" if self.queued else "start"]
@@ -84,13 +95,20 @@ class Samples:
     def add(self, rows: np.ndarray) -> None:
         if not len(rows):
             return
+        listed = rows
+        for first, last in pauses.look():
+            rows = rows[(rows["end"] <= first) | (rows["scheduled"] >= last) | (rows["failed"] > 0)]
         with self._lock:
-            kept = rows[: len(self._rows) - self._kept]
+            self.paused += len(listed) - len(rows)
+            listed = listed if self._lists_paused else rows
+            kept = listed[: len(self._rows) - self._kept]
             self._rows[self._kept :][: len(kept)] = kept
             self._kept += len(kept)
-            self.first_scheduled_ns = min(self.first_scheduled_ns, int(rows["scheduled"].min()))
-            self.first_start_ns = min(self.first_start_ns, int(rows["start"].min()))
-            self.last_end_ns = max(self.last_end_ns, int(rows["end"].max()))
+            if not len(listed):
+                return
+            self.first_scheduled_ns = min(self.first_scheduled_ns, int(listed["scheduled"].min()))
+            self.first_start_ns = min(self.first_start_ns, int(listed["start"].min()))
+            self.last_end_ns = max(self.last_end_ns, int(listed["end"].max()))
             if failed := int(np.count_nonzero(rows["failed"])):
                 self.failed += failed
                 rows = rows[rows["failed"] == 0]
@@ -99,6 +117,7 @@ class Samples:
     def _add_successes(self, rows: np.ndarray) -> None:
         latencies, ends = self.latencies(rows), rows["end"]
         self.latency.add(latencies, ends)
+        self.items += float(rows["items"].sum())
         by_set = np.bincount(rows["input_set"], minlength=len(self.count_by_set))
         by_set[: len(self.count_by_set)] += self.count_by_set
         self.count_by_set = by_set
@@ -115,6 +134,23 @@ class Samples:
     @property
     def seconds(self) -> float:
         return max(1.0, self.active_ns or self.last_end_ns - self.first_start_ns) / 1e9
+
+    def timings(self) -> Timings:
+        """Percentiles are exact while every row is kept."""
+        if self.holds_every_row and not (self.paused and self._lists_paused):
+            timings = Timings.exact(self.latencies(self.rows)[self.rows["failed"] == 0])
+        else:
+            timings = Timings.of_series(self.latency)
+        timings.seconds, timings.cpu_ns = self.seconds, self.cpu_ns
+        timings.items_per_inference = self.items / self.count or 1.0
+        return timings
+
+    def busy_workers(self, rate: float) -> float:
+        """How many workers an open loop at this rate keeps busy."""
+        return self.parts["service"].mean / 1e9 * rate if self.count else 0.0
+
+    def untimed_sets(self, sets: int) -> int:
+        return sets - int(np.count_nonzero(self.count_by_set))
 
     @property
     def alike(self) -> list[Series]:

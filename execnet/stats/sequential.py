@@ -9,9 +9,9 @@ import numpy as np
 from ..results import Verdict
 
 ALPHA = 0.01
-MIN_ROUNDS = 5
+MIN_ROUNDS = 4
 _ROUNDS_PER_TRIMMED = 10
-_PRIOR_PRECISION = 0.5
+_PRIOR_PRECISION = 0.1
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,14 @@ class Estimate:
         return math.isfinite(self.high)
 
 
-def estimate(log_ratios: Sequence[float], alpha: float = ALPHA) -> Estimate:
+def estimate(log_ratios: Sequence[float], alpha: float = ALPHA, *, trim: bool = True) -> Estimate:
     """A confidence sequence for the trimmed mean.
 
     The bound inverts the scale-invariant t-test martingale with a Gaussian mixture (Lai; Wang and Ramdas). Trimming,
     with Yuen's winsorized variance, keeps one disturbed round from holding up the verdict.
     """
     values = np.sort(np.array(log_ratios, float))
-    cut = (len(values) + 1) // _ROUNDS_PER_TRIMMED
+    cut = (len(values) + 1) // _ROUNDS_PER_TRIMMED if trim else 0
     kept = values[cut : len(values) - cut]
     centre, count = float(kept.mean()), len(kept)
     level = (alpha**2 * _PRIOR_PRECISION / (count + _PRIOR_PRECISION)) ** (1 / count)
@@ -47,16 +47,17 @@ def estimate(log_ratios: Sequence[float], alpha: float = ALPHA) -> Estimate:
 
 
 def verdict(found: Estimate, tolerance: float) -> Verdict:
-    limit = 1 + tolerance
+    """A slowdown must be sure to exceed half the tolerance, so that smaller ones are false alarms only at `alpha`."""
+    limit, half = 1 + tolerance, 1 + tolerance / 2
     if 1 / limit <= found.low and found.high <= limit:
         return "same"
-    if found.low > 1 and found.ratio > limit:
+    if found.low > half and found.ratio > limit:
         return "slower"
-    if found.high < 1 and found.ratio < 1 / limit:
+    if found.high < 1 / half and found.ratio < 1 / limit:
         return "faster"
     return "inconclusive"
 
 
 def detectable(found: Estimate, tolerance: float) -> float | None:
     """The smallest slowdown that an interval this wide would have called `slower`."""
-    return max(tolerance, found.high / found.ratio - 1) if found.bounded else None
+    return max(tolerance, found.high / found.ratio * (1 + tolerance / 2) - 1) if found.bounded else None

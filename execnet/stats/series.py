@@ -14,11 +14,6 @@ def rank(count: int, quantile: float) -> int:
     return min(count, max(1, math.ceil(round(count * quantile, 9))))
 
 
-def percentile(values: np.ndarray, quantile: float) -> float:
-    index = rank(len(values), quantile) - 1
-    return float(np.partition(values, index)[index])
-
-
 def bucket_edge(bucket: float) -> float:
     return math.exp(bucket * _GROWTH)
 

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from ..support.units import Limit
+from ..metrics import METRICS, Limit
 from .intervals import interval, median_error
 from .samples import Samples
 
-TAILS = ("p90", "p99")
 _FEWEST = 32
 
 
@@ -37,5 +36,5 @@ def worst_error(samples: Samples) -> float:
 
 
 def is_enough(samples: Samples, target_error: float, limits: Sequence[Limit]) -> bool:
-    tails = [limit for limit in limits if limit.metric in TAILS]
+    tails = [limit for limit in limits if METRICS[limit.metric].is_tail]
     return worst_error(samples) <= target_error and all(is_decided(samples, limit) for limit in tails)

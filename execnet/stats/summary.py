@@ -1,78 +1,63 @@
 """Samples, boiled down to the records that a result holds."""
 
 import itertools
-from collections.abc import Sequence
 
 import numpy as np
 
-from ..results import Column, Group, Rows, Run, Summary
-from .intervals import QUANTILES, interval, is_thin
+from ..metrics import METRICS
+from ..results import Column, Group, Rows, Summary
+from .intervals import interval, is_thin
 from .samples import Samples
-from .series import Series, bucket_edge, percentile
+from .series import Series, bucket_edge
+from .timings import Timings
 
 _HISTOGRAM_BINS = 48
 
 
-def summarize(series: Series, seconds: float, exact: np.ndarray | None = None) -> Summary:
-    """With `exact`, the durations themselves, percentiles are exact; otherwise they are good to 0.1%."""
-    histogram = series.histogram()
-    at = {
-        name: min(series.max, max(series.min, histogram.quantile(q))) if exact is None else percentile(exact, q)
-        for name, q in QUANTILES.items()
-    }
-    intervals = {name: bounds for name in ("mean", *QUANTILES) if (bounds := interval(series, name))}
+def summarize(series: Series, timings: Timings) -> Summary:
+    computed = {name: metric.value(timings) for name, metric in METRICS.items()}
+    values = {name: value for name, value in computed.items() if value is not None}
+    intervals = {name: bounds for name in METRICS if (bounds := interval(series, name))}
     return Summary(
         count=series.count,
-        min_ms=series.min / 1e6,
-        mean_ms=series.mean / 1e6,
-        p50_ms=at["p50"] / 1e6,
-        p90_ms=at["p90"] / 1e6,
-        p99_ms=at["p99"] / 1e6,
-        max_ms=series.max / 1e6,
-        throughput_per_s=series.count / seconds,
+        min_ms=values["min"],
+        mean_ms=values["mean"],
+        p50_ms=values["p50"],
+        p90_ms=values["p90"],
+        p99_ms=values["p99"],
+        max_ms=values["max"],
+        throughput_per_s=series.count / timings.seconds,
         intervals_ms={name: (low / 1e6, high / 1e6) for name, (low, high) in intervals.items()},
-        thin=[name for name, quantile in QUANTILES.items() if is_thin(series.count, quantile)],
+        thin=[name for name, metric in METRICS.items() if metric.quantile and is_thin(series.count, metric.quantile)],
+        other_metrics={name: value for name, value in values.items() if METRICS[name].stored is None},
     )
 
 
-def summary_of(samples: Samples, items_per_set: Sequence[float] = ()) -> Summary:
-    rows = samples.rows
-    exact = samples.latencies(rows)[rows["failed"] == 0] if samples.holds_every_row else None
-    summary = summarize(samples.latency, samples.seconds, exact)
-    if items_per_set:
-        counts = samples.count_by_set
-        summary.items_per_s = float(counts @ np.array(items_per_set[: len(counts)])) / samples.seconds
+def summary_of(samples: Samples) -> Summary:
+    summary = summarize(samples.latency, samples.timings())
+    if samples.items:
+        summary.items_per_s = samples.items / samples.seconds
     return summary
 
 
 def groups_of(series_by_name: dict[str, Series], samples: Samples) -> list[Group]:
+    groups = []
+    for name, series in series_by_name.items():
+        if series.count:
+            timings = Timings.of_series(series)
+            timings.seconds = samples.seconds
+            groups.append(Group(name, summarize(series, timings), series.count / samples.count))
+    return groups
+
+
+def timeline_of(series: Series, origin_ns: int) -> list[tuple[float, float, float]]:
     return [
-        Group(name, summarize(series, samples.seconds), series.count / samples.count)
-        for name, series in series_by_name.items()
-        if series.count
-    ]
-
-
-def record(
-    run: Run, samples: Samples, origin_ns: int, items_per_set: Sequence[float] = (), *, rows: bool = True
-) -> None:
-    """Fill in everything of `run` that follows from the samples."""
-    run.failed = samples.failed
-    if rows:
-        run.samples = _rows(samples.rows, origin_ns)
-    if not samples.count:
-        return
-    run.summary = summary_of(samples, items_per_set)
-    run.overall_ms = (samples.last_end_ns - samples.first_start_ns) / 1e6
-    run.groups = groups_of(samples.groups, samples)
-    run.histogram = _histogram(samples.latency)
-    run.timeline = [
         ((block.last_time_ns - origin_ns) / 1e9, block.quantile(0.5) / 1e6, block.quantile(0.9) / 1e6)
-        for block in samples.latency.blocks
+        for block in series.blocks
     ]
 
 
-def _histogram(series: Series) -> list[tuple[float, float, int]]:
+def histogram_of(series: Series) -> list[tuple[float, float, int]]:
     """Even bins on a log scale up to the 99th percentile, and one more for all that lies beyond."""
     whole = series.histogram()
     width = -(-(whole.bucket_at(0.99) + 1 - whole.first) // _HISTOGRAM_BINS)
@@ -85,7 +70,7 @@ def _histogram(series: Series) -> list[tuple[float, float, int]]:
     ]
 
 
-def _rows(rows: np.ndarray, origin_ns: int) -> Rows:
+def rows_of(rows: np.ndarray, origin_ns: int) -> Rows:
     def column(name: str, offset: int = 0, wanted: bool = True) -> Column:
         return Column((rows[name].astype(np.int64) - offset).tobytes() if wanted else b"")
 

@@ -4,6 +4,7 @@ import time
 
 now_ns = time.perf_counter_ns
 wall_ns = time.time_ns
+cpu_ns = time.process_time_ns
 
 
 def sleep_until(deadline_ns: int) -> None:

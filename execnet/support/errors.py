@@ -43,6 +43,10 @@ class ModelError(ExecnetError):
     """A model could not be loaded or run as asked."""
 
 
+class OutOfMemory(ModelError):
+    """The machine or the arena had no room for it."""
+
+
 class Cancelled(ModelError):
     """An inference that we stopped ourselves, or took off the queue. It is no failure of the model's."""
 

@@ -150,11 +150,16 @@ def peak_memory() -> int:
     return _kilobytes(PROC / "self/status", "VmHWM") if LINUX else resident_memory()
 
 
+def release_free_memory() -> None:
+    if LINUX:
+        with suppress(AttributeError):  # only the GNU C library has it
+            ctypes.CDLL(None).malloc_trim(0)
+
+
 def reset_peak_memory() -> None:
     """Hand freed memory back and forget the peak, so that what came before neither counts nor hides anything."""
+    release_free_memory()
     if LINUX:
-        with suppress(AttributeError):
-            ctypes.CDLL(None).malloc_trim(0)
         with suppress(OSError):
             (PROC / "self/clear_refs").write_text("5")
 
@@ -165,6 +170,17 @@ def evict_from_page_cache(path: Path) -> None:
         with suppress(OSError):
             os.fsync(file.fileno())  # dirty pages cannot be dropped
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def waiting() -> tuple[int, int | None]:
+    """How often this thread has given up the CPU of its own accord, and how long it has queued for one, in ns.
+
+    Only differences mean anything. The second figure is None where the kernel does not keep it.
+    """
+    import resource
+
+    words = _read(PROC / "thread-self/schedstat").split()
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw, int(words[1]) if len(words) == 3 else None
 
 
 def die_with_parent() -> None:

@@ -1,9 +1,7 @@
 """Quantities as people type them, and as we print them. Each parser raises ValueError with the cure."""
 
 import math
-import operator
 import re
-from dataclasses import dataclass
 
 _NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0}
@@ -88,57 +86,3 @@ def show_change(ratio: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-LATENCY_METRICS = ("min", "mean", "p50", "p90", "p99", "max")
-PROCESS_METRICS = ("load", "memory", "cold")
-"""Those of which a process gives one figure, whatever it then runs."""
-METRICS = (*LATENCY_METRICS, "first", "load", "cold", "throughput", "memory", "missed")
-_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-
-
-def metric(value: object) -> str:
-    name = str(value).strip().lower()
-    name = {"median": "p50", "latency": "p50", "load-time": "load"}.get(name, name)
-    if name not in METRICS:
-        raise ValueError(f"expected one of {', '.join(METRICS)}")
-    return name
-
-
-def show_metric(name: str, value: float) -> str:
-    """A metric with its unit. Times are in ms, throughput a second, memory in MB, missed deadlines a share."""
-    if name in ("throughput", "rate"):
-        return f"{figure(value)}/s"
-    if name == "missed":
-        return f"{value:.2%}"
-    return show_bytes(value * 1e6) if name == "memory" else show_ms(value)
-
-
-@dataclass(frozen=True)
-class Limit:
-    """A requirement such as p99<20ms."""
-
-    text: str
-    metric: str
-    comparison: str
-    bound: float
-
-    def holds(self, value: float) -> bool:
-        return bool(_COMPARISONS[self.comparison](value, self.bound))
-
-
-def limit(value: object) -> Limit:
-    text = "".join(str(value).split())
-    match = re.fullmatch(r"([\w-]+)([<>]=?)(.+)", text)
-    if not match:
-        raise ValueError("expected a limit such as 'p99<20ms' or 'throughput>100', quoted against the shell")
-    name = metric(match[1])
-    if name == "memory":
-        if not match[3][-1].isalpha():
-            raise ValueError("expected a size with its unit, such as 'memory<200MB'")
-        bound = size(match[3]) / 1e6
-    elif name == "throughput":
-        bound = rate(match[3])
-    else:
-        bound = fraction(match[3]) if name == "missed" else round(duration(match[3]) * 1000, 9)
-    return Limit(text, name, match[2], bound)

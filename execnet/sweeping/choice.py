@@ -2,26 +2,27 @@
 
 from dataclasses import replace
 
-from ..benchmarking import bench as measure
+from ..benchmarking import bench
 from ..comparing import compare
-from ..comparing.rounds import Contender
+from ..comparing.side import Side
 from ..measuring.subject import Subject
-from ..process.child import Child
+from ..process import child
 from ..results import Result, Sweep
-from ..runtimes.onnx.snippet import session_code
+from ..runtimes import for_file
 from ..support.errors import ModelError
 from ..support.units import counted, figure, show_change
 
 _RATE_SHARES = (1.0, 0.85, 0.7)
 
 
-def recommend(sweep: Sweep, contender: Contender) -> None:
-    subject, survey = contender.subject, contender.survey
+def recommend(sweep: Sweep, side: Side) -> None:
+    subject, facts = side.subject, side.survey.facts
     settings = subject.settings.updated(dict.fromkeys(("require", "tolerance", "budget", "evict-cache", "arrival")))
     sweep.flags = settings.flags()
     path = subject.source if subject.path.name in subject.source and ":" not in subject.source else subject.path.name
-    lines = ["import onnxruntime as ort", "", session_code(path, settings, survey.threads, survey.run.providers)]
-    if (workers := contender.shape.workers) > 1:
+    code = for_file(subject.path).plain_code(path, settings, facts.threads, facts.environment.providers)
+    lines = [code.imports, "", code.load]
+    if (workers := side.concurrency.workers) > 1:
         shared = "each with a session of its own" if settings.threads.session_per_worker else "which share this session"
         lines.append(f"# Call session.run from {workers} threads, {shared}.")
     if settings.memory.allocator == "mimalloc":
@@ -32,8 +33,8 @@ def recommend(sweep: Sweep, contender: Contender) -> None:
 
 
 def measured_afresh(subject: Subject) -> Result:
-    with Child(subject.settings) as child:
-        found = child.call_patiently(measure.measure_here, [subject])
+    with child.Child(subject.settings) as process:
+        found = process.call_interruptibly(bench.bench_here, [subject])
     if not found.complete:
         raise KeyboardInterrupt
     if found.errors:

@@ -7,32 +7,32 @@ from ..benchmarking import rate_search
 from ..comparing import compare
 from ..measuring import context, limits
 from ..measuring.subject import Subject
+from ..metrics import GOALS, METRICS
 from ..results import Check, Result, Sweep, SweepCase
 from ..stats import ranking, sequential
 from ..support.errors import ExecnetError, ModelError, UsageError
-from ..support.units import LATENCY_METRICS, METRICS, counted
-from . import choice as sweep_choice
-from . import variations as sweep_cases
+from ..support.units import counted
+from . import choice
+from . import variations as varying
 from .race import Race
 
-GOALS = {"latency": "p50", "throughput": "throughput", "memory": "memory", "cold": "cold", "rate": "throughput"}
 _FINALISTS = 3
 
 
-def sweep(subject: Subject, variations: sweep_cases.Variations, goal: str = "latency") -> Result:
+def sweep(subject: Subject, variations: varying.Variations, goal: str = "latency") -> Result:
     return _Sweeper(subject, variations, goal).run()
 
 
 class _Sweeper:
-    def __init__(self, subject: Subject, variations: sweep_cases.Variations, goal: str) -> None:
+    def __init__(self, subject: Subject, variations: varying.Variations, goal: str) -> None:
         if goal not in GOALS:
             raise UsageError(f"There is no goal '{goal}'. Choose from: {', '.join(GOALS)}.")
         self._goal, self._metric, self._limits = goal, GOALS[goal], limits.limits_of(subject.settings)
         self._refuse_clashes(subject)
-        choices = sweep_cases.choices_of(subject, variations)
-        self._varier = sweep_cases.Varier(subject, list(dict.fromkeys(key for choice in choices for key in choice)))
+        choices = varying.choices_of(subject, variations)
+        self._varier = varying.Varier(subject, list(dict.fromkeys(key for each in choices for key in each)))
         self._base = subject
-        cases = {(name := compare.label(choice) or "defaults"): SweepCase(name, choice) for choice in choices}
+        cases = {(name := compare.label(each) or "defaults"): SweepCase(name, each) for each in choices}
         subjects = {name: self._varier.subject(name, case.options) for name, case in cases.items()}
         self._race = Race(cases, subjects, subject.settings, self._metric, picks_finalists=goal == "rate")
         self._rates: dict[str, float] = {}
@@ -46,7 +46,7 @@ class _Sweeper:
 
     def _refuse_clashes(self, subject: Subject) -> None:
         load = subject.settings.load
-        if self._goal == "rate" and not any(limit.metric in LATENCY_METRICS for limit in self._limits):
+        if self._goal == "rate" and not any(limit.is_on_latency for limit in self._limits):
             raise UsageError("--goal rate needs a limit on latency, such as --require 'p99<30ms'.")
         if self._metric == "throughput" and (load.rate or load.period):
             raise UsageError(f"With --rate or --period the arrivals set the {self._goal}. Leave them out.")
@@ -55,7 +55,7 @@ class _Sweeper:
 
     def run(self) -> Result:
         try:
-            self._race.meet_all()
+            self._race.survey_all()
             self._race.run()
             if self._goal == "rate":
                 self._search_rates()
@@ -73,7 +73,7 @@ class _Sweeper:
 
     def _search_rates(self) -> None:
         race = self._race
-        runs = {name: race.contenders[name].run() for name in race.live}
+        runs = {name: race.sides[name].run() for name in race.live}
         by_throughput = sorted(runs, key=lambda name: -(runs[name].metric("throughput") or 0))
         quickest = sorted(runs, key=lambda name: runs[name].metric("p50") or math.inf)[:1]
         finalists = list(dict.fromkeys([*by_throughput[: _FINALISTS - 1], *quickest, *by_throughput]))[:_FINALISTS]
@@ -82,7 +82,7 @@ class _Sweeper:
                 race.drop(name, "behind", "not a finalist")
                 continue
             try:
-                found = sweep_choice.measured_afresh(race.subjects[name].with_options({"find-rate": True}))
+                found = choice.measured_afresh(race.subjects[name].with_options({"find-rate": True}))
             except ExecnetError as error:
                 race.drop(name, "failed", str(error))
                 continue
@@ -95,7 +95,7 @@ class _Sweeper:
             race.drop(name, "behind")
 
     def _served(self, name: str) -> float:
-        items = self._race.contenders[name].survey.workload.items
+        items = self._race.sides[name].survey.workload.items
         return self._rates.get(name, 0.0) * (sum(items) / len(items) if items else 1)
 
     def _conclude(self) -> str | None:
@@ -104,14 +104,11 @@ class _Sweeper:
         for name in list(race.live):
             if race.scores[name] and (check := race.broken_limit(name)):
                 race.drop(name, "breaks_limit", f"{check.check}: {check.detail}")
-        for name, contender in race.contenders.items():
-            if contender.readings:
-                run = contender.run()
-                run.found_rate_per_s = self._rates.get(name)
-                context.add_run(self._result, run, contender.survey.warnings)
-                race.cases[name].values = {
-                    key: value for key in (*METRICS, "rate") if (value := run.metric(key)) is not None
-                }
+        for name, side in race.sides.items():
+            if side.readings:
+                run = side.run(found_rate_per_s=self._rates.get(name))
+                context.add_run(self._result, run, side.survey.facts.warnings)
+                race.cases[name].values = {key: value for key in METRICS if (value := run.metric(key)) is not None}
         points = {
             case.name: (case.values["p50"], case.values["throughput"]) for case in sweep.cases if "p50" in case.values
         }
@@ -138,7 +135,7 @@ class _Sweeper:
                 f"No winner: {counted(len(live), 'case')} cannot be told apart{so_far}. One of them is {leading}."
             )
         sweep.cases.sort(key=lambda case: (case.name not in live, case.ratio or math.inf))
-        sweep_choice.recommend(sweep, race.contenders[leading])
+        choice.recommend(sweep, race.sides[leading])
         return leading
 
     def _nothing_qualifies(self) -> None:
@@ -157,8 +154,8 @@ class _Sweeper:
     def _confirm(self, name: str) -> str:
         chosen = self._race.subjects[name]
         if self._goal == "rate":
-            return sweep_choice.confirm_rate(self._result, chosen, self._rates[name])
-        return sweep_choice.confirm(self._result, chosen, self._rival(chosen), self._metric)
+            return choice.confirm_rate(self._result, chosen, self._rates[name])
+        return choice.confirm(self._result, chosen, self._rival(chosen), self._metric)
 
     def _rival(self, chosen: Subject) -> Subject:
         """The defaults, on as much work. If only sizes were varied, that is the choice itself: then the runner-up."""

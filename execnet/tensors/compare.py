@@ -17,6 +17,7 @@ class Difference:
     mismatches: int = 0
     count: int = 0
     max_error: float = 0.0
+    total_error: float = 0.0
     cosine: float = 1.0
     worst: str = ""
     top1_agreement: float | None = None
@@ -82,6 +83,7 @@ def difference(actual: Value, expected: Value, rtol: float = 0.0, atol: float = 
         found.count += got.size
         found.mismatches += int(np.count_nonzero(excess > 0))
         found.max_error = max(found.max_error, float(errors.max()))
+        found.total_error += float(errors.sum())
         if excess.max() > worst_excess:
             worst_excess, at = float(excess.max()), np.unravel_index(int(excess.argmax()), got.shape)
             found.worst = f"at {place}{show_shape(tuple(map(int, at)))}: {got[at]!s}, expected {wanted[at]!s}"

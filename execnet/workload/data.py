@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..graph.model_file import locate
 from ..settings import MAX_INPUT_SETS
+from ..sources.locate import locate
 from ..support.errors import UsageError
 from ..support.units import counted
 from ..tensors import folders, formats, images

@@ -42,12 +42,16 @@ def _name(key: DimKey) -> str:
     return key if isinstance(key, str) else f"{key[0]}:{key[1]}"
 
 
-def items(expression: str | None, sizes: Mapping[DimKey, int], shapes: Mapping[str, Shape]) -> float:
-    """How many items one inference handles, by --items: dimensions by name or as INPUT:AXIS, multiplied."""
-    known = {key: size for key, size in sizes.items() if isinstance(key, str)}
-    known |= {f"{name}:{axis}": size for name, shape in shapes.items() for axis, size in enumerate(shape)}
-    factors = [expression] if expression in known else [part.strip() for part in (expression or "").split("*")]
+def item_axes(expression: str, specs: Sequence[Spec], shapes: Mapping[str, Shape]) -> list[tuple[str, int]]:
+    """The inputs and axes that --items names: dimensions by name or as INPUT:AXIS, multiplied."""
+    known: dict[str, tuple[str, int]] = {}
+    for spec in specs:
+        for axis in range(len(shapes[spec.name])):
+            known[f"{spec.name}:{axis}"] = (spec.name, axis)
+            if spec.shape and axis < len(spec.shape) and isinstance(name := spec.shape[axis], str):
+                known.setdefault(name, (spec.name, axis))
+    factors = [expression] if expression in known else [part.strip() for part in expression.split("*")]
     for factor in factors:
         if factor not in known:
-            raise UsageError(f"--items: the model has no dimension '{factor}'. {suggestion(str(factor), known)}")
-    return float(math.prod(known[str(factor)] for factor in factors))
+            raise UsageError(f"--items: the model has no dimension '{factor}'. {suggestion(factor, known)}")
+    return [known[factor] for factor in factors]

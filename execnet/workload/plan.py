@@ -12,9 +12,9 @@ from ..graph import quantization
 from ..graph.fills import fill_for
 from ..graph.flow import is_repeatable
 from ..graph.model_file import ModelFile
-from ..graph.reader import Graph
 from ..graph.roles import role_of, words_of
 from ..graph.sizes import DimKey, computed, free_dims, key_of, table_lengths
+from ..graph.structure import Graph
 from ..settings import MAX_INPUT_SETS, Settings
 from ..support.errors import UsageError
 from ..tensors import dtypes, formats, images
@@ -127,9 +127,6 @@ class Planner:
             sets=[{spec.name: layout.values[spec.name] for spec in self._specs} for layout in layouts],
             sources={s.name: data[0][s.name].origin if s.name in data[0] else GENERATED for s in self._specs},
             order=self._order(len(data)),
-            items=[
-                mixes.items(self._options.items, each.sizes, each.shapes) for each in layouts if self._options.items
-            ],
             feedback=self._feedback(),
             steps=self._options.steps or (len(data) if self._feeds and len(data) > 1 else None),
             repeatable=all(s.is_static for s in fetched) or (graph is not None and is_repeatable(graph)),
@@ -137,6 +134,11 @@ class Planner:
             notes=list(dict.fromkeys(self._notes)),
         )
         workload.shapes, workload.shape_of_set = mixes.groups(self._specs, [each.shapes for each in layouts])
+        if self._options.items:
+            axes = mixes.item_axes(self._options.items, self._specs, layouts[0].shapes)
+            workload.items = [math.prod(each.shapes[name][axis] for name, axis in axes) for each in layouts]
+            if workload.feedback:
+                workload.feedback.item_axes = axes
         return workload
 
     def _order(self, sets_per_mix: int) -> list[int]:

@@ -1,5 +1,6 @@
 """Outputs that become the next step's inputs."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,6 +23,8 @@ class Feedback:
     """Switches that tell the model whether it has a cache."""
     token_axes: dict[str, int] = field(default_factory=dict)
     may_grow: bool = True
+    item_axes: list[tuple[str, int]] = field(default_factory=list, repr=False)
+    """The inputs and axes whose sizes --items multiplies. The repr is part of saved fingerprints, so it stays out."""
 
 
 class StreamState:
@@ -38,6 +41,9 @@ class StreamState:
         if self._cached is not None:
             self._follow_cache(before)
         return self.fed
+
+    def items_fed(self) -> float:
+        return math.prod(self.fed[name].shape[axis] for name, axis in self._feedback.item_axes)
 
     def _follow_cache(self, before: Values) -> None:
         feedback, fed = self._feedback, self.fed

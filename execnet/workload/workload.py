@@ -42,6 +42,10 @@ class Workload:
     def is_generated(self) -> bool:
         return all(source == GENERATED for source in self.sources.values())
 
+    @property
+    def has_state(self) -> bool:
+        return self.feedback is not None
+
     def grouping(self) -> Grouping:
         if self.feedback:
             return Grouping(["first step", "later steps"])
@@ -58,15 +62,19 @@ class Workload:
         groups = [self.shape_of_set[index] for index in self.order] if self.shapes else [0]
         return [groups.count(group) / len(groups) for group in range(len(self.shapes) or 1)]
 
-    def balanced(self, seed: int) -> "Workload":
-        """With every shape equally often, so that a rare one is measured as well as a common one."""
-        if not self.shapes or self.feedback:
-            return self
-        draw, groups = random.Random(seed), range(len(self.shapes))
-        members = [[index for index, each in enumerate(self.shape_of_set) if each == group] for group in groups]
-        return replace(
-            self, order=[draw.choice(sets) for _ in range(240) for sets in draw.sample(members, len(members))]
-        )
+    def balanced_cycle(self) -> list[int]:
+        """Every input set, with the shapes in turn, so that a rare shape is measured as well as a common one.
+
+        The sets are shuffled, so that any stretch of the cycle is a fair sample. Steps keep their order.
+        """
+        if self.feedback:
+            return self.order
+        draw = random.Random(0)
+        groups: list[list[int]] = [[] for _ in self.shapes or [""]]
+        for index in draw.sample(range(len(self.sets)), len(self.sets)):
+            groups[self.shape_of_set[index] if self.shapes else 0].append(index)
+        longest = max(map(len, groups))
+        return [sets[turn % len(sets)] for turn in range(longest) for sets in draw.sample(groups, len(groups))]
 
     def shuffled(self, seed: int) -> "Workload":
         """So that no shape always follows the same other one. Steps keep their order."""

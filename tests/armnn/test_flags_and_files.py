@@ -75,10 +75,10 @@ def test_the_spellings_that_people_use():
 def test_backends(monkeypatch):
     said = []
     reference = {"compute": ["CPUExecutionProvider"], "optimization-level": "none", "number-of-threads": 1}
-    monkeypatch.setattr(backends.providers, "available", lambda: ["CPUExecutionProvider"])
+    monkeypatch.setattr(backends.onnx, "available_providers", lambda: ["CPUExecutionProvider"])
     assert backends.options_for(["GpuAcc", "CpuRef", "CpuAcc"], said.append, plugins=False) == reference
     assert said == ["Warning: Running on CpuRef (CPUExecutionProvider). Not available: GpuAcc."]
-    monkeypatch.setattr(backends.providers, "available", lambda: ["CUDAExecutionProvider", "CPUExecutionProvider"])
+    monkeypatch.setattr(backends.onnx, "available_providers", lambda: ["CUDAExecutionProvider", "CPUExecutionProvider"])
     for names in (["GpuAcc", "CpuAcc"], ["CUDAExecutionProvider", "cpu"]):
         assert backends.options_for(names, print, plugins=False) == {
             "compute": ["CUDAExecutionProvider", "CPUExecutionProvider"]

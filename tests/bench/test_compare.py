@@ -10,41 +10,34 @@ from execnet_bench.comparing import compare
 
 
 def chain(count):
-    """Simulated, its time is in proportion to `count`."""
+    """On the fake runtime, its time is in proportion to `count`."""
     return layers(Path(f"{count}.onnx"), count, 4, "rows")
 
 
 @pytest.mark.parametrize(("count", "verdict", "code"), [(20, "same", 0), (21, "slower", 1), (19, "faster", 0)])
-def test_verdicts_and_exit_codes(cli, simulated, count, verdict, code):
+def test_verdicts_and_exit_codes(cli, fake, count, verdict, code):
     done = cli("compare", chain(20), chain(count), "--json -")
     (found,) = done.json["comparisons"]
     assert (found["verdict"], done.code) == (verdict, code)
     assert found["low"] < count / 20 < found["high"]
-    assert simulated.rounds < 10, "it stops once it is decided"
+    assert found["rounds"] < 10, "it stops once it is decided"
 
 
 @pytest.mark.parametrize(("flags", "code"), [("", 0), ("--strict", 4), ("--max-undetected 10%", 1)])
-def test_a_noisy_runner_is_inconclusive(cli, simulated, monkeypatch, flags, code):
-    monkeypatch.setattr(compare, "MAX_ROUNDS", 8)
-    simulated.noise = 0.2
-    done = cli("compare", chain(2), chain(2), flags)
+def test_a_noisy_runner_is_inconclusive(cli, fake, flags, code):
+    fake.noise = 0.2
+    done = cli("compare", chain(2), chain(2), "--budget 4s", flags)
     assert (done.code, "smallest change that could have been seen" in done.err) == (code, True)
 
 
-def test_a_budget_too_short_for_enough_rounds_is_stretched(cli, simulated):
-    simulated.noise = 0.2
-    done = cli("compare", chain(2), chain(2), "--budget 1ns")
-    assert (simulated.rounds, "stretched" in done.err) == (compare.ENOUGH_ROUNDS, True)
-
-
-def test_sides_may_differ_in_an_option_alone(cli, simulated):
-    simulated.cost = lambda contender, _: 1 / contender.survey.threads.count
+def test_sides_may_differ_in_an_option_alone(cli, fake):
+    fake.cost = lambda inference: 1 / inference.threads
     done = cli("compare", chain(2), "--baseline threads=1 --candidate threads=2")
     assert done.out.startswith("2 threads=2 is faster than 2 threads=1: p50 -50")
 
 
-def test_a_slowdown_on_a_rare_shape_does_not_hide(cli, simulated):
-    simulated.cost = lambda contender, shape: 1.2 if (contender.name, shape) == ("3", "rows=9") else 1
+def test_a_slowdown_on_a_rare_shape_does_not_hide(cli, fake):
+    fake.cost = lambda inference: 1.2 if inference.name == "3" and len(inference.inputs["x"]) == 9 else 1
     done = cli("compare", chain(2), chain(3), "--dim rows=1:70%,4:25%,9:5% --json -")
     (found,) = done.json["comparisons"]
     assert (done.code, found["ratio"] < 1.02) == (1, True)
@@ -55,14 +48,14 @@ def test_a_slowdown_on_a_rare_shape_does_not_hide(cli, simulated):
     ("flag", "code"),
     [("--max-abs-error 3.9", 1), ("--max-abs-error 4", 0), ("--min-cosine 0.5", 1), ("--min-top1-agreement 60%", 1)],
 )
-def test_wrong_answers_in_any_input_set_fail(cli, simulated, flag, code):
+def test_wrong_answers_in_any_input_set_fail(cli, fake, flag, code):
     graph = Builder()
     graph.output("y", graph.node("Abs", graph.input("x", [3])), [3])
     Path("x.json").write_text('[{"x": [1, 2, 3]}, {"x": [-2, 0, 1]}]')
     assert cli("compare", scaling(1), graph.save(Path("abs.onnx")), "-d x.json --tolerance 900%", flag).code == code
 
 
-def test_agreement_is_judged_on_what_the_postprocessing_returns(simulated):
+def test_agreement_is_judged_on_what_the_postprocessing_returns(fake):
     Path("mine.py").write_text("def sign(inputs, outputs):\n    return outputs['y'] > 0\n")
     sides = scaling(2, name="a.onnx"), scaling(3, name="b.onnx")
     raw, signs = (execnet.compare(*sides, postprocess=each).comparisons[0] for each in (None, "mine.py:sign"))
@@ -73,7 +66,7 @@ def test_agreement_is_judged_on_what_the_postprocessing_returns(simulated):
     )
 
 
-def test_models_that_take_different_inputs_are_not_comparable(cli, simulated):
+def test_models_that_take_different_inputs_are_not_comparable(cli, fake):
     cli("compare", scaling(), scaling(shape=[4], name="other.onnx")).refused(2, "cannot take the baseline's inputs")
 
 
@@ -112,6 +105,5 @@ def test_saved_results_allow_for_drift(cli, brief, change, verdict, code):
 )
 def test_a_real_round_gives_a_ratio_for_each_kind_of_workload(cli, monkeypatch, flags):
     monkeypatch.setattr(compare, "MAX_ROUNDS", 1)
-    monkeypatch.setattr("execnet_bench.comparing.rounds._MEASURING_PER_STARTING", 0)
     (found,) = cli("compare", flags, "--candidate optimization-level=basic --json -").json["comparisons"]
     assert (found["rounds"], found["verdict"], np.isfinite(found["ratio"])) == (1, "inconclusive", True)

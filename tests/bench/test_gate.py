@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 from pathlib import Path
 
@@ -49,8 +48,7 @@ def test_a_real_gate_fails_on_a_far_slower_model_and_names_the_node(cli, monkeyp
     assert "second (MatMul)" in next(iter(suite)).result[0].text
 
 
-def test_a_starting_file_passes_with_or_without_history(cli, simulated, monkeypatch):
-    monkeypatch.setattr("execnet_bench.gating.gate_init._HEADROOM", 10**6)
+def test_a_starting_file_passes_with_or_without_history(cli, fake):
     layers(Path("m.onnx"), 20, 4, "batch")
     git("init", "-b", "main")
     assert cli("gate --init m.onnx").code == 0
@@ -63,15 +61,20 @@ def test_a_starting_file_passes_with_or_without_history(cli, simulated, monkeypa
     cli("gate --init m.onnx").refused(2, "exists already")
 
 
-def test_globs_defaults_new_models_and_the_shared_error_rate(cli, simulated):
-    zoo("old/models", a=20, b=20)
-    zoo("models", a=20, b=25, c=20)
+def test_globs_defaults_new_models_and_the_shared_error_rate(cli, fake):
+    zoo("old/models", a=20, b=20, d=20)
+    zoo("models", a=20, b=25, c=20, d=19)
     Path("pyproject.toml").write_text(
         '[tool.execnet.defaults]\nbaseline = "absent/"\n[[tool.execnet.case]]\nmodel = "models/*.onnx"'
     )
     found = cli("gate --against old --json -").json["comparisons"]
-    assert [(each["case"][7], each["verdict"]) for each in found] == [("a", "same"), ("b", "slower"), ("c", "new")]
-    assert found[0]["confidence"] == pytest.approx(1 - 0.01 / 3)
+    assert [(each["case"][7], each["verdict"]) for each in found] == [
+        ("a", "same"),
+        ("b", "slower"),
+        ("c", "new"),
+        ("d", "faster"),
+    ]
+    assert found[1]["confidence"] == pytest.approx(1 - 0.01 / 2), "only the changed cases share it"
 
 
 def test_a_hang_and_a_missing_file_fail_only_their_own_cases(cli):
@@ -105,16 +108,14 @@ def test_a_crash_fails_only_its_own_case(cli):
     [
         ("", "no cases"),
         ('[[case]]\nmodel = "m.onnx"', "checks nothing"),
-        ('[[case]]\nmodel = "m.onnx"\nbaseline = "empty"', "Nothing was checked"),
         ('[[case]]\nmodel = "m.onnx"\ntolerence = "2%"', "Did you mean 'tolerance'?"),
         ('[[case]]\nmodel = "m.onnx"\ntolerance = 2', "such as 2%"),
         ("[[case]]\nmodel = “m.onnx”", "straight quotes"),
         ("format = 2", "Upgrade execnet"),
     ],
 )
-def test_a_file_that_checks_nothing_or_is_wrong_is_no_pass(cli, simulated, text, phrase):
+def test_a_file_that_checks_nothing_or_is_wrong_is_no_pass(cli, fake, text, phrase):
     scaling()
-    os.mkdir("empty")
     Path("execnet.toml").write_text(text, "utf-8")
     cli("gate").refused(2, phrase)
 
@@ -140,7 +141,7 @@ def test_any_gate_file_gives_cases_or_a_usage_error(lines):
         assert "execnet.toml" in str(error)
 
 
-def test_a_shallow_clone_is_told_the_fetch_command_which_works(cli, simulated, monkeypatch):
+def test_a_shallow_clone_is_told_the_fetch_command_which_works(cli, fake, monkeypatch):
     scaling()
     gate_file('[[case]]\nmodel = "m.onnx"\nbaseline = "git:main"')
     commit()
@@ -153,14 +154,13 @@ def test_a_shallow_clone_is_told_the_fetch_command_which_works(cli, simulated, m
     assert cli("gate").code == 0
 
 
-def test_calibration_says_what_tolerance_holds(cli, simulated, monkeypatch):
-    monkeypatch.setattr("execnet_bench.comparing.compare.MAX_ROUNDS", 30)
+def test_calibration_says_what_tolerance_holds(cli, fake):
     scaling()
-    gate_file('[[case]]\nmodel = "m.onnx"')
+    gate_file('[[case]]\nmodel = "m.onnx"\nbudget = "8s"')
     assert "can hold a tolerance of 0.5%" in cli("gate --calibrate").out
 
 
-def test_shards_split_evenly_and_merge_into_one_verdict(cli, simulated):
+def test_shards_split_evenly_and_merge_into_one_verdict(cli, fake):
     zoo("old", a=9, b=9, c=9, d=9, e=9)
     zoo(".", a=9, b=9, c=9, d=12, e=9)
     gate_file('model = "*.onnx"\nbaseline = "old"')

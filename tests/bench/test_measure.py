@@ -78,7 +78,7 @@ def test_a_busy_or_throttled_machine_is_warned_about(monkeypatch):
     ticks = iter(range(0, 10**6, 1000))
     monkeypatch.setattr(system, "machine_cpu_seconds", lambda: next(ticks))
     monkeypatch.setattr(system, "throttled_periods", lambda: next(ticks))
-    monkeypatch.setattr(surroundings.clock, "seconds_since", lambda _: 1.0)
+    monkeypatch.setattr(surroundings.pauses, "working_seconds_since", lambda _: 1.0)
     throttled, busy = surroundings.Surroundings().warnings()
     assert ("throttled" in throttled, "busy" in busy) == (True, True)
 

@@ -4,7 +4,6 @@ import pytest
 from graphs import layers
 
 import execnet_bench as execnet
-from execnet_bench.comparing import rounds
 from execnet_bench.sweeping import variations as sweep_cases
 
 LEVELS = "--vary optimization-level=none,basic,extended,all"
@@ -19,9 +18,9 @@ def statuses(done):
     return {case["name"]: case["status"] for case in done.json["sweep"]["cases"]}
 
 
-def test_a_planted_win_is_found_confirmed_and_ready_to_paste(cli, simulated, model):
-    simulated.noise = 0.02
-    simulated.cost = lambda each, _: 0.8 if each.subject.settings.session.optimization_level == "basic" else 1
+def test_a_planted_win_is_found_confirmed_and_ready_to_paste(cli, fake, model):
+    fake.noise = 0.02
+    fake.cost = lambda each: 0.8 if each.settings.session.optimization_level == "basic" else 1
     result = cli("sweep", model, LEVELS, "--json -").json
     assert (result["sweep"]["winner"], result["comparisons"][0]["verdict"]) == ("optimization-level=basic", "faster")
     assert result["sweep"]["flags"] == ["--optimization-level", "basic"]
@@ -30,14 +29,14 @@ def test_a_planted_win_is_found_confirmed_and_ready_to_paste(cli, simulated, mod
 
 
 @pytest.mark.parametrize("noise", [0.002, 0.01, 0.03])
-def test_identical_cases_have_no_winner(cli, simulated, model, noise):
-    simulated.noise, simulated.cost = noise, lambda *_: 1
+def test_identical_cases_have_no_winner(cli, fake, model, noise):
+    fake.noise, fake.cost = noise, lambda *_: 1
     done = cli("sweep", model, LEVELS, "--json -")
     assert (done.json["sweep"]["winner"], set(statuses(done).values())) == (None, {"tie"})
 
 
-def test_a_clear_loser_goes_early_and_a_failing_case_is_a_row(cli, simulated, model):
-    simulated.cost = lambda each, _: 5 if each.name == "threads=3" else 1
+def test_a_clear_loser_goes_early_and_a_failing_case_is_a_row(cli, fake, model):
+    fake.cost = lambda each: 5 if each.threads == 3 else 1
     done = cli("sweep", model, "--vary threads=1,2,3 --json -")
     assert {case["name"]: case["rounds"] for case in done.json["sweep"]["cases"]}["threads=3"] == 3
     done = cli("sweep", model, "--vary provider=cpu,cann --json -")
@@ -48,43 +47,43 @@ def test_a_clear_loser_goes_early_and_a_failing_case_is_a_row(cli, simulated, mo
     ("flags", "winner"),
     [("", "batch=1"), ("--items batch", "batch=16"), ("--items batch --require 'p50<20ms'", "batch=4")],
 )
-def test_throughput_counts_items_within_the_limits(cli, simulated, model, flags, winner):
-    simulated.cost = lambda each, _: 5 + each.survey.run.inputs[0].shape[0]
+def test_throughput_counts_items_within_the_limits(cli, fake, model, flags, winner):
+    fake.cost = lambda each: 5 + len(each.inputs["x"])
     assert (
         cli("sweep", model, "--vary batch=1,4,16 --goal throughput --json -", flags).json["sweep"]["winner"] == winner
     )
 
 
 @pytest.mark.parametrize(("flags", "rival"), [("", "batch=16"), ("--vary threads=1,2", "defaults")])
-def test_the_confirmation_is_on_as_much_work_or_against_the_runner_up(cli, simulated, model, flags, rival):
-    simulated.cost = lambda each, _: each.survey.run.inputs[0].shape[0]
+def test_the_confirmation_is_on_as_much_work_or_against_the_runner_up(cli, fake, model, flags, rival):
+    fake.cost = lambda each: len(each.inputs["x"])
     (found,) = cli("sweep", model, "--vary batch=8,16 --json -", flags).json["comparisons"]
     assert (found["baseline"], found["ratio"]) == (rival, pytest.approx(1 if flags else 0.5, rel=0.02))
 
 
-def test_no_case_within_the_limits_fails(cli, simulated, model):
+def test_no_case_within_the_limits_fails(cli, fake, model):
     done = cli("sweep", model, "--vary threads=1,2 --require 'p50<1us'")
     assert (done.code, done.out.splitlines()[0]) == (1, "No case holds the limits.")
 
 
-def test_the_rate_goal_ranks_by_the_open_loop(cli, simulated, model, monkeypatch):
+def test_the_rate_goal_ranks_by_the_open_loop(cli, fake, model, monkeypatch):
     def measured(subject):
         rate = {"threads=1": 90.0, "threads=2": 60.0}[subject.name]
         return execnet.Result(runs=[execnet.results.Run(subject.name, found_rate_per_s=rate)])
 
-    simulated.cost = lambda each, _: 1 / each.survey.threads.count
+    fake.cost = lambda each: 1 / each.threads
     monkeypatch.setattr("execnet_bench.sweeping.choice.measured_afresh", measured)
     found = cli("sweep", model, "--vary threads=1,2 --goal rate --require 'p50<1s' --json -").json["sweep"]
     assert (found["winner"], "A fresh run at 90.0/s held" in found["conclusion"]) == ("threads=1", True)
 
 
-def test_an_interrupted_sweep_reports_what_it_has(cli, simulated, model, monkeypatch):
-    def play(*arguments, real=rounds.play, **options):
-        if simulated.rounds == 2:
+def test_an_interrupted_sweep_reports_what_it_has(cli, fake, model, monkeypatch):
+    def cost(_inference):
+        if len(fake.loads) > 6:
             raise KeyboardInterrupt
-        real(*arguments, **options)
+        return 1
 
-    monkeypatch.setattr(rounds, "play", play)
+    fake.cost = cost
     done = cli("sweep", model, "--vary threads=1,2")
     assert (done.code, "Incomplete" in done.out, "threads=2" in done.out) == (130, True, True)
 

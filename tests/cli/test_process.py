@@ -75,10 +75,10 @@ def is_gone(process):
         return True
 
 
-def test_no_child_outlives_a_killed_parent_even_when_suspended(started):
+def test_no_child_or_fork_server_outlives_a_killed_parent_even_when_suspended(started):
     def pair():
-        children = process.children()
         with suppress(psutil.NoSuchProcess):
+            children = process.children(recursive=True)
             return any(each.status() == psutil.STATUS_STOPPED for each in children) and children
 
     process = started("compare example:digits example:digits --tolerance 0.01% --budget 1h")

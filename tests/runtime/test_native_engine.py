@@ -32,7 +32,7 @@ def test_auto_is_native_where_it_can_serve(cli, brief, monkeypatch):
     def engine(model):
         return cli("bench", model, "--json -").json["runs"][0]["engine"]
 
-    monkeypatch.setattr("execnet_bench.measuring.case.NATIVE_BELOW_NS", 10**12)
+    monkeypatch.setattr("execnet_bench.measuring.loaded_model.NATIVE_BELOW_NS", 10**12)
     assert [engine(identity()), engine(identity([1], object))] == ["native", "python"]
     assert [cli("run example:digits --json -", mode).json["runs"][0]["engine"] for mode in ("", "-P 2")] == [
         "python",

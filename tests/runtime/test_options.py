@@ -16,10 +16,10 @@ from graphs import Builder, layers
 from support import identity, lookup, looping, scaling, spawned, wait_for
 
 import execnet_bench as execnet
-from execnet_bench.measuring.case import Case
 from execnet_bench.measuring.concurrency import concurrency
+from execnet_bench.measuring.loaded_model import LoadedModel
 from execnet_bench.measuring.subject import Subject
-from execnet_bench.runtimes.onnx.sessions import plan_threads
+from execnet_bench.runtimes.threads import plan_threads
 from execnet_bench.support import system
 
 ENGINES = pytest.mark.parametrize("engine", ["python", "native"])
@@ -31,22 +31,22 @@ def threads_now():
 
 @pytest.fixture
 def loaded():
-    """Loads a case in this process, and gives the threads that this added."""
-    cases = []
+    """Loads a model in this process, and gives the threads that this added."""
+    models = []
 
     def load(model="example:encoder", engine="python", **options):
         settings = execnet.Settings.of(**options)
         assert engine == "python" or needs.native_engine()
-        cases.append(case := Case(Subject.of(str(model), settings)))
-        case.configure(concurrency(settings))
+        models.append(each := LoadedModel(Subject.of(str(model), settings)))
+        each.prepare(concurrency(settings), 1)
         before = threads_now()
-        case.load(engine)
-        case.first_inference()
+        each.load(engine)
+        each.first_inference()
         return threads_now() - before
 
     yield load
-    for case in cases:
-        case.close()
+    for each in models:
+        each.close()
 
 
 def observed(flags, expression, models="example:encoder"):
@@ -87,7 +87,7 @@ def test_thread_affinity_pins_the_runtimes_thread(loaded):
 
 @needs.two_cpus
 def test_pinned_workers_each_keep_to_one_cpu(monkeypatch):
-    from execnet_bench.runtimes.onnx.engine import BoundMemory
+    from execnet_bench.runtimes.bound import BoundMemory
 
     seen, both = set(), threading.Barrier(2, timeout=60)
 
@@ -111,16 +111,16 @@ def test_two_models_on_the_global_pool_add_no_threads():
     script = """
 import os
 from execnet_bench import Settings
-from execnet_bench.measuring.case import Case
+from execnet_bench.measuring.loaded_model import LoadedModel
 from execnet_bench.measuring.concurrency import Concurrency
 from execnet_bench.measuring.subject import Subject
 settings = Settings.of(global_thread_pool=True, threads=4)
-cases = [Case(Subject.of(name, settings)) for name in ("example:encoder", "example:digits", "example:stream")]
+models = [LoadedModel(Subject.of(name, settings)) for name in ("example:encoder", "example:digits", "example:stream")]
 print(len(os.listdir("/proc/self/task")))
-for case, engine in zip(cases, ENGINES):
-    case.configure(Concurrency())
-    case.load(engine)
-    case.first_inference()
+for each, engine in zip(models, ENGINES):
+    each.prepare(Concurrency(), 1)
+    each.load(engine)
+    each.first_inference()
     print(len(os.listdir("/proc/self/task")))
 """
     needs.native_engine()
@@ -152,15 +152,15 @@ def log_of(flags, model="example:encoder"):
 @needs.two_cpus
 def test_without_spinning_an_idle_thread_goes_to_sleep():
     def sleeps(spinning):
-        case = Case(Subject.of("example:encoder", execnet.Settings.of(threads=2, spinning=spinning)))
-        case.configure(concurrency(case.settings))
+        each = LoadedModel(Subject.of("example:encoder", execnet.Settings.of(threads=2, spinning=spinning)))
+        each.prepare(concurrency(each.settings), 1)
         before = threads_now()
-        case.load()
+        each.load()
         (thread,) = threads_now() - before
         for _ in range(100):
-            case.execute(0)
+            each.execute(0)
         status = Path(f"/proc/self/task/{thread}/status").read_text()
-        case.close()
+        each.close()
         return int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", status)[1])
 
     assert sleeps(False) > sleeps(True)

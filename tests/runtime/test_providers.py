@@ -96,3 +96,11 @@ def test_a_gpu_gives_the_right_answer(memory, own_sessions):
     options = {"io_memory": memory, "session_per_worker": own_sessions, "workers": 2, "iterations": 6}
     result = execnet.run(scaling(), compute="cuda", device=0, fill="ones", write_outputs_to_file="y.npy", **options)
     assert (list(result.runs[0].nodes_by_provider), np.load("y.npy").tolist()) == ([CUDA], [2, 2, 2])
+
+
+@gpu
+@pytest.mark.parametrize("memory", ["host", "device"])
+def test_a_gpu_gives_each_of_many_input_sets_its_own_answer(memory):
+    execnet.run(scaling(), input_sets=70, output_dir="cpu")
+    result = execnet.run(scaling(), compute="cuda", io_memory=memory, input_sets=70, workers=2, expect="cpu")
+    assert [check.held for check in result.checks] == [True]

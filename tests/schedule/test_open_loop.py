@@ -6,6 +6,7 @@ import pytest
 
 from execnet_bench.schedule import open_loop
 from execnet_bench.schedule.engine import Outcome
+from execnet_bench.schedule.interface import Arrivals, Plan
 from execnet_bench.schedule.traffic import Traffic
 from execnet_bench.stats.samples import Samples
 from execnet_bench.stats.symptoms import lateness
@@ -32,7 +33,9 @@ class World:
 
     def run(self, rate, arrival, count, **details):
         traffic = Traffic([None], Samples(queued=True, **details))
-        open_loop.OpenLoop([traffic], rate, arrival, 0, id, threading.Event()).measure(count=count)
+        open_loop.OpenLoop("pool", [traffic], id, threading.Event()).run(
+            Plan(count=count, arrivals=Arrivals(arrival, rate))
+        )
         return traffic.samples
 
 
@@ -75,7 +78,8 @@ def test_overload_ends_at_a_bounded_backlog(monkeypatch):
     monkeypatch.setattr(open_loop, "MAX_BACKLOG", 50)
     monkeypatch.setattr(open_loop.Threadpool, "cancel_queued", cancel_and_release)
     traffic = Traffic([Stuck()], Samples(queued=True))
-    loop = open_loop.OpenLoop([traffic], 1e6, "constant", 0, id, threading.Event())
-    loop.measure()
+    loop = open_loop.OpenLoop("pool", [traffic], id, threading.Event())
+    ending = loop.run(Plan(arrivals=Arrivals("constant", 1e6)))
     loop.close()
-    assert (loop.overloaded, traffic.next_id) == (True, 50)
+    assert ending == "overloaded"
+    assert traffic.next_id == 50

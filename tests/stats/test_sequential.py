@@ -6,8 +6,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from execnet_bench.comparing.readings import Block, Reading, log_ratio
+from execnet_bench.metrics import METRICS
 from execnet_bench.stats import sequential
-from execnet_bench.stats.readings import Reading, log_ratio
 from execnet_bench.stats.samples import ROW, Grouping
 
 ROUNDS, BLOCKS = 50, 12
@@ -19,19 +20,13 @@ MACHINES = {
 }
 
 
-def reading(costs):
-    made = Reading(Grouping(), [1.0])
-    made._costs["p50", None] = costs.tolist()
-    return made
-
-
 def trial(draw, machine, slowdown):
     slowness = MACHINES[machine](draw, ROUNDS * BLOCKS * 2).reshape(ROUNDS, BLOCKS, 2)
     process_bias = draw.standard_t(4, (ROUNDS, 1, 2)) * 0.006
     costs = np.exp(draw.permuted(slowness, axis=2) + process_bias) * [1, 1 + slowdown]
     ratios = []
     for blocks in costs:
-        ratios.append(log_ratio(reading(blocks[:, 0]), reading(blocks[:, 1]), "p50"))
+        ratios.append(np.median(np.log(blocks[:, 1] / blocks[:, 0])))
         if (verdict := sequential.verdict(sequential.estimate(ratios), 0.02)) != "inconclusive":
             return verdict
     return "inconclusive"
@@ -51,10 +46,10 @@ def test_error_rates_hold(machine):
     ("ratio", "low", "high", "verdict"),
     [
         (1.015, 1.011, 1.019, "same"),
-        (1.03, 1.001, 1.06, "slower"),
-        (1.03, 0.999, 1.06, "inconclusive"),
+        (1.03, 1.011, 1.05, "slower"),
+        (1.03, 1.009, 1.05, "inconclusive"),
         (1.015, 1.005, 1.025, "inconclusive"),
-        (0.97, 0.94, 0.999, "faster"),
+        (0.97, 0.95, 0.989, "faster"),
         (2.0, 0.0, math.inf, "inconclusive"),
     ],
 )
@@ -67,8 +62,38 @@ def test_a_ratio_above_one_is_worse_for_throughput_too_and_a_thin_tail_gives_non
         rows = np.zeros(10, ROW)
         rows["start"] = np.arange(10) * duration
         rows["end"] = rows["start"] + duration
-        return Reading(Grouping(), [1.0], blocks=[rows])
+        return Reading(Grouping(), [1.0], blocks=[Block(rows, 10 * duration)])
 
-    for metric in ("p50", "mean", "throughput"):
-        assert log_ratio(timed(100), timed(200), metric) == pytest.approx(math.log(2))
-    assert log_ratio(timed(100), timed(200), "p99") is None
+    for name in ("p50", "mean", "throughput", "cpu"):
+        assert log_ratio(timed(100), timed(200), METRICS[name]) == pytest.approx(math.log(2))
+    assert log_ratio(timed(100), timed(200), METRICS["p99"]) is None
+
+
+# Each gives one round's noise as a log-ratio, with a spread of about 1.
+NOISES = {
+    "normal": lambda draw, count: draw.normal(size=count),
+    "heavy tails": lambda draw, count: draw.standard_t(2, count),
+    "Cauchy": lambda draw, count: draw.standard_cauchy(count).clip(-100, 100),
+    "disturbed rounds": lambda draw, count: draw.normal(size=count) * np.where(draw.random(count) < 0.15, 15, 1),
+}
+
+
+def first_verdict(ratios, alpha):
+    for count in range(sequential.MIN_ROUNDS, len(ratios) + 1):
+        if (verdict := sequential.verdict(sequential.estimate(ratios[:count], alpha), 0.02)) != "inconclusive":
+            return verdict
+    return "inconclusive"
+
+
+@pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.parametrize(("changed_cases", "gates"), [(1, 800), (4, 200)])
+def test_half_the_tolerance_is_called_slower_at_most_once_in_a_hundred(noise, changed_cases, gates):
+    """Every look of both methods in every changed case counts, and either method may raise the alarm."""
+    draw = np.random.default_rng(0)
+
+    def raises_alarm():
+        spreads = [0.01, 0.05] * changed_cases  # one thread, and the default threads
+        series = (math.log(1.01) + spread * NOISES[noise](draw, 30) for spread in spreads)
+        return any(first_verdict(ratios, sequential.ALPHA / changed_cases) == "slower" for ratios in series)
+
+    assert sum(raises_alarm() for _ in range(gates)) <= gates / 100

@@ -1,1 +1,99 @@
-"""x"""
+"""ONNX Runtime. Only the names in this module may be used from outside its folder."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ...findings import Finding
+from ...graph.model_file import ModelFile
+from ...graph.structure import Graph
+from ...settings import Settings
+from ..bound import BoundNetwork
+from ..interface import Environment, Loading, PlainCode, Workload
+from ..threads import ThreadPlan
+from . import environment, installation, loading, providers, reader, sessions, snippet
+from .providers import CPU as CPU_PROVIDER
+from .providers import GPU_MEMORY as GPU_PROVIDERS
+from .providers import available as available_providers
+from .providers import short as short_provider_name
+from .rewriting import Layer, from_text, layer_outputs, to_float16
+
+__all__ = [
+    "CPU_PROVIDER",
+    "GPU_PROVIDERS",
+    "Layer",
+    "OnnxRuntime",
+    "available_providers",
+    "from_text",
+    "layer_outputs",
+    "short_provider_name",
+    "to_float16",
+]
+
+
+class OnnxRuntime:
+    name = "onnxruntime"
+
+    def reads(self, head: bytes) -> bool:
+        return True
+
+    def read_graph(self, path: Path) -> Graph | None:
+        with path.open("rb") as file:
+            if file.read(8)[4:] == b"ORTM":
+                return None
+        return reader.read_graph(path)
+
+    def companion_files(self, path: Path) -> list[str]:
+        graph = self.read_graph(path)
+        return sorted(graph.external_files) if graph else []
+
+    def signature(self, path: Path, settings: Settings) -> Graph:
+        return sessions.signature_of(path, settings)
+
+    def import_library(self) -> None:
+        environment.runtime()
+
+    def prepare(self, settings: Settings, threads: ThreadPlan) -> Environment:
+        environment.configure(settings, threads.count)
+        names = list(providers.requested(settings))
+        prepared = Environment(names, environment.versions(), is_cpu_only=names == [providers.CPU])
+        if clash := installation.clash():
+            prepared.warnings.append(clash)
+        if settings.session.log_verbosity and "Debug" not in environment.runtime().get_build_info():
+            prepared.warnings.append("--log-verbosity has no effect: only a debug build of onnxruntime has such lines.")
+        return prepared
+
+    def native_obstacle(self, workload: Workload, settings: Settings) -> str | None:
+        from . import native_engine
+
+        return native_engine.obstacle(workload, settings)
+
+    def load(self, what: Loading) -> BoundNetwork:
+        return loading.load(what)
+
+    def save_optimized(self, model: ModelFile, settings: Settings, target: Path) -> None:
+        loading.save_optimized(model, settings, target)
+
+    def plain_code(self, path: str, settings: Settings, threads: ThreadPlan, names: Sequence[str]) -> PlainCode:
+        return PlainCode(
+            imports="import onnxruntime as ort",
+            quieten="ort.disable_telemetry_events()\nort.set_default_logger_severity(4)",
+            load=snippet.session_code(path, settings, threads, names),
+            run="session.run(names, feeds)",
+        )
+
+    def findings(self) -> Iterator[Finding]:
+        from . import native_engine
+
+        yield from (Finding(name, version) for name, version in environment.versions().items())
+        if clash := installation.clash():
+            yield Finding("runtime packages", ", ".join(build.name for build in installation.builds()), clash)
+        yield Finding("providers", ", ".join(map(providers.short, providers.available())))
+        for each in environment.runtime().get_ep_devices():
+            device = f"{providers.short(each.ep_name)}: {each.device.vendor} {each.device.type.name}"
+            yield Finding("device", device.strip())
+        if cause := native_engine.obstacle():
+            yield Finding(
+                "native engine", "not built", f"Times under about 50 µs include Python's call cost, as {cause}."
+            )
+        else:
+            yield Finding("native engine", "built")

@@ -5,6 +5,7 @@ import numpy as np
 from ...settings import Settings
 from ...support.errors import ModelError
 from ...support.units import show_bytes
+from ..threads import ThreadPlan
 from . import environment, sessions
 
 
@@ -28,7 +29,7 @@ def check_limit(settings: Settings) -> None:
     """Weights may pass the limit, after which the runtime's count of what is left wraps round and limits nothing."""
     if (limit := settings.memory.arena_max_mem) is None:
         return
-    options = sessions.session_options(settings.only({"arena-max-mem", "global-thread-pool"}), sessions.ThreadPlan(1))
+    options = sessions.session_options(settings.only({"arena-max-mem", "global-thread-pool"}), ThreadPlan(1))
     probe = environment.runtime().InferenceSession(_filling_model(), options, ["CPUExecutionProvider"])
     try:
         probe.run(None, {"n": np.array([limit // 4 + 1], np.int64)})

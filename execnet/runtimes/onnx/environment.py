@@ -8,17 +8,16 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ...schedule.engine import Network
 from ...settings import LOG_SEVERITIES, Settings
 from ...support import system
 from ...support.errors import ModelError, UsageError
+from ..bound import open_networks
 
 OLDEST_RUNTIME = (1, 24)
 _FATAL_ONLY = 4
 _lock = threading.RLock()
 _runtime: ModuleType | None = None
 _configuration: object = None
-_networks: list[Network] = []
 _plugins: list[str] = []
 
 
@@ -65,18 +64,7 @@ def arena_options(settings: Settings) -> dict[str, int] | None:
         "arena_extend_strategy": strategy,
     }
     options = {key: value for key, value in given.items() if value is not None}
-    return options if options or memory.shared_arena else None
-
-
-def changes_the_process(settings: Settings) -> bool:
-    """Whether these settings, once applied, could not be undone for the life of the process."""
-    return bool(
-        settings.threads.global_thread_pool
-        or settings.threads.cpus
-        or settings.providers.dynamic_backends_path
-        or settings.memory.allocator == "mimalloc"
-        or arena_options(settings) is not None
-    )
+    return options if memory.shares_arena else None
 
 
 def configure(settings: Settings, threads: int) -> None:
@@ -135,21 +123,6 @@ def _mentions(path: Path, symbol: bytes) -> bool:
         return False
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return data.find(symbol) >= 0
-
-
-def track(network: Network) -> None:
-    with _lock:
-        _networks.append(network)
-
-
-def forget(network: Network) -> None:
-    with _lock:
-        if network in _networks:
-            _networks.remove(network)
-
-
-def open_networks() -> list[Network]:
-    return list(_networks)
 
 
 def shutdown() -> None:

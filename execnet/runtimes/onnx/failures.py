@@ -2,7 +2,7 @@
 
 import re
 
-from ...support.errors import Cancelled, ExecnetError, Failure, ModelError, UsageError
+from ...support.errors import Cancelled, ExecnetError, Failure, ModelError, OutOfMemory, UsageError
 
 _CODES = "OK FAIL INVALID_ARGUMENT NO_SUCHFILE NO_MODEL ENGINE_ERROR RUNTIME_EXCEPTION INVALID_PROTOBUF MODEL_LOADED"
 CODES = [*_CODES.split(), "NOT_IMPLEMENTED", "INVALID_GRAPH", "EP_FAIL"]
@@ -28,6 +28,7 @@ _CURES = (
         "Some nodes would fall back to the CPU, which --no-fallback forbids.",
     ),
 )
+_OUT_OF_MEMORY = _CURES[1:3]
 
 
 def parse_failure(error: BaseException, code: str = "FAIL") -> Failure:
@@ -60,10 +61,6 @@ def _split_signature(text: str) -> tuple[str | None, str]:
     return None, text
 
 
-def is_out_of_memory(failure: Failure | None) -> bool:
-    return failure is not None and any(re.search(pattern, failure.raw) for pattern, _ in _CURES[1:3])
-
-
 def explained(error: BaseException, doing: str, code: str = "FAIL") -> ExecnetError:
     """One sentence for the user, with the rest attached. `doing` starts it, as in 'The inference failed'."""
     if isinstance(error, ExecnetError):
@@ -73,7 +70,8 @@ def explained(error: BaseException, doing: str, code: str = "FAIL") -> ExecnetEr
         return Cancelled("The inference was stopped.", failure)
     for pattern, cure in _CURES:
         if match := re.search(pattern, failure.raw):
-            return ModelError(f"{doing}. {cure.format(**match.groupdict())}", failure)
+            kind = OutOfMemory if (pattern, cure) in _OUT_OF_MEMORY else ModelError
+            return kind(f"{doing}. {cure.format(**match.groupdict())}", failure)
     place = f" at the {failure.operator} node{f' {failure.node!r}' if failure.node else ''}" if failure.operator else ""
     damaged = failure.code == "INVALID_PROTOBUF" or re.search(
         "ORT model verification failed|out of bounds or can not be read", failure.raw

@@ -2,14 +2,17 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 from ...graph.model_file import ModelFile
 from ...settings import Settings
+from ...support import clock
 from ...support.errors import UsageError, WriteError, reason
-from . import environment, providers
-from .python_engine import Placement
-from .sessions import ThreadPlan, create_session, session_options
+from ..bound import BoundNetwork
+from ..interface import Loading
+from ..threads import ThreadPlan
+from . import providers, sessions
+from .python_engine import Placement, PythonNetwork
+from .sessions import create_session, session_options
 
 
 def session_devices(settings: Settings, workers: int) -> list[int | None]:
@@ -28,17 +31,27 @@ def placement(settings: Settings, device: int | None) -> Placement:
     return Placement(settings.providers.io_memory, providers.GPU_MEMORY.get(first, "cpu"), number, first)
 
 
-def profiled_session(path: Path, settings: Settings, threads: ThreadPlan, folder: Path) -> tuple[Any, Placement]:
-    device = session_devices(settings, 1)[0]
-    options = session_options(settings, threads, device)
-    options.enable_profiling, options.profile_file_prefix = True, str(folder / "profile")
-    return create_session(path, options), placement(settings, device)
+def load(what: Loading) -> BoundNetwork:
+    settings = what.settings
+    devices = session_devices(settings, what.workers)
+    options = [session_options(settings, what.threads, device) for device in devices]
+    if what.profile_folder:
+        options[0].enable_profiling, options[0].profile_file_prefix = True, str(what.profile_folder / "profile")
+    if what.engine == "native":
+        from .native_engine import NativeNetwork
 
-
-def save_optimized_alone(path: Path, settings: Settings, target: Path) -> None:
-    """Where no case has prepared the process."""
-    environment.configure(settings, 1)
-    save_optimized(ModelFile.open(str(path), path), settings, target)
+        began = clock.now_ns()
+        native = NativeNetwork(what.path, options, what.workload, settings)
+        native.load_ms = clock.seconds_since(began) * 1e3
+        return native
+    began = clock.now_ns()
+    loaded = [sessions.create_session(what.path, each) for each in options]
+    load_ms = clock.seconds_since(began) * 1e3
+    nodes, warnings = providers.audit(loaded[0], settings)
+    places = [placement(settings, device) for device in devices]
+    network = PythonNetwork(list(zip(loaded, places, strict=True)), what.workload, settings)
+    network.load_ms, network.nodes_by_provider, network.warnings = load_ms, nodes, warnings
+    return network
 
 
 def save_optimized(model: ModelFile, settings: Settings, target: Path) -> None:

@@ -14,10 +14,10 @@ import numpy as np
 
 from ...settings import Settings
 from ...tensors import dtypes
-from ...tensors.spec import Values
-from ...workload.workload import Workload
-from . import environment
-from .engine import FAILED, BoundMemory, BoundNetwork, can_bind
+from ...tensors.spec import Spec, Values
+from ..bound import FAILED, BoundMemory, BoundNetwork, can_bind
+from ..interface import Workload
+from . import arena, environment
 from .failures import CODES, explained
 
 _MAX_RANK = 64
@@ -92,8 +92,10 @@ class NativeNetwork(BoundNetwork):
 
     def __init__(self, path: Path, options: Sequence[Any], workload: Workload, settings: Settings) -> None:
         """One session for each of `options`."""
+        self._settings = settings
         self._options = list(options)  # they keep custom operator libraries loaded
         self._networks: list[_Network] = []
+        self._inputs: list[_Inputs] = []
         super().__init__(workload)
         try:
             for each in options:
@@ -107,7 +109,15 @@ class NativeNetwork(BoundNetwork):
             raise
 
     def _new_memory(self, worker: int) -> BoundMemory[Any]:
-        return _NativeMemory(self.id, self.workload, self._networks[worker % len(self._networks)])
+        return _NativeMemory(self.id, self.workload, self._networks[worker % len(self._networks)], self._inputs)
+
+    def release_memories(self) -> None:
+        super().release_memories()
+        while self._inputs:
+            self._inputs.pop().release()
+
+    def check_limits(self) -> None:
+        arena.check_limit(self._settings)
 
     def cancel(self) -> None:
         for network in self._networks:
@@ -120,47 +130,67 @@ class NativeNetwork(BoundNetwork):
         self._options.clear()
 
 
+class _Inputs:
+    """One input set as the runtime's values. Inferences only read them, so all workers can share them."""
+
+    def __init__(self, network: Any, specs: Sequence[Spec], values: Values) -> None:
+        self.values = (c_void_p * len(specs))()
+        # The runtime points into these arrays without owning them.
+        self._held = [dtypes.packed(values[spec.name]) for spec in specs]
+        for index, (spec, data) in enumerate(zip(specs, self._held, strict=True)):
+            array = values[spec.name]
+            shape = (c_int64 * array.ndim)(*array.shape)
+            place = byref(self.values, index * ctypes.sizeof(c_void_p))
+            kind = dtypes.NUMBER[dtypes.name_of(array)]
+            status = _library().execnet_wrap(network, data.ctypes.data, data.nbytes, shape, array.ndim, kind, place)
+            _check(status, "The inputs could not be bound")
+
+    def release(self) -> None:
+        _library().execnet_release(self.values, len(self.values))
+
+
 @dataclass
 class _Bound:
     struct: _Binding
-    held: list[np.ndarray]
-    """The runtime points into these arrays without owning them."""
+    own_inputs: _Inputs | None = None
 
 
 class _NativeMemory(BoundMemory[_Bound]):
-    def __init__(self, network_id: int, workload: Workload, network: _Network) -> None:
+    def __init__(self, network_id: int, workload: Workload, network: _Network, shared_inputs: list[_Inputs]) -> None:
+        super().__init__(network_id, workload)
         self._library = _library()
-        self._network = byref(network)
+        self._network, self._shared_inputs = byref(network), shared_inputs
         names = [
             (c_char_p * len(specs))(*(spec.name.encode() for spec in specs))
             for specs in (workload.inputs, workload.outputs)
         ]
-        self._worker = _Worker(*names, len(workload.inputs), len(workload.outputs), not workload.repeatable)
+        self._worker = _Worker(*names, len(workload.inputs), len(workload.outputs), self._fresh_outputs)
         self._times = (c_int64 * 4)()  # start, end, how many ran, and a zero for the order
-        super().__init__(network_id, workload)
-        self._table = (_Binding * len(self._bindings))(*(bound.struct for bound in self._bindings))
+        self._shared_outputs = self._new_outputs()
 
     def running_since_ns(self) -> int:
         return int(self._worker.running_since)
 
+    def _new_outputs(self) -> Any:
+        return (c_void_p * self._worker.output_count)()
+
+    def bind_sets(self) -> None:
+        super().bind_sets()
+        self._table = (_Binding * len(self._bindings))(*(bound.struct for bound in self._bindings))
+
+    def _bind_set(self, index: int) -> _Bound:
+        if index == len(self._shared_inputs):
+            self._shared_inputs.append(_Inputs(self._network, self._workload.inputs, self._workload.sets[index]))
+        outputs = self._shared_outputs if self._shares_outputs else self._new_outputs()
+        return _Bound(_Binding(self._shared_inputs[index].values, outputs))
+
     def _bind(self, values: Values) -> _Bound:
-        inputs, outputs = (c_void_p * self._worker.input_count)(), (c_void_p * self._worker.output_count)()
-        bound = _Bound(_Binding(inputs, outputs), [])
-        for index, spec in enumerate(self._workload.inputs):
-            array = values[spec.name]
-            data = dtypes.packed(array)
-            bound.held.append(data)
-            shape = (c_int64 * array.ndim)(*array.shape)
-            place = byref(inputs, index * ctypes.sizeof(c_void_p))
-            kind = dtypes.NUMBER[dtypes.name_of(array)]
-            status = self._library.execnet_wrap(
-                self._network, data.ctypes.data, data.nbytes, shape, array.ndim, kind, place
-            )
-            _check(status, "The inputs could not be bound")
-        return bound
+        inputs = _Inputs(self._network, self._workload.inputs, values)
+        return _Bound(_Binding(inputs.values, self._new_outputs()), inputs)
 
     def _release(self, binding: _Bound) -> None:
-        self._library.execnet_release(binding.struct.inputs, self._worker.input_count)
+        if binding.own_inputs:
+            binding.own_inputs.release()
         self._library.execnet_release(binding.struct.outputs, self._worker.output_count)
 
     def _run(self, binding: _Bound) -> tuple[int, int]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from ...settings import Settings
 from ...support.errors import ModelError, UsageError, suggestion
+from . import installation
 from .environment import log_severity, runtime
 from .failures import parse_failure
 
@@ -45,9 +46,8 @@ def resolve(name: str) -> str:
     if short(name) not in known:
         raise UsageError(f"There is no provider '{name}'. {suggestion(short(name), sorted(known))}")
     package = _PACKAGES.get(short(name), "a build of onnxruntime that has it")
-    raise ModelError(
-        f"The provider {name} is not in this onnxruntime, which has: {', '.join(here)}. Install {package}."
-    )
+    cure = installation.clash() or f"Uninstall onnxruntime, and install {package}."
+    raise ModelError(f"The provider {name} is not in this onnxruntime, which has: {', '.join(here)}. {cure}")
 
 
 def requested(settings: Settings) -> dict[str, dict[str, str]]:

@@ -3,6 +3,8 @@
 import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,9 @@ from ...support import clock
 from ...support.errors import ModelError
 from ...tensors import dtypes
 from ...tensors.spec import Value, Values
-from ...workload.workload import Workload
-from . import environment
-from .engine import FAILED, BoundMemory, BoundNetwork, can_bind
+from ..bound import FAILED, BoundMemory, BoundNetwork, can_bind
+from ..interface import Trace, Workload
+from . import arena, environment, profiles
 from .failures import explained
 
 
@@ -32,7 +34,7 @@ class PythonNetwork(BoundNetwork):
     engine = "python"
 
     def __init__(self, sessions: Sequence[tuple[Any, Placement]], workload: Workload, settings: Settings) -> None:
-        self.sessions = list(sessions)
+        self.sessions, self._settings = list(sessions), settings
         self._run_options = environment.runtime().RunOptions()
         self._run_options.log_severity_level = environment.log_severity(settings)
         super().__init__(workload)
@@ -44,10 +46,13 @@ class PythonNetwork(BoundNetwork):
                 f"--io-memory {placement.memory} needs a model whose inputs and outputs are numeric tensors."
             )
         kind = _BindingMemory if can_bind(self.workload) else _PlainMemory
-        try:
-            return kind(self.id, self.workload, session, self._run_options, placement)
-        except Exception as error:
-            raise explained(error, "The inputs could not be bound") from None
+        return kind(self.id, self.workload, session, self._run_options, placement)
+
+    def check_limits(self) -> None:
+        arena.check_limit(self._settings)
+
+    def trace(self) -> Trace:
+        return profiles.read_trace(Path(self.sessions[0][0].end_profiling()))
 
     def cancel(self) -> None:
         self._run_options.terminate = True
@@ -68,6 +73,12 @@ class _PythonMemory(BoundMemory[Any]):
     def running_since_ns(self) -> int:
         return self._since
 
+    def bind_sets(self) -> None:
+        try:
+            super().bind_sets()
+        except Exception as error:
+            raise explained(error, "The inputs could not be bound") from None
+
     def close(self) -> None:
         super().close()
         self._session = None
@@ -87,20 +98,35 @@ class _PythonMemory(BoundMemory[Any]):
 class _Binding:
     binding: Any
     inner: Any
-    held: list[Any]
-    """The runtime points into these arrays without owning them."""
+    inputs: dict[str, Any]
+    """The runtime points into their arrays without owning them."""
     used: bool = False
 
 
 class _BindingMemory(_PythonMemory):
+    _shared: _Binding | None = None
+
+    def _bind_set(self, index: int) -> _Binding:
+        values = self._workload.sets[index]
+        if not self._shares_outputs:
+            return self._bind(values)
+        self._shared = self._shared or self._bind(values)
+        return _Binding(self._shared.binding, self._shared.inner, self._all_placed(values), used=index > 0)
+
     def _bind(self, values: Values) -> _Binding:
-        binding = self._session.io_binding()
-        held = [self._placed(value) for value in values.values()]
-        for name, value in zip(values, held, strict=True):
+        binding, inputs = self._session.io_binding(), self._all_placed(values)
+        for name, value in inputs.items():
             binding.bind_ortvalue_input(name, value)
         self._bind_outputs(binding)
         binding.synchronize_inputs()
-        return _Binding(binding, binding._iobinding, held)
+        return _Binding(binding, binding._iobinding, inputs)
+
+    def close(self) -> None:
+        self._shared = None
+        super().close()
+
+    def _all_placed(self, values: Values) -> dict[str, Any]:
+        return {name: self._placed(value) for name, value in values.items()}
 
     def _placed(self, array: np.ndarray) -> Any:
         place = self._placement
@@ -124,15 +150,22 @@ class _BindingMemory(_PythonMemory):
         return self._ort.OrtValue.ortvalue_from_shape_and_type(list(shape), element_type, memory_info=memory)
 
     def _bind_outputs(self, binding: Any) -> None:
+        for name in self._outputs:
+            binding._iobinding.bind_output(name, self._output_device)
+
+    @cached_property
+    def _output_device(self) -> Any:
         place = self._placement
-        for spec in self._workload.outputs:
-            if place.memory == "device":
-                binding.bind_output(spec.name, place.kind, place.device)
-            else:
-                binding.bind_output(spec.name, "cpu")
+        kind, number = (place.kind, place.device) if place.memory == "device" else ("cpu", 0)
+        return self._ort.OrtDevice.make(kind, number)._get_c_device()
 
     def _run(self, bound: _Binding) -> tuple[int, int]:
-        if bound.used and not self._workload.repeatable:
+        if self._shares_outputs:
+            for name, value in bound.inputs.items():
+                bound.inner.bind_ortvalue_input(name, value._ortvalue)
+            if self._placement.kind != "cpu":
+                bound.binding.synchronize_inputs()
+        if self._fresh_outputs:
             self._bind_outputs(bound.binding)
         # The inner call, since the Python wrapper around it costs as much as a small model.
         run, inner, options, now = self._session._sess.run_with_iobinding, bound.inner, self._run_options, clock.now_ns
@@ -149,7 +182,7 @@ class _BindingMemory(_PythonMemory):
             self._since = 0
         if not bound.used:
             bound.used = True
-            if self._placement.memory == "pinned" and self._workload.repeatable:
+            if self._placement.memory == "pinned" and not self._fresh_outputs:
                 self._pin_outputs(bound)
         return start, end
 

@@ -8,6 +8,7 @@ from ...settings import Settings
 from ...support import files
 from ...support.errors import ModelError, UsageError
 from ...tensors.spec import Value, Values
+from ..threads import ThreadPlan
 from . import environment, sessions
 from .failures import explained
 
@@ -65,7 +66,7 @@ def layer_outputs(model: ModelFile, settings: Settings, inputs: Values) -> list[
     for name in places.keys() - declared:
         proto.graph.output.add(name=name)
     environment.configure(settings, 1)
-    options = sessions.session_options(settings.updated({"optimization-level": "none"}), sessions.ThreadPlan(1))
+    options = sessions.session_options(settings.updated({"optimization-level": "none"}), ThreadPlan(1))
     session = sessions.create_session(_saved(proto, files.scratch_folder()), options)
     try:
         values = session.run(list(places), inputs)

@@ -1,41 +1,18 @@
 """Settings as the runtime's session options. Both engines load from the options that are made here."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...graph.reader import Graph
+from ...graph.structure import Graph
 from ...settings import Settings
-from ...support import system
 from ...support.errors import UsageError
-from ...support.units import counted
 from ...tensors.spec import from_runtime
+from ..threads import ThreadPlan
 from . import environment, providers
 from .failures import explained
 
 _LEVELS = {"none": "DISABLE_ALL", "basic": "ENABLE_BASIC", "extended": "ENABLE_EXTENDED", "all": "ENABLE_ALL"}
-
-
-@dataclass(frozen=True)
-class ThreadPlan:
-    count: int
-    note: str = ""
-    left_to_runtime: bool = False
-    """The runtime's default also pins its threads, so it is not the same as asking for that many."""
-
-
-def plan_threads(settings: Settings, workers: int, usable: int | None = None) -> ThreadPlan:
-    """The default keeps workers times threads within the CPUs that this process may really use."""
-    usable = usable or system.usable_cpus()
-    threads = settings.threads
-    if asked := threads.number_of_threads or (len(threads.thread_affinity) + 1 if threads.thread_affinity else 0):
-        return ThreadPlan(asked)
-    cores = system.physical_cores()
-    if workers == 1 and usable == os.cpu_count():
-        return ThreadPlan(cores, "the runtime's default", left_to_runtime=True)
-    count = max(1, min(cores, usable // workers))
-    return ThreadPlan(count, f"chosen for {counted(workers, 'worker')} on {counted(usable, 'usable CPU')}")
 
 
 def option_values(settings: Settings, threads: ThreadPlan) -> tuple[dict[str, Any], dict[str, str]]:

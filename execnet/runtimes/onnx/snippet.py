@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...settings import Settings
+from ..threads import ThreadPlan
 from .environment import arena_options
 from .providers import CPU, GPU_MEMORY, short
-from .sessions import ThreadPlan, option_values
+from .sessions import option_values
 
 
 def session_code(path: str, settings: Settings, threads: ThreadPlan, provider_names: Sequence[str]) -> str:

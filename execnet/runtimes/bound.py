@@ -1,4 +1,4 @@
-"""What both engines share: a binding for each input set, state that is fed back, and the bookkeeping."""
+"""What all engines share: a binding for each input set, state that is fed back, and the list of open networks."""
 
 import abc
 import itertools
@@ -6,17 +6,21 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from ...schedule.engine import Outcome, Request
-from ...support import clock
-from ...tensors.spec import Values
-from ...workload.state import StreamState
-from ...workload.workload import Workload
-from . import environment
+from ..schedule.engine import Outcome, Request
+from ..support import clock
+from ..support.errors import UsageError
+from ..tensors.spec import Values
+from .interface import Trace, Workload
 
 Binding = TypeVar("Binding")
-MAX_BINDINGS = 64
+MAX_OWN_OUTPUTS = 64
 FAILED = "The inference failed"
 _network_ids = itertools.count()
+_open_networks: list["BoundNetwork"] = []
+
+
+def open_networks() -> list["BoundNetwork"]:
+    return list(_open_networks)
 
 
 def can_bind(workload: Workload) -> bool:
@@ -27,9 +31,20 @@ class BoundMemory(abc.ABC, Generic[Binding]):
     def __init__(self, network_id: int, workload: Workload) -> None:
         self.network_id = network_id
         self._workload = workload
-        # Each binding holds its outputs, so very many sets are bound as their turn comes, still off the clock.
-        keep = len(workload.sets) <= MAX_BINDINGS and workload.feedback is None
-        self._bindings = [self._bind(values) for values in workload.sets] if keep else []
+        # Beyond this many sets, outputs of their own would take much memory, so the sets share one place for them.
+        self._shares_outputs = len(workload.sets) > MAX_OWN_OUTPUTS and not workload.has_state
+        is_static = all(spec.is_static for spec in workload.outputs)
+        self._fresh_outputs = not workload.repeatable or (self._shares_outputs and not is_static)
+        """Whether the outputs' shapes may change, so that the runtime must allocate them for each inference."""
+        self._bindings: list[Binding] = []
+
+    def bind_sets(self) -> None:
+        """With state, the inputs differ at every step, and are bound as their turn comes."""
+        if not self._workload.has_state:
+            self._bindings = [self._bind_set(index) for index in range(len(self._workload.sets))]
+
+    def _bind_set(self, index: int) -> Binding:
+        return self._bind(self._workload.sets[index])
 
     @abc.abstractmethod
     def _bind(self, values: Values) -> Binding: ...
@@ -49,7 +64,7 @@ class BoundMemory(abc.ABC, Generic[Binding]):
         pass
 
     def execute(self, request: Request) -> Outcome:
-        state: StreamState | None = request.state
+        state = request.state
         if self._bindings:
             binding = self._bindings[request.input_set]
             start, end = self._run(binding)
@@ -87,7 +102,10 @@ class BoundNetwork(abc.ABC):
         self.id = next(_network_ids)
         self.workload = workload
         self._memories: list[BoundMemory[Any]] = []
-        environment.track(self)
+        self.load_ms = 0.0
+        self.nodes_by_provider: dict[str, int] = {}
+        self.warnings: list[str] = []
+        _open_networks.append(self)
 
     @abc.abstractmethod
     def _new_memory(self, worker: int) -> BoundMemory[Any]: ...
@@ -96,8 +114,17 @@ class BoundNetwork(abc.ABC):
     def cancel(self) -> None: ...
 
     def working_memory(self, worker: int) -> BoundMemory[Any]:
-        self._memories.append(self._new_memory(worker))
-        return self._memories[-1]
+        memory = self._new_memory(worker)
+        self._memories.append(memory)
+        memory.bind_sets()
+        return memory
+
+    def check_limits(self) -> None:  # noqa: B027  (most runtimes have no such limit)
+        """Raise if a memory limit that was asked for does not hold. Called once the load has been measured."""
+
+    def trace(self) -> Trace:
+        """End the profiling that the load asked for."""
+        raise UsageError(f"The {self.engine} engine cannot profile this model.")
 
     def longest_running_ns(self) -> int:
         starts = [since for memory in list(self._memories) if (since := memory.running_since_ns())]
@@ -108,5 +135,6 @@ class BoundNetwork(abc.ABC):
             self._memories.pop().close()
 
     def close(self) -> None:
-        environment.forget(self)
+        if self in _open_networks:
+            _open_networks.remove(self)
         self.release_memories()

@@ -1,47 +1,35 @@
-"""From the runtime's profile events to each node's own time."""
+"""From a runtime's trace to each node's own time."""
 
 import bisect
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
 
 from ..results import Change, Cost, Explanation, Profile
+from ..runtimes.interface import Kernel, Trace
 from ..support.errors import ModelError
 
 _TRACED_EVENTS = 5000
-_SUFFIX = "_kernel_time"
 
 
 @dataclass
-class _Kernel:
-    name: str
-    details: dict[str, Any]
-    thread: int
-    start: int
-    duration: int
+class _Kernel(Kernel):
     own: int
-    """Without the kernels of its subgraphs."""
+    """Its duration without the kernels of its subgraphs."""
 
 
-def attribute(events: list[dict[str, Any]], warm_ups: int, unprofiled_ms: float, *, trim: bool) -> Profile:
+def attribute(trace: Trace, warm_ups: int, unprofiled_ms: float, *, trim: bool) -> Profile:
     """With `trim`, the slowest quarter of the runs is left out as disturbed."""
-    runs = sorted((each["ts"], each["dur"]) for each in events if each.get("name") == "model_run")[warm_ups:]
+    runs = trace.inferences[warm_ups:]
     if not runs:
         raise ModelError(
             "The runtime's profile holds no whole inference: the model makes too many events. Use smaller inputs."
         )
     starts = [start for start, _ in runs]
     kernels: list[list[_Kernel]] = [[] for _ in runs]
-    for each in events:
-        index = bisect.bisect_right(starts, each["ts"]) - 1
-        if (
-            each.get("cat") == "Node"
-            and each["name"].endswith(_SUFFIX)
-            and index >= 0
-            and each["ts"] <= sum(runs[index])
-        ):
-            name = each["name"].removesuffix(_SUFFIX)
-            kernels[index].append(_Kernel(name, each["args"], each["tid"], each["ts"], each["dur"], each["dur"]))
+    for each in trace.kernels:
+        index = bisect.bisect_right(starts, each.start) - 1
+        if index >= 0 and each.start <= sum(runs[index]):
+            kernels[index].append(_Kernel(**vars(each), own=each.duration))
     kept = sorted(range(len(runs)), key=lambda index: runs[index][1])[: len(runs) - (len(runs) // 4 if trim else 0)]
     covered = sum(_take_out_nested(kernels[index]) for index in kept)
     nodes = _node_costs([kernel for index in kept for kernel in kernels[index]], len(kept))
@@ -50,10 +38,7 @@ def attribute(events: list[dict[str, Any]], warm_ups: int, unprofiled_ms: float,
     for (start, duration), inside in zip(runs, kernels, strict=True):
         if not traced or len(traced) + len(inside) < _TRACED_EVENTS:
             traced.append(("inference", "", inside[0].thread if inside else 0, start - starts[0], duration))
-            traced += [
-                (k.name, k.details["op_name"], k.thread, k.start - starts[0], k.duration)
-                for k in inside[:_TRACED_EVENTS]
-            ]
+            traced += [(k.name, k.operator, k.thread, k.start - starts[0], k.duration) for k in inside[:_TRACED_EVENTS]]
     outside_ms = max(0.0, profiled_ms - covered / len(kept) / 1e3)
     kernels_ms = sum(node.ms for node in nodes)
     return Profile(len(kept), profiled_ms, unprofiled_ms, kernels_ms, outside_ms, _by_operator(nodes), nodes, traced)
@@ -79,23 +64,14 @@ def _take_out_nested(kernels: list[_Kernel]) -> int:
 def _node_costs(kernels: list[_Kernel], runs: int) -> list[Cost]:
     costs: dict[tuple[str, str], Cost] = {}
     for kernel in kernels:
-        key = (kernel.name, kernel.details["op_name"])
+        key = (kernel.name, kernel.operator)
         if key not in costs:
-            costs[key] = Cost(*key, 0.0, 0.0, kernel.details.get("provider", ""), _shapes(kernel.details))
+            costs[key] = Cost(*key, 0.0, 0.0, kernel.provider, kernel.shapes)
         costs[key].ms += kernel.own / 1e3 / runs
         costs[key].calls += 1
     for cost in costs.values():
         cost.calls /= runs
     return sorted(costs.values(), key=lambda cost: -cost.ms)
-
-
-def _shapes(details: dict[str, Any]) -> str:
-    def listed(key: str) -> str:
-        return ", ".join(
-            "x".join(map(str, shape)) or "scalar" for each in details.get(key, [])[:3] for shape in each.values()
-        )
-
-    return f"{listed('input_type_shape')} -> {listed('output_type_shape')}"
 
 
 def _by_operator(nodes: list[Cost]) -> list[Cost]:

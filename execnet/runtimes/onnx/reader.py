@@ -2,54 +2,19 @@
 
 import math
 import mmap
-from collections import Counter
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..runtimes.onnx.wire import Message
-from ..support.errors import UsageError, reason
-from ..tensors import dtypes
-from ..tensors.spec import Dim, Spec, real_name
+from ...graph.structure import Constant, Graph, Node
+from ...support.errors import UsageError, reason
+from ...tensors import dtypes
+from ...tensors.spec import Spec, real_name
+from .wire import Message
 
 _SMALL = 8192
 _MAX_NODES = 2_000_000
-
-
-@dataclass
-class Node:
-    op: str
-    inputs: list[str]
-    outputs: list[str]
-    name: str = ""
-    domain: str = ""
-    attributes: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass
-class Constant:
-    dtype: str
-    shape: tuple[int, ...]
-    values: np.ndarray | None = None
-    """Only for small numeric tensors."""
-
-
-@dataclass
-class Graph:
-    inputs: list[Spec] = field(default_factory=list)
-    outputs: list[Spec] = field(default_factory=list)
-    overridable: list[Spec] = field(default_factory=list)
-    """Initializers that are listed as inputs too."""
-    nodes: list[Node] = field(default_factory=list)
-    constants: dict[str, Constant] = field(default_factory=dict)
-    shapes: dict[str, tuple[Dim, ...]] = field(default_factory=dict)
-    operators: Counter[str] = field(default_factory=Counter)
-    external_files: set[str] = field(default_factory=set)
-    parameters: int = 0
-    opsets: dict[str, int] = field(default_factory=dict)
-    metadata: dict[str, str] = field(default_factory=dict)
 
 
 def read_graph(path: Path) -> Graph:

@@ -1,0 +1,146 @@
+"""Which rounds to play within the budget, and whose verdict stands.
+
+One thread tells precisely whether a model does more work. The default threads tell, far less precisely, whether it has
+also become less parallel. So where the user has not set the threads, both are measured.
+"""
+
+import math
+from collections.abc import Sequence
+
+import msgspec
+
+from ..metrics import METRICS
+from ..results import DEFAULT_THREADS, ONE_THREAD, Comparison
+from ..settings import Judging
+from .pairing import Pairing
+from .side import Side
+
+# Until one thread has decided, the default threads get at most this share of the time.
+_SHARE_OF_DEFAULT_THREADS = 0.2
+_ROUNDS_ON_ONE_THREAD_FIRST = 12
+_ROUNDS_WORTH_STARTING = 10
+_CLEARLY = 1.1
+
+
+def can_use_one_thread(sides: Sequence[Side], options: Judging) -> bool:
+    """Whether a comparison on one thread says something about these sides on their default threads."""
+    metric = METRICS[options.metric]
+    if metric.scope != "inference" or metric.is_tail or metric.higher_is_better:
+        return False
+    threading = set()
+    for side in sides:
+        settings, facts = side.subject.settings, side.survey.facts
+        threads = settings.threads
+        is_set = threads.number_of_threads or threads.thread_affinity or threads.global_thread_pool
+        if is_set or threads.inter_op_threads or threads.parallel_execution:
+            return False
+        if facts.concurrency.mode != "sync" or not facts.environment.is_cpu_only or facts.threads.count == 1:
+            return False
+        entries = tuple(entry for entry in settings.session.session_config if "_op" in entry or "spin" in entry)
+        threading.add((threads, entries))
+    return len(threading) == 1
+
+
+class Decision:
+    def __init__(self, baseline: Side, candidate: Side, options: Judging, alpha: float) -> None:
+        # Only a rise is an alarm, so each pairing has half of `alpha`, and the two together have all of it.
+        self.as_given = Pairing(baseline, candidate, options, alpha)
+        self.one_thread: Pairing | None = None
+        if can_use_one_thread((baseline, candidate), options):
+            self.one_thread = Pairing(baseline.on_one_thread(), candidate.on_one_thread(), options, alpha)
+        self._options = options
+
+    @property
+    def played(self) -> int:
+        return self.as_given.played + (self.one_thread.played if self.one_thread else 0)
+
+    @property
+    def shown_sides(self) -> tuple[Side, Side]:
+        """Those on the user's own settings, unless an interruption came before their first round."""
+        if self.one_thread and self.one_thread.played and not self.as_given.played:
+            return self.one_thread.sides
+        return self.as_given.sides
+
+    def next_pairing(self, seconds_left: float, *, use_full_budget: bool = False) -> Pairing | None:
+        """Past the budget, rounds are played only until there is a first interval."""
+        given, one = self.as_given, self.one_thread
+
+        def fits(pairing: Pairing) -> bool:
+            return seconds_left > pairing.seconds_per_round / 2
+
+        if one is None:
+            if given.is_hopeless or (given.is_finished and not use_full_budget):
+                return None
+            return given if fits(given) or not given.has_interval else None
+        if given.is_decided and not use_full_budget:
+            return given if fits(given) and not given.is_finished else None
+        if (use_full_budget or not one.is_finished) and (fits(one) or not one.has_interval) and not one.is_hopeless:
+            # Where one thread is slow to decide, the default threads may be the quicker way.
+            is_behind = given.seconds + given.seconds_per_round < _SHARE_OF_DEFAULT_THREADS * one.seconds
+            has_time = seconds_left > _ROUNDS_WORTH_STARTING * max(one.seconds_per_round, given.seconds_per_round)
+            if one.played >= _ROUNDS_ON_ONE_THREAD_FIRST and has_time and (is_behind or self._points_the_other_way()):
+                return given
+            return one
+        if not given.played or (self._points_the_other_way() and not given.has_interval):
+            return given
+        wants_more = not given.has_interval or self._points_the_other_way()
+        if self._options.strict and self.comparison().is_doubtful:
+            wants_more = True
+        return given if wants_more and fits(given) else None
+
+    def _points_the_other_way(self) -> bool:
+        """Whether the default threads' estimate is clearly on another side of the tolerance than one thread's."""
+        assert self.one_thread
+        given, one = self.as_given.comparison, self.one_thread.comparison
+        limit = 1 + self._options.tolerance
+        for default, single in zip((given, *given.groups), (one, *one.groups), strict=False):
+            if default.ratio is None or single.ratio is None:
+                continue
+            if single.ratio <= limit and default.ratio > limit * _CLEARLY:
+                return True
+            if single.ratio > limit and default.ratio < limit / _CLEARLY:
+                return True
+        return False
+
+    def comparison(self) -> Comparison:
+        given = self.as_given.comparison
+        if self.one_thread is None or not self.one_thread.played:
+            return msgspec.structs.replace(given)
+        one = self.one_thread.comparison
+        both = {"one_thread": one, "default_threads": given, "seconds": one.seconds + given.seconds}
+        if self.as_given.is_decided:
+            return msgspec.structs.replace(given, decided_on=DEFAULT_THREADS, **both)
+        if _rules_out(given, one.verdict):
+            note = f"One thread says '{one.verdict}', but the interval on the default threads rules that out."
+            return msgspec.structs.replace(given, note=note, **both)
+        if not self.one_thread.is_decided and (self._points_the_other_way() or _width(given) < _width(one)):
+            return msgspec.structs.replace(given, **both)
+        decided_on = ONE_THREAD if self.one_thread.is_decided else ""
+        loss = _unseen_loss(given, one)
+        return msgspec.structs.replace(one, decided_on=decided_on, unseen_parallelism_loss=loss, **both)
+
+
+def _width(comparison: Comparison) -> float:
+    return comparison.high / comparison.low if comparison.high and comparison.low else math.inf
+
+
+def _rules_out(default: Comparison, verdict: str) -> bool:
+    """Whether the default threads' interval holds no ratio that has this verdict."""
+    limit = 1 + default.tolerance
+    parts = (default, *default.groups)
+    if verdict == "slower":
+        return all((each.high or math.inf) <= limit for each in parts)
+    if verdict == "faster":
+        return (default.low or 0) >= 1 / limit
+    if verdict == "same":
+        return (default.low or 0) > limit or (default.high or math.inf) < 1 / limit
+    return False
+
+
+def _unseen_loss(default: Comparison, one: Comparison) -> float | None:
+    losses = []
+    for many, single in zip((default, *default.groups), (one, *one.groups), strict=False):
+        if many.high is None or single.ratio is None:
+            return None
+        losses.append(many.high / single.ratio - 1)
+    return max(0.0, *losses)

@@ -1,0 +1,71 @@
+"""A baseline and a candidate on one thread setting: their rounds, and what those say so far."""
+
+import math
+
+from ..metrics import METRICS
+from ..results import Comparison
+from ..settings import Judging
+from ..support import clock
+from . import judging
+from .rounds import IN_TURNS, Rounds, SideWaits, method_for
+from .side import Side
+
+_ROUNDS_TO_NARROW = 8
+
+
+class Pairing:
+    def __init__(self, baseline: Side, candidate: Side, options: Judging, alpha: float) -> None:
+        self.sides = baseline, candidate
+        self._options, self._alpha, self._metric = options, alpha, METRICS[options.metric]
+        self.method = method_for(self.sides, self._metric)
+        self.played = 0
+        self.seconds = 0.0
+        self.comparison = Comparison(
+            baseline.name, candidate.name, options.metric, "inconclusive", tolerance=options.tolerance
+        )
+
+    def play(self, rounds: Rounds, seconds: float) -> None:
+        began = clock.now_ns()
+        try:
+            rounds.play(self.sides, self._metric, self.method, seconds)
+        except SideWaits:
+            self.sides = self.sides[0].afresh(), self.sides[1].afresh()
+            self.method, self.played = IN_TURNS, 0
+            rounds.play(self.sides, self._metric, self.method, seconds)
+        self.played += 1
+        self.seconds += clock.seconds_since(began)
+        baseline, candidate = self.sides
+        names = baseline.name, candidate.name
+        found = judging.compare_readings(names, baseline.readings, candidate.readings, self._options, self._alpha)
+        found.method, found.seconds = self.method, self.seconds
+        found.untimed_sets = max(baseline.untimed_sets, candidate.untimed_sets)
+        if baseline.survey.facts.threads.count == candidate.survey.facts.threads.count:
+            found.threads = baseline.survey.facts.threads.count
+        self.comparison = found
+
+    @property
+    def seconds_per_round(self) -> float:
+        return self.seconds / max(1, self.played)
+
+    @property
+    def has_interval(self) -> bool:
+        return all(each.high is not None for each in (self.comparison, *self.comparison.groups))
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Its rounds give no ratio, and more of them would not either."""
+        return self.played > 0 and not self.comparison.rounds
+
+    @property
+    def is_decided(self) -> bool:
+        return self.comparison.verdict != "inconclusive"
+
+    @property
+    def is_finished(self) -> bool:
+        """Decided, on every input set, and with an interval that is narrow enough to be worth printing."""
+        found = self.comparison
+        if not self.is_decided or found.untimed_sets:
+            return False
+        if self.played >= _ROUNDS_TO_NARROW or not (found.high and found.ratio):
+            return True
+        return math.log(found.high / found.ratio) <= max(found.tolerance, abs(math.log(found.ratio)) / 3)

@@ -1,0 +1,132 @@
+"""One side of a comparison, as the parent knows it: its survey, and what its rounds have measured."""
+
+import math
+import pickle
+import random
+import statistics
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..measuring.cold import ColdStarter
+from ..measuring.record import build_run, pace_of
+from ..measuring.survey import Survey
+from ..results import Memory, Run
+from ..runtimes.threads import ThreadPlan
+from ..stats.samples import Samples
+from ..support import files, system
+from ..support.errors import ExecnetError
+from .readings import Reading
+
+
+class Side:
+    def __init__(self, survey: Survey) -> None:
+        self.survey, self.subject, self.name = survey, survey.subject, survey.name
+        self.workload, self.concurrency = survey.workload, survey.facts.concurrency
+        self.engine = "python"
+        self.readings: list[Reading] = []
+        self.error: ExecnetError | None = None
+        self.cycle = self.workload.balanced_cycle()
+        self.position = 0
+        """How far its rounds have come through the cycle of input sets."""
+        deadline_ns = (self.subject.settings.load.period or math.inf) * 1e9
+        self.samples = Samples(self.workload.grouping(), queued=bool(self.concurrency.rate), deadline_ns=deadline_ns)
+        self._is_timed = np.zeros(len(self.workload.sets), bool)
+        self._pace_ns = survey.typical_ns / min(self.concurrency.workers, system.usable_cpus())
+        self._cold: ColdStarter | None = None
+
+    def afresh(self, survey: Survey | None = None) -> "Side":
+        """The same side, without its readings."""
+        side = Side(survey or self.survey)
+        side.engine, side.workload_file = self.engine, self.workload_file
+        return side
+
+    def on_one_thread(self) -> "Side":
+        subject, facts = self.subject.with_options({"threads": 1}), self.survey.facts
+        facts = replace(facts, settings=subject.settings, threads=ThreadPlan(1))
+        return self.afresh(replace(self.survey, subject=subject, facts=facts))
+
+    @cached_property
+    def workload_file(self) -> Path:
+        """Written once, so that no round sends the tensors again."""
+        path = files.scratch_folder() / "workload"
+        with files.replacing(path) as file:
+            pickle.dump(self.workload, file, protocol=5)
+        return path
+
+    @property
+    def pace_ns(self) -> float:
+        """From one completion to the next."""
+        return 1e9 / self.concurrency.rate if self.concurrency.rate else self._pace_ns
+
+    @property
+    def untimed_sets(self) -> int:
+        if self.workload.feedback or not self._is_timed.any():
+            return 0
+        return int(np.count_nonzero(~self._is_timed))
+
+    @property
+    def is_overloaded(self) -> bool:
+        rate = self.concurrency.rate
+        return rate is not None and self.samples.busy_workers(rate) >= self.concurrency.most_at_once
+
+    def new_reading(self) -> Reading:
+        return Reading(self.workload.grouping(), self.workload.group_weights(), bool(self.concurrency.rate))
+
+    def cold_start(self) -> float:
+        if self._cold is None:
+            facts = self.survey.facts
+            self._cold = ColdStarter(
+                self.subject.settings, self.survey.files, self.workload, facts.threads, facts.environment.providers
+            )
+        return self._cold.once()
+
+    def add(self, reading: Reading, draw: random.Random) -> None:
+        self.readings.append(reading)
+        if not reading.blocks:
+            return
+        rows = np.concatenate([block.rows for block in reading.blocks])
+        self._is_timed[rows["input_set"]] = True
+        self._pace_ns = statistics.median(block.span_ns / len(block.rows) for block in reading.blocks)
+        if self.workload.shapes and not self.workload.feedback:  # back from equal shares to the mix's own
+            weights = np.array(reading.weights)
+            chance = np.random.default_rng(draw.getrandbits(32)).random(len(rows))
+            rows = rows[chance * weights.max() < weights[reading.grouping.of(rows)]]
+        rows["id"] = np.arange(self.samples.count, self.samples.count + len(rows))
+        if timings := reading.timings(reading.blocks):
+            share = len(rows) / timings.count
+            self.samples.active_ns += share * timings.seconds * 1e9
+            self.samples.cpu_ns = (self.samples.cpu_ns or 0.0) + share * (timings.cpu_ns or 0.0)
+        self.samples.add(rows)
+
+    def _median_of_processes(self, metric: str, otherwise: float) -> float:
+        values = [reading.of_process[metric] for reading in self.readings if metric in reading.of_process]
+        return statistics.median(values) if values else otherwise
+
+    def run(self, **findings: Any) -> Run:
+        """Its figures over all its rounds. Where those were forked, the load time and memory are the survey's."""
+        facts = self.survey.facts
+        assert facts.memory and facts.first_inference_ms is not None
+        peak_mb = self._median_of_processes("memory", facts.memory.peak_mb)
+        facts = replace(
+            facts,
+            engine=self.engine if self.readings else facts.engine,
+            load_ms=self._median_of_processes("load", facts.load_ms),
+            first_inference_ms=self._median_of_processes("first", facts.first_inference_ms),
+            memory=Memory(facts.memory.load_mb, peak_mb),
+        )
+        pace = pace_of(facts, self.samples, self.concurrency.rate, overloaded=self.is_overloaded)
+        return build_run(facts, self.samples, pace=pace, cold=self._cold.summary() if self._cold else None, **findings)
+
+
+def agree_on_engine(sides: Sequence[Side]) -> None:
+    """The same for all, unless their settings say otherwise."""
+    native = any(side.survey.wants_native for side in sides) and all(side.survey.can_be_native for side in sides)
+    for side in sides:
+        side.engine = side.subject.settings.session.engine
+        if side.engine == "auto":
+            side.engine = "native" if native else "python"

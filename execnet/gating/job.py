@@ -1,0 +1,167 @@
+"""One case of a gate, from its found files to its result. It runs in a process of its own."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from .. import runtimes
+from ..benchmarking import bench
+from ..comparing import compare
+from ..measuring import context, rules
+from ..measuring.record import build_run
+from ..measuring.subject import Subject
+from ..measuring.survey import run_once
+from ..process.child import where_it_must_run
+from ..process.launcher import Launcher, can_fork
+from ..results import Check, Comparison, Result
+from ..settings import BENCH_KEYS, COMPARE_KEYS, Settings
+from ..stats.sequential import ALPHA
+from ..support.errors import ExecnetError, ModelError
+from ..support.options import show_duration
+
+CASE_TIMEOUT_SECONDS = 900.0
+NEED_A_BASELINE = ("max-abs-error", "min-cosine", "min-top1-agreement")
+
+
+@dataclass(frozen=True)
+class Job:
+    """Ready to run, here or on another machine."""
+
+    name: str
+    candidate: Subject
+    baseline: Subject | None
+    folder: Path
+    timeout: float = CASE_TIMEOUT_SECONDS
+    alpha: float = ALPHA
+    calibrating: bool = False
+    new_since: str = ""
+    identical: bool = False
+    """Both sides have the same files, settings and runtime."""
+    always_timed: bool = False
+    """Someone keeps a history of its figures, so it is timed even if it is identical."""
+
+    @property
+    def is_compared(self) -> bool:
+        return self.baseline is not None and not self.identical
+
+
+def has_own_checks(settings: Settings) -> bool:
+    """Checks that need no baseline."""
+    return bool(settings.limits.require or settings.limits.threshold_time or settings.outputs.expect)
+
+
+def failed(name: str, error: ExecnetError) -> Result:
+    verdict = Comparison("", name, "", "error", case=name, note=str(error))
+    return Result(cases=[name], comparisons=[verdict], errors=[context.problem(name, error)])
+
+
+def import_for_jobs() -> None:
+    """For a fork server. A runtime that is missing is reported by the case that needs it."""
+    for runtime in runtimes.RUNTIMES:
+        with suppress(ExecnetError):
+            runtime.import_library()
+
+
+def run_job(job: Job, launcher: Launcher) -> Result:
+    """In a process of its own, so that a crash or a hang fails this case and no other."""
+    settings = job.candidate.settings
+    # A case's own limits may be on its load time or its memory, and a device's driver must not come through a fork.
+    fresh = has_own_checks(settings) or job.always_timed or not can_fork(settings)
+    try:
+        with launcher.start(Settings(), job.folder, fresh=fresh) as process:
+            return process.call_interruptibly(judge, job, timeout=job.timeout)
+    except TimeoutError:
+        return failed(job.name, ModelError(f"It ran past --case-timeout {show_duration(job.timeout)}, and was ended."))
+    except ExecnetError as error:
+        return failed(job.name, error)
+
+
+def judge(job: Job) -> Result:
+    result = Result(cases=[job.name])
+    settings = job.candidate.settings
+    rules.check(settings)
+    if job.baseline is not None and job.is_compared:
+        _compare(result, job, job.baseline)
+    elif job.baseline is not None:
+        result.comparisons.append(_unchanged(job, job.baseline))
+    elif job.new_since:
+        note = f"There is no such model in {job.new_since.removesuffix(':' + job.candidate.source)}."
+        result.comparisons.append(Comparison(job.new_since, job.name, settings.judging.metric, "new", note=note))
+    is_benchmarked = has_own_checks(settings) or (job.always_timed and not job.is_compared)
+    if job.identical or job.new_since:
+        _run_once(result, job, keep_run=not is_benchmarked)
+    if result.complete and is_benchmarked and not job.calibrating:
+        found = bench.bench([replace(job.candidate, settings=_for_benchmarking(job))])
+        if result.runs:  # only the interleaved runs may be read against each other
+            found.runs[0].name = f"{job.name} (alone)"
+        result.absorb(found)
+    _label(result, job)
+    return result
+
+
+def _compare(result: Result, job: Job, baseline: Subject) -> None:
+    sides = [replace(side, settings=_for_comparing(side.settings)) for side in (baseline, job.candidate)]
+    rules.check(sides[0].settings)
+    result.absorb(compare.compare(sides, alpha=job.alpha, explain=not job.calibrating, use_full_budget=job.calibrating))
+
+
+def _unchanged(job: Job, baseline: Subject) -> Comparison:
+    options = job.candidate.settings.judging
+    return Comparison(
+        baseline.name, job.name, options.metric, "same", 1.0, 1.0, 1.0, tolerance=options.tolerance, identical=True
+    )
+
+
+def _run_once(result: Result, job: Job, *, keep_run: bool) -> None:
+    """For a model that has nothing to be timed against: it must still load and run."""
+    subject = replace(job.candidate, settings=_for_comparing(job.candidate.settings))
+    facts, not_finite = where_it_must_run(subject.settings, run_once, subject)
+    if keep_run:
+        context.add_run(result, build_run(facts), facts.warnings)
+    detail = f"'{not_finite[0]}' holds NaN or Inf" if not_finite else "it loads and runs"
+    if job.new_since:
+        result.checks.append(Check(job.name, "finite outputs", not not_finite, detail))
+    elif not_finite:
+        result.warnings.append(f"The output {detail}, as it did before. Check the inputs.")
+
+
+def _label(result: Result, job: Job) -> None:
+    for comparison in result.comparisons:
+        comparison.case = job.name
+        if job.calibrating:
+            comparison.note = _holdable(comparison)
+    for run in result.runs:
+        run.machine = context.machine()
+    warnings = (each if each.startswith(job.name) else f"{job.name}: {each}" for each in result.warnings)
+    result.warnings = list(dict.fromkeys(warnings))
+    for problem in result.errors:
+        problem.run = job.name
+
+
+def _for_comparing(settings: Settings) -> Settings:
+    comparing = settings.only(COMPARE_KEYS)
+    return comparing if settings.judging.metric == "cold" else comparing.updated({"evict-cache": None})
+
+
+def _for_benchmarking(job: Job) -> Settings:
+    settings = job.candidate.settings
+    measuring = settings.only(BENCH_KEYS)
+    if not settings.outputs.expect:
+        measuring = measuring.updated({"postprocess": None, "dequantize-output": None})
+    if not (measuring.length.cold or any(limit.startswith("cold") for limit in settings.limits.require)):
+        measuring = measuring.updated({"evict-cache": None})
+    has_limits = settings.limits.require or settings.limits.threshold_time
+    if has_limits or settings.load.iterations or settings.length.duration or job.always_timed:
+        return measuring
+    return measuring.updated({"duration": "200ms"})
+
+
+def _holdable(comparison: Comparison) -> str:
+    def reach_of(found: Comparison) -> float:
+        return max(max(each.high or math.inf, 1 / (each.low or 1)) - 1 for each in (found, *found.groups))
+
+    reach = min(reach_of(found) for found in (comparison, comparison.one_thread) if found)
+    if math.isinf(reach):
+        return "There were too few rounds to say what tolerance this runner can hold. Raise the budget."
+    return f"This runner can hold a tolerance of {math.ceil(reach * 200 + 1e-9) / 2:g}% within the budget."

@@ -1,0 +1,43 @@
+"""A model's structure, in ONNX's operator names, whichever runtime has read it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..tensors.spec import Dim, Spec
+
+
+@dataclass
+class Node:
+    op: str
+    inputs: list[str]
+    outputs: list[str]
+    name: str = ""
+    domain: str = ""
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Constant:
+    dtype: str
+    shape: tuple[int, ...]
+    values: np.ndarray | None = None
+    """Only for small numeric tensors."""
+
+
+@dataclass
+class Graph:
+    inputs: list[Spec] = field(default_factory=list)
+    outputs: list[Spec] = field(default_factory=list)
+    overridable: list[Spec] = field(default_factory=list)
+    """Initializers that are listed as inputs too."""
+    nodes: list[Node] = field(default_factory=list)
+    constants: dict[str, Constant] = field(default_factory=dict)
+    shapes: dict[str, tuple[Dim, ...]] = field(default_factory=dict)
+    operators: Counter[str] = field(default_factory=Counter)
+    external_files: set[str] = field(default_factory=set)
+    parameters: int = 0
+    opsets: dict[str, int] = field(default_factory=dict)
+    metadata: dict[str, str] = field(default_factory=dict)

@@ -1,0 +1,221 @@
+"""One model in this process: its planned inputs, its network and what loading it cost."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from .. import runtimes
+from ..graph.model_file import ModelFile
+from ..graph.structure import Graph
+from ..results import Memory, Phase
+from ..runtimes.bound import BoundMemory, BoundNetwork
+from ..runtimes.interface import Loading
+from ..runtimes.threads import plan_threads
+from ..schedule.engine import Outcome, Request
+from ..support import clock, system
+from ..support.errors import ModelError
+from ..tensors.spec import Values
+from ..workload.plan import Planner
+from ..workload.state import StreamState
+from ..workload.workload import Workload
+from . import search
+from .concurrency import Concurrency, usable_cpus
+from .record import Facts
+from .subject import Subject
+
+# Above this, Python's call costs under a thousandth of an inference.
+NATIVE_BELOW_NS = 5_000_000
+
+
+class LoadedModel:
+    def __init__(self, subject: Subject, workload: Workload | None = None) -> None:
+        """Given a `workload`, it reads no graph and guesses nothing."""
+        self.subject, self.settings, self.name = subject, subject.settings, subject.name
+        self.runtime = runtimes.for_file(subject.path)
+        self.warnings: list[str] = []
+        self.priority: str | None = None
+        self.engine = ""
+        self.first_inference_ms: float | None = None
+        self.memories: list[BoundMemory[Any]] = []
+        self.network: BoundNetwork | None = None
+        self._load_ms = 0.0
+        self._memory: Memory | None = None
+        self._nodes_by_provider: dict[str, int] = {}
+        self._phases: dict[str, Phase] = {}
+        self._resident_before = 0
+        self._is_planned_here = workload is None
+        if self.settings.threads.cpus:
+            system.pin_thread(system.allowed_cpus()[: self.settings.threads.cpus], "--cpus")
+        self.workload = workload or self.planner.workload()
+
+    @cached_property
+    def file(self) -> ModelFile:
+        return runtimes.open_model(self.subject.source, self.subject.path)
+
+    @cached_property
+    def signature(self) -> Graph:
+        return self.file.graph or self.runtime.signature(self.file.path, self.settings)
+
+    @cached_property
+    def planner(self) -> Planner:
+        return Planner(self.file, self.signature, self.settings, self.subject.given)
+
+    @property
+    def load_path(self) -> Path:
+        return self.file.load_path if self._is_planned_here else self.subject.path
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        wall, cpu = clock.now_ns(), clock.cpu_ns()
+        try:
+            yield
+        finally:
+            times = (clock.seconds_since(wall) * 1e3, (clock.cpu_ns() - cpu) / 1e6)
+            self._phases.pop(name, None)
+            self._phases[name] = Phase(name, *times, system.resident_memory() / 1e6)
+
+    def prepare(self, concurrency: Concurrency, callers: int) -> None:
+        """`callers` is how many threads call the runtime at once, over all the models in this process."""
+        self.concurrency = concurrency
+        self.threads = plan_threads(self.settings, callers, usable_cpus(self.settings))
+        with self.phase("import"):
+            self.environment = self.runtime.prepare(self.settings, self.threads)
+        if self.settings.session.engine == "native" and (cause := self.native_obstacle()):
+            raise ModelError(f"The native engine cannot serve: {cause}. Or use --engine python.")
+
+    def load(self, engine: str = "python", profile_folder: Path | None = None) -> None:
+        """Afresh. The load time and the memory figures start here."""
+        self.close()
+        system.reset_peak_memory()
+        self._resident_before = system.resident_memory()
+        with self.phase("load"):
+            network = self._open(engine, profile_folder)
+        self._load_ms = network.load_ms
+        self._memory = Memory(max(0, system.resident_memory() - self._resident_before) / 1e6, 0.0)
+        self.note_memory()
+        network.check_limits()
+
+    def _open(self, engine: str, profile_folder: Path | None = None) -> BoundNetwork:
+        workers = self.concurrency.workers
+        what = Loading(self.load_path, self.settings, self.threads, workers, self.workload, engine, profile_folder)
+        network = self.network = self.runtime.load(what)
+        self.engine = network.engine
+        self._nodes_by_provider = network.nodes_by_provider or self._nodes_by_provider
+        self.warnings += network.warnings
+        self.memories = [network.working_memory(worker) for worker in range(workers)]
+        return network
+
+    def native_obstacle(self) -> str | None:
+        return self.runtime.native_obstacle(self.workload, self.settings)
+
+    def picks_native(self, *, matters: bool) -> bool:
+        engine = self.settings.session.engine
+        return (engine == "native" or (engine == "auto" and matters)) and self.native_obstacle() is None
+
+    def wants_native(self, typical_ns: float) -> bool:
+        return self.picks_native(matters=typical_ns < NATIVE_BELOW_NS * self.concurrency.workers)
+
+    def switch_to_native(self) -> None:
+        """The Python session goes first, so that there are never two copies of the model."""
+        self.close()
+        self._open("native")
+
+    def first_inference(self, *, keep: bool = False) -> Any:
+        """If guessed inputs do not run, others are tried. With `keep`, it returns the outputs."""
+        try:
+            return self._time_first_inference(keep)
+        except ModelError as error:
+            self.guess_again(error)
+            return self._time_first_inference(keep)
+
+    def _time_first_inference(self, keep: bool) -> Any:
+        with self.phase("first inference"):
+            start, end, outputs = self.execute(self.workload.order[0], keep=keep)
+        self.first_inference_ms = (end - start) / 1e6
+        return outputs
+
+    def typical_ns(self) -> int:
+        """A first look at how long an inference takes."""
+        first_ns = round((self.first_inference_ms or 0) * 1e6)
+        if first_ns > 50_000_000:
+            return first_ns
+        return max(1, min(end - start for start, end, _ in (self.execute(self.workload.order[0]) for _ in range(3))))
+
+    def guess_again(self, error: ModelError) -> None:
+        """Find inputs that run, and load afresh so that the load time and first inference stay true."""
+        if not self._is_planned_here:
+            raise error
+
+        def attempt(workload: Workload) -> None:
+            assert self.network
+            self.network.release_memories()
+            self.network.workload = workload
+            state = StreamState(workload.feedback) if workload.feedback else None
+            self.network.working_memory(0).execute(Request(workload.order[0], state))
+
+        self.workload = search.working_guess(self.planner, error, attempt)
+        self.warnings.append(
+            "The first guess at the inputs did not run, so another is used. Check that it suits the model."
+        )
+        self.load(self.engine)
+
+    def execute(self, input_set: int, worker: int = 0, *, keep: bool = False) -> Outcome:
+        """One inference, apart from any schedule and from a fresh state."""
+        state = StreamState(self.workload.feedback) if self.workload.feedback else None
+        return self.memories[worker].execute(Request(input_set, state, keep))
+
+    def outputs_of_every_set(self) -> Iterator[tuple[int, int, Values]]:
+        """The input set, the step and the outputs: for each set, or for each step of one sequence."""
+        workload = self.workload
+        if workload.feedback is None:
+            yield from ((index, 0, self.execute(index, keep=True).outputs) for index in range(len(workload.sets)))
+            return
+        state = StreamState(workload.feedback)
+        for step in range(workload.steps or 2):
+            index = workload.order[step % len(workload.order)]
+            yield index, step, self.memories[0].execute(Request(index, state, True)).outputs
+
+    def note_memory(self, own_bytes: int = 0) -> None:
+        """`own_bytes` is what execnet's records of the inferences take."""
+        if self._memory:
+            peak_mb = (system.peak_memory() - self._resident_before - own_bytes) / 1e6
+            self._memory.peak_mb = max(self._memory.peak_mb, peak_mb)
+
+    def facts(self, *, hashing: bool = True) -> Facts:
+        workload = self.workload
+        warnings = [*self.environment.warnings, *workload.notes, *self.warnings]
+        if self._is_planned_here and (feeds := self.planner.feed_hint()):
+            flags = " ".join(f"--feed '{feed}'" for feed in feeds)
+            warnings.append(f"This model seems to carry state, which is not fed back. To do so, add: {flags}")
+        return Facts(
+            name=self.name,
+            settings=self.settings,
+            model=self.file.record() if hashing else None,
+            inputs=workload.records(),
+            input_sets=len(workload.sets),
+            guesses=workload.guesses,
+            workload_sha256=workload.fingerprint() if hashing else "",
+            environment=self.environment,
+            concurrency=self.concurrency,
+            threads=self.threads,
+            priority=self.priority,
+            engine=self.engine,
+            nodes_by_provider=self._nodes_by_provider,
+            load_ms=self._load_ms,
+            first_inference_ms=self.first_inference_ms,
+            memory=self._memory,
+            phases=list(self._phases.values()),
+            warnings=warnings,
+        )
+
+    def save_optimized_model(self) -> None:
+        if target := self.settings.session.save_optimized_model:
+            self.close()
+            self.runtime.save_optimized(self.file, self.settings, Path(target))
+
+    def close(self) -> None:
+        if self.network is not None:
+            self.network.close()
+        self.network, self.memories = None, []

@@ -1,0 +1,207 @@
+"""The one measuring path: prepare, load, warm up, measure a block, finish.
+
+`run`, `bench`, `profile` and each side of `compare`, `gate` and `sweep` all go through it, so they cannot disagree
+about what a time or a memory figure is.
+"""
+
+import math
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ..schedule.interface import Arrivals, Ending, Plan, Scheduler, WorkerSetup
+from ..schedule.python_scheduler import PythonScheduler
+from ..schedule.threadpool import Priority
+from ..schedule.traffic import Traffic
+from ..settings import Settings
+from ..stats import stopping
+from ..stats.samples import ROW, RowsOnly, Samples
+from ..support import clock, interrupts, pauses, system
+from ..support.errors import Cancelled
+from ..support.units import counted, duration, show_ms
+from ..workload.state import StreamState
+from .concurrency import Concurrency, arrival_kind
+from .loaded_model import LoadedModel
+
+WARM_UP_BLOCK_SECONDS = 0.05
+MAX_WARM_UP_SECONDS = 2.0
+_INFERENCES_TOGETHER = 3
+_ROWS_IN_PASSING = 8192
+
+
+class Measurement:
+    """Some models that share one set of workers. Usually there is one."""
+
+    def __init__(self, models: Sequence[LoadedModel], concurrency: Concurrency, stop: threading.Event | None = None):
+        self.models, self.concurrency = list(models), concurrency
+        self.settings = models[0].settings
+        self.stop = stop or threading.Event()
+        self.traffic: list[Traffic] = []
+        self._scheduler: Scheduler | None = None
+
+    @property
+    def samples(self) -> list[Samples]:
+        return [each.samples for each in self.traffic]
+
+    def check(self) -> None:
+        if self.stop.is_set():
+            raise Cancelled("The work was stopped.")
+
+    def prepare(self) -> None:
+        """Plan the threads, and set up the runtime."""
+        concurrency = self.concurrency
+        callers = len(self.models) * concurrency.in_flight
+        if concurrency.rate:
+            callers = concurrency.workers
+        elif concurrency.mode != "futures":  # futures have threads of their own for each model
+            callers = min(callers, concurrency.workers)
+        for index, model in enumerate(self.models):
+            if self.settings.load.priority:
+                model.priority = self.settings.load.priority[index]
+            model.prepare(concurrency, callers)
+
+    def load(self, engine: str = "python") -> None:
+        """Load each model, and run it once."""
+        for model in self.models:
+            model.load(engine)
+            model.first_inference()
+            self.check()
+
+    def warm_up(self, *, until_settled: bool = False) -> str:
+        """Run every shape on every worker, and then all workers together. Returns how it ended."""
+        asked = self.settings.length.warmup
+        if not (until_settled and asked == "0"):
+            self._touch_every_shape(whole_sequence=not until_settled)
+        if asked is None and until_settled:
+            ended = self._until_settled()
+        else:
+            self.begin(cap=0)
+            if asked is None and self.concurrency.workers > 1:
+                self.measure(count=_INFERENCES_TOGETHER * max(self.concurrency.workers, self.concurrency.in_flight))
+            elif asked is not None and not asked.isdecimal():
+                self.measure(seconds=duration(asked))
+            elif asked is not None and int(asked):
+                self.measure(count=int(asked))
+            ended = f"{counted(self.samples[0].count, 'inference')}, as asked"
+        self.note_memory()
+        return ended
+
+    def _touch_every_shape(self, *, whole_sequence: bool) -> None:
+        for model in self.models:
+            for worker in range(self.concurrency.workers):
+                for input_set in model.workload.one_set_per_shape():
+                    model.execute(input_set, worker)
+                    self.check()
+            if whole_sequence and model.workload.feedback:  # only then does a cache reach its full size
+                for _ in model.outputs_of_every_set():
+                    self.check()
+
+    def _until_settled(self) -> str:
+        began, total = clock.now_ns(), 0
+        medians: list[float] = []
+        while not self.stop.is_set() and pauses.working_seconds_since(began) < MAX_WARM_UP_SECONDS:
+            self.begin(cap=0, keep_state=True)
+            self.measure(WARM_UP_BLOCK_SECONDS)
+            total += self.samples[0].count
+            medians.append(sum(_quickest_median(samples) for samples in self.samples if samples.count))
+            if stopping.has_settled(medians):
+                return f"{counted(total, 'inference')}, until timing settled"
+        return f"{counted(total, 'inference')}, until its time was up"
+
+    def begin(self, *, rows_only: bool = False, keep_state: bool = False, endless: bool = True, **details: Any) -> None:
+        """Start new samples, with these details. With `endless`, state that grows must have a length."""
+        is_current = [each.memories for each in self.traffic] == [model.memories for model in self.models]
+        if not is_current:  # a model has been loaded since
+            self._end_scheduler()
+            self.traffic = [self._traffic_of(model, endless=endless) for model in self.models]
+        deadline_ns = (self.settings.load.period or math.inf) * 1e9
+        for model, traffic in zip(self.models, self.traffic, strict=True):
+            kind = RowsOnly if rows_only else Samples
+            samples = kind(model.workload.grouping(), deadline_ns=deadline_ns, **details)
+            if keep_state:
+                traffic.samples = samples
+            else:
+                traffic.restart(samples)
+
+    def _traffic_of(self, model: LoadedModel, *, endless: bool) -> Traffic:
+        workload = model.workload
+        traffic = Traffic(model.memories, Samples(cap=0), workload.order, workload.items)
+        traffic.streams, traffic.steps = self.concurrency.streams, workload.steps
+        if workload.feedback:
+            may_grow = bool(workload.steps) or not endless
+            traffic.new_state = partial(StreamState, replace(workload.feedback, may_grow=may_grow))
+        if model.priority:
+            traffic.priority = Priority[model.priority.upper()]
+        return traffic
+
+    def arrivals(self, rate: float, seed: int) -> Arrivals:
+        return Arrivals(arrival_kind(self.settings), rate, seed)
+
+    def measure(self, seconds: float = math.inf, count: float = math.inf, **details: Any) -> Ending:
+        """Add one block to the samples. `details` are further fields of the plan."""
+        concurrency = self.concurrency
+        in_flight = concurrency.workers if concurrency.rate and not concurrency.streams else concurrency.in_flight
+        if self._scheduler is None:
+            self._scheduler = PythonScheduler(concurrency.mode, self.traffic, _worker_setup(self.settings), self.stop)
+        began, cpu_before = clock.now_ns(), clock.cpu_ns()
+        ending = self._scheduler.run(Plan(seconds, count, in_flight, **details))
+        cpu_ns = clock.cpu_ns() - cpu_before
+        for samples in self.samples:
+            samples.active_ns -= pauses.between(began, samples.last_end_ns)
+            if len(self.models) == 1:  # the process's CPU time cannot be divided among several
+                samples.cpu_ns = (samples.cpu_ns or 0) + cpu_ns
+        return ending
+
+    def note_memory(self) -> None:
+        """The peak so far, without execnet's own rows: those that it keeps, and those on their way."""
+        most_in_passing = _ROWS_IN_PASSING * self.concurrency.workers
+        rows = sum(len(each.rows) + 2 * min(each.count, most_in_passing) for each in self.samples)
+        for model in self.models:
+            model.note_memory(rows * ROW.itemsize)
+
+    def _end_scheduler(self) -> None:
+        if self._scheduler is not None:
+            self._scheduler.close()
+        self._scheduler = None
+
+    def finish(self) -> None:
+        """End the workers and release the models, unless one of them is stuck inside the runtime."""
+        for traffic in self.traffic:
+            traffic.flush()
+        if interrupts.has_stuck_work():
+            return
+        self._end_scheduler()
+        for model in self.models:
+            if model.network is not None:
+                with model.phase("shutdown"):
+                    model.close()
+
+
+def _quickest_median(samples: Samples) -> float:
+    """The quickest shape stands for a mix, whose own median would jump with the draw."""
+    return min(series.histogram().quantile(0.5) for series in samples.alike)
+
+
+def _worker_setup(settings: Settings) -> WorkerSetup:
+    if not settings.threads.pin_workers:
+        return lambda _: None
+    cpus = system.allowed_cpus()
+    return lambda worker: system.pin_thread([cpus[worker % len(cpus)]], "--pin-workers")
+
+
+def pause_warnings(samples: Samples, began_ns: int) -> list[str]:
+    paused_ns = pauses.between(began_ns, clock.now_ns())
+    if not paused_ns:
+        return []
+    return [
+        f"The process was paused for {show_ms(paused_ns / 1e6)}, as by Ctrl-Z. The figures leave out that pause and "
+        f"the {counted(samples.paused, 'inference')} that it touched."
+    ]
+
+
+def untimed_warnings(untimed: int, sets: int, cure: str) -> list[str]:
+    if not untimed:
+        return []
+    return [f"{untimed:,} of the {counted(sets, 'input set')} {'was' if untimed == 1 else 'were'} not timed. {cure}"]

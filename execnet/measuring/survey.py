@@ -1,0 +1,177 @@
+"""A first visit to a model, in a fresh process: its inputs are planned, and it is loaded and run."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from .. import runtimes
+from ..process import child
+from ..process.supervisor import within_timeout
+from ..support import system
+from ..support.errors import UsageError
+from ..tensors.compare import has_non_finite
+from ..tensors.spec import Values
+from ..workload.workload import Workload
+from .concurrency import concurrency
+from .loaded_model import LoadedModel
+from .measurement import Measurement
+from .presentation import Presenter
+from .record import Facts
+from .subject import Subject
+
+_MAKING_DATA = ("input-tensor-data", "input-tensor-shape", "input-name", "dim", "fill", "input-sets", "inputs")
+_CONVERTING_DATA = ("quantize-input", "mean", "std", "items")
+
+
+class NotComparable(UsageError):
+    """The candidate cannot take the baseline's inputs."""
+
+
+@dataclass
+class Survey:
+    """Later processes start from this, and read no graph."""
+
+    subject: Subject
+    """With the path that the runtime loads."""
+    facts: Facts
+    workload: Workload
+    files: list[Path]
+    typical_ns: float
+    can_be_native: bool
+    wants_native: bool
+    outputs: list[Values] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.subject.name
+
+    @property
+    def uses_one_cpu(self) -> bool:
+        facts, threads = self.facts, self.subject.settings.threads
+        if threads.parallel_execution or threads.inter_op_threads or threads.cpus or threads.pin_workers:
+            return False
+        return facts.threads.count == 1 and facts.environment.is_cpu_only and facts.concurrency.mode == "sync"
+
+
+def shared_cpu(surveys: Sequence[Survey], draw: random.Random) -> int | None:
+    """Virtual CPUs differ in speed from moment to moment, so models that need only one share the same one."""
+    if system.LINUX and all(each.uses_one_cpu for each in surveys):
+        return draw.choice(system.allowed_cpus())
+    return None
+
+
+class Surveyor:
+    """The process for one survey. It makes its imports from the moment it is created."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject, self._process = subject, child.Child(subject.settings)
+        self._process.send(import_runtimes, [subject.path])
+
+    def survey(self, shared: Workload | None = None, *, with_outputs: bool = False) -> Survey:
+        """`shared` is another model's workload, whose inputs this one must take."""
+        with self._process as process:
+            process.receive()
+            found: Survey = process.call(survey_here, self.subject, shared, with_outputs)
+        return found
+
+    def close(self) -> None:
+        self._process.close()
+
+
+def survey(subject: Subject, shared: Workload | None = None) -> Survey:
+    return Surveyor(subject).survey(shared)
+
+
+def import_runtimes(paths: Sequence[Path]) -> None:
+    for path in paths:
+        runtimes.for_file(path).import_library()
+
+
+def survey_here(subject: Subject, shared: Workload | None, with_outputs: bool) -> Survey:
+    return within_timeout(subject.settings.session.timeout, lambda: _survey(subject, shared, with_outputs))
+
+
+def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Survey:
+    model = LoadedModel(subject) if shared is None else _model_on(subject, shared)
+    presenter = Presenter(model, lenient=True)
+    measurement = Measurement([model], concurrency(subject.settings))
+    measurement.prepare()
+    measurement.load()
+    if shared is not None:
+        model.workload = _arranged_like(model.workload, shared)
+    measurement.warm_up()
+    typical_ns: float = model.typical_ns()
+    wants_native = model.wants_native(typical_ns)
+    if model.workload.shapes:
+        outcomes = map(model.execute, model.workload.one_set_per_shape())
+        typical_ns = float(np.mean([end - start for start, end, _ in outcomes]))
+    outputs = []
+    if with_outputs:
+        outputs = [presenter.present(index, values) for index, _, values in model.outputs_of_every_set()]
+    measurement.finish()
+    model.save_optimized_model()
+    return Survey(
+        subject=replace(subject, path=model.load_path.absolute(), given=()),
+        facts=replace(model.facts(), settings=subject.settings),
+        workload=model.workload,
+        files=model.file.files,
+        typical_ns=typical_ns,
+        can_be_native=subject.settings.session.engine != "python" and model.native_obstacle() is None,
+        wants_native=wants_native,
+        outputs=outputs,
+    )
+
+
+def run_once(subject: Subject) -> tuple[Facts, list[str]]:
+    """Load a model and run it once, with no timing. Also returns the names of the outputs that are not finite."""
+
+    def work() -> tuple[Facts, list[str]]:
+        model = LoadedModel(subject)
+        measurement = Measurement([model], concurrency(subject.settings))
+        measurement.prepare()
+        model.load()
+        outputs = model.first_inference(keep=True)
+        measurement.finish()
+        model.save_optimized_model()
+        return model.facts(), [name for name in model.workload.shown if has_non_finite(outputs[name])]
+
+    return within_timeout(subject.settings.session.timeout, work)
+
+
+def _model_on(subject: Subject, shared: Workload) -> LoadedModel:
+    names = _paired_inputs(subject, shared)
+    bare = subject.with_options(dict.fromkeys((*_MAKING_DATA, *_CONVERTING_DATA)))
+    given = [{ours: values[theirs] for theirs, ours in names.items()} for values in shared.sets]
+    try:
+        model = LoadedModel(replace(bare, given=given))
+    except UsageError as error:
+        raise NotComparable(f"{subject.name} cannot take the baseline's inputs: {error}") from None
+    if model.workload.feedback and shared.feedback:
+        model.workload.feedback.item_axes = [(names.get(name, name), axis) for name, axis in shared.feedback.item_axes]
+    return model
+
+
+def _paired_inputs(subject: Subject, shared: Workload) -> dict[str, str]:
+    """For each of the other model's inputs, the one of this model that takes its values."""
+    graph = runtimes.open_model(subject.source, subject.path).graph
+    theirs = [spec.name for spec in shared.inputs]
+    ours = [spec.name for spec in graph.inputs] if graph else theirs
+    known = {*ours, *(spec.name for spec in (graph.overridable if graph else ()))}
+    # Exporters rename inputs; then their order pairs them.
+    names = {name: name for name in theirs if name in known}
+    if len(names) < len(theirs) == len(ours):
+        names = dict(zip(theirs, ours, strict=True))
+    if theirs and not names:
+        raise NotComparable(
+            f"{subject.name} takes other inputs ({', '.join(ours)}) than the baseline ({', '.join(theirs)})."
+        )
+    return names
+
+
+def _arranged_like(workload: Workload, shared: Workload) -> Workload:
+    sources = {name: shared.sources.get(name, source) for name, source in workload.sources.items()}
+    inherited = {name: getattr(shared, name) for name in ("order", "items", "shapes", "shape_of_set", "guesses")}
+    return replace(workload, sources=sources, **inherited)

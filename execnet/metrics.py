@@ -1,0 +1,175 @@
+"""Every metric, declared once. Limits, --print, --metric, --goal and the reports all read this table."""
+
+import operator
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from .support import units
+
+if TYPE_CHECKING:
+    from .results import Run
+    from .stats.timings import Timings
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+    column_suffix: str
+    parse: Callable[[str], float]
+    show: Callable[[float], str]
+
+
+def _parse_ms(text: str) -> float:
+    return round(units.duration(text) * 1000, 9)
+
+
+def _parse_mb(text: str) -> float:
+    if not text[-1].isalpha():
+        raise ValueError("expected a size with its unit, such as 'memory<200MB'")
+    return units.size(text) / 1e6
+
+
+MILLISECONDS = Unit("ms", "ms", _parse_ms, units.show_ms)
+MEGABYTES = Unit("MB", "mb", _parse_mb, lambda value: units.show_bytes(value * 1e6))
+PER_SECOND = Unit("1/s", "per_s", units.rate, lambda value: f"{units.figure(value)}/s")
+SHARE = Unit("%", "share", units.fraction, "{:.2%}".format)
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    unit: Unit
+    scope: Literal["inference", "process", "search"]
+    """Whether it comes from many inferences, from one process whatever that then runs, or from a search."""
+    compute: Callable[["Timings"], float | None] | None = None
+    """For the scope 'inference'."""
+    stored: Callable[["Run"], float | None] | None = None
+    """Where format 1 has a field for it. Any other metric is kept in the summary's `other_metrics`."""
+    higher_is_better: bool = False
+    quantile: float | None = None
+    is_latency: bool = False
+    is_average: bool = False
+    """Every inference counts in it, so a comparison may not leave the unusual ones out."""
+    is_comparable: bool = False
+    worse: str = "is slower than"
+    better: str = "is faster than"
+
+    @property
+    def is_tail(self) -> bool:
+        return self.quantile is not None and self.quantile > 0.5
+
+    @property
+    def column(self) -> str:
+        return f"{self.name}_{self.unit.column_suffix}"
+
+    def cost(self, value: float) -> float:
+        """The value on a scale where higher is worse. It is its own inverse."""
+        return 1 / value if self.higher_is_better else value
+
+    def value(self, timings: "Timings") -> float | None:
+        return self.compute(timings) if self.compute else None
+
+    def of(self, run: "Run") -> float | None:
+        if self.stored is not None:
+            return self.stored(run)
+        return run.summary.other_metrics.get(self.name) if run.summary else None
+
+
+def _in_summary(field: str) -> Callable[["Run"], float | None]:
+    return lambda run: getattr(run.summary, field, None)
+
+
+def _percentile(percent: int, stored: Callable[["Run"], float | None] | None = None) -> Metric:
+    quantile = percent / 100
+    return Metric(
+        f"p{percent}",
+        MILLISECONDS,
+        "inference",
+        lambda timings: timings.quantile_ns(quantile) / 1e6,
+        stored,
+        quantile=quantile,
+        is_latency=True,
+        is_comparable=True,
+    )
+
+
+def _stored_throughput(run: "Run") -> float | None:
+    return (run.summary.items_per_s or run.summary.throughput_per_s) if run.summary else None
+
+
+def _stored_missed(run: "Run") -> float | None:
+    if run.summary is None or run.pace is None or run.pace.missed is None:
+        return None
+    return run.pace.missed / run.summary.count
+
+
+# Add new metrics at the end: CSV files have their columns in this order.
+# fmt: off
+_TABLE = (
+    Metric("min", MILLISECONDS, "inference", lambda timings: timings.min_ns / 1e6, _in_summary("min_ms"),
+           is_latency=True),
+    Metric("mean", MILLISECONDS, "inference", lambda timings: timings.mean_ns / 1e6, _in_summary("mean_ms"),
+           is_latency=True, is_average=True, is_comparable=True),
+    _percentile(50, _in_summary("p50_ms")),
+    _percentile(90, _in_summary("p90_ms")),
+    _percentile(99, _in_summary("p99_ms")),
+    Metric("max", MILLISECONDS, "inference", lambda timings: timings.max_ns / 1e6, _in_summary("max_ms"),
+           is_latency=True),
+    Metric("first", MILLISECONDS, "process", stored=lambda run: run.first_inference_ms),
+    Metric("load", MILLISECONDS, "process", stored=lambda run: run.load_ms, is_comparable=True),
+    Metric("cold", MILLISECONDS, "process", stored=lambda run: run.cold.total_ms if run.cold else None,
+           is_comparable=True),
+    Metric("throughput", PER_SECOND, "inference", lambda timings: timings.items_per_second, _stored_throughput,
+           higher_is_better=True, is_average=True, is_comparable=True,
+           worse="has less throughput than", better="has more throughput than"),
+    Metric("memory", MEGABYTES, "process", stored=lambda run: run.memory.peak_mb if run.memory else None,
+           is_comparable=True, worse="takes more memory than", better="takes less memory than"),
+    Metric("missed", SHARE, "inference", stored=_stored_missed),
+    Metric("rate", PER_SECOND, "search", stored=lambda run: run.found_rate_per_s, higher_is_better=True),
+    Metric("cpu", MILLISECONDS, "inference", lambda timings: timings.cpu_ms, is_average=True, is_comparable=True,
+           worse="takes more CPU time than", better="takes less CPU time than"),
+)
+# fmt: on
+METRICS = {metric.name: metric for metric in _TABLE}
+LATENCIES = tuple(metric.name for metric in _TABLE if metric.is_latency)
+COMPARABLE = tuple(metric.name for metric in _TABLE if metric.is_comparable)
+LIMITABLE = tuple(metric.name for metric in _TABLE if metric.scope != "search")
+# A sweep's goal, and the metric that its cases are raced on.
+GOALS = {"latency": "p50", "rate": "throughput"} | {name: name for name in COMPARABLE}
+_OTHER_NAMES = {"median": "p50", "latency": "p50", "load-time": "load"}
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def show_metric(name: str, value: float) -> str:
+    """A saved result may name a metric that this version lacks, and that one is shown without a unit."""
+    return METRICS[name].unit.show(value) if name in METRICS else units.figure(value)
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A requirement such as p99<20ms."""
+
+    text: str
+    metric: str
+    comparison: str
+    bound: float
+
+    @property
+    def is_on_latency(self) -> bool:
+        return METRICS[self.metric].is_latency
+
+    def holds(self, value: float) -> bool:
+        return bool(_COMPARISONS[self.comparison](value, self.bound))
+
+
+def parse_limit(value: object) -> Limit:
+    text = "".join(str(value).split())
+    match = re.fullmatch(r"([\w-]+)([<>]=?)(.+)", text)
+    if not match:
+        raise ValueError("expected a limit such as 'p99<20ms' or 'throughput>100', quoted against the shell")
+    name = _OTHER_NAMES.get(match[1].lower(), match[1].lower())
+    if name not in LIMITABLE:
+        raise ValueError(f"expected one of {', '.join(LIMITABLE)}")
+    return Limit(text, name, match[2], METRICS[name].unit.parse(match[3]))

@@ -1,0 +1,117 @@
+"""What a runtime must do. ONNX Runtime and the tests' fake both fit it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from ..findings import Finding
+from ..graph.model_file import ModelFile
+from ..graph.structure import Graph
+from ..settings import Settings
+from ..tensors.spec import Spec, Values
+from .threads import ThreadPlan
+
+if TYPE_CHECKING:
+    from .bound import BoundNetwork
+
+
+class Workload(Protocol):
+    """As much as a runtime needs to know about what a model is fed."""
+
+    inputs: list[Spec]
+    outputs: list[Spec]
+    sets: list[Values]
+    repeatable: bool
+
+    @property
+    def has_state(self) -> bool: ...
+
+
+@dataclass
+class Environment:
+    """What a process runs on, once it has been prepared."""
+
+    providers: list[str]
+    versions: dict[str, str]
+    is_cpu_only: bool
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Loading:
+    """One model to load."""
+
+    path: Path
+    settings: Settings
+    threads: ThreadPlan
+    workers: int
+    workload: Workload
+    engine: str = "python"
+    profile_folder: Path | None = None
+    """If it is given, the network records a trace there."""
+
+
+@dataclass
+class Kernel:
+    """One execution of one node. Times are in µs."""
+
+    name: str
+    operator: str
+    provider: str
+    shapes: str
+    thread: int
+    start: int
+    duration: int
+
+
+class Trace(NamedTuple):
+    inferences: list[tuple[int, int]]
+    """The start and the duration of each, in µs."""
+    kernels: list[Kernel]
+
+
+class PlainCode(NamedTuple):
+    """Python that uses the runtime directly, with no part of execnet."""
+
+    imports: str
+    quieten: str
+    """Turns off logging and telemetry."""
+    load: str
+    """Makes `session`."""
+    run: str
+    """Runs `session` once on the dictionary `feeds`, and fetches the outputs in the list `names`."""
+
+
+class Runtime(Protocol):
+    name: str
+
+    def reads(self, head: bytes) -> bool:
+        """Whether a file that starts with these bytes is this runtime's."""
+
+    def read_graph(self, path: Path) -> Graph | None:
+        """Without loading the runtime's library. None for a format whose graph cannot be read."""
+
+    def companion_files(self, path: Path) -> list[str]:
+        """The other files that the model needs, relative to its folder."""
+
+    def signature(self, path: Path, settings: Settings) -> Graph:
+        """The inputs and outputs of a model whose graph cannot be read. This may cost a load."""
+
+    def import_library(self) -> None:
+        """Import it, and start no thread, so that the process can still fork."""
+
+    def prepare(self, settings: Settings, threads: ThreadPlan) -> Environment:
+        """Apply what holds for the whole process."""
+
+    def native_obstacle(self, workload: Workload, settings: Settings) -> str | None:
+        """Why the native engine cannot serve, if it cannot."""
+
+    def load(self, what: Loading) -> "BoundNetwork": ...
+
+    def save_optimized(self, model: ModelFile, settings: Settings, target: Path) -> None: ...
+
+    def plain_code(self, path: str, settings: Settings, threads: ThreadPlan, names: Sequence[str]) -> PlainCode: ...
+
+    def findings(self) -> Iterator[Finding]:
+        """For `doctor`."""

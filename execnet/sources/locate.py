@@ -1,0 +1,37 @@
+"""From what the user calls a model or a data file to a path."""
+
+import os
+from pathlib import Path
+
+from ..support.errors import UsageError, suggestion
+
+SCHEMES = ("example:", "hf:", "git:")
+"""What starts the name of a model that is no path."""
+
+
+def examples_folder() -> Path:
+    package = Path(__file__).parents[1]
+    return package / "models" if (package / "models").is_dir() else package.parent / "models"
+
+
+def locate(source: str) -> Path:
+    """A path for a path, example:NAME, git:REF:PATH or hf:OWNER/REPO/FILE."""
+    if source.startswith("git:"):
+        from . import git
+
+        return git.locate(source)
+    if source.startswith("hf:"):
+        from . import hub
+
+        return hub.download(source)
+    if source.startswith("example:"):
+        name = source.removeprefix("example:")
+        known = {path.stem if path.suffix == ".onnx" else path.name: path for path in examples_folder().glob("*.*")}
+        if name not in known:
+            raise UsageError(f"There is no example '{name}'. {suggestion(name, sorted(known))}")
+        return known[name]
+    return Path(os.path.expanduser(source))
+
+
+def short_name(source: str) -> str:
+    return Path(source.rpartition(":")[2] if source.startswith(("example:", "git:")) else source).stem or source
