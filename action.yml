@@ -34,7 +34,10 @@ runs:
         RUNTIME: ${{ inputs.runtime }}
       run: |
         "$PYTHON" -m venv "$RUNNER_TEMP/execnet"
-        "$RUNNER_TEMP/execnet/bin/pip" install --quiet "${GITHUB_ACTION_PATH}[hub]" "$RUNTIME"
+        # In two steps, so that execnet's own onnxruntime is never installed over the one that was asked for.
+        "$RUNNER_TEMP/execnet/bin/pip" install --quiet "$RUNTIME" "huggingface_hub>=0.30" \
+          -r "$GITHUB_ACTION_PATH/requirements-without-runtime.txt"
+        "$RUNNER_TEMP/execnet/bin/pip" install --quiet --no-deps "$GITHUB_ACTION_PATH"
     - name: Run the gate
       shell: bash
       env:

@@ -12,28 +12,28 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
 from functools import partial
 from pathlib import Path
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # here, and in every child
+
 import numpy as np
+import onnxruntime
 from graphs import layers
 from tabulate import tabulate
 
 from execnet_bench import Settings
-from execnet_bench.measuring import loops
 from execnet_bench.measuring.concurrency import concurrency
-from execnet_bench.measuring.loaded_model import Case
+from execnet_bench.measuring.loaded_model import LoadedModel
+from execnet_bench.measuring.measurement import Measurement
 from execnet_bench.measuring.subject import Subject
 from execnet_bench.process.child import Child
-from execnet_bench.runtimes.onnx.environment import runtime
-from execnet_bench.stats.samples import Samples
 from execnet_bench.stats.summary import summary_of
 from execnet_bench.support import system
 
 MODELS = {"2 nodes": (1, 16, 1), "8 nodes": (4, 256, 16), "112 nodes": (56, 96, 1), "80 nodes": (40, 128, 128)}
 BLOCKS, BLOCK_SECONDS = 8, 0.025
-LIBRARY = next(Path(runtime().__file__).parent.glob("capi/libonnxruntime.so.*"))
+LIBRARY = next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so.*"))
 HOST = """
 import ctypes, os, sys
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -49,19 +49,18 @@ class Ours:
     """The steps of `execnet bench`, held open in a child process so that they can take turns with the C loop."""
 
     def __init__(self, model: Path, callers: int) -> None:
-        self._settings = Settings.of(threads=1, workers=callers if callers > 1 else 0)
-        self._case = Case(Subject.of(str(model), self._settings))
-        self._case.configure(concurrency(self._settings))
-        self._case.start()
-        if self._case.wants_native(self._case.typical_ns()):
-            self._case.switch_to_native()
-        self._traffic = self._case.traffic(Samples())
-        self._loop = loops.closed_loop(self._settings, self._case.concurrency, [self._traffic], threading.Event())
+        settings = Settings.of(threads=1, workers=callers if callers > 1 else 0)
+        loaded = LoadedModel(Subject.of(str(model), settings))
+        self._measurement = Measurement([loaded], concurrency(settings))
+        self._measurement.prepare()
+        self._measurement.load()
+        if loaded.wants_native(loaded.typical_ns()):
+            loaded.switch_to_native()
 
     def block(self) -> Figures:
-        self._traffic.restart(Samples())
-        self._loop.measure(BLOCK_SECONDS)
-        summary = summary_of(self._traffic.samples)
+        self._measurement.begin()
+        self._measurement.measure(BLOCK_SECONDS)
+        summary = summary_of(self._measurement.samples[0])
         return summary.p50_ms * 1e6, summary.throughput_per_s
 
 

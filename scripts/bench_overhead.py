@@ -17,14 +17,15 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # here, and in every child
+
 import numpy as np
+import onnxruntime
 from graphs import layers
 
 import execnet_bench
-from execnet_bench.runtimes.onnx.environment import runtime
 from execnet_bench.sources.locate import locate
 
-onnxruntime = runtime()  # with telemetry off, here and in every child
 EXECNET = str(Path(sys.executable).with_name("execnet"))
 MINILM = "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
 

@@ -22,11 +22,12 @@ works() { # FOLDER ENGINE DESCRIPTION
 }
 
 python3 -m venv env
-env/bin/pip install -q pytest-xdist "${wheel}[cpu]"
+env/bin/pip install -q pytest-xdist "$wheel"
 works env native "the wheel, with pip"
 echo 'def test_nothing(): pass' >test_xdist.py
 env/bin/pytest -q -n 2 test_xdist.py >/dev/null
 echo "ok: pytest-xdist beside it"
+env/bin/pip install --dry-run "${wheel}[cpu]" 2>&1 | { ! grep 'does not provide'; }
 again() { env/bin/pip install -q --no-cache-dir --force-reinstall --no-deps "$1"; }
 again "$archive"
 works env native "the source archive, with pip"
@@ -37,15 +38,35 @@ works env python "without a compiler"
 env/bin/execnet doctor | grep 'not built' >/dev/null
 
 for source in "$wheel" "$archive" "$url"; do
-    uv tool install --python "$python" --force "execnet-bench[cpu] @ $source"
+    uv tool install --python "$python" --force "$source"
     works tools native "$(basename "$source"), with uv tool"
 done
 
 uv venv --python "$python" openvino
-uv pip install --python openvino/bin/python onnxruntime-openvino
-uv pip install --python openvino/bin/python "$wheel"
-openvino/bin/execnet example:digits -c openvino --provider-option device_type=CPU | grep OpenVINO >/dev/null
-works openvino native "beside onnxruntime-openvino, which still runs"
+uv pip install --python openvino/bin/python pip onnxruntime-openvino
+runs_on_openvino() { # FOLDER
+    "$1/bin/execnet" example:digits -c openvino --provider-option device_type=CPU 2>warnings | grep OpenVINO >/dev/null
+    [ ! -s warnings ]
+}
+(
+    PATH=$PWD/openvino/bin:$PATH PIP_QUIET=1
+    export PIP_QUIET
+    cd clone
+    pip install -r requirements-without-runtime.txt && pip install --no-deps .
+)
+runs_on_openvino openvino
+works openvino native "the README's recipe beside onnxruntime-openvino, which still runs"
+
+uv pip install --python openvino/bin/python onnxruntime
+repair=$(openvino/bin/execnet example:digits 2>&1 >/dev/null | sed -n 's/.*Repair it with: //p')
+PATH=$PWD/uv/bin:$PATH UV_NO_PROGRESS=1 bash -c "${repair:?two builds drew no warning}" >/dev/null 2>&1
+runs_on_openvino openvino
+echo "ok: two builds over each other draw a warning, whose command repairs them"
+
+step=$(sed -n '/-m venv "\$RUNNER_TEMP/,/--no-deps "\$GITHUB_ACTION_PATH"/p' clone/action.yml)
+PYTHON=$python RUNNER_TEMP=$PWD GITHUB_ACTION_PATH=$PWD/clone RUNTIME=onnxruntime-openvino bash -e -c "$step"
+runs_on_openvino execnet
+echo "ok: the Action installs exactly the runtime that it is given"
 
 for other in "$@"; do
     for runtime in onnxruntime==1.24.1 onnxruntime; do

@@ -3,20 +3,21 @@
 python scripts/check_operators.py
 """
 
+import os
 import tempfile
 import warnings
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # here, and in every child
+
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import numpy_helper
 
 import execnet_bench
-from execnet_bench.runtimes.onnx.environment import runtime
-
-onnxruntime = runtime()  # with telemetry off
 
 
 def all_cases() -> list[Any]:

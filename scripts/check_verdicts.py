@@ -10,14 +10,16 @@ import sys
 import tempfile
 from pathlib import Path
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # here, and in every child
+
 import numpy as np
 import onnx
+import onnxruntime
 from graphs import Builder, layers
 from onnx import helper, numpy_helper
 
 import execnet_bench as execnet
 from execnet_bench.report.verdicts import sentence
-from execnet_bench.runtimes.onnx.environment import runtime
 from execnet_bench.sources.locate import locate
 
 MINILM = "hf:Xenova/all-MiniLM-L6-v2/onnx/model.onnx"
@@ -79,7 +81,7 @@ def rate() -> None:
 
 def decoder(path: str) -> None:
     execnet.run(path, feed="present.*=past_key_values.*", steps=8, save_inputs="in", output_dir="out")
-    session = runtime().InferenceSession(path)
+    session = onnxruntime.InferenceSession(path)
     feeds, worst = {each.stem: np.load(each) for each in Path("in/set_0").iterdir()}, 0.0
     for step in range(8):
         outputs = dict(zip((each.name for each in session.get_outputs()), session.run(None, feeds), strict=True))

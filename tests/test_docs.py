@@ -75,7 +75,8 @@ def test_a_pages_commands_run(shell, page):
         elif language == "python":
             exec(text, {})
         elif "pip install" in text:
-            assert text.strip() in (needs.ROOT / ".ci/run").read_text(), "CI runs the set-up commands word for word"
+            scripts = "".join((needs.ROOT / name).read_text() for name in (".ci/run", "scripts/check_installs.sh"))
+            assert text.strip() in scripts, "CI runs the set-up commands word for word"
         else:
             for line in text.replace("\\\n", "").splitlines():
                 shell(line)

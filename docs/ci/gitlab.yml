@@ -6,7 +6,7 @@ models:
   variables:
     GIT_DEPTH: "0" # the baseline is read from history
   script:
-    - pip install "execnet-bench[cpu] @ git+$EXECNET_URL"
+    - pip install "git+$EXECNET_URL"
     - execnet gate --against "$CI_MERGE_REQUEST_DIFF_BASE_SHA" --json result.json --junit junit.xml
   artifacts:
     when: always

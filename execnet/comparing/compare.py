@@ -202,4 +202,4 @@ def _explain(result: Result, decision: Decision, comparison: Comparison) -> None
     if one is not None and (one.comparison.ratio or 0) > 1 + comparison.tolerance:
         pairing = one  # it shows the slowdown too, and with less noise
     with suppress(ExecnetError):
-        result.explanations += profile_side_by_side([side.survey for side in pairing.sides])[1]
+        result.explanations += profile_side_by_side([side.survey for side in pairing.sides], only_explaining=True)[1]

@@ -205,5 +205,7 @@ class _Processes:
         seed = self._draw.getrandbits(32)  # all sides get the same arrivals
         for each in turns:
             order, count = each.next_block()
-            blocks |= self._ask_together({each.side: ("in_turn", order, each.dropped, count, seed)}, then_suspend=True)
+            # Not always as many, or something that happens every nth inference could always fall among them.
+            dropped = each.dropped * (1 + seed % 2)
+            blocks |= self._ask_together({each.side: ("in_turn", order, dropped, count, seed)}, then_suspend=True)
         return blocks

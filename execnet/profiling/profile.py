@@ -3,8 +3,9 @@
 import math
 import random
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from typing import Any
 
 from ..measuring import context
 from ..measuring.record import build_run
@@ -13,7 +14,7 @@ from ..measuring.survey import Survey, shared_cpu, survey
 from ..process import child
 from ..results import Explanation, Profile, Result
 from ..settings import PROFILE_KEYS
-from ..support import files, progress
+from ..support import clock, files, progress
 from ..support.errors import UsageError
 from .kernels import explain
 from .profiler import Profiler
@@ -23,6 +24,7 @@ _USUAL_RUNS, _FEWEST_RUNS = 60, 4
 _USUAL_NS = 1_000_000_000
 _MAX_EVENTS = 100_000
 _TURNS = 30
+_EXPLAINING_SECONDS = 1.5
 
 
 def profile(subjects: Sequence[Subject]) -> Result:
@@ -39,31 +41,42 @@ def profile(subjects: Sequence[Subject]) -> Result:
     return result
 
 
-def profile_side_by_side(surveys: Sequence[Survey], runs: int | None = None) -> tuple[list[Profile], list[Explanation]]:
-    """In turns, as in a comparison, so that drift does not pass for a slower node."""
+def profile_side_by_side(
+    surveys: Sequence[Survey], runs: int | None = None, *, only_explaining: bool = False
+) -> tuple[list[Profile], list[Explanation]]:
+    """In turns, as in a comparison, so that drift does not pass for a slower node.
+
+    An explanation keeps to a short time, and does not measure what the profiler itself costs.
+    """
     runs = runs or min(map(_affordable_runs, surveys))
     cpu = shared_cpu(surveys, random.Random())
     with ExitStack() as stack:
-        processes = []
-        for each in surveys:
-            process = child.Child(each.subject.settings)
-            stack.callback(process.close)
-            process.call(Profiler, each.subject, each.workload.shuffled(0), files.scratch_folder())
-            process.call("start", runs, cpu)
-            process.suspend()
-            processes.append(process)
-        per_turn = math.ceil(runs / _TURNS) if len(processes) > 1 else runs
-        for done in range(0, runs, per_turn):
-            progress.report("profiling", done / runs)
-            for process in processes:
-                process.resume()
-                process.call("step", min(per_turn, runs - done))
-                process.suspend()
+        processes = [stack.enter_context(closing(child.Child(each.subject.settings))) for each in surveys]
+        for each, process in zip(surveys, processes, strict=True):
+            process.send(Profiler, each.subject, each.workload.shuffled(0), files.scratch_folder())
+            process.send("load")
         for process in processes:
-            process.resume()
-        profiles: list[Profile] = [process.call("finish") for process in processes]
+            process.receive()
+            process.receive()
+            process.suspend()
+        began, per_turn = clock.now_ns(), math.ceil(runs / _TURNS) if len(processes) > 1 else runs
+        for done in range(0, runs, per_turn):
+            if only_explaining and done >= _FEWEST_RUNS and clock.seconds_since(began) > _EXPLAINING_SECONDS:
+                break
+            progress.report("profiling", done / runs)
+            _in_turn(processes, "step", min(per_turn, runs - done), cpu)
+        profiles: list[Profile] = _in_turn(processes, "finish", 0 if only_explaining else runs)
     pairs = zip(surveys[1:], profiles[1:], strict=True)
     return profiles, [explain((surveys[0].name, each.name), profiles[0], found) for each, found in pairs]
+
+
+def _in_turn(processes: Sequence[child.Child], *call: Any) -> list[Any]:
+    answers = []
+    for process in processes:
+        process.resume()
+        answers.append(process.call(*call))
+        process.suspend()
+    return answers
 
 
 def _affordable_runs(found: Survey) -> int:

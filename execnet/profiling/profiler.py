@@ -23,36 +23,35 @@ class Profiler:
         self._measurement.prepare()
         self._timeout = subject.settings.session.timeout
         self._warm_up_sets = workload.one_set_per_shape() * WARM_UP_RUNS
-        self._unprofiled_ns: list[int] = []
 
-    def _load(self, count: int, profile_folder: Path | None) -> None:
-        self._model.load(profile_folder=profile_folder)
-        for input_set in self._warm_up_sets:
-            self._model.execute(input_set)
-        self._measurement.begin(rows_only=True, endless=False, cap=count)
-
-    def start(self, count: int, cpu: int | None) -> None:
-        """Time `count` inferences without the profiler, and then load with it. With `cpu`, stay on it."""
-        if cpu is not None:
-            system.pin_thread([cpu], "Pinning")
-
+    def _load(self, rows: int, profile_folder: Path | None) -> None:
         def work() -> None:
-            self._load(count, None)
-            self._measurement.measure(count=count)
-            samples = self._measurement.samples[0]
-            self._unprofiled_ns = samples.latencies(samples.rows).tolist()
-            self._load(0, self._folder)
+            self._model.load(profile_folder=profile_folder)
+            for input_set in self._warm_up_sets:
+                self._model.execute(input_set)
+            self._measurement.begin(rows_only=True, endless=False, cap=rows)
 
         within_timeout(self._timeout, work)
 
-    def step(self, count: int) -> None:
+    def load(self) -> None:
+        self._load(0, self._folder)
+
+    def step(self, count: int, cpu: int | None = None) -> None:
+        """With `cpu`, stay on it."""
+        if cpu is not None:
+            system.pin_thread([cpu], "Pinning")
         within_timeout(self._timeout, lambda: self._measurement.measure(count=count))
 
-    def finish(self) -> Profile:
-        workload = self._model.workload
-        alike = not workload.shapes and workload.feedback is None
-        times = sorted(self._unprofiled_ns)
-        undisturbed = times[: len(times) - len(times) // 4] if alike else times
+    def finish(self, unprofiled_runs: int) -> Profile:
+        """End the profile, and then time some inferences without the profiler."""
         assert self._model.network
-        trace = self._model.network.trace()
-        return attribute(trace, len(self._warm_up_sets), statistics.mean(undisturbed) / 1e6, trim=alike)
+        trace, workload = self._model.network.trace(), self._model.workload
+        alike = not workload.shapes and workload.feedback is None
+        unprofiled_ms = 0.0
+        if unprofiled_runs:
+            self._load(unprofiled_runs, None)
+            self.step(unprofiled_runs)
+            samples = self._measurement.samples[0]
+            times = sorted(samples.latencies(samples.rows).tolist())
+            unprofiled_ms = statistics.mean(times[: len(times) - len(times) // 4] if alike else times) / 1e6
+        return attribute(trace, len(self._warm_up_sets), unprofiled_ms, trim=alike)

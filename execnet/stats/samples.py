@@ -95,20 +95,18 @@ class Samples:
     def add(self, rows: np.ndarray) -> None:
         if not len(rows):
             return
-        listed = rows
+        every_row = rows
         for first, last in pauses.look():
             rows = rows[(rows["end"] <= first) | (rows["scheduled"] >= last) | (rows["failed"] > 0)]
         with self._lock:
-            self.paused += len(listed) - len(rows)
-            listed = listed if self._lists_paused else rows
+            self.paused += len(every_row) - len(rows)
+            listed = every_row if self._lists_paused else rows
             kept = listed[: len(self._rows) - self._kept]
             self._rows[self._kept :][: len(kept)] = kept
             self._kept += len(kept)
-            if not len(listed):
-                return
-            self.first_scheduled_ns = min(self.first_scheduled_ns, int(listed["scheduled"].min()))
-            self.first_start_ns = min(self.first_start_ns, int(listed["start"].min()))
-            self.last_end_ns = max(self.last_end_ns, int(listed["end"].max()))
+            self.first_scheduled_ns = min(self.first_scheduled_ns, int(every_row["scheduled"].min()))
+            self.first_start_ns = min(self.first_start_ns, int(every_row["start"].min()))
+            self.last_end_ns = max(self.last_end_ns, int(every_row["end"].max()))
             if failed := int(np.count_nonzero(rows["failed"])):
                 self.failed += failed
                 rows = rows[rows["failed"] == 0]

@@ -1,0 +1,215 @@
+"""How a comparison chooses its method and its threads, and keeps to its budget. The rounds are the real ones."""
+
+import os
+from pathlib import Path
+
+import needs
+import pytest
+from graphs import layers
+from support import commit, git, scaling
+
+import execnet_bench as execnet
+from execnet_bench.process import launcher, layout
+
+
+def pair():
+    return scaling(name="old.onnx"), scaling(3, name="new.onnx")
+
+
+def compared(cli, flags=""):
+    done = cli("compare", *pair(), flags, "--json -")
+    return done.json["comparisons"][0], done
+
+
+def slower_by(on_one_thread, on_two_threads):
+    def cost(inference):
+        factor = on_one_thread if inference.threads == 1 else on_two_threads
+        return 10 / inference.threads * (factor if inference.name == "new" else 1)
+
+    return cost
+
+
+@needs.linux
+@pytest.mark.parametrize(
+    ("milliseconds", "flags", "method"),
+    [
+        (5, "--threads 1", "at once"),
+        (5, "--threads 1 --metric mean", "at once"),
+        (0.1, "--threads 1", "in turns"),
+        (5, "--threads 1 --metric p90", "in turns"),
+        (5, "--threads 1 --metric throughput", "in turns"),
+        (5, "--threads 2", "in turns"),
+        (5, "--metric load", "fresh processes"),
+    ],
+)
+def test_the_method_suits_the_sides_and_the_metric(cli, fake, milliseconds, flags, method):
+    fake.cost = lambda _: milliseconds
+    found, _ = compared(cli, flags)
+    assert found["method"] == method
+    assert found["verdict"] == "same"
+
+
+def test_a_side_that_waits_is_timed_by_the_wall_clock(cli, fake):
+    fake.cost, fake.sleep = lambda _: 10, lambda each: 1 if each.name == "new" else 0
+    found, _ = compared(cli, "--threads 1")
+    assert found["method"] == "in turns"
+    assert found["verdict"] == "slower"
+
+
+def test_the_latencies_are_true_ones_and_agree_with_the_ratio(cli, fake):
+    fake.cost = slower_by(1.2, 1.2)
+    found, done = compared(cli, "--threads 1")
+    assert found["baseline_value"] == pytest.approx(10, rel=0.01)
+    assert found["candidate_value"] / found["baseline_value"] == pytest.approx(found["ratio"])
+    assert done.json["runs"][1]["summary"]["p50_ms"] == pytest.approx(12, rel=0.01)
+
+
+def test_a_decision_on_the_default_threads_stands(cli, fake):
+    fake.cost = slower_by(1, 1.3)
+    found, done = compared(cli)
+    assert done.code == 1
+    assert found["decided_on"] == "default threads"
+    assert found["one_thread"]["verdict"] == "same"
+    assert [run["threads"] for run in done.json["runs"]] == [2, 2]
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "same"), (1.04, "slower"), (0.96, "faster")])
+def test_one_thread_decides_where_the_default_threads_cannot(cli, fake, factor, verdict):
+    fake.cost, fake.noise_of_threads = slower_by(factor, factor), 0.04
+    found, _ = compared(cli, "--max-undetected 5%")
+    assert found["verdict"] == verdict
+    assert found["decided_on"] == "one thread"
+    assert found["unseen_parallelism_loss"] == pytest.approx(found["default_threads"]["high"] / found["ratio"] - 1)
+    assert fake.seconds < 10, "it does not wait out the budget for the default threads"
+    assert compared(cli, "--max-undetected 5%")[1].code == (verdict == "slower")
+
+
+def test_it_goes_on_while_the_default_threads_point_the_other_way(cli, fake):
+    fake.cost, fake.noise_of_threads = slower_by(1, 1.3), 0.12
+    found, _ = compared(cli)
+    assert found["verdict"] == "slower"
+    assert found["default_threads"]["rounds"] > 5
+
+
+def test_the_default_threads_can_rule_one_threads_verdict_out(cli, fake):
+    fake.cost = slower_by(1.1, 0.98)
+    found, done = compared(cli)
+    assert found["one_thread"]["verdict"] == "slower"
+    assert found["verdict"] != "slower"
+    assert done.code == 0
+
+
+def test_strict_refuses_a_large_loss_of_parallelism_that_could_have_gone_unseen(cli, fake):
+    fake.cost, fake.noise_of_threads = slower_by(1, 0.9), 0.6
+    done = cli("compare", *pair(), "--budget 5s --strict")
+    assert done.code == 4
+    assert "One thread decided, so a loss of parallelism of" in done.out
+
+
+@pytest.mark.parametrize(
+    "flags", ["--threads 2", "--metric p90", "--metric throughput", "--candidate spinning=off", "--candidate threads=2"]
+)
+def test_there_is_no_fallback_where_one_thread_would_answer_another_question(cli, fake, flags):
+    fake.cost = slower_by(1, 1)
+    assert compared(cli, flags)[0]["one_thread"] is None
+    assert {load.threads.count for load in fake.loads} == {2}
+
+
+def test_an_inconclusive_result_on_the_users_threads_says_what_would_help(cli, fake):
+    fake.cost, fake.noise_of_threads = slower_by(1, 1), 0.1
+    assert "--threads 1" in compared(cli, "--threads 2 --budget 5s")[1].err
+
+
+@pytest.mark.parametrize("milliseconds", [0.2, 5, 60])
+def test_the_budget_is_kept(cli, fake, milliseconds):
+    fake.cost, fake.noise = lambda _: milliseconds, 0.2
+    found, _ = compared(cli, "--budget 8s --threads 1")
+    assert found["verdict"] == "inconclusive"
+    assert 7 < fake.seconds < 8.6
+
+
+def test_only_a_first_interval_goes_past_the_budget_and_says_so(cli, fake):
+    fake.cost, fake.noise, fake.load_ms = lambda _: 100, 0.2, 2000
+    found, done = compared(cli, "--budget 8s --threads 1")
+    assert found["rounds"] == 4
+    assert "stretched" in done.err
+
+
+def test_a_sweep_ranks_thread_counts_by_wall_time(cli, fake):
+    fake.cost, fake.sleep = lambda each: 4 * each.threads, lambda each: 10 if each.threads == 1 else 0
+    assert cli("sweep", scaling(), "--vary threads=1,2 --json -").json["sweep"]["winner"] == "threads=2"
+
+
+@pytest.fixture
+def gated(cli, fake):
+    git("init", "-b", "main")
+    for name in "ab":
+        layers(Path(f"{name}.onnx"), 20, 4)
+    assert cli("gate --init a.onnx b.onnx").code == 0
+    commit()
+    git("switch", "-c", "change")
+    fake.loads.clear()
+    fake.inferences = 0
+
+
+def test_an_unchanged_case_is_loaded_and_run_once(cli, fake, gated):
+    assert "require" not in Path("execnet.toml").read_text()
+    done = cli("gate --json r.json")
+    assert done.code == 0
+    assert (len(fake.loads), fake.inferences) == (2, 2)
+    for found in execnet.load_result("r.json").comparisons:
+        assert (found.verdict, found.identical, found.ratio, found.low, found.high) == ("same", True, 1, 1, 1)
+    assert "unchanged" in done.out
+
+
+def test_an_unchanged_case_keeps_its_own_limits(cli, gated):
+    assert cli("gate --require 'p50<1us'").code == 1
+
+
+@pytest.mark.parametrize("flag", ["--bencher", "--github-benchmark"])
+def test_an_unchanged_case_is_timed_for_a_history(cli, gated, flag):
+    assert cli("gate", flag, "history.json").code == 0
+    assert "latency" in (text := Path("history.json").read_text()) or "a.onnx/p50" in text
+
+
+def test_other_settings_or_other_weights_are_a_change(cli, fake):
+    for folder, factor in (("old", 2), (".", 3)):
+        scaling(factor, name=f"{folder}/weights.onnx")
+        scaling(name=f"{folder}/options.onnx")
+    other = '[[case]]\nmodel = "options.onnx"\ncandidate-options = { optimization-level = "basic" }'
+    Path("execnet.toml").write_text(f'baseline = "old"\n[[case]]\nmodel = "weights.onnx"\n{other}')
+    assert [each["identical"] for each in cli("gate --json -").json["comparisons"]] == [False, False]
+
+
+def test_init_writes_a_limit_only_where_there_can_be_no_baseline(cli, fake):
+    git("init", "-b", "main")
+    Path(".gitignore").write_text("ignored.onnx")
+    assert cli("gate --init example:digits", scaling(), scaling(name="ignored.onnx")).code == 0
+    assert ["require" in case for case in Path("execnet.toml").read_text().split("[[case]]")[1:]] == [True, False, True]
+    assert cli("gate").code == 0
+
+
+@needs.linux
+def test_forked_processes_share_a_server_and_report_their_own_crash():
+    settings = execnet.Settings()
+    with launcher.Launcher(dict) as source:
+        with source.start(settings) as first, source.start(settings) as second:
+            assert first.call(os.getppid) == second.call(os.getppid) != os.getpid()
+            with pytest.raises(execnet.ModelError, match="SIGABRT"):
+                first.call(os.abort)
+            server = second.call(os.getppid)
+        with source.start(settings, fresh=True) as fresh:
+            assert fresh.call(os.getppid) == os.getpid()
+        source.close()
+        with source.start(settings) as later:
+            assert later.call(os.getppid) != server
+
+
+@needs.linux
+def test_a_model_runs_on_after_its_memory_has_moved(cli, monkeypatch):
+    monkeypatch.setattr("execnet_bench.comparing.rounds._SLOW_LOAD_SECONDS", 0)
+    monkeypatch.setattr("execnet_bench.comparing.compare.MAX_ROUNDS", 3)
+    done = cli("compare example:encoder example:encoder --threads 1 --json -")
+    assert done.json["comparisons"][0]["rounds"] == 3
+    with launcher.Launcher(dict) as source, source.start(execnet.Settings()) as process:
+        assert process.call(layout.move_to_new_pages) or os.uname().release < "5.14"
