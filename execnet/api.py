@@ -6,6 +6,7 @@ from pathlib import Path
 
 from . import settings as keys
 from .findings import Inspection
+from .measuring import overwriting
 from .measuring.context import reproducing
 from .measuring.subject import Subject, subjects_of
 from .results import Result
@@ -30,13 +31,31 @@ def _texts(sources: Sequence[Source]) -> list[str]:
     return [os.fspath(each) for each in sources]
 
 
+def _with_files(options: Options) -> dict[str, object]:
+    """Arrays become files."""
+    prepared = dict(options)
+    for name, value in options.items():
+        if keys.declaration(name).key in ("input-tensor-data", "expect"):
+            from .arrays import as_files
+
+            prepared[name] = as_files(value, name)
+    return prepared
+
+
 def _settings(given: Settings | None, options: Options, allowed: Collection[str], command: str) -> Settings:
-    settings = (given or Settings()).updated(options)
+    settings = (given or Settings()).updated(_with_files(options))
     settings.refuse_others(allowed, command)
     return settings
 
 
-def _finished(work: Callable[[], Result], command: list[str], on_error: OnError) -> Result:
+def _protected(subjects: list[Subject]) -> list[Subject]:
+    overwriting.refuse(subjects)
+    return subjects
+
+
+def _finished(
+    work: Callable[[], Result], command: list[str], on_error: OnError, options: Options | None = None
+) -> Result:
     try:
         result = work()
     except ExecnetError as error:
@@ -44,6 +63,7 @@ def _finished(work: Callable[[], Result], command: list[str], on_error: OnError)
             on_error(error.failure)
         raise
     result.command = command
+    result.warnings += keys.doubtful_percentages(options or {})
     if result.kind in ("run", "bench", "profile") and len(result.runs) == 1:
         result.command += result.runs[0].guesses
     for problem in result.errors:
@@ -67,7 +87,7 @@ def run(
     chosen = _settings(settings, options, keys.RUN_KEYS, "run")
 
     def work() -> Result:
-        subjects = subjects_of(_texts(models), chosen)
+        subjects = _protected(subjects_of(_texts(models), chosen))
         result = run_subjects(subjects).result
         if profiled and result.complete and not result.errors:
             from .profiling.profile import add_profiles
@@ -84,7 +104,7 @@ def measure(*models: Source, settings: Settings | None = None, on_error: OnError
 
     chosen = _settings(settings, options, keys.BENCH_KEYS, "bench")
     command = reproducing("bench", models, chosen.flags())
-    return _finished(lambda: bench(subjects_of(_texts(models), chosen)), command, on_error)
+    return _finished(lambda: bench(_protected(subjects_of(_texts(models), chosen))), command, on_error)
 
 
 def compare(
@@ -107,7 +127,7 @@ def compare(
         are_saved = [source.lower().endswith(".json") for source in sources]
         if not any(are_saved):
             chosen.refuse_others(keys.COMPARE_KEYS - {"drift"}, "a comparison of models, which is interleaved")
-            return live.compare(live.sides_of(sources, chosen, *own.values()))
+            return live.compare(_protected(live.sides_of(sources, chosen, *map(_with_files, own.values()))))
         if not all(are_saved) or any(own.values()):
             raise UsageError(
                 "Saved results can be compared only with each other, as they are. Name two, or two models."
@@ -121,7 +141,7 @@ def compare(
         for each in (value if isinstance(value, list) else [value])
         for word in (flag, f"{key}={each}")
     ]
-    return _finished(work, reproducing("compare", sides, words + chosen.flags()), on_error)
+    return _finished(work, reproducing("compare", sides, words + chosen.flags()), on_error, options)
 
 
 def gate(
@@ -155,7 +175,7 @@ def gate(
         raise UsageError(f"Bad value '{case_timeout}' for --case-timeout: {error}.") from None
     path = Path(file) if file else gate_file.find()
     # An option that is set to its default must still win, so `chosen.changed()` alone would not do.
-    overrides = chosen.changed() | {keys.declaration(key).key: value for key, value in options.items()}
+    overrides = chosen.changed() | {keys.declaration(key).key: value for key, value in _with_files(options).items()}
     suite = gate_file.read_suite(path, overrides)
     own = {
         "--against": against,
@@ -189,10 +209,13 @@ def sweep(
             f"{key}={(';' if any(',' in str(each) for each in values) else ',').join(map(str, values))}",
         ]
     command = reproducing("sweep", [model], [*words, "--goal", goal, *chosen.flags()])
-    # Not `Subject.of`: options that clash here may be whole once a case adds its own.
-    return _finished(
-        lambda: race(Subject(short_name(source), source, locate(source), chosen), variations, goal), command, on_error
-    )
+
+    def work() -> Result:
+        # Not `Subject.of`: options that clash here may be whole once a case adds its own.
+        (subject,) = _protected([Subject(short_name(source), source, locate(source), chosen)])
+        return race(subject, variations, goal)
+
+    return _finished(work, command, on_error, options)
 
 
 def profile(*models: Source, settings: Settings | None = None, on_error: OnError = None, **options: object) -> Result:
@@ -201,11 +224,12 @@ def profile(*models: Source, settings: Settings | None = None, on_error: OnError
 
     chosen = _settings(settings, options, keys.PROFILE_KEYS, "profile")
     command = reproducing("profile", models, chosen.flags())
-    return _finished(lambda: profile_subjects(subjects_of(_texts(models), chosen)), command, on_error)
+    return _finished(lambda: profile_subjects(_protected(subjects_of(_texts(models), chosen))), command, on_error)
 
 
 def inspect(model: Source, *, settings: Settings | None = None, **options: object) -> Inspection:
     """A model's inputs, outputs and operators, and what would be guessed for it."""
     from .inspecting.inspect import inspect as inspect_subject
 
-    return inspect_subject(Subject.of(os.fspath(model), _settings(settings, options, keys.INSPECT_KEYS, "inspect")))
+    (subject,) = _protected([Subject.of(os.fspath(model), _settings(settings, options, keys.INSPECT_KEYS, "inspect"))])
+    return inspect_subject(subject)

@@ -17,6 +17,7 @@ FORMAT = 1
 MAX_RESULT_BYTES = 1024 * 2**20
 ONE_THREAD, DEFAULT_THREADS = "one thread", "default threads"
 MAX_UNSEEN_LOSS = 0.25
+_ACCOUNTS = ("not_checked", "removed")
 Verdict = Literal["slower", "faster", "same", "inconclusive", "new", "not_comparable", "error"]
 
 
@@ -236,6 +237,14 @@ class Check(Record):
     detail: str = ""
 
 
+class NotChecked(Record):
+    """Something that a check was asked to cover, and did not."""
+
+    run: str
+    what: str
+    reason: str
+
+
 class Agreement(Record):
     """How far one output differs between two sides, over the input sets."""
 
@@ -250,6 +259,12 @@ class Agreement(Record):
     problem: str = ""
     mean_value_error: float | None = None
     """The mean absolute error over all values."""
+    values: int | None = None
+    """How many values were compared. Those that are NaN or Inf on both sides do not count."""
+    worst_row_cosine: float | None = None
+    """A row runs along the last axis."""
+    candidate_output: str = ""
+    """If the candidate has another name for it."""
 
 
 class Change(Record):
@@ -308,6 +323,11 @@ class Comparison(Record):
     """'default threads' or 'one thread', if both were measured."""
     unseen_parallelism_loss: float | None = None
     """If one thread decided: how much more the default threads could have slowed. None if nothing bounds it."""
+    strict: bool | None = None
+    """None means that the result's own `strict` applies."""
+    baseline_commit: str = ""
+    paired_inputs: dict[str, str] = {}
+    """The baseline's inputs that have another name in the candidate."""
 
     @property
     def is_doubtful(self) -> bool:
@@ -342,6 +362,8 @@ class Shard(Record):
     index: int
     count: int
     suite_sha256: str
+    case_sha256: dict[str, str] = {}
+    """For each case of the whole suite whose files were here: a hash of both models, the options and their files."""
 
 
 class Problem(Record):
@@ -372,6 +394,9 @@ class Result(Record):
     strict: bool = False
     errors: list[Problem] = []
     warnings: list[str] = []
+    not_checked: list[NotChecked] = []
+    removed: list[str] = []
+    """Models or runs that the baseline had, and the candidate has not."""
 
     @property
     def exit_code(self) -> int:
@@ -386,7 +411,10 @@ class Result(Record):
             return EXIT_CHECK_FAILED
         if not self.complete:
             return 130
-        return EXIT_UNDECIDED if self.strict and any(each.is_doubtful for each in self.comparisons) else 0
+        return EXIT_UNDECIDED if any(map(self._is_undecided, self.comparisons)) else 0
+
+    def _is_undecided(self, comparison: Comparison) -> bool:
+        return comparison.is_doubtful and (self.strict if comparison.strict is None else comparison.strict)
 
     @property
     def checked_anything(self) -> bool:
@@ -394,10 +422,13 @@ class Result(Record):
 
     def absorb(self, other: "Result") -> None:
         """Take in another result's findings."""
+        for result in (self, other):  # one case's strictness must not pass to the others
+            for comparison in result.comparisons:
+                comparison.strict = result.strict if comparison.strict is None else comparison.strict
         self.complete &= other.complete
         self.strict |= other.strict
         self.versions = other.versions | self.versions
-        for name in ("runs", "checks", "comparisons", "explanations", "cases", "errors", "warnings"):
+        for name in ("runs", "checks", "comparisons", "explanations", "cases", "errors", "warnings", *_ACCOUNTS):
             getattr(self, name).extend(getattr(other, name))
 
     def to_json(self) -> bytes:

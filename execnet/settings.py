@@ -298,6 +298,8 @@ class Declaration(NamedTuple):
         if not self.repeats:
             return self._parse_one(value)
         if isinstance(value, Mapping):
+            if any(hasattr(each, "__array__") and hasattr(each, "__len__") for each in value.values()):
+                raise UsageError(f"Settings hold no arrays. Give {self.key} to run, measure or compare itself.")
             value = [f"{name}={each}" for name, each in value.items()]
         parsed = [self._parse_one(each) for each in (value if isinstance(value, list | tuple) else [value])]
         return tuple(part for each in parsed for part in (each if isinstance(each, tuple) else [each]))
@@ -344,6 +346,18 @@ def declaration(name: str) -> Declaration:
     if key not in _BY_NAME:
         raise UsageError(f"There is no option '{name}'. {suggestion(key, _BY_NAME)}")
     return _BY_NAME[key]
+
+
+def doubtful_percentages(options: Mapping[str, object]) -> list[str]:
+    """A bare 1 means 100%, but whoever gives that as a tolerance has almost surely meant 1%."""
+    warnings = []
+    for name, value in options.items():
+        if is_option(name) and declaration(name).key in ("tolerance", "max-undetected", "drift"):
+            text = str(value).strip()
+            if text.replace(".", "", 1).isdecimal() and 0.5 <= float(text) <= 1:
+                meant = f"{float(text):g}%"
+                warnings.append(f'{name} = {text} means {float(text):.0%}. If you meant {meant}, write "{meant}".')
+    return warnings
 
 
 def keys_of(*topics: str) -> frozenset[str]:

@@ -60,20 +60,30 @@ class Benchmark:
         return path if path.exists() else self.saved(name, MODELS[name](self.folder))
 
     def slowed(self, name: str, model: onnx.ModelProto, slowdown: float) -> onnx.ModelProto:
-        """The extra work is sized by plain sessions on the quiet machine, from changes large enough to measure well."""
-        width = {"40 layers": 32, "openWakeWord": 64}.get(name, 256)
+        """The extra work is sized by plain sessions: alone, it takes this share of the model's time."""
+        if name == "40 layers":  # the extra nodes would by themselves cost more than 3% of this model
+            return real_models.distinct_layers(self.folder, 41, 41, with_extra_node=True)
+        width = 256 if name in LARGE else 64
 
-        def cost_line() -> tuple[float, float]:
-            """The slowdown is a fixed part, and a part per row."""
-            original, loads = self.original(name), 3 if name in LARGE else 9
-            rows = 2048 if name in LARGE else 256
-            most = wall_ratio(original, with_extra_work(model, rows, width), loads) - 1
-            # Beside a large model the fixed part is too small to measure, and too small to matter.
-            fixed = 0.0 if name in LARGE else wall_ratio(original, with_extra_work(model, 1, width), 25) - 1
-            return fixed, (most - fixed) / rows
+        def rows_per_whole_model() -> float:
+            rows = 512
+            alone = Builder()
+            alone.output("y", alone.input("x", [1]), [1])
+            return rows / wall_ratio(self.original(name), with_extra_work(alone.model(), rows, width), 3)
 
-        fixed, per_row = self.remembered(f"{name} cost", cost_line)
-        return with_extra_work(model, max(1, round((slowdown - fixed) / per_row)), width)
+        return with_extra_work(model, round(slowdown * self.remembered(f"{name} rows", rows_per_whole_model)), width)
+
+    def candidate(self, part: str, name: str, number: int) -> Path:
+        path = self.folder / f"{name} {part} {number}.onnx"
+        if not path.exists():
+            model = onnx.load(self.original(name))
+            if part in SLOWDOWNS:
+                model = self.slowed(name, model, SLOWDOWNS[part])
+            model = with_other_weights(model, number)
+            if part == "equal" and number % 2:
+                real_models.rearrange(model, number)
+            onnx.save(model, path)
+        return path
 
     def trial(self, key: Key, number: int) -> dict:
         part, name, machine = key
@@ -90,13 +100,7 @@ class Benchmark:
         elif part == "serial":
             pair, truth = self.serial_pair()
         else:
-            model = onnx.load(self.original(name))
-            if part in SLOWDOWNS:
-                model = self.slowed(name, model, SLOWDOWNS[part])
-            model = with_other_weights(model, number)
-            if part == "equal" and number % 2:
-                real_models.rearrange(model, number)
-            pair = [self.original(name), self.saved("candidate", model)]
+            pair = [self.original(name), self.candidate(part, name, number % 4 if name in LARGE else number)]
         subprocess.run(["sync"], check=True)  # writing the model back would be load that nobody asked for
         with hog.beside(machine):
             result, _, seconds = execnet("compare", *pair, *flags)

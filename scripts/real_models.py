@@ -76,13 +76,15 @@ def resnet50(_folder: Path) -> onnx.ModelProto:
     return graph.model()
 
 
-def distinct_layers(_folder: Path, count: int = 40, sets_of_weights: int = 40) -> onnx.ModelProto:
+def distinct_layers(
+    _folder: Path, count: int = 40, sets_of_weights: int = 40, *, with_extra_node: bool = False
+) -> onnx.ModelProto:
     """Each set of weights takes 64 KiB, so forty of them outgrow a 1 or 2 MiB L2 cache."""
     graph = Builder()
     x, weights = graph.input("x", [1, 128]), [graph.weights(128, 128) for _ in range(sets_of_weights)]
     for layer in range(count):
         x = graph.node("Relu", graph.node("MatMul", x, weights[layer % sets_of_weights], name=f"layer_{layer}"))
-    graph.output("y", x, [1, 128])
+    graph.output("y", graph.node("Abs", x) if with_extra_node else x, [1, 128])
     return graph.model()
 
 

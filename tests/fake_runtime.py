@@ -82,7 +82,7 @@ class FakeRuntime:
     name = "fake"
 
     def __init__(self, monkeypatch):
-        self.cost = lambda inference: inference.nodes
+        self.cost = lambda inference: max(1, inference.nodes)
         self.sleep = lambda inference: 0
         self.noise = 0.002
         """The spread of each load's own bias."""

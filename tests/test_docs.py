@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import needs
+import onnx
 import pytest
 from fake_runtime import keep_children_in_process
 from support import decoder
@@ -28,13 +29,17 @@ TIMED_VERDICT = re.compile(r"execnet (compare|gate(?! --init)|sweep|report shard
 
 
 @pytest.fixture
-def shell(cli, brief, monkeypatch):
+def shell(cli, brief, monkeypatch, request, page):
     """Runs a line, in a folder that holds the models that the docs speak of."""
-    for name in ("model", "old", "new", "slower"):
+    for name in ("model", "old", "new"):
         shutil.copy(locate("example:encoder"), f"{name}.onnx")
+    save_slower_copy("model.onnx", "slower.onnx")
     decoder()
-    monkeypatch.setattr(compare, "MAX_ROUNDS", 1)
-    keep_children_in_process(monkeypatch)
+    if page.stem == "gate":  # its verdicts are checked, so they come from whole comparisons on a scripted clock
+        request.getfixturevalue("fake")
+    else:
+        monkeypatch.setattr(compare, "MAX_ROUNDS", 1)
+        keep_children_in_process(monkeypatch)
     monkeypatch.setattr(rate_search, "RESOLUTION", 2)
     monkeypatch.setattr("execnet_bench.sweeping.choice.measured_afresh", measure_briefly)
     monkeypatch.setattr(length, "_SHORTEST_OPEN_SECONDS", 0)
@@ -54,11 +59,26 @@ def shell(cli, brief, monkeypatch):
             subprocess.run([needs.program("bash"), "-c", line], check=True, capture_output=True)
             return
         done = cli(shlex.join(shlex.split(re.sub(r"--duration \w+", "--duration 50ms", line), comments=True)[1:]))
-        assert done.code in ((0, 1) if TIMED_VERDICT.search(line) else (0,)), (line, done)
+        if stated := re.search(r"# exits (\d)", line):
+            assert done.code == int(stated[1]), (line, done)
+        else:
+            assert done.code in ((0, 1) if TIMED_VERDICT.search(line) else (0,)), (line, done)
         assert done.out, line
         assert "Error: " not in done.err, (line, done)
 
     return run
+
+
+def save_slower_copy(source, target):
+    """With forty more nodes on its first output."""
+    model = onnx.load(source)
+    name = model.graph.output[0].name
+    maker = next(node for node in model.graph.node if name in node.output)
+    maker.output[list(maker.output).index(name)] = "step_0"
+    for step in range(40):
+        model.graph.node.append(onnx.helper.make_node("Neg", [f"step_{step}"], [f"step_{step + 1}"]))
+    model.graph.node[-1].output[0] = name
+    onnx.save(model, target)
 
 
 def measure_briefly(subject):

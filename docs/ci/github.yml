@@ -11,9 +11,10 @@ jobs:
         with:
           fetch-depth: 0 # the baseline is read from history
           lfs: true
+          submodules: recursive
       - uses: OWNER/execnet@main
         with:
-          against: ${{ github.event.pull_request.base.sha }}
+          against: HEAD^1 # the checkout is a merge commit, and this is the target branch as it was merged
       - uses: actions/upload-artifact@v4
         if: always()
         with:

@@ -14,8 +14,11 @@ from ..report.blocks import printable
 from ..running.run import ROW_CAP, Ran, run
 from ..runtimes import for_file, onnx, open_model
 from ..runtimes.threads import ThreadPlan
+from ..settings import Settings
+from ..sources.locate import locate
 from ..support import clock, files
 from ..support.errors import UsageError, WriteError
+from ..tensors.compare import difference
 from ..tensors.folders import file_stems
 from ..tensors.spec import Value, Values
 from . import tensor_files
@@ -51,6 +54,17 @@ class Execution:
         references = self._given.get("compare-output", ())
         if missing := [path for path in references if path not in self._paths and not os.path.isfile(path)]:
             raise UsageError(f"The following file(s) to compare could not be found: {' '.join(missing)} ")
+        original = self._translation.original
+        outputs = [("-w", Path(path)) for path in self._paths]
+        if self._given.keys() & {"visualize-optimized-model", "serialize-to-armnn"}:
+            outputs.append(("-v", original.with_suffix(".dot")))
+        if "serialize-to-armnn" in self._given:
+            optimized = original.with_name(f"{original.stem}.optimized.onnx")
+            outputs += [("--serialize-to-armnn", Path(name)) for name in (optimized, f"{optimized}.data")]
+        inputs = [original, *self._translation.original_files, *map(locate, self._given.get("input-tensor-data", ()))]
+        files.refuse_overwriting(outputs, [*inputs, *(Path(path) for path in references if os.path.isfile(path))])
+        if own := [path for path in references if path in self._paths]:
+            _warn(f"-C compares {own[0]} with the very outputs that -w writes to it, so it cannot fail.")
 
     def carry_out(self) -> int:
         given = self._given
@@ -85,8 +99,8 @@ class Execution:
         if whole and self._given.keys() & set(_PROFILING):
             self._show_profile(subject, ran)
         self._write([transcript.shutdown(), *(printable(f"Fatal: {each.message}") for each in ran.result.errors)])
-        for warning in ran.result.warnings:  # ours, so kept from the scripts that read stdout
-            print(f"Warning: {printable(warning)}", file=sys.stderr)
+        for warning in ran.result.warnings:
+            _warn(warning)
         if not (ran.result.complete or ran.result.errors):
             raise KeyboardInterrupt
         self._failed |= bool(ran.result.exit_code)
@@ -134,7 +148,10 @@ class Execution:
         flat, both = tensor_files.flat, ours.keys() & theirs.keys()
         pairs = {(id(ours[number]), id(theirs[number])): (ours[number], theirs[number]) for number in both}.values()
         for name in self._translation.outputs if pairs else ():
-            self._report_error(max(tensor_files.byte_level_error(flat(a[name]), flat(b[name])) for a, b in pairs))
+            flattened = [(flat(a[name]), flat(b[name])) for a, b in pairs]
+            worst = max(flattened, key=lambda pair: tensor_files.byte_level_error(*pair))
+            self._report_error(tensor_files.byte_level_error(*worst))
+            _warn_of_differences(name, *worst, "the other backend's")
 
     def _compare_with_files(self, outputs: dict[int, Values], paths: Sequence[str]) -> None:
         by_file = _by_file(outputs, len(paths))
@@ -142,9 +159,27 @@ class Execution:
             raise UsageError(f"There are {len(paths)} files to compare, and only {len(by_file)} outputs. Raise -I.")
         for at, (name, value) in sorted(by_file.items()):
             ours = tensor_files.flat(value)
-            error = tensor_files.byte_level_error(ours, tensor_files.read_reference(Path(paths[at]), name, ours))
+            reference = tensor_files.read_reference(Path(paths[at]), name, ours)
+            error = tensor_files.byte_level_error(ours, reference)
+            _warn_of_differences(name, ours, reference, paths[at])
             self._report_error(error)
             self._failed |= error >= 1  # the original exits with the error, cut to a whole number
+
+
+def _warn(message: str) -> None:
+    """Our own warnings go to stderr, away from the scripts that read stdout."""
+    print(f"Warning: {printable(message)}", file=sys.stderr)
+
+
+def _warn_of_differences(name: str, ours: Value, theirs: Value, other: str) -> None:
+    """The byte-level error is an average, in which a few wrong values vanish."""
+    found = difference(ours, theirs, Settings().outputs.rtol, Settings().outputs.atol)
+    if found.mismatches:
+        _warn(
+            f"{found.mismatches:,} of the {found.count:,} values of '{name}' differ from {other}, worst {found.worst}."
+        )
+    elif not found.finite:
+        _warn(f"'{name}' has no finite value, so comparing it with {other} shows nothing.")
 
 
 def _save_optimized(subject: Subject, target: Path) -> None:

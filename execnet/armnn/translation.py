@@ -54,6 +54,7 @@ class Translation:
         if re.search("onnx.*te?xt", self._given.get("model-format", "")):
             path = onnx.from_text(path, files.scratch_folder())
         model = open_model(source, path)
+        self.original_files = model.files
         if self._given.get("fp16-turbo-mode"):
             return open_model(source, onnx.to_float16(model, files.scratch_folder()))
         return model

@@ -223,7 +223,7 @@ class _Benchmark:
     def _conclude(self, model: LoadedModel, samples: Samples | None) -> None:
         result, facts = self._result, model.facts(hashing=self._result.complete)
         findings: dict[str, Any] = self._findings | {"cold": self._cold.get(model.name)}
-        warnings = list(facts.warnings)
+        warnings = []
         if samples is not None and samples.count:
             findings["pace"] = pace_of(facts, samples, self._rate, overloaded=self._overloaded)
             findings["stopped"], findings["stable"] = self._ending(samples)
@@ -233,7 +233,8 @@ class _Benchmark:
         run = build_run(facts, samples, self._origin_ns, **findings)
         if result.complete and not result.errors:
             result.checks += [limits.check(run, limit) for limit in self._limits]
-        context.add_run(result, run, warnings, named=self._named)
+            warnings += limits.doubts(run, self._limits)
+        context.add_measured(result, run, facts, warnings, named=self._named)
 
     def _ending(self, samples: Samples) -> tuple[str, bool | None]:
         if not self._result.complete:

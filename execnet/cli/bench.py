@@ -11,8 +11,10 @@ PRINT = Flag(
     ["--print"],
     "Reports",
     type=click.Choice(tuple(METRICS)),
+    multiple=True,
     metavar="METRIC",
-    help=f"Print only this metric, for scripts. Times are in ms and memory is in MB. Metrics: {', '.join(METRICS)}.",
+    help="Print only this metric, for scripts. Repeat it for several. "
+    f"Times are in ms and memory is in MB. Metrics: {', '.join(METRICS)}.",
 )
 
 

@@ -51,19 +51,16 @@ class Delivery:
         self._files = {name: Path(path) for name, path in targets.items() if path not in (None, "-")}
         on_stdout = [f"--{name} -" for name, path in targets.items() if path == "-"]
         self._export_on_stdout = on_stdout[0][2:-2] if on_stdout else "json" if flags["format"] == "json" else None
-        on_stdout += [
-            f"--{name} {flags[name]}"
-            for name in ("format", "print")
-            if flags.get(name) not in (None, targets["json"] == "-" and "json")
-        ]
+        if flags["format"] and not (flags["format"] == "json" and targets["json"] == "-"):
+            on_stdout.append(f"--format {flags['format']}")
+        if flags.get("print"):
+            on_stdout.append(f"--print {flags['print'][0]}")
         if len(on_stdout) > 1:
             raise UsageError(f"{on_stdout[0]} and {on_stdout[1]} both want stdout. Leave one out.")
-        taken = {Path(source).resolve() for source in sources if os.path.isfile(source)}
-        for name, path in self._files.items():
+        for path in self._files.values():
             files.check_writable(path)
-            if path.resolve() in taken and not str(path).startswith("/dev/"):
-                raise UsageError(f"--{name} would overwrite {path}, which this command also uses. Choose another path.")
-            taken.add(path.resolve())
+        self._outputs = [(f"--{name}", path) for name, path in self._files.items()]
+        files.refuse_overwriting(self._outputs, (Path(source) for source in sources if os.path.isfile(source)))
         if targets["html"]:
             from ..report.html import require_libraries
 
@@ -71,7 +68,7 @@ class Delivery:
 
     def carry_out(self, kind: str, work: Callable[[], "Result"]) -> int:
         try:
-            with streams.progress_bar():
+            with streams.progress_bar(), files.announcing(self._outputs):
                 result = work()
         except KeyboardInterrupt as interruption:
             if (result := getattr(interruption, "result", None)) is None:  # type: ignore[assignment]
@@ -124,9 +121,10 @@ class Delivery:
         form = self._flags["format"]
         if self._export_on_stdout:
             streams.write_utf8(EXPORTS[self._export_on_stdout].text(result))
-        elif metric := self._flags.get("print"):
-            values = [run.metric(metric) for run in result.runs]
+        elif metrics := self._flags.get("print"):
+            values = [run.metric(metric) for run in result.runs for metric in metrics]
             if None in values and not result.exit_code:
+                metric = metrics[values.index(None) % len(metrics)]
                 raise UsageError(f"--print {metric}: that was not measured. Choose another metric.")
             streams.write_lines(f"{value:.6f}".rstrip("0").rstrip(".") for value in values if value is not None)
         elif form == "csv":
@@ -146,6 +144,8 @@ class Delivery:
                 streams.note(line)
         for warning in result.warnings:
             streams.complain("Warning", warning)
+        for skipped in result.not_checked:
+            streams.complain("Warning", document.not_checked_text(skipped, result))
         if self._export_on_stdout or self._flags.get("print") or self._flags["format"] == "csv":
             for check in (each for each in result.checks if not each.held):
                 streams.complain("Failed", f"{check.run}: {check.check}: {check.detail}")

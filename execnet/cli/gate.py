@@ -9,12 +9,15 @@ from . import streams
 from .delivery import Delivery, api
 from .flags import Flag, Values, command_for, reporting
 
+_NEED_EVERY_CASE_TIMED = ("time_unchanged", "bencher", "github_benchmark", "github_benchmark_throughput")
+
 
 @command_for(
     GATE_KEYS,
     Flag(["--init"], is_flag=True, help="Write a starting execnet.toml for the models that are named."),
     Flag(["--against"], metavar="REF|DIR", help="The baseline: a git commit, or a folder of earlier models."),
     Flag(["--calibrate"], is_flag=True, help="Compare each case with itself, and say what tolerance holds here."),
+    Flag(["--time-unchanged"], is_flag=True, help="Time the unchanged cases too, to compare the saved result later."),
     Flag(["--case-timeout"], metavar="TIME", help="Fail a case that takes longer. [default: 15min]"),
     Flag(["--shard"], metavar="I/N", help="Run only this share of the cases; 'report' merges the shares."),
     Flag(["--cluster"], metavar="ADDRESS", help="Run the cases on this Dask scheduler's workers."),
@@ -37,7 +40,7 @@ def command(operands: list[str], options: Values, flags: Values) -> int:
         raise UsageError("--shard takes I/N with I from 1 to N, as in 2/4.")
     own = {name: flags[name] for name in ("against", "calibrate", "cluster", "case_timeout")}
     own["shard"] = shard and (int(shard[1]), int(shard[2]))
-    own["time_unchanged"] = any(flags[name] for name in ("bencher", "github_benchmark", "github_benchmark_throughput"))
+    own["time_unchanged"] = any(flags[name] for name in _NEED_EVERY_CASE_TIMED)
     return Delivery(flags, operands).carry_out("gate", lambda: api().gate(*operands, **own, **options))
 
 

@@ -22,7 +22,7 @@ def command(paths: list[str], _options: Values, flags: Values) -> int:
     if not paths:
         raise UsageError("Name a result that --json saved, as in: execnet report result.json")
     delivery = Delivery(flags, paths)
-    from ..comparing.saved import merge
+    from ..gating.merging import merge
 
     result = merge(paths)
     if not (result.runs or result.comparisons or result.sweep or result.cases or result.errors):

@@ -3,57 +3,154 @@
 import math
 import statistics
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from ..results import Agreement, Check
+from ..results import Agreement, Check, NotChecked, Result
 from ..settings import Judging
-from ..support.units import show_percent
-from ..tensors.compare import difference
+from ..support.units import counted, show_percent
+from ..tensors.compare import Difference, difference, has_new_non_finite
 from ..tensors.spec import Values
+
+_NOTHING_FINITE = "no finite value was compared"
+
+
+def paired_outputs(baseline: Values, candidate: Values) -> dict[str, str]:
+    """By name, or by order if the export has renamed them all."""
+    if len(baseline) == len(candidate) and not baseline.keys() & candidate.keys():
+        return dict(zip(baseline, candidate, strict=True))
+    return {name: name for name in baseline}
 
 
 def agreement(baseline: Sequence[Values], candidate: Sequence[Values]) -> list[Agreement]:
-    ours, theirs = list(baseline[0]), list(candidate[0])
-    renamed = len(ours) == len(theirs) and not set(ours) & set(theirs)
     found = []
-    for name, other in zip(ours, theirs if renamed else ours, strict=True):
-        if other not in theirs:
+    # What a post-processing function returns can differ from one input set to the next.
+    every_name: list[Values] = [{name: None for values in side for name in values} for side in (baseline, candidate)]
+    for name, other in paired_outputs(*every_name).items():
+        if other not in every_name[1]:
             found.append(Agreement(name, len(baseline), problem="the candidate has no such output"))
             continue
-        each = [
-            difference(after.get(other), before.get(name)) for before, after in zip(baseline, candidate, strict=True)
-        ]
-        errors, cosines = [one.max_error for one in each], [one.cosine for one in each]
-        tops = [one.top1_agreement for one in each if one.top1_agreement is not None]
-        problem = next((one.problem for one in each if one.problem), "NaN or Inf differ" if math.inf in errors else "")
-        if problem:
-            found.append(Agreement(name, len(each), problem=problem))
-        else:
-            figures = (max(errors), statistics.fmean(errors), min(cosines), statistics.fmean(cosines))
-            found.append(Agreement(name, len(each), *figures, statistics.fmean(tops) if tops else None))
-            found[-1].mean_value_error = sum(one.total_error for one in each) / max(1, sum(one.count for one in each))
+        pairs = zip(baseline, candidate, strict=True)
+        found.append(_over_sets(name, [difference(after.get(other), before.get(name)) for before, after in pairs]))
+        found[-1].candidate_output = "" if other == name else other
     return found
 
 
-def checks(name: str, found: Sequence[Agreement], judging: Judging) -> list[Check]:
-    def worst(label: str, field: str, pick: Callable[..., Agreement], holds: Callable[[float], bool]) -> Check:
-        if broken := next((each for each in found if each.problem), None):
-            return Check(name, label, False, f"{broken.output}: {broken.problem}")
-        having = [each for each in found if getattr(each, field) is not None]
-        if not having:
-            return Check(name, label, False, "no output could be compared in this way")
-        loser = pick(having, key=lambda each: getattr(each, field))
-        value = getattr(loser, field)
-        return Check(
-            name, label, holds(value), f"{loser.output}: {f'{value:.1%}' if 'top1' in field else f'{value:.6g}'}"
-        )
+def _over_sets(name: str, differences: list[Difference]) -> Agreement:
+    """An input set that gave no finite value says nothing about the agreement, and does not count."""
+    if problem := next((each.problem for each in differences if each.problem), None):
+        return Agreement(name, len(differences), problem=problem)
+    if any(math.isinf(each.max_error) for each in differences):
+        return Agreement(name, len(differences), problem="NaN or Inf differ")
+    judged = [each for each in differences if each.finite]
+    if not judged:
+        return Agreement(name, 0, values=0)
+    errors, cosines = [each.max_error for each in judged], [each.cosine for each in judged]
+    tops = [each.top1_agreement for each in judged if each.top1_agreement is not None]
+    rows = [each.worst_row_cosine for each in judged if each.worst_row_cosine is not None]
+    values = sum(each.finite for each in judged)
+    return Agreement(
+        output=name,
+        sets=len(judged),
+        max_abs_error=max(errors),
+        mean_abs_error=statistics.fmean(errors),
+        min_cosine=min(cosines),
+        mean_cosine=statistics.fmean(cosines),
+        top1_agreement=statistics.fmean(tops) if tops else None,
+        mean_value_error=sum(each.total_error for each in judged) / values,
+        values=values,
+        worst_row_cosine=min(rows, default=None),
+    )
 
-    made = []
+
+def newly_not_finite(baseline: Sequence[Values], candidate: Sequence[Values]) -> str | None:
+    """An output of the candidate that has NaN or Inf where the baseline had none."""
+    for index, after in enumerate(candidate):
+        before = baseline[min(index, len(baseline) - 1)]
+        earlier_names = {other: name for name, other in paired_outputs(before, after).items()}
+        for name, value in after.items():
+            if has_new_non_finite(value, before.get(earlier_names.get(name, ""))):
+                return name
+    return None
+
+
+@dataclass(frozen=True)
+class _Limit:
+    label: str
+    field: str
+    worst_of: Callable[..., Agreement]
+    holds: Callable[[float], bool]
+    form: str = ".6g"
+
+
+def _limits(judging: Judging) -> list[_Limit]:
+    limits = []
     if (most := judging.max_abs_error) is not None:
-        made.append(worst(f"max-abs-error {most:g}", "max_abs_error", max, lambda value: value <= most))
+        limits.append(_Limit(f"max-abs-error {most:g}", "max_abs_error", max, lambda value: value <= most))
     if (cosine := judging.min_cosine) is not None:
-        made.append(worst(f"min-cosine {cosine:g}", "min_cosine", min, lambda value: value >= cosine - 1e-12))
+        limits.append(_Limit(f"min-cosine {cosine:g}", "min_cosine", min, lambda value: value >= cosine - 1e-12))
     if (share := judging.min_top1_agreement) is not None:
-        made.append(
-            worst(f"min-top1-agreement {show_percent(share)}", "top1_agreement", min, lambda value: value >= share)
+        label = f"min-top1-agreement {show_percent(share)}"
+        limits.append(_Limit(label, "top1_agreement", min, lambda value: value >= share, ".1%"))
+    return limits
+
+
+def limit_labels(judging: Judging) -> list[str]:
+    return [limit.label for limit in _limits(judging)]
+
+
+def judge(result: Result, name: str, found: Sequence[Agreement], judging: Judging, candidate: Sequence[Values]) -> None:
+    """Add the checks of the accuracy limits to the result, with whatever they could not cover."""
+    limits = _limits(judging)
+    for limit in limits:
+        result.checks.append(_check(name, found, limit))
+        if result.checks[-1].held:
+            for each in found:
+                if each.values and getattr(each, limit.field) is None:
+                    result.not_checked.append(
+                        NotChecked(name, f"{limit.label} on '{each.output}'", "it has no classes")
+                    )
+    if renamed := [f"'{each.candidate_output}' with '{each.output}'" for each in found if each.candidate_output]:
+        result.warnings.append(f"The outputs have other names, and were paired by their order: {', '.join(renamed)}.")
+    if not limits:
+        result.warnings += [
+            f"{name}: the output '{each.output}' cannot be compared, as {each.problem}."
+            for each in found
+            if each.problem and "NaN" not in each.problem
+        ]
+        return
+    for each in found:
+        if each.sets < len(candidate):
+            what = f"The output '{each.output}' of {counted(len(candidate) - each.sets, 'input set')}"
+            result.not_checked.append(NotChecked(name, what, "it is empty, or all NaN or Inf, on both sides"))
+        if (limit_of_rows := judging.min_cosine) is not None and _hides_a_bad_row(each, limit_of_rows):
+            result.warnings.append(
+                f"{name}: '{each.output}' holds min-cosine as a whole, but its worst row has a cosine of "
+                f"{each.worst_row_cosine:.4f}. To judge single values, add --max-abs-error."
+            )
+    paired = {each.candidate_output or each.output for each in found}
+    for output in candidate[0] if found else ():
+        if output not in paired:
+            result.not_checked.append(NotChecked(name, f"The output '{output}'", "the baseline has no such output"))
+
+
+def _hides_a_bad_row(found: Agreement, limit: float) -> bool:
+    if found.worst_row_cosine is None or found.min_cosine is None:
+        return False
+    return found.worst_row_cosine < limit <= found.min_cosine
+
+
+def _check(name: str, found: Sequence[Agreement], limit: _Limit) -> Check:
+    if broken := next((each for each in found if each.problem), None):
+        return Check(name, limit.label, False, f"{broken.output}: {broken.problem}")
+    having = [each for each in found if getattr(each, limit.field) is not None]
+    if not having:
+        is_empty = bool(found) and not any(each.values for each in found)
+        return Check(
+            name, limit.label, False, _NOTHING_FINITE if is_empty else "no output could be compared in this way"
         )
-    return made
+    worst = limit.worst_of(having, key=lambda each: getattr(each, limit.field))
+    value = getattr(worst, limit.field)
+    detail = f"{worst.output}: {value:{limit.form}}"
+    if limit.field == "min_cosine" and worst.worst_row_cosine is not None:
+        detail += f" (worst row {worst.worst_row_cosine:.6g})"
+    return Check(name, limit.label, limit.holds(value), detail)

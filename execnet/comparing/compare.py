@@ -8,12 +8,12 @@ from ..measuring.measurement import untimed_warnings
 from ..measuring.subject import Subject, distinct_names
 from ..measuring.survey import NotComparable, Survey, Surveyor
 from ..metrics import METRICS
-from ..results import Comparison, Result
+from ..results import Check, Comparison, Result
 from ..settings import SIDE_KEYS, Settings, declaration
 from ..stats.sequential import ALPHA
 from ..support import clock, progress
 from ..support.errors import ExecnetError, UsageError, blamed_on
-from ..support.units import show_percent
+from ..support.units import show_ms, show_percent
 from . import agreement, judging
 from .decision import Decision
 from .rounds import Rounds
@@ -56,9 +56,17 @@ def label(options: Options) -> str:
 
 
 def compare(
-    subjects: Sequence[Subject], *, alpha: float = ALPHA, explain: bool = True, use_full_budget: bool = False
+    subjects: Sequence[Subject],
+    *,
+    alpha: float = ALPHA,
+    explain: bool = True,
+    use_full_budget: bool = False,
+    in_a_gate: bool = False,
 ) -> Result:
-    """The first subject is the baseline. With `use_full_budget`, rounds go on even after the verdict is in."""
+    """The first subject is the baseline. With `use_full_budget`, rounds go on even after the verdict is in.
+
+    In a gate, a candidate that newly gives NaN or Inf fails, and elsewhere it draws a warning.
+    """
     _refuse_clashes(subjects)
     result = context.new_result("compare")
     result.strict = subjects[0].settings.judging.strict
@@ -83,7 +91,7 @@ def compare(
                     with rounds:
                         _play_rounds(result, rounds, decision, began, use_full_budget=use_full_budget)
                 finally:
-                    comparison = _conclude(result, decision)
+                    comparison = _conclude(result, decision, in_a_gate=in_a_gate)
                 if explain and comparison.verdict == "slower":
                     _explain(result, decision, comparison)
                 began = clock.now_ns()
@@ -148,7 +156,7 @@ def _play_rounds(result: Result, rounds: Rounds, decision: Decision, began: int,
         )
 
 
-def _conclude(result: Result, decision: Decision) -> Comparison:
+def _conclude(result: Result, decision: Decision, *, in_a_gate: bool) -> Comparison:
     comparison = decision.comparison()
     baseline, candidate = decision.as_given.sides
     name, options = candidate.name, candidate.subject.settings.judging
@@ -158,8 +166,19 @@ def _conclude(result: Result, decision: Decision) -> Comparison:
     if same_inputs or (own_data and len(before.outputs) == len(after.outputs)):
         comparison.agreement, comparison.representative = agreement.agreement(before.outputs, after.outputs), own_data
     result.comparisons.append(comparison)
-    result.checks += agreement.checks(name, comparison.agreement, options)
+    comparison.paired_inputs = {theirs: ours for theirs, ours in after.paired_inputs.items() if theirs != ours}
+    agreement.judge(result, name, comparison.agreement, options, after.outputs)
+    if output := agreement.newly_not_finite(before.outputs, after.outputs):
+        detail = f"'{output}' holds NaN or Inf where the baseline has numbers"
+        if in_a_gate:
+            result.checks.append(Check(name, "finite outputs", False, detail))
+        else:
+            result.warnings.append(f"{name}: the output {detail}.")
+    if decision.as_given.is_hopeless:  # no ratio at all is no pass
+        result.checks.append(Check(name, f"{comparison.metric} is measured", False, _medians(baseline, candidate)))
     result.checks += judging.undetected_check(name, comparison, options.max_undetected)
+    if _is_one_model_in_disguise(before, after):
+        result.warnings.append(f"{before.subject.source} and {after.subject.source} are the same model, byte for byte.")
     for side in decision.shown_sides:
         if side.name not in [run.name for run in result.runs]:  # several candidates share their baseline
             context.add_run(result, side.run(), side.survey.facts.warnings)
@@ -171,6 +190,18 @@ def _conclude(result: Result, decision: Decision) -> Comparison:
     if comparison.is_doubtful and (comparison.verdict == "inconclusive" or options.strict):
         result.warnings.append(f"{name}: {_doubt(comparison, candidate)}")
     return comparison
+
+
+def _medians(baseline: Side, candidate: Side) -> str:
+    before, after = (show_ms(side.samples.timings().quantile_ns(0.5) / 1e6) for side in (baseline, candidate))
+    return f"a round holds too few inferences for it. The median went from {before} to {after}"
+
+
+def _is_one_model_in_disguise(before: Survey, after: Survey) -> bool:
+    """As when a baseline from history is the candidate itself. Naming one file twice is deliberate."""
+    if before.subject.source == after.subject.source or before.subject.settings != after.subject.settings:
+        return False
+    return bool(before.facts.model and after.facts.model and before.facts.model.sha256 == after.facts.model.sha256)
 
 
 def _doubt(comparison: Comparison, candidate: Side) -> str:

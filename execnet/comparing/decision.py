@@ -83,7 +83,8 @@ class Decision:
             return one
         if not given.played or (self._points_the_other_way() and not given.has_interval):
             return given
-        wants_more = not given.has_interval or self._points_the_other_way()
+        # Their interval bounds what one thread may have missed, which matters only if one thread found no slowdown.
+        wants_more = self._points_the_other_way() or not (given.has_interval or one.comparison.verdict == "slower")
         if self._options.strict and self.comparison().is_doubtful:
             wants_more = True
         return given if wants_more and fits(given) else None

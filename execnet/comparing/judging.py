@@ -39,7 +39,7 @@ def compare_readings(
         comparison.rounds, comparison.group = len(ratios), "" if group is None else first.grouping.names[group]
         if not ratios:
             comparison.note = (
-                f"A round holds too few inferences for {metric.name}. Compare the median, or use smaller inputs."
+                f"A round holds too few inferences for {metric.name}. Raise --budget, or compare the median."
             )
             return comparison
         comparison.round_ratios = [math.exp(ratio) for ratio in ratios]

@@ -1,6 +1,7 @@
 """One round: a new process for each side, and measurements so close together that all sides see the same machine."""
 
 import random
+import statistics
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -21,13 +22,14 @@ from .side_process import SideProcess, import_for_rounds
 
 AT_ONCE, IN_TURNS, FRESH_PROCESSES = "at once", "in turns", "fresh processes"
 # Shorter inferences fit many times into one short turn, and at once they evict each other from the caches.
-_AT_ONCE_ABOVE_NS = 500_000
-_MOST_WAITING = 0.01
+_AT_ONCE_ABOVE_NS = 50_000
+_MOST_WAITING, _MOST_WAITING_ONCE = 0.01, 0.1
 _ROUNDS_PER_SERVER = 6
-# Each load has a small bias of its own, which only more rounds average out. So a round's length follows what a load
-# costs, unless its metric or its input sets need more.
+# Each load has a small bias of its own, which only more rounds average out. So a round measures for about as long
+# as rounds take to start, unless its metric or its input sets need more.
 _MEASURING_PER_LOADING = 0.7
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 0.1, 2.5
+_LONGER_FOR_A_TAIL = 5
 _MIN_BLOCKS = 3
 _SLOW_LOAD_SECONDS = 0.3
 
@@ -48,6 +50,14 @@ class SideWaits(Exception):
     """A side sleeps or waits during its inferences. The CPU clock misses that, so the sides must take turns."""
 
 
+def _waits(blocks: Sequence[Block]) -> bool:
+    """One short wait can be the system's doing, such as a page fault."""
+    waits = [block.waited_ns for block in blocks if block.waited_ns > 0]
+    return sum(waits) > (_MOST_WAITING if len(waits) > 1 else _MOST_WAITING_ONCE) * sum(
+        block.cpu_ns for block in blocks
+    )
+
+
 class Rounds:
     def __init__(self, subjects: Sequence[Subject], *, keep_going: bool = False) -> None:
         """With `keep_going`, a side that fails gets its error and the others play on."""
@@ -55,6 +65,7 @@ class Rounds:
         self._keep_going = keep_going
         self._draw = random.Random()
         self._played_on_server = 0
+        self._starts: list[float] = []
         self._processes: _Processes | None = None
 
     def __enter__(self) -> "Rounds":
@@ -73,15 +84,27 @@ class Rounds:
 
         With `fresh`, the processes are not forked, and load one after the other, so that their own metrics hold.
         """
+        if not sides:
+            return
         if metric.name == "cold":
             processes = _Processes(self._draw.sample(list(sides), len(sides)), self._draw, self._keep_going)
             processes.start_cold()
         else:
-            processes = self._start(sides, fresh=fresh or method == FRESH_PROCESSES)
+            began = clock.now_ns()
+            try:
+                processes = self._start(sides, fresh=fresh or method == FRESH_PROCESSES)
+            finally:  # a file that is half replaced is the better explanation for a failed load
+                for side in sides:
+                    side.survey.require_same_files()
             if method != FRESH_PROCESSES:
-                usual = max(_SHORTEST_SECONDS, _MEASURING_PER_LOADING * processes.loading_seconds)
-                processes.measure(metric, min(usual, seconds), at_once=method == AT_ONCE)
+                longest = max(_LONGEST_SECONDS, _LONGER_FOR_A_TAIL * seconds if metric.is_tail else 0)
+                self._starts.append(clock.seconds_since(began))
+                usual = max(_SHORTEST_SECONDS, statistics.fmean(self._starts[-_ROUNDS_PER_SERVER:]))
+                if processes.loading_seconds >= _SLOW_LOAD_SECONDS:
+                    usual = min(usual, _MEASURING_PER_LOADING * processes.loading_seconds)
+                processes.measure(metric, min(usual, seconds), longest, at_once=method == AT_ONCE)
         for side in processes.playing():
+            side.survey.require_same_files()
             side.add(processes.readings[side], self._draw)
 
     def _start(self, sides: Sequence[Side], *, fresh: bool) -> "_Processes":
@@ -174,7 +197,7 @@ class _Processes:
         self.readings = {side: side.new_reading() for side in sides}
         return all(self._ask_together(dict.fromkeys(sides, ("start_again", cpu)), then_suspend=True).values())
 
-    def measure(self, metric: Metric, seconds: float, *, at_once: bool) -> None:
+    def measure(self, metric: Metric, seconds: float, longest: float, *, at_once: bool) -> None:
         if not self.playing():
             return
         all_turns = plan_turns(self.playing(), at_once=at_once)
@@ -187,12 +210,10 @@ class _Processes:
             blocks, elapsed = blocks + 1, clock.seconds_since(began)
             slowest = min(turns, key=lambda each: each.count)
             is_enough = blocks >= fewest and elapsed >= seconds and all(each.has_enough_for(metric) for each in turns)
-            if (is_enough and slowest.has_whole_cycles) or elapsed >= _LONGEST_SECONDS:
+            if (is_enough and slowest.has_whole_cycles) or elapsed >= longest:
                 break
         for each in all_turns:
-            blocks_of_side = self.readings[each.side].blocks
-            waited_ns = sum(block.waited_ns for block in blocks_of_side)
-            if waited_ns > _MOST_WAITING * sum(block.cpu_ns for block in blocks_of_side):
+            if _waits(self.readings[each.side].blocks):
                 raise SideWaits(each.side.name)
         for each in all_turns:
             each.side.position = each.position + each.measured

@@ -1,21 +1,19 @@
-"""Saved results: comparing them, and merging them into one."""
+"""Comparing saved results."""
 
 import math
 from collections.abc import Sequence
 
 from ..metrics import METRICS
-from ..results import Comparison, Problem, Result, Run, load_result
-from ..settings import Settings
+from ..results import Comparison, Result, Run, load_result
+from ..settings import RUNTIME_KEYS, Judging, Settings
 from ..stats.sequential import Estimate
-from ..support.errors import EXIT_CANNOT_RUN, UsageError
+from ..support.errors import UsageError
 from ..support.units import show_percent
 from . import judging
 
 _ENGINES_AGREE_ABOVE_MS = 0.1
+_SPEED_KEYS = (RUNTIME_KEYS | {"arrival", "priority"}) - {"number-of-threads", "compute", "save-optimized-model"}
 JUDGING_SAVED = frozenset({"metric", "tolerance", "drift", "strict", "max-undetected"})
-NOTHING_CHECKED = (
-    "Nothing was checked, and that is no pass. Give the cases a baseline, a limit (require) or expected outputs."
-)
 
 
 def compare_saved(paths: Sequence[str], settings: Settings) -> Result:
@@ -30,26 +28,65 @@ def compare_saved(paths: Sequence[str], settings: Settings) -> Result:
         if not each.runs:
             raise UsageError(f"{path} holds no measured run. Save one with: execnet bench MODEL --json FILE")
     for path, other in zip(paths[1:], saved[1:], strict=True):
-        single = len(saved[0].runs) == len(other.runs) == 1
-        for after in other.runs:
-            before = next((run for run in saved[0].runs if single or run.name == after.name), None)
-            names = (paths[0], path) if single else (f"{paths[0]}: {after.name}", f"{path}: {after.name}")
-            comparison = Comparison(
-                *names, settings.judging.metric, "new", confidence=0.95, tolerance=settings.judging.tolerance
-            )
-            result.comparisons.append(comparison)
-            if before and (cause := _obstacle(saved[0], before, other, after, comparison.metric)):
-                comparison.verdict, comparison.note = "not_comparable", f"Not comparable: {cause}."
-            elif before:
-                _judge(comparison, before, after, settings.judging.drift)
-                result.checks += judging.undetected_check(names[1], comparison, settings.judging.max_undetected)
-            if comparison.verdict == "inconclusive":
-                result.warnings.append(
-                    f"{names[1]}: inconclusive. To see smaller changes, compare the models themselves."
-                )
-    if all(comparison.verdict == "new" for comparison in result.comparisons):
-        raise UsageError("These results have no run of the same name, so there is nothing to compare.")
+        _compare_results(result, (paths[0], path), saved[0], other, settings.judging)
+    if not any(comparison.ratio or comparison.verdict == "not_comparable" for comparison in result.comparisons):
+        raise UsageError("These results have no timed run of the same name, so there is nothing to compare.")
     return result
+
+
+def _own_runs(result: Result) -> dict[str, Run]:
+    """Of a gate, only the candidates: its baselines are other models."""
+    return {run.name: run for run in result.runs if not result.cases or run.name in result.cases}
+
+
+def _compare_results(result: Result, paths: tuple[str, str], first: Result, second: Result, options: Judging) -> None:
+    earlier, later = _own_runs(first), _own_runs(second)
+    single = len(earlier) == len(later) == 1 and not first.cases
+    if not single:
+        result.removed += [name for name in earlier if name not in later]
+    for name, after in later.items():
+        before = next(iter(earlier.values())) if single else earlier.get(name)
+        names = paths if single else (f"{paths[0]}: {name}", f"{paths[1]}: {name}")
+        comparison = Comparison(*names, options.metric, "new", confidence=0.95, tolerance=options.tolerance)
+        result.comparisons.append(comparison)
+        if before is None:
+            continue
+        if first.cases and not before.summary:  # a gate leaves an unchanged model untimed
+            before = next((run for run in second.runs if run.summary and _is_same_case(run, before)), before)
+        if second.cases and (before is after or not after.summary) and _is_same_case(before, after):
+            comparison.verdict, comparison.identical = "same", True
+            comparison.ratio = comparison.low = comparison.high = 1.0
+        elif cause := _obstacle(first, before, second, after, comparison.metric):
+            comparison.verdict, comparison.note = "not_comparable", f"Not comparable: {cause}."
+        else:
+            _judge(comparison, before, after, options.drift)
+            result.checks += judging.undetected_check(names[1], comparison, options.max_undetected)
+            if differences := _differences(before, after):
+                comparison.note += f" Their settings differ: {differences}."
+                result.warnings.append(f"{names[1]} was measured with other settings: {differences}.")
+        if comparison.verdict == "inconclusive":
+            result.warnings.append(f"{names[1]}: inconclusive. To see smaller changes, compare the models themselves.")
+
+
+def _is_same_case(first: Run, second: Run) -> bool:
+    if not (first.model and second.model) or first.model.sha256 != second.model.sha256:
+        return False
+    return first.workload_sha256 == second.workload_sha256 and not _differences(first, second)
+
+
+def _differences(before: Run, after: Run) -> str:
+    """Whatever could have changed the speed, apart from the model."""
+
+    def settings(run: Run) -> dict[str, object]:
+        given = {key: value for key, value in run.settings.items() if key in _SPEED_KEYS}
+        return {"threads": run.threads, "providers": run.providers, **given, **run.versions}
+
+    def shown(value: object) -> str:
+        return "the default" if value is None else ",".join(map(str, value)) if isinstance(value, list) else str(value)
+
+    old, new = settings(before), settings(after)
+    changed = [key for key in old | new if old.get(key) != new.get(key) and key not in ("python", "numpy")]
+    return "; ".join(f"{key} was {shown(old.get(key))} and is {shown(new.get(key))}" for key in changed)
 
 
 def _obstacle(first: Result, before: Run, second: Result, after: Run, metric: str) -> str | None:
@@ -62,6 +99,7 @@ def _obstacle(first: Result, before: Run, second: Result, after: Run, metric: st
 
     # On longer inferences the engines agree, and 'auto' may pick either.
     is_short = min(run.metric("p50") or math.inf for run in (before, after)) < _ENGINES_AGREE_ABOVE_MS
+    cure = ". Give its gate --time-unchanged" if first.cases else ""
     causes = {
         "one of them is incomplete or holds an error": not (first.complete and second.complete)
         or first.errors
@@ -71,7 +109,7 @@ def _obstacle(first: Result, before: Run, second: Result, after: Run, metric: st
         "their inputs differ": before.workload_sha256 != after.workload_sha256,
         "they ran under different loads": load(before) != load(after),
         "they used different engines": before.engine != after.engine and is_short,
-        f"one of them has no {metric}": not (before.metric(metric) and after.metric(metric)),
+        f"one of them has no {metric}{cure}": not (before.metric(metric) and after.metric(metric)),
     }
     return next((cause for cause, applies in causes.items() if applies), None)
 
@@ -92,43 +130,7 @@ def _judge(comparison: Comparison, before: Run, after: Run, drift: float) -> Non
 def _log_margin(run: Run, metric: str) -> float:
     if METRICS[metric].scope == "process":
         return 0.0
+    if run.summary and not run.samples.id and metric not in run.summary.thin:
+        return 0.0  # it is pooled over the rounds of a comparison, whose own scatter is small beside the drift
     bounds = run.summary.intervals_ms.get("mean" if METRICS[metric].is_average else metric) if run.summary else None
     return math.log(bounds[1] / bounds[0]) / 2 if bounds and bounds[0] > 0 else math.inf
-
-
-def merge(paths: Sequence[str]) -> Result:
-    """Shards become one verdict, which fails if any is missing. Other results stand side by side."""
-    saved = [load_result(path) for path in paths]
-    if len(saved) == 1 and saved[0].shard is None:
-        return saved[0]
-    first = saved[0]
-    kind = first.kind if len({each.kind for each in saved}) == 1 else "report"
-    merged = Result(kind=kind, created=first.created, versions=first.versions, machine=first.machine)
-    if any(each.shard for each in saved):
-        merged.errors += _shard_problems(paths, saved)
-    if sum(each.sweep is not None for each in saved) > 1:
-        raise UsageError("Sweeps cannot be merged. Report them one at a time.")
-    names = [run.name for each in saved for run in each.runs]
-    for path, each in zip(paths, saved, strict=True):
-        renamed = {run.name: f"{run.name} ({path})" for run in each.runs if names.count(run.name) > 1}
-        for run in each.runs:
-            run.name, run.machine = renamed.get(run.name, run.name), run.machine or each.machine
-        for check in each.checks:
-            check.run = renamed.get(check.run, check.run)
-        merged.absorb(each)
-        merged.sweep = merged.sweep or each.sweep
-    if any(each.shard for each in saved) and not merged.errors and not merged.checked_anything:
-        merged.errors.append(Problem("", NOTHING_CHECKED, UsageError.exit_code))
-    return merged
-
-
-def _shard_problems(paths: Sequence[str], saved: Sequence[Result]) -> list[Problem]:
-    shards = [each.shard for each in saved if each.shard]
-    if len(shards) < len(saved) or len({(shard.count, shard.suite_sha256) for shard in shards}) > 1:
-        raise UsageError(f"These results are not all shards of one suite: {', '.join(paths)}. Merge those of one run.")
-    indexes = [shard.index for shard in shards]
-    if twice := next((index for index in indexes if indexes.count(index) > 1), None):
-        raise UsageError(f"Shard {twice} is given twice. Give each once.")
-    missing = [str(index) for index in range(1, min(shards[0].count, 10_000) + 1) if index not in indexes]
-    message = f"Shard {', '.join(missing)} of {shards[0].count} is missing, so the suite has not passed."
-    return [Problem("", message, EXIT_CANNOT_RUN)] if missing else []

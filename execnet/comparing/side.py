@@ -3,7 +3,9 @@
 import math
 import pickle
 import random
+import shutil
 import statistics
+import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -54,6 +56,8 @@ class Side:
     def workload_file(self) -> Path:
         """Written once, so that no round sends the tensors again."""
         path = files.scratch_folder() / "workload"
+        # The sides that are made from this one share the file, and keep the workload alive.
+        weakref.finalize(self.workload, shutil.rmtree, path.parent, ignore_errors=True)
         with files.replacing(path) as file:
             pickle.dump(self.workload, file, protocol=5)
         return path
@@ -92,6 +96,9 @@ class Side:
         rows = np.concatenate([block.rows for block in reading.blocks])
         self._is_timed[rows["input_set"]] = True
         self._pace_ns = statistics.median(block.span_ns / len(block.rows) for block in reading.blocks)
+        if self.concurrency.workers == 1 and len(self.workload.sets) == 1 and not self.workload.feedback:
+            # On a busy machine the spans include other processes' turns, and would make the blocks far too short.
+            self._pace_ns = float(np.median(rows["end"] - rows["start"])) or self._pace_ns
         if self.workload.shapes and not self.workload.feedback:  # back from equal shares to the mix's own
             weights = np.array(reading.weights)
             chance = np.random.default_rng(draw.getrandbits(32)).random(len(rows))

@@ -1,40 +1,134 @@
-"""Finding the files of a case's two sides."""
+"""Finding what each case is compared with."""
 
 import filecmp
+import fnmatch
+import glob
 import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..runtimes import open_model
-from ..sources import git
+from ..sources import git, history
 from ..sources.locate import SCHEMES, locate
 from ..support.errors import UsageError
 
 
-def find(source: str, folder: Path) -> Path:
-    if not source.startswith("git:"):
-        return folder / locate(source)
-    ref, _, name = source.removeprefix("git:").partition(":")
-    if (path := git.extract(ref, folder / name)) is None:
-        raise UsageError(f"{name} is not in the commit {ref}. Check the path.")
-    return path
+@dataclass
+class Baseline:
+    source: str
+    path: Path | None
+    """None if the model is new since then."""
+    commit: str = ""
+    is_head: bool = False
+    is_ignored: bool = False
+    """Git ignores the model, so no commit will ever have it."""
+    earlier_name: Path | None = None
+    """Where it lay in the baseline, if that is not its own place."""
+    warnings: list[str] = field(default_factory=list)
 
 
-def find_baseline(baseline: str, model: str, folder: Path) -> tuple[str, Path | None]:
-    """Its name, and its file; None if the model is new since then."""
-    if baseline.startswith(("example:", "hf:")) or baseline.count(":") >= 2 or (folder / baseline).is_file():
-        return baseline, find(baseline, folder)
-    if (folder / baseline).is_dir():
-        beside = (folder / baseline / name for name in (model, Path(model).name) if not os.path.isabs(name))
-        return baseline, next((path for path in beside if path.is_file()), None)
-    if baseline.endswith((".onnx", ".ort", "/")) or baseline.startswith((".", "/")):
-        raise UsageError(f"The baseline {baseline} does not exist. Check the path.")
-    if model.startswith(SCHEMES):
-        raise UsageError(f"{model} has no history in this repository. Give the case a model file as its baseline.")
-    ref = baseline.removeprefix("git:")
-    path = folder / model
-    if git.is_unchanged(ref, path, open_model(model, path).files):
-        return f"git:{ref}:{model}", path
-    return f"git:{ref}:{model}", git.extract(ref, path)
+class Baselines:
+    def __init__(self, folder: Path) -> None:
+        """`folder` is the gate file's, from which all paths start."""
+        self._folder = folder.resolve()
+        self._snapshots: dict[tuple[str, Path], history.Snapshot] = {}
+
+    def locate(self, source: str) -> Path:
+        return history.locate(source, self._folder) if source.startswith("git:") else self._folder / locate(source)
+
+    def find(self, baseline: str, model: str, libraries: Sequence[str] = ()) -> Baseline:
+        """`libraries` are the custom operators that the case loads."""
+        if baseline.startswith(("example:", "hf:")) or baseline.count(":") >= 2 or (self._folder / baseline).is_file():
+            return Baseline(baseline, self.locate(baseline))
+        if (self._folder / baseline).is_dir():
+            return self._in_folder(baseline, model)
+        if baseline.endswith((".onnx", ".ort", "/")) or baseline.startswith((".", "/")):
+            raise UsageError(f"The baseline {baseline} does not exist. Check the path.")
+        if model.startswith(SCHEMES):
+            raise UsageError(f"{model} has no history in this repository. Give the case a model file as its baseline.")
+        return self._in_git(baseline.removeprefix("git:"), model, libraries)
+
+    def _in_folder(self, baseline: str, model: str) -> Baseline:
+        root, own = self._folder / baseline, self._folder / locate(model) if not model.startswith(SCHEMES) else None
+        parts = _below(self._folder, model)
+        # The folder may mirror the whole project, or hold only its models.
+        for start in range(len(parts)):
+            path = root.joinpath(*parts[start:])
+            if not path.is_file():
+                continue
+            if own and path.parent.resolve() / path.name == own.parent.resolve() / own.name:
+                raise UsageError(f"The baseline {baseline} holds this very file. Give a folder of the earlier models.")
+            found = Baseline(baseline, path, earlier_name=path if start else None)
+            if own and not own.is_symlink() and path.resolve() == own.resolve():
+                found.warnings.append(f"Its baseline {path} is a link to the model itself, so no change can be seen.")
+            return found
+        return Baseline(baseline, None)
+
+    def _snapshot(self, ref: str, path: Path) -> history.Snapshot:
+        key = (ref, path.parent)
+        if key not in self._snapshots:
+            self._snapshots[key] = history.Snapshot.seen_from(self._folder, ref, path)
+        return self._snapshots[key]
+
+    def _in_git(self, ref: str, model: str, libraries: Sequence[str]) -> Baseline:
+        path = self._folder / locate(model)
+        snapshot = self._snapshot(ref, path)
+        found = Baseline(f"git:{ref}:{model}", path, snapshot.commit or "", snapshot.is_head)
+        for library in (self._folder / name for name in libraries):
+            if library.is_file() and snapshot.has(library) and not snapshot.holds([library]):
+                found.warnings.append(
+                    f"{library.name} has changed since {ref}, but both sides load the new one. To judge it, name a "
+                    "copy of the old one as custom-ops in baseline-options."
+                )
+        if snapshot.holds([path, *open_model(model, path).files[1:]]):
+            if snapshot.only_links_to(path) and ".git" not in path.resolve().parts:
+                found.warnings.append("Git keeps only a link to it, so a change to the file itself cannot be seen.")
+            return found
+        found.path = snapshot.extract(path)
+        if found.path is None and (earlier := snapshot.earlier_name(path)):
+            found.source, found.earlier_name = f"git:{ref}:{os.path.relpath(earlier, self._folder)}", earlier
+            found.path = snapshot.extract(earlier)
+        found.is_ignored = found.path is None and git.is_ignored(path)
+        return found
+
+    def removed(self, baseline: str, pattern: str, renamed: Collection[Path]) -> list[str]:
+        """The models that a pattern matched in the baseline, and that are gone."""
+        root = self._folder / baseline
+        if root.is_dir():
+            parts = _below(self._folder, pattern)
+            prefix = Path(pattern).parents[len(parts) - 1]
+            for start in range(len(parts)):
+                if matches := glob.glob(str(Path(*parts[start:])), root_dir=root, recursive=True):
+                    names = [prefix.joinpath(*parts[:start], name) for name in matches if root / name not in renamed]
+                    return sorted(name.as_posix() for name in names if not (self._folder / name).exists())
+            return []
+        if root.is_file() or ":" in baseline.removeprefix("git:"):
+            return []
+        whole = Path(os.path.normpath(self._folder / pattern))
+        snapshot = self._snapshot(baseline.removeprefix("git:"), whole)
+        return sorted(
+            Path(os.path.relpath(path, self._folder)).as_posix()
+            for path in snapshot.paths_below(snapshot.top)
+            if _matches(path.parts, whole.parts) and not path.exists() and path not in renamed
+        )
+
+
+def _below(folder: Path, model: str) -> tuple[str, ...]:
+    """A model's path without the part that leads up or away, so that it can be looked for in another folder."""
+    path = Path(os.path.normpath(model))
+    if path.is_absolute():
+        return path.relative_to(folder).parts if path.is_relative_to(folder) else path.parts[1:]
+    return tuple(part for part in path.parts if part != "..")
+
+
+def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+    """As glob does, on a path that no longer exists."""
+    if not pattern or not parts:
+        return not pattern and not parts
+    if pattern[0] == "**":
+        return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
+    return (parts[0] == pattern[0] or fnmatch.fnmatchcase(parts[0], pattern[0])) and _matches(parts[1:], pattern[1:])
 
 
 def have_same_files(first: Path, second: Path) -> bool:

@@ -4,7 +4,6 @@ import hashlib
 import logging
 import os
 import pickle
-import re
 import tempfile
 import threading
 import warnings
@@ -14,11 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
+from ..measuring import option_files
 from ..measuring.subject import Subject
+from ..process import interpreter
 from ..process.launcher import Launcher
 from ..results import Result
 from ..runtimes import open_model
-from ..settings import DECLARATIONS
 from ..support import progress, system
 from ..support.errors import ExecnetError, ModelError, UsageError, missing_extra, reason
 from .job import Job, failed, import_for_jobs, run_job
@@ -99,25 +99,25 @@ def _portable(subject: Subject, folder: Path, paths: set[Path]) -> Subject:
     """With every path relative to the gate's folder. Adds the files that it needs to `paths`."""
 
     def relative(path: Path) -> str:
-        found = [each for each in path.rglob("*") if each.is_file()] if path.is_dir() else [path]
-        paths.update(Path(os.path.abspath(each)) for each in found)
+        paths.update(Path(os.path.abspath(each)) for each in option_files.files_in(path))
         return os.path.relpath(path, folder)
 
-    def rewritten(text: str) -> str:
-        # A value is a path, or has paths between these marks: NAME=PATH,PATH or FILE.py:FN.
-        parts = [text] if (folder / text).exists() else re.split(r"([=,:])", text)
-        return "".join(relative(folder / part) if part and (folder / part).exists() else part for part in parts)
-
-    options = {
-        key: [*map(rewritten, value)] if isinstance(value, list) else rewritten(value)
-        for key, value in subject.settings.changed().items()
-        if DECLARATIONS[key].option.names_files
-    }
+    options = option_files.rewritten(subject.settings, folder, relative)
     try:
         model = [relative(path) for path in open_model(subject.source, subject.path).files]
     except OSError as error:
         raise UsageError(f"Cannot read {error.filename}: {reason(error)}.") from None
     return replace(subject.with_options(options), path=Path(model[0]))
+
+
+def _set_by_dask() -> set[str]:
+    """A worker's nanny tunes malloc and the thread pools for Dask's own work, and that would change the figures."""
+    import dask.config
+
+    tables = (dask.config.get(f"distributed.nanny.{name}", None) or {} for name in ("environ", "pre-spawn-environ"))
+    defaults = {"MALLOC_TRIM_THRESHOLD_", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"}
+    values = {name.replace("-", "_").upper(): str(value) for table in tables for name, value in table.items()}
+    return {name for name in defaults if name in values and os.environ.get(name) == values[name]} | {"PYTHONHASHSEED"}
 
 
 def _run_here(pickled_job: bytes, pieces: dict[str, list[bytes]], version: str) -> Result:
@@ -136,5 +136,5 @@ def _run_here(pickled_job: bytes, pieces: dict[str, list[bytes]], version: str) 
                 file.writelines(chunks)
         folder = Path(root, *job.folder.parts[1:])
         folder.mkdir(parents=True, exist_ok=True)
-        with Launcher(import_for_jobs) as launcher:
+        with interpreter.withholding(_set_by_dask()), Launcher(import_for_jobs) as launcher:
             return run_job(replace(job, folder=folder), launcher)

@@ -1,20 +1,23 @@
 """`gate`: may this change merge?"""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..comparing.saved import NOTHING_CHECKED
-from ..measuring import context
+from ..comparing.agreement import limit_labels
+from ..measuring import context, overwriting
 from ..measuring.subject import Subject
 from ..process.launcher import Launcher
 from ..results import Problem, Result, Shard
 from ..stats.sequential import ALPHA
 from ..support import progress
 from ..support.errors import ExecnetError, UsageError
-from . import baselines
+from .baselines import Baselines, have_same_files
 from .gate_file import GateCase, Suite
-from .job import CASE_TIMEOUT_SECONDS, NEED_A_BASELINE, Job, failed, has_own_checks, import_for_jobs, run_job
+from .job import CASE_TIMEOUT_SECONDS, Job, failed, has_own_checks, import_for_jobs, run_job
+from .merging import NOTHING_CHECKED
 
 
 @dataclass(frozen=True)
@@ -29,25 +32,15 @@ class GateOptions:
 
 def gate(suite: Suite, options: GateOptions) -> Result:
     result = context.new_result("calibrate" if options.calibrate else "gate")
-    cases = suite.cases
-    if options.against:
-        against = str(Path(options.against).absolute()) if Path(options.against).is_dir() else options.against
-        cases = [replace(case, baseline=against) for case in cases]
+    result.warnings += suite.warnings
+    cases = _with_baseline(suite.cases, options.against)
     ours = [case.name for case in cases]
     if options.shard:
         index, count = options.shard
         result.shard, ours = Shard(index, count, suite.fingerprint()), sorted(ours)[index - 1 :: count]
     try:
-        jobs: dict[str, Job] = {}
-        for case in cases:
-            try:
-                jobs[case.name] = _job(case, suite.folder, options)
-            except ExecnetError as error:
-                if case.name in ours:
-                    result.absorb(failed(case.name, error))
-        # Shared over the whole suite, however it is split, so that it has the false-alarm rate of one comparison.
-        alpha = ALPHA / max(1, sum(job.is_compared for job in jobs.values()))
-        for found in _results([replace(jobs[name], alpha=alpha) for name in ours if name in jobs], options.cluster):
+        jobs = _plan(result, suite, cases, ours, options)
+        for found in _results(jobs, options.cluster):
             result.absorb(found)
             if not found.complete:
                 break
@@ -57,6 +50,64 @@ def gate(suite: Suite, options: GateOptions) -> Result:
     if result.complete and not (result.shard or result.errors or result.checked_anything):
         result.errors.append(Problem("", NOTHING_CHECKED, UsageError.exit_code))
     return result
+
+
+def _with_baseline(cases: list[GateCase], against: str | None) -> list[GateCase]:
+    if not against:
+        return cases
+    baseline = str(Path(against).absolute()) if Path(against).is_dir() else against
+    return [case if case.baseline is False else replace(case, baseline=baseline) for case in cases]
+
+
+def _plan(result: Result, suite: Suite, cases: list[GateCase], ours: list[str], options: GateOptions) -> list[Job]:
+    """Find every case's files, also those of other shards, and return the jobs that are ours."""
+    baselines, jobs = Baselines(suite.folder), {}
+    for case in cases:
+        try:
+            jobs[case.name] = _job(case, suite.folder, baselines, options)
+        except ExecnetError as error:
+            if case.name in ours:
+                result.absorb(failed(case.name, error))
+    subjects = [side for job in jobs.values() for side in (job.candidate, job.baseline) if side]
+    overwriting.refuse(subjects, [suite.path], suite.folder)
+    if result.shard:
+        result.shard.case_sha256 = {name: digest for name, job in jobs.items() if (digest := job.fingerprint())}
+    if not options.calibrate:
+        result.removed = _removed(cases, jobs, baselines)
+        result.warnings += _doubts(list(jobs.values()), options)
+    # Shared over the whole suite, however it is split, so that it has the false-alarm rate of one comparison.
+    alpha = ALPHA / max(1, sum(job.is_compared for job in jobs.values()))
+    return [replace(jobs[name], alpha=alpha) for name in ours if name in jobs]
+
+
+def _removed(cases: list[GateCase], jobs: dict[str, Job], baselines: Baselines) -> list[str]:
+    renamed = {job.origin.earlier_name for job in jobs.values() if job.origin and job.origin.earlier_name}
+    searches = {(case.baseline, pattern) for case in cases if case.baseline for pattern in case.patterns}
+    removed: set[str] = set()
+    for baseline, pattern in searches:
+        with suppress(ExecnetError):  # the cases report a baseline that cannot be read
+            removed.update(baselines.removed(baseline, pattern, renamed))
+    return sorted(removed)
+
+
+def _doubts(jobs: list[Job], options: GateOptions) -> list[str]:
+    """Signs that the baseline of the whole suite is not the one that was meant."""
+    doubts = []
+    origins = [(job, job.origin) for job in jobs if job.origin]
+    if options.against == "":
+        doubts.append("--against is empty, so the gate file's baseline is used. Is a variable not set?")
+    if origins and all(job.identical and origin.is_head for job, origin in origins):
+        doubts.append(
+            "The baseline is the commit that is checked out, so every model was compared with itself. "
+            "To judge the last commit, compare with the one before it: execnet gate --against HEAD~1"
+        )
+    if origins and all(origin.path is None for _, origin in origins):
+        doubts.append("The baseline has none of these models, so nothing was compared. Check that it is the right one.")
+    shared = Counter(
+        origin.earlier_name for _, origin in {job.candidate.path: (job, origin) for job, origin in origins}.values()
+    )
+    doubts += [f"Several models have {path} as their baseline." for path, count in shared.items() if path and count > 1]
+    return doubts
 
 
 def _results(jobs: Sequence[Job], cluster: str | None) -> Iterator[Result]:
@@ -71,29 +122,39 @@ def _results(jobs: Sequence[Job], cluster: str | None) -> Iterator[Result]:
             yield run_job(job, launcher)
 
 
-def _job(case: GateCase, folder: Path, options: GateOptions) -> Job:
+def _job(case: GateCase, folder: Path, baselines: Baselines, options: GateOptions) -> Job:
     if case.missing:
         raise UsageError(f"No file matches {case.model}. Check the path, which starts from the gate file's folder.")
     settings = case.settings.updated(case.candidate_options)
-    candidate = Subject(case.name, case.model, baselines.find(case.model, folder), settings)
+    candidate = Subject(case.name, case.model, baselines.locate(case.model), settings)
     timeout = options.case_timeout or CASE_TIMEOUT_SECONDS
     job = Job(case.name, candidate, None, folder, timeout, always_timed=options.time_unchanged)
     if options.calibrate:
         return replace(job, baseline=replace(candidate, name=f"{case.name} (itself)"), calibrating=True)
+    accuracy_limits = limit_labels(settings.judging)
     if not case.compares:
-        if unmet := [key for key in NEED_A_BASELINE if key in case.settings.changed()]:
-            raise UsageError(f"{unmet[0]} compares outputs with a baseline's. Give the case a baseline.")
+        if accuracy_limits:
+            raise UsageError(f"{accuracy_limits[0]} compares outputs with a baseline's. Give the case a baseline.")
         if not has_own_checks(case.settings):
             raise UsageError(
                 "This case checks nothing. Give it a baseline, a limit (require) or expected outputs (expect)."
             )
         return job
+    before = case.settings.updated(case.baseline_options)
     source, path = case.model, candidate.path
     if case.baseline:
-        source, found = baselines.find_baseline(case.baseline, case.model, folder)
-        if found is None:
-            return replace(job, new_since=source)
-        path = found
-    baseline = Subject(f"{case.name} (baseline)", source, path, case.settings.updated(case.baseline_options))
-    identical = baseline.settings == candidate.settings and baselines.have_same_files(path, candidate.path)
+        same_libraries = before.session.custom_ops == settings.session.custom_ops
+        origin = baselines.find(case.baseline, case.model, settings.session.custom_ops if same_libraries else ())
+        job = replace(job, origin=origin)
+        if origin.is_ignored:
+            message = f"Git ignores {case.model}, so it can never have a baseline."
+            cure = "Commit it, or give the case a folder as its baseline."
+            if accuracy_limits:
+                raise UsageError(f"{message} {accuracy_limits[0]} needs one. {cure}")
+            origin.warnings.append(f"{message} {cure}")
+        if origin.path is None:
+            return job
+        source, path = origin.source, origin.path
+    baseline = Subject(f"{case.name} (baseline)", source, path, before)
+    identical = before == settings and have_same_files(path, candidate.path)
     return replace(job, baseline=baseline, identical=identical)

@@ -4,11 +4,11 @@ import glob
 import hashlib
 import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from ..settings import GATE_KEYS, SIDE_KEYS, Settings, declaration, is_option
+from ..settings import GATE_KEYS, SIDE_KEYS, Settings, declaration, doubtful_percentages, is_option
 from ..sources.locate import SCHEMES
 from ..support import files
 from ..support.errors import UsageError, suggestion
@@ -25,11 +25,14 @@ class GateCase:
     name: str
     model: str
     settings: Settings
-    baseline: str | None
+    baseline: str | Literal[False] | None
+    """False means that it must have none, whatever --against says."""
     baseline_options: dict[str, object]
     candidate_options: dict[str, object]
     missing: bool = False
     """Its pattern matched no file."""
+    patterns: tuple[str, ...] = ()
+    """Those of its table that have wildcards."""
 
     @property
     def compares(self) -> bool:
@@ -40,6 +43,7 @@ class GateCase:
 class Suite:
     path: Path
     cases: list[GateCase]
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def folder(self) -> Path:
@@ -64,25 +68,27 @@ def read_suite(path: Path, overrides: dict[str, object]) -> Suite:
     document = _document(path)
     if (version := str(document.pop("format", FORMAT))) != str(FORMAT):
         raise UsageError(f"{path} has format {version}, and this execnet reads format {FORMAT}. Upgrade execnet.")
-    tables = document.pop("case", None) or document.pop("cases", [])
+    tables: list[dict[str, Any]] = document.pop("case", [])
     defaults = document.pop("defaults", {})
-    tables = [tables] if isinstance(tables, dict) else tables
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in (defaults, *tables)):
         raise UsageError(f"{path}: write each case as a [[case]] table, and what they share as [defaults].")
     shared = _checked(document, f"{path}") | _checked(defaults, f"{path}, [defaults]")
     if not tables and "model" not in shared:
         raise UsageError(f'{path} has no cases, so it checks nothing. Add [[case]] with model = "model.onnx".')
     cases: list[GateCase] = []
+    warnings = _unused_file_warnings(path)
     for number, table in enumerate(tables or [{}], 1):
         place = f"{path}, case {number}"
-        cases += _cases(shared | _checked(table, place) | overrides, path.parent, place)
+        options = shared | _checked(table, place) | overrides
+        warnings += [f"{path}: {each}" for each in doubtful_percentages(options)]
+        cases += _cases(options, path.parent, place)
     names = [case.name for case in cases]
     if len(cases) > MAX_CASES:
         raise UsageError(f"{path} makes {len(cases):,} cases, and the limit is {MAX_CASES:,}.")
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise UsageError(f"{path} has two cases named '{twice}'. Give each its own name = \"...\".")
-    return Suite(path, cases)
+    return Suite(path, cases, list(dict.fromkeys(warnings)))
 
 
 def _document(path: Path) -> dict[str, Any]:
@@ -99,7 +105,32 @@ def _document(path: Path) -> dict[str, Any]:
         if not isinstance(tools, dict) or not isinstance(tools.get("execnet"), dict):
             raise UsageError(f"{path} has no [tool.execnet] table.")
         document = tools["execnet"]
-    return {key.lower(): value for key, value in document.items()}
+    return _merged_spellings(document, path)
+
+
+def _merged_spellings(document: dict[str, Any], path: Path) -> dict[str, Any]:
+    """TOML keeps [[case]], [[Case]] and [[cases]] apart, and none of them may be lost."""
+    merged: dict[str, Any] = {}
+    for name, value in document.items():
+        key = "case" if name.lower() == "cases" else name.lower()
+        if key == "case" and isinstance(value, list | dict) and isinstance(merged.get(key, []), list):
+            merged[key] = merged.get(key, []) + ([value] if isinstance(value, dict) else value)
+        elif key not in merged:
+            merged[key] = value
+        elif key == "defaults" and isinstance(value, dict) and isinstance(merged[key], dict):
+            if twice := merged[key].keys() & value.keys():
+                raise UsageError(f"{path}, [defaults]: '{twice.pop()}' is set twice.")
+            merged[key] = merged[key] | value
+        else:
+            raise UsageError(f"{path}: '{key}' is set twice.")
+    return merged
+
+
+def _unused_file_warnings(path: Path) -> list[str]:
+    other = path.with_name("pyproject.toml")
+    if path.name == DEFAULT_NAME and other.is_file() and "[tool.execnet" in files.read_text(other, _MAX_BYTES):
+        return [f"The cases in {other} were not run, because {path} comes first. Keep them all in one file."]
+    return []
 
 
 def _checked(table: dict[str, Any], place: str) -> dict[str, Any]:
@@ -138,10 +169,11 @@ def _cases(table: dict[str, Any], folder: Path, place: str) -> list[GateCase]:
             f"{name}: {model}" if name and several else name or model,
             model,
             settings,
-            baseline or None,
+            False if baseline is False else baseline or None,
             before,
             after,
             missing,
+            tuple(each for each in patterns if glob.has_magic(each) and not each.startswith(SCHEMES)),
         )
         for model, missing in models.items()
     ]

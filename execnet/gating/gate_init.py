@@ -9,7 +9,7 @@ from pathlib import Path
 from ..measuring.subject import Subject
 from ..measuring.survey import survey
 from ..settings import Settings, declaration
-from ..sources import git as history
+from ..sources import git
 from ..sources.locate import SCHEMES
 from ..support import files
 from ..support.errors import UsageError
@@ -36,7 +36,7 @@ def write_starting_file(path: Path, sources: Sequence[str], settings: Settings) 
         has_history = False
         if not source.startswith(SCHEMES):
             case = {"model": Path(os.path.relpath(source, path.parent)).as_posix()}
-            has_history = bool(baseline) and history.is_trackable(path.absolute().parent, Path(source))
+            has_history = bool(baseline) and git.is_trackable(path.absolute().parent, Path(source))
             if baseline and not has_history:
                 case["baseline"] = False
         words = found.workload.guesses
@@ -59,9 +59,9 @@ def _assignments(table: dict[str, object]) -> list[str]:
 
 
 def _git_baseline(folder: Path) -> str | None:
-    if not (shutil.which("git") and history.git(folder, "rev-parse", "--git-dir")):
+    if not (shutil.which("git") and git.git(folder, "rev-parse", "--git-dir")):
         return None
     for name in ("main", "master"):
-        if history.git(folder, "for-each-ref", f"refs/heads/{name}", f"refs/remotes/origin/{name}"):
+        if git.git(folder, "for-each-ref", f"refs/heads/{name}", f"refs/remotes/origin/{name}"):
             return f"git:{name}"
-    return f"git:{history.git(folder, 'symbolic-ref', '--short', 'HEAD') or 'HEAD'}"
+    return f"git:{git.git(folder, 'symbolic-ref', '--short', 'HEAD') or 'HEAD'}"

@@ -1,5 +1,6 @@
 """One case of a gate, from its found files to its result. It runs in a process of its own."""
 
+import hashlib
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,20 +9,22 @@ from pathlib import Path
 from .. import runtimes
 from ..benchmarking import bench
 from ..comparing import compare
+from ..comparing.agreement import limit_labels
 from ..measuring import context, rules
+from ..measuring.option_files import files_named_by
 from ..measuring.record import build_run
 from ..measuring.subject import Subject
 from ..measuring.survey import run_once
 from ..process.child import where_it_must_run
 from ..process.launcher import Launcher, can_fork
-from ..results import Check, Comparison, Result
+from ..results import Check, Comparison, NotChecked, Result
 from ..settings import BENCH_KEYS, COMPARE_KEYS, Settings
 from ..stats.sequential import ALPHA
 from ..support.errors import ExecnetError, ModelError
 from ..support.options import show_duration
+from .baselines import Baseline
 
 CASE_TIMEOUT_SECONDS = 900.0
-NEED_A_BASELINE = ("max-abs-error", "min-cosine", "min-top1-agreement")
 
 
 @dataclass(frozen=True)
@@ -35,15 +38,36 @@ class Job:
     timeout: float = CASE_TIMEOUT_SECONDS
     alpha: float = ALPHA
     calibrating: bool = False
-    new_since: str = ""
+    origin: Baseline | None = None
     identical: bool = False
     """Both sides have the same files, settings and runtime."""
     always_timed: bool = False
-    """Someone keeps a history of its figures, so it is timed even if it is identical."""
+    """Someone keeps a history of its figures, so it is benchmarked in the same way whether or not it has changed."""
 
     @property
     def is_compared(self) -> bool:
         return self.baseline is not None and not self.identical
+
+    @property
+    def is_new(self) -> bool:
+        return self.origin is not None and self.baseline is None
+
+    def fingerprint(self) -> str:
+        """Of both sides' models, options and data, wherever those lie."""
+        digest = hashlib.sha256()
+        for side in filter(None, (self.candidate, self.baseline)):
+            digest.update(repr(sorted(side.settings.changed().items())).encode(errors="replace"))
+            try:
+                paths = [
+                    *runtimes.open_model(side.source, side.path).files,
+                    *files_named_by(side.settings, self.folder),
+                ]
+                for path in paths:
+                    with path.open("rb") as file:
+                        digest.update(hashlib.file_digest(file, "sha256").digest())
+            except (ExecnetError, OSError):
+                return ""
+        return digest.hexdigest()
 
 
 def has_own_checks(settings: Settings) -> bool:
@@ -85,11 +109,14 @@ def judge(job: Job) -> Result:
         _compare(result, job, job.baseline)
     elif job.baseline is not None:
         result.comparisons.append(_unchanged(job, job.baseline))
-    elif job.new_since:
-        note = f"There is no such model in {job.new_since.removesuffix(':' + job.candidate.source)}."
-        result.comparisons.append(Comparison(job.new_since, job.name, settings.judging.metric, "new", note=note))
-    is_benchmarked = has_own_checks(settings) or (job.always_timed and not job.is_compared)
-    if job.identical or job.new_since:
+        result.checks += [Check(job.name, label, True, "unchanged") for label in limit_labels(settings.judging)]
+    elif job.origin is not None:
+        note = f"There is no such model in {job.origin.source.removesuffix(':' + job.candidate.source)}."
+        result.comparisons.append(Comparison(job.origin.source, job.name, settings.judging.metric, "new", note=note))
+        for label in limit_labels(settings.judging):
+            result.not_checked.append(NotChecked(job.name, label, "the model is new, so it has no baseline"))
+    is_benchmarked = has_own_checks(settings) or job.always_timed
+    if job.identical or job.is_new:
         _run_once(result, job, keep_run=not is_benchmarked)
     if result.complete and is_benchmarked and not job.calibrating:
         found = bench.bench([replace(job.candidate, settings=_for_benchmarking(job))])
@@ -103,7 +130,8 @@ def judge(job: Job) -> Result:
 def _compare(result: Result, job: Job, baseline: Subject) -> None:
     sides = [replace(side, settings=_for_comparing(side.settings)) for side in (baseline, job.candidate)]
     rules.check(sides[0].settings)
-    result.absorb(compare.compare(sides, alpha=job.alpha, explain=not job.calibrating, use_full_budget=job.calibrating))
+    how = {"explain": not job.calibrating, "use_full_budget": job.calibrating, "in_a_gate": True}
+    result.absorb(compare.compare(sides, alpha=job.alpha, **how))
 
 
 def _unchanged(job: Job, baseline: Subject) -> Comparison:
@@ -116,19 +144,21 @@ def _unchanged(job: Job, baseline: Subject) -> Comparison:
 def _run_once(result: Result, job: Job, *, keep_run: bool) -> None:
     """For a model that has nothing to be timed against: it must still load and run."""
     subject = replace(job.candidate, settings=_for_comparing(job.candidate.settings))
-    facts, not_finite = where_it_must_run(subject.settings, run_once, subject)
+    facts, not_finite = where_it_must_run(subject.settings, run_once, subject, job.is_new)
     if keep_run:
         context.add_run(result, build_run(facts), facts.warnings)
     detail = f"'{not_finite[0]}' holds NaN or Inf" if not_finite else "it loads and runs"
-    if job.new_since:
+    if job.is_new:
         result.checks.append(Check(job.name, "finite outputs", not not_finite, detail))
     elif not_finite:
         result.warnings.append(f"The output {detail}, as it did before. Check the inputs.")
 
 
 def _label(result: Result, job: Job) -> None:
+    if job.origin is not None:
+        result.warnings += job.origin.warnings
     for comparison in result.comparisons:
-        comparison.case = job.name
+        comparison.case, comparison.baseline_commit = job.name, job.origin.commit if job.origin else ""
         if job.calibrating:
             comparison.note = _holdable(comparison)
     for run in result.runs:

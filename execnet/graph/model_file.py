@@ -1,5 +1,6 @@
 """A model's files, and its graph if that could be read."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -39,6 +40,9 @@ class ModelFile:
     def size(self) -> int:
         return sum(path.stat().st_size for path in self.files)
 
+    def stamps(self) -> dict[Path, tuple[int, int, int] | None]:
+        return stamps_of(self.files)
+
     def record(self) -> Model:
         import hashlib
 
@@ -48,3 +52,15 @@ class ModelFile:
                 while chunk := file.read(1 << 20):
                     digest.update(chunk)
         return Model(self.source, digest.hexdigest(), self.size)
+
+
+def stamps_of(paths: Iterable[Path]) -> dict[Path, tuple[int, int, int] | None]:
+    """What changes when a file is written or replaced. None for a file that is gone."""
+    stamps: dict[Path, tuple[int, int, int] | None] = {}
+    for path in paths:
+        try:
+            status = path.stat()
+            stamps[path.absolute()] = (status.st_ino, status.st_size, status.st_mtime_ns)
+        except OSError:
+            stamps[path.absolute()] = None
+    return stamps

@@ -9,6 +9,7 @@ from .. import __version__
 from ..results import Machine, Problem, Result, Run
 from ..support import clock, system
 from ..support.errors import ExecnetError
+from .record import Facts
 
 
 def machine() -> Machine:
@@ -28,6 +29,11 @@ def add_run(result: Result, run: Run, warnings: Sequence[str] = (), *, named: bo
     result.versions = run.versions | result.versions
     fresh = (f"{run.name}: {warning}" if named else warning for warning in warnings)
     result.warnings = list(dict.fromkeys([*result.warnings, *fresh]))
+
+
+def add_measured(result: Result, run: Run, facts: Facts, warnings: Sequence[str] = (), *, named: bool = False) -> None:
+    add_run(result, run, [*facts.warnings, *warnings], named=named)
+    result.not_checked += facts.not_checked
 
 
 def problem(name: str, error: ExecnetError) -> Problem:

@@ -1,14 +1,17 @@
 """--expect and --check-consistency: whether the outputs are the right ones."""
 
+import re
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from ..results import Check
+from ..results import Check, NotChecked
 from ..support.errors import UsageError
 from ..support.units import counted
 from ..tensors import dtypes
 from ..tensors.compare import difference
+from ..tensors.folders import file_stems
 from ..tensors.spec import Spec, Values
 from ..workload.data import DataReader, DataSet
 from .loaded_model import LoadedModel
@@ -26,6 +29,7 @@ class Expectations:
         self._model, self._options = model, model.settings.outputs
         self._tallies: dict[str, _Tally] = {}
         self._references: dict[tuple[int, int], tuple[int, Values]] = {}
+        self._lost: list[Check] = []
         self._expected: list[DataSet] | None = None
         # What a post-processing function returns is known only once it has run.
         if self._options.expect and not self._options.postprocess:
@@ -33,9 +37,8 @@ class Expectations:
 
     def _read(self, specs: list[Spec], shown: list[str]) -> list[DataSet]:
         workload = self._model.workload
-        expected = DataReader(specs, shown, "output", "--expect", self._model.warnings.append).read(
-            self._options.expect
-        )
+        reader = DataReader(specs, shown, "output", "--expect", self._model.warnings.append)
+        expected = reader.read(self._options.expect)
         needed, what = (workload.steps or 1, "step") if workload.feedback else (len(workload.sets), "input set")
         if len(expected) not in (1, needed):
             raise UsageError(
@@ -43,10 +46,29 @@ class Expectations:
             )
         if not all(each.keys() & set(shown) for each in expected):
             raise UsageError(f"--expect holds none of the outputs that are fetched ({', '.join(shown)}).")
-        if unchecked := [name for name in shown if name not in expected[0]]:
-            self._model.warnings.append(f"--expect has no value for {', '.join(unchecked[:8])}: not checked.")
+        name = self._model.name
+        for output in shown:
+            if lacking := sum(output not in each for each in expected):
+                where = "" if lacking == len(expected) else f" in {lacking:,} of its {len(expected):,} sets"
+                reason = f"--expect has no value for it{where}"
+                self._model.not_checked.append(NotChecked(name, f"The output '{output}'", reason))
+        self._note_lost_outputs(reader.ignored)
         self._expected = expected
         return expected
+
+    def _note_lost_outputs(self, ignored: dict[Path, str]) -> None:
+        """A file among the expected outputs that is named for none is an output that the model has lost."""
+        signature = self._model.signature
+        names = [spec.name for spec in (*signature.inputs, *signature.overridable, *signature.outputs)]
+        known = {*names, *file_stems(names).values()}
+        for stem, path in {path.stem: path for path in ignored}.items():
+            if stem in known or re.fullmatch(r"input_?\d+", stem) or path.suffix.lower() in (".onnx", ".md"):
+                continue
+            is_a_tensor = path.suffix.lower() in (ignored[path], ".npy", ".pb")
+            if is_a_tensor and not self._model.settings.inputs.output_name:
+                self._lost.append(Check(self._model.name, f"expect {stem}", False, "the model has no such output"))
+            elif not is_a_tensor:
+                self._model.not_checked.append(NotChecked(self._model.name, str(path), "no output has that name"))
 
     def judge(self, values: Values, input_set: int, step: int, first_id: int, count: int) -> None:
         """`count` inferences, the first of them `first_id`, gave these values."""
@@ -54,6 +76,8 @@ class Expectations:
         if self._options.expect:
             specs = (Spec(name, dtypes.name_of(np.asarray(value))) for name, value in values.items())
             sets = self._expected or self._read(list(specs), list(values))
+            for name in sets[0].keys() - values.keys() if self._options.postprocess else ():
+                self._count(f"expect {name}", None, sets[0][name].value, count, place)
             index = step if self._model.workload.feedback else input_set
             for name, datum in sets[index % len(sets)].items():
                 if name in values:
@@ -77,6 +101,9 @@ class Expectations:
             tally.first_wrong = tally.first_wrong or f"{place}: {found}"
 
     def checks(self) -> list[Check]:
+        if self._options.expect and not any(check.startswith("expect ") for check in self._tallies):
+            self._lost.append(Check(self._model.name, "expect", False, "no output was compared"))
+
         def detail(tally: _Tally) -> str:
             if tally.wrong:
                 return f"{tally.wrong:,} of {tally.checked:,} wrong; {tally.first_wrong}"
@@ -86,4 +113,4 @@ class Expectations:
         return [
             Check(name, check, each.checked > 0 and not each.wrong, detail(each))
             for check, each in self._tallies.items()
-        ]
+        ] + self._lost

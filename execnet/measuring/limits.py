@@ -1,5 +1,7 @@
 """--require: limits on a run's figures."""
 
+from collections.abc import Sequence
+
 from ..metrics import Limit, parse_limit, show_metric
 from ..results import Check, Run
 from ..settings import Settings
@@ -35,3 +37,13 @@ def check(run: Run, limit: Limit) -> Check:
 def overload_check(name: str, rate: float, samples: Samples) -> Check:
     rates = f"{figure(rate)}/s were offered and {figure(samples.count / samples.seconds)}/s served"
     return Check(name, "keeps up", False, f"overloaded: {rates}. Lower the rate, or add workers")
+
+
+def doubts(run: Run, limits: Sequence[Limit]) -> list[str]:
+    """For each limit that held on a tail with too few inferences beyond it."""
+    thin = [limit for limit in limits if run.summary and limit.metric in run.summary.thin]
+    return [
+        f"{limit.text} held, but on too few inferences to trust {limit.metric}. Raise --duration or -I."
+        for limit in thin
+        if check(run, limit).held
+    ]

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from .. import runtimes
-from ..graph.model_file import ModelFile
+from ..graph.model_file import ModelFile, stamps_of
 from ..graph.structure import Graph
-from ..results import Memory, Phase
+from ..results import Memory, NotChecked, Phase
 from ..runtimes.bound import BoundMemory, BoundNetwork
 from ..runtimes.interface import Loading
 from ..runtimes.threads import plan_threads
@@ -35,6 +35,7 @@ class LoadedModel:
         self.subject, self.settings, self.name = subject, subject.settings, subject.name
         self.runtime = runtimes.for_file(subject.path)
         self.warnings: list[str] = []
+        self.not_checked: list[NotChecked] = []
         self.priority: str | None = None
         self.engine = ""
         self.first_inference_ms: float | None = None
@@ -48,6 +49,7 @@ class LoadedModel:
         self._is_planned_here = workload is None
         if self.settings.threads.cpus:
             system.pin_thread(system.allowed_cpus()[: self.settings.threads.cpus], "--cpus")
+        self.stamps = self.file.stamps() if workload is None else {}
         self.workload = workload or self.planner.workload()
 
     @cached_property
@@ -189,10 +191,13 @@ class LoadedModel:
         if self._is_planned_here and (feeds := self.planner.feed_hint()):
             flags = " ".join(f"--feed '{feed}'" for feed in feeds)
             warnings.append(f"This model seems to carry state, which is not fed back. To do so, add: {flags}")
+        is_replaced = stamps_of(self.stamps) != self.stamps
+        if is_replaced:
+            warnings.append("The model's file changed after it was loaded, so the result does not record its hash.")
         return Facts(
             name=self.name,
             settings=self.settings,
-            model=self.file.record() if hashing else None,
+            model=self.file.record() if hashing and not is_replaced else None,
             inputs=workload.records(),
             input_sets=len(workload.sets),
             guesses=workload.guesses,
@@ -208,6 +213,7 @@ class LoadedModel:
             memory=self._memory,
             phases=list(self._phases.values()),
             warnings=warnings,
+            not_checked=self.not_checked,
         )
 
     def save_optimized_model(self) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..results import Input, Memory, Model, Pace, Phase, Run
+from ..results import Input, Memory, Model, NotChecked, Pace, Phase, Run
 from ..runtimes.interface import Environment
 from ..runtimes.threads import ThreadPlan
 from ..settings import Settings
@@ -34,6 +34,7 @@ class Facts:
     memory: Memory | None
     phases: list[Phase]
     warnings: list[str]
+    not_checked: list[NotChecked]
 
 
 def build_run(facts: Facts, samples: Samples | None = None, origin_ns: int | None = None, **findings: Any) -> Run:

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from .. import runtimes
+from ..graph.model_file import stamps_of
 from ..process import child
 from ..process.supervisor import within_timeout
 from ..support import system
-from ..support.errors import UsageError
+from ..support.errors import ModelError, UsageError
 from ..tensors.compare import has_non_finite
 from ..tensors.spec import Values
 from ..workload.workload import Workload
@@ -42,7 +43,17 @@ class Survey:
     typical_ns: float
     can_be_native: bool
     wants_native: bool
+    stamps: dict[Path, tuple[int, int, int] | None]
     outputs: list[Values] = field(default_factory=list)
+    paired_inputs: dict[str, str] = field(default_factory=dict)
+    """For each input of the model whose values this one was given, the input that took them."""
+
+    def require_same_files(self) -> None:
+        if stamps_of(self.stamps) != self.stamps:
+            raise ModelError(
+                f"{self.subject.source} changed while it was being measured, so the figures belong to no one model. "
+                "Run this again once the file is final."
+            )
 
     @property
     def name(self) -> str:
@@ -95,7 +106,8 @@ def survey_here(subject: Subject, shared: Workload | None, with_outputs: bool) -
 
 
 def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Survey:
-    model = LoadedModel(subject) if shared is None else _model_on(subject, shared)
+    names = {} if shared is None else _paired_inputs(subject, shared)
+    model = LoadedModel(subject) if shared is None else _model_on(subject, shared, names)
     presenter = Presenter(model, lenient=True)
     measurement = Measurement([model], concurrency(subject.settings))
     measurement.prepare()
@@ -121,12 +133,17 @@ def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Su
         typical_ns=typical_ns,
         can_be_native=subject.settings.session.engine != "python" and model.native_obstacle() is None,
         wants_native=wants_native,
+        stamps=model.stamps,
         outputs=outputs,
+        paired_inputs=names,
     )
 
 
-def run_once(subject: Subject) -> tuple[Facts, list[str]]:
-    """Load a model and run it once, with no timing. Also returns the names of the outputs that are not finite."""
+def run_once(subject: Subject, every_set: bool) -> tuple[Facts, list[str]]:
+    """Load a model and run it once, or once on every input set, with no timing.
+
+    Also returns the names of the outputs that are not finite.
+    """
 
     def work() -> tuple[Facts, list[str]]:
         model = LoadedModel(subject)
@@ -134,21 +151,30 @@ def run_once(subject: Subject) -> tuple[Facts, list[str]]:
         measurement.prepare()
         model.load()
         outputs = model.first_inference(keep=True)
+        not_finite = {name for name in model.workload.shown if has_non_finite(outputs[name])}
+        if every_set and (len(model.workload.sets) > 1 or model.workload.feedback):
+            for _, _, outputs in model.outputs_of_every_set():
+                not_finite |= {name for name in model.workload.shown if has_non_finite(outputs[name])}
         measurement.finish()
         model.save_optimized_model()
-        return model.facts(), [name for name in model.workload.shown if has_non_finite(outputs[name])]
+        return model.facts(), sorted(not_finite)
 
     return within_timeout(subject.settings.session.timeout, work)
 
 
-def _model_on(subject: Subject, shared: Workload) -> LoadedModel:
-    names = _paired_inputs(subject, shared)
+def _model_on(subject: Subject, shared: Workload, names: dict[str, str]) -> LoadedModel:
     bare = subject.with_options(dict.fromkeys((*_MAKING_DATA, *_CONVERTING_DATA)))
     given = [{ours: values[theirs] for theirs, ours in names.items()} for values in shared.sets]
     try:
         model = LoadedModel(replace(bare, given=given))
     except UsageError as error:
         raise NotComparable(f"{subject.name} cannot take the baseline's inputs: {error}") from None
+    if renamed := [f"'{ours}' got the values of '{theirs}'" for theirs, ours in names.items() if ours != theirs]:
+        model.warnings.append(f"The inputs have other names, and were paired by their order: {', '.join(renamed)}.")
+    if unused := [spec.name for spec in shared.inputs if spec.name not in names]:
+        model.warnings.append(f"{subject.name} does not take the baseline's input {', '.join(unused)}.")
+    if added := [spec.name for spec in model.workload.inputs if spec.name not in names.values()]:
+        model.warnings.append(f"The baseline has no input {', '.join(added)}, so its values were generated.")
     if model.workload.feedback and shared.feedback:
         model.workload.feedback.item_axes = [(names.get(name, name), axis) for name, axis in shared.feedback.item_axes]
     return model
@@ -160,10 +186,11 @@ def _paired_inputs(subject: Subject, shared: Workload) -> dict[str, str]:
     theirs = [spec.name for spec in shared.inputs]
     ours = [spec.name for spec in graph.inputs] if graph else theirs
     known = {*ours, *(spec.name for spec in (graph.overridable if graph else ()))}
-    # Exporters rename inputs; then their order pairs them.
     names = {name: name for name in theirs if name in known}
-    if len(names) < len(theirs) == len(ours):
-        names = dict(zip(theirs, ours, strict=True))
+    # Exporters rename inputs. Those that are left over on both sides are paired by their order.
+    theirs_left, ours_left = ([name for name in side if name not in names] for side in (theirs, ours))
+    if len(theirs_left) == len(ours_left):
+        names |= dict(zip(theirs_left, ours_left, strict=True))
     if theirs and not names:
         raise NotComparable(
             f"{subject.name} takes other inputs ({', '.join(ours)}) than the baseline ({', '.join(theirs)})."

@@ -3,11 +3,26 @@
 import os
 import shutil
 import sys
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from ..settings import Settings
-from ..support import system
-from ..support.errors import ModelError, UsageError
+from ..support import files, system
+from ..support.errors import ModelError, UsageError, WriteError
+
+_withheld: ContextVar[Collection[str]] = ContextVar("withheld", default=())
+
+
+@contextmanager
+def withholding(names: Collection[str]) -> Iterator[None]:
+    """Inside, new processes do not inherit these environment variables."""
+    token = _withheld.set(names)
+    try:
+        yield
+    finally:
+        _withheld.reset(token)
 
 
 def executable(settings: Settings) -> str:
@@ -23,9 +38,11 @@ def executable(settings: Settings) -> str:
 
 def variables(settings: Settings) -> dict[str, str]:
     added = {"ORT_DISABLE_TELEMETRY": "1"}
+    with suppress(WriteError):  # a child that is killed cannot remove its own temporary files
+        added[files.SCRATCH_VARIABLE] = str(files.scratch_root())
     if settings.memory.allocator == "mimalloc":
         added |= system.preloading(_mimalloc(settings.memory.mimalloc_path))
-    inherited = dict(os.environ)
+    inherited = {name: value for name, value in os.environ.items() if name not in _withheld.get()}
     if settings.session.python:  # our search path would shadow that environment's packages
         inherited = {name: value for name, value in inherited.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
     return inherited | added

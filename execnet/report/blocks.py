@@ -7,11 +7,17 @@ from typing import Any, Literal
 
 Tone = Literal["", "good", "bad", "unsure", "quiet"]
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+# GitHub reads a line that starts with "::", and its older form and Azure's anywhere in a line.
+_CI_COMMAND = re.compile(r"^\s*:(?=:)|#(?=#(vso)?\[)")
 
 
 def printable(text: str) -> str:
-    """Names come from models, and must not steer a terminal or break a line."""
-    return text if text.isprintable() else _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    """Names come from models, and must not steer a terminal, break a line or give a CI runner a command."""
+    if not text.isprintable():
+        text = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    if "::" in text or "##" in text:
+        text = _CI_COMMAND.sub(lambda match: f"{match[0][:-1]}\\x{ord(match[0][-1]):x}", text)
+    return text
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from ..results import ONE_THREAD, Result
+from ..results import ONE_THREAD, NotChecked, Result
 from ..support.units import counted, figure, show_bytes, show_ms
 from . import profiles, runs, verdicts
 from .blocks import Block, Facts, Heading, Lines, Picture, Text, tone_of
@@ -63,6 +63,10 @@ def blocks(result: Result, *, standalone: bool = False, brief: bool = False) -> 
         yield from _runs(result, brief)
     if result.checks:
         yield verdicts.check_table(result.checks)
+    if result.removed:
+        yield Text(f"Removed since the baseline: {', '.join(result.removed)}.", "unsure")
+    if standalone:
+        yield from (Text(not_checked_text(each, result), "unsure") for each in result.not_checked)
     for each in result.explanations:
         yield from profiles.explanation(each)
     if standalone:
@@ -72,6 +76,10 @@ def blocks(result: Result, *, standalone: bool = False, brief: bool = False) -> 
 
 def error_text(name: str, message: str, result: Result) -> str:
     return f"{name}: {message}" if name and (result.cases or len(result.runs) > 1) else message
+
+
+def not_checked_text(skipped: NotChecked, result: Result) -> str:
+    return error_text(skipped.run, f"{skipped.what} was not checked: {skipped.reason}.", result)
 
 
 def _compared_runs(result: Result) -> Iterator[Block]:

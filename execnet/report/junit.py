@@ -35,13 +35,19 @@ def junit(result: Result) -> Iterator[str]:
         add(
             each.case or each.candidate,
             f"{each.metric} against the baseline",
-            "failure" if result.strict and each.is_doubtful else statuses.get(each.verdict, ""),
+            "failure"
+            if each.is_doubtful and (result.strict if each.strict is None else each.strict)
+            else statuses.get(each.verdict, ""),
             verdicts.sentence(each),
             details,
             each.seconds,
         )
     for check in result.checks:
         add(check.run, check.check, "" if check.held else "failure", f"{check.check}: {check.detail}")
+    for skipped in result.not_checked:
+        add(skipped.run, skipped.what, "skipped", f"Not checked: {skipped.reason}.")
+    for name in result.removed:
+        add(name, "exists", "skipped", "Removed: the baseline had it, and the candidate has not.")
     for problem in result.errors:
         add(problem.run, "runs", "error", problem.message)
     if not result.complete:

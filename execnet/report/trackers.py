@@ -4,14 +4,20 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import msgspec
+
 from ..metrics import METRICS
 from ..results import Result, Run
 from .blocks import printable
 
 
 def _tracked(result: Result) -> list[Run]:
-    """A gate's baselines have a history of their own."""
-    return [run for run in result.runs if not result.cases or run.name in result.cases]
+    """A gate's baselines have a history of their own. A case's benchmark is steadier than its side of a comparison."""
+    if not result.cases:
+        return result.runs
+    runs = {run.name: run for run in result.runs}
+    found = {case: runs.get(f"{case} (alone)") or runs.get(case) for case in result.cases}
+    return [msgspec.structs.replace(run, name=case) for case, run in found.items() if run]
 
 
 def _dumped(document: object) -> Iterator[str]:

@@ -98,7 +98,7 @@ def agreement(comparisons: Sequence[Comparison]) -> Iterator[Block]:
         [
             each.output if len(comparisons) == 1 else f"{comparison.case or comparison.candidate}: {each.output}",
             str(each.sets),
-            each.problem or number(each.max_abs_error, ".3g"),
+            each.problem or number(each.max_abs_error, ".3g") or "nothing finite",
             number(each.mean_value_error, ".3g"),
             number(each.min_cosine, ".6f"),
             number(each.mean_cosine, ".6f"),

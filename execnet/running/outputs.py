@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..measuring.expectations import Expectations
 from ..measuring.loaded_model import LoadedModel
+from ..measuring.overwriting import written_files
 from ..measuring.presentation import Presenter
 from ..results import Output
 from ..schedule.traffic import Ticket, Traffic
@@ -48,12 +49,7 @@ class OutputKeeper:
         self._latest: dict[tuple[int, int], _Distinct] = {}
         self._waiting_bytes = self._count = 0
         self._for_files: dict[int, tuple[int, Values]] = {}
-        self._files = [
-            Path(part.strip())
-            for text in self._options.write_outputs_to_file
-            for part in text.split(",")
-            if part.strip()
-        ]
+        self._files = written_files(model.settings)
         self._check_destinations(total)
 
     def _check_destinations(self, total: int) -> None:

@@ -11,7 +11,7 @@ from ..measuring.record import build_run
 from ..measuring.subject import Subject
 from ..process.child import where_it_must_run
 from ..process.supervisor import Supervisor
-from ..results import Check, Result, Run
+from ..results import Check, Result
 from ..schedule.traffic import Traffic
 from ..stats.samples import Samples
 from ..support import clock
@@ -139,17 +139,12 @@ class _Runner:
         origin_ns = min((each.samples.first_scheduled_ns for each in traffic), default=0)
         for model, keeper in zip(self._models, self._keepers, strict=True):
             if traffic:  # taken out, so that a million rows are freed before the next are converted
-                run, warnings = self._run_of(model, keeper, traffic.pop(0), origin_ns)
+                self._add_run(model, keeper, traffic.pop(0), origin_ns)
             elif model.engine:
                 facts = model.facts(hashing=False)
-                run, warnings = build_run(facts), facts.warnings
-            else:
-                continue
-            context.add_run(self._result, run, warnings, named=len(self._models) > 1)
+                context.add_measured(self._result, build_run(facts), facts, named=len(self._models) > 1)
 
-    def _run_of(
-        self, model: LoadedModel, keeper: OutputKeeper, traffic: Traffic, origin_ns: int
-    ) -> tuple[Run, list[str]]:
+    def _add_run(self, model: LoadedModel, keeper: OutputKeeper, traffic: Traffic, origin_ns: int) -> None:
         result, samples = self._result, traffic.samples
         succeeded = samples.count + samples.paused
         try:
@@ -170,7 +165,8 @@ class _Runner:
         if len(first := samples.rows[samples.rows["id"] == 0]):
             facts = replace(facts, first_inference_ms=float(first["end"][0] - first["start"][0]) / 1e6)
         run = build_run(facts, samples, origin_ns, outputs=keeper.records)
-        return run, [*facts.warnings, *self._warnings(model, samples), *pause_warnings(samples, origin_ns)]
+        warnings = [*self._warnings(model, samples), *pause_warnings(samples, origin_ns)]
+        context.add_measured(result, run, facts, warnings, named=len(self._models) > 1)
 
     def _threshold(self, name: str, samples: Samples) -> list[Check]:
         limit_ms, slowest_ms = self._settings.limits.threshold_time, samples.latency.max / 1e6

@@ -13,14 +13,13 @@ class Futures:
     """Each lane is a thread. Nothing runs until `release`, so that the first inferences start together."""
 
     def __init__(self, lanes: int, on_worker_start: Callable[[int], None] = lambda _: None) -> None:
-        self._on_worker_start = on_worker_start
         self._released = threading.Event()
         self._inboxes: list[SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]] = []
         self._threads: list[threading.Thread] = []
         try:
             for lane in range(lanes):
                 self._inboxes.append(SimpleQueue())
-                self._threads.append(start_thread(self._work, lane))
+                self._threads.append(start_thread(on_worker_start, self._work, lane))
         except BaseException:
             self.close()
             raise
@@ -46,7 +45,6 @@ class Futures:
             thread.join()
 
     def _work(self, lane: int) -> None:
-        self._on_worker_start(lane)
         self._released.wait()
         while job := self._inboxes[lane].get():
             work, future = job

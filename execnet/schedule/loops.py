@@ -16,12 +16,24 @@ from .traffic import Traffic
 
 _CHUNK = 8192
 _LOOK_UP_EVERY_NS = 100_000_000
-_STRETCH_NS = 500_000
+_STRETCH_NS = 2_000_000
 NO_DEADLINE = 2**62
 
 
 def deadline_after(seconds: float) -> int:
     return NO_DEADLINE if math.isinf(seconds) else clock.now_ns() + round(seconds * 1e9)
+
+
+def _take_out(lost_ns: int, starts: np.ndarray, ends: np.ndarray) -> None:
+    """Shorten the inferences that other processes cut into, which are the longest ones, by the time that was lost."""
+    durations = ends - starts
+    shortest = int(durations.min()) if len(durations) > 1 else 1
+    for index in np.argsort(-durations).tolist():
+        taken = min(lost_ns, int(durations[index]) - shortest)
+        ends[index] -= taken
+        lost_ns -= taken
+        if lost_ns <= shortest:  # what is left fell between two inferences
+            return
 
 
 class BackToBack:
@@ -88,7 +100,7 @@ class BackToBack:
         return done, last_end
 
     def _repeat_by_cpu_clock(self, sets: np.ndarray, starts: np.ndarray, ends: np.ndarray, deadline_ns: int) -> int:
-        """In stretches well under one of the kernel's time slices, so that at most one inference of each is cut."""
+        """The clock is read around stretches of about one time slice, since reading it disturbs short inferences."""
         memory, done = self._traffic.memories[0], 0
         while done < len(sets):
             places, until = (sets[done:], starts[done:], ends[done:]), clock.now_ns() + _STRETCH_NS
@@ -96,9 +108,8 @@ class BackToBack:
             made = memory.repeat(*places, until)
             cpu_ns, wall_end = clock.cpu_ns() - before, int(ends[done + made - 1])
             # The CPU clock also counts our own call, so the wall time stands wherever nothing intervened.
-            if (lost_ns := wall_end - starts[done] - cpu_ns) > 0:
-                longest = done + int((ends[done : done + made] - starts[done : done + made]).argmax())
-                ends[longest] = max(starts[longest] + 1, ends[longest] - lost_ns)
+            if (lost_ns := wall_end - int(starts[done]) - cpu_ns) > 0:
+                _take_out(lost_ns, starts[done : done + made], ends[done : done + made])
             done += made
             if wall_end >= deadline_ns:
                 break

@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from queue import SimpleQueue
 from typing import NamedTuple
 
 from ..support import clock
@@ -37,12 +38,26 @@ def attempt(memory: WorkingMemory, request: Request) -> tuple[Outcome, BaseExcep
         return Outcome(began, clock.now_ns()), error
 
 
-def start_thread(target: Callable[..., None], index: int) -> threading.Thread:
-    thread = threading.Thread(target=target, args=(index,), name=f"execnet-worker-{index}", daemon=True)
+def start_thread(set_up: Callable[[int], None], work: Callable[[int], None], index: int) -> threading.Thread:
+    """Returns once the thread is set up, or raises what that raised. A dead worker would leave jobs waiting."""
+    outcome: SimpleQueue[BaseException | None] = SimpleQueue()
+
+    def run() -> None:
+        try:
+            set_up(index)
+        except BaseException as error:
+            outcome.put(error)
+            return
+        outcome.put(None)
+        work(index)
+
+    thread = threading.Thread(target=run, name=f"execnet-worker-{index}", daemon=True)
     try:
         thread.start()
     except RuntimeError:
         raise ModelError(f"The system refused to start worker {index}. Ask for fewer at once.") from None
+    if error := outcome.get():
+        raise error
     return thread
 
 
@@ -53,7 +68,6 @@ class Threadpool:
         if size < 1:
             raise ValueError("A pool needs at least one worker.")
         self._size = size
-        self._on_worker_start = on_worker_start
         self._queues: list[deque[_Job]] = [deque() for _ in Priority]
         self._memories: dict[int, Sequence[WorkingMemory]] = {}
         self._changed = threading.Condition()
@@ -61,7 +75,7 @@ class Threadpool:
         self._workers: list[threading.Thread] = []
         try:
             for index in range(size):
-                self._workers.append(start_thread(self._work, index))
+                self._workers.append(start_thread(on_worker_start, self._work, index))
         except BaseException:
             self.terminate()
             raise
@@ -124,7 +138,6 @@ class Threadpool:
         self.terminate()
 
     def _work(self, index: int) -> None:
-        self._on_worker_start(index)
         turns = [0, 0]
         while job := self._take(turns):
             outcome, error = attempt(job.memories[index], job.request)

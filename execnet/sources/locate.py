@@ -17,9 +17,9 @@ def examples_folder() -> Path:
 def locate(source: str) -> Path:
     """A path for a path, example:NAME, git:REF:PATH or hf:OWNER/REPO/FILE."""
     if source.startswith("git:"):
-        from . import git
+        from . import history
 
-        return git.locate(source)
+        return history.locate(source)
     if source.startswith("hf:"):
         from . import hub
 

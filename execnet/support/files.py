@@ -4,8 +4,9 @@ import codecs
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,7 +20,10 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_scratch_folders: list[Path] = []
+SCRATCH_VARIABLE = "EXECNET_SCRATCH"
+_PROBE_BYTES = 16384
+_scratch: tuple[int, Path] | None = None
+_announced: ContextVar[Sequence[tuple[str, Path]]] = ContextVar("announced", default=())
 
 
 def read_bytes(path: Path, limit: int, advice: str = "") -> bytes:
@@ -51,25 +55,91 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES, advice: str = "") -> str:
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
 
 
-def scratch_folder() -> Path:
-    """A new folder that lasts until the process ends."""
-    import atexit
+def _temporary_folder(parent: str | Path | None) -> Path:
     import tempfile
 
     try:
-        _scratch_folders.append(Path(tempfile.mkdtemp(prefix="execnet-")))
+        return Path(tempfile.mkdtemp(prefix="execnet-", dir=parent))
     except OSError as error:
         raise WriteError(f"Cannot make a temporary folder: {reason(error)}. Set TMPDIR.") from None
-    if len(_scratch_folders) == 1:
+
+
+def scratch_root() -> Path:
+    """This process's temporary folder, which lasts until it ends. A child's lies inside its parent's."""
+    import atexit
+
+    global _scratch
+    if _scratch is None or _scratch[0] != os.getpid() or not _scratch[1].is_dir():
+        parent = os.environ.get(SCRATCH_VARIABLE, "")
+        _scratch = os.getpid(), _temporary_folder(parent if os.path.isdir(parent) else None)
         atexit.register(remove_scratch_folders)
-    return _scratch_folders[-1]
+    return _scratch[1]
+
+
+def scratch_folder() -> Path:
+    """A new, empty folder that lasts until the process ends."""
+    return _temporary_folder(scratch_root())
 
 
 def remove_scratch_folders() -> None:
-    while _scratch_folders:
+    if _scratch is not None and _scratch[0] == os.getpid():
         import shutil
 
-        shutil.rmtree(_scratch_folders.pop(), ignore_errors=True)
+        shutil.rmtree(_scratch[1], ignore_errors=True)
+
+
+@contextmanager
+def announcing(outputs: Sequence[tuple[str, Path]]) -> Iterator[None]:
+    """Inside, `announced_outputs` gives these flags and paths to the code that finds the command's inputs."""
+    token = _announced.set(outputs)
+    try:
+        yield
+    finally:
+        _announced.reset(token)
+
+
+def announced_outputs() -> Sequence[tuple[str, Path]]:
+    return _announced.get()
+
+
+def _identity(path: Path) -> object:
+    """Equal for every spelling of one file: through links, in another letter case, or under another name."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return os.path.normcase(os.path.realpath(path))
+    return status.st_dev, status.st_ino
+
+
+def refuse_overwriting(outputs: Iterable[tuple[str, Path]], inputs: Iterable[Path]) -> None:
+    """`outputs` are flags, each with a path that it would write."""
+    read, written = set(map(_identity, inputs)), dict[object, str]()
+    for flag, path in outputs:
+        if _is_stream(path):
+            continue
+        identity = _identity(path)
+        if identity in read:
+            raise UsageError(f"{flag} would overwrite {path}, which this command also uses. Choose another path.")
+        if written.setdefault(identity, flag) != flag:
+            raise UsageError(
+                f"{flag} would overwrite {path}, which {written[identity]} also writes. Choose another path."
+            )
+
+
+def require_whole(path: Path, what: str) -> None:
+    """For a file that a library wrote without looking at its errors. If it cannot grow, it has been cut off."""
+    try:
+        with path.open("ab", buffering=0) as file:
+            size = file.tell()
+            try:
+                for _ in range(2):  # the first write may succeed in part
+                    file.write(bytes(_PROBE_BYTES))
+            finally:
+                os.truncate(path, size)
+    except OSError as error:
+        raise WriteError(
+            f"Cannot write {what}: {reason(error)}. Free some space on the disk of {path.parent}."
+        ) from None
 
 
 def natural_order(path: Path) -> list[tuple[int, str]]:

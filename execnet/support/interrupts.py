@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM: stop at once, but let a measurement in progress hand over what it has."""
+"""Ctrl-C, SIGTERM and SIGHUP: stop at once, but let a measurement in progress hand over what it has."""
 
 import os
 import signal
@@ -16,11 +16,18 @@ _deferring = 0
 _abandoned: list[threading.Thread] = []
 
 
+def _signals() -> list[int]:
+    """Under nohup, a hang-up is meant to be ignored."""
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        return [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+    return [signal.SIGINT, signal.SIGTERM]
+
+
 def install() -> None:
     """Take over the signals. For the command line and child processes; a library leaves them to its host."""
     global _received
     _received = None
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _signals():
         signal.signal(number, _on_signal)
     # One that is raised inside a finalizer is lost, but stays noted for the next `check`.
     sys.unraisablehook = lambda lost: None if lost.exc_type is KeyboardInterrupt else sys.__unraisablehook__(lost)
@@ -28,7 +35,7 @@ def install() -> None:
 
 def ignore() -> None:
     """For the last moments: the work is done, and a signal could only cut the runtime's shutdown in half."""
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _signals():
         signal.signal(number, signal.SIG_IGN)
 
 

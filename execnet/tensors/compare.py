@@ -16,11 +16,14 @@ class Difference:
     """Set when the two cannot be compared element by element."""
     mismatches: int = 0
     count: int = 0
+    finite: int = 0
+    """How many values were finite on at least one side, or were no numbers."""
     max_error: float = 0.0
     total_error: float = 0.0
     cosine: float = 1.0
     worst: str = ""
     top1_agreement: float | None = None
+    worst_row_cosine: float | None = None
 
     @property
     def matches(self) -> bool:
@@ -81,6 +84,7 @@ def difference(actual: Value, expected: Value, rtol: float = 0.0, atol: float = 
         got, wanted = dtypes.widened(got), dtypes.widened(wanted)
         errors, excess = _errors(got, wanted, rtol, atol, products)
         found.count += got.size
+        found.finite += int(np.count_nonzero(_is_finite(got) | _is_finite(wanted)))
         found.mismatches += int(np.count_nonzero(excess > 0))
         found.max_error = max(found.max_error, float(errors.max()))
         found.total_error += float(errors.sum())
@@ -89,12 +93,41 @@ def difference(actual: Value, expected: Value, rtol: float = 0.0, atol: float = 
             found.worst = f"at {place}{show_shape(tuple(map(int, at)))}: {got[at]!s}, expected {wanted[at]!s}"
         if not place:
             found.top1_agreement = _top1_agreement(got, wanted)
+            found.worst_row_cosine = _worst_row_cosine(got, wanted)
     norms = math.sqrt(products[1]) * math.sqrt(products[2])
     if math.isinf(found.max_error):
         found.cosine = 0.0
     else:
         found.cosine = min(1.0, float(products[0] / norms)) if 0 < norms < math.inf else float(not found.max_error)
     return found
+
+
+def _is_finite(array: np.ndarray) -> np.ndarray:
+    return np.isfinite(array) if array.dtype.kind in "fc" else np.ones(array.shape, bool)
+
+
+def has_new_non_finite(actual: Value, expected: Value) -> bool:
+    """Whether `actual` has NaN or Inf where `expected` has a number. `expected` may be None, or of another shape."""
+    theirs = dict(leaves(expected))
+    for place, got in leaves(actual):
+        broken = ~_is_finite(dtypes.widened(got))
+        if place in theirs:
+            was_finite = _is_finite(dtypes.widened(theirs[place]))
+            broken &= was_finite if was_finite.shape == got.shape else was_finite.all()
+        if broken.any():
+            return True
+    return False
+
+
+def _worst_row_cosine(got: np.ndarray, wanted: np.ndarray) -> float | None:
+    if got.dtype.kind != "f" or got.ndim < 2 or got.shape[-1] < 2 or got.size == got.shape[-1]:
+        return None
+    with np.errstate(all="ignore"):
+        a, b = got.astype(np.float64), wanted.astype(np.float64)
+        cosines = (a * b).sum(-1) / (np.linalg.norm(a, axis=-1) * np.linalg.norm(b, axis=-1))
+    cosines[(a == 0).all(-1) != (b == 0).all(-1)] = 0.0
+    cosines = cosines[np.isfinite(cosines)]
+    return min(1.0, float(cosines.min())) if cosines.size else None
 
 
 def _errors(
@@ -123,5 +156,7 @@ def _top1_agreement(got: np.ndarray, wanted: np.ndarray) -> float | None:
         if not got.ndim or got.shape[-1] < 2:
             return None
         broken = (np.isnan(got) != np.isnan(wanted)).any(-1)
-        return float(((got.argmax(-1) == wanted.argmax(-1)) & ~broken).mean())
+        judged = (_is_finite(got) | _is_finite(wanted)).any(-1)
+        agrees = (got.argmax(-1) == wanted.argmax(-1)) & ~broken
+        return float(agrees[judged].mean()) if judged.any() else None
     return float(np.mean(got == wanted))

@@ -225,7 +225,7 @@ def write_value(path: Path, value: Value, spec: Spec) -> None:
         file.write(data)
 
 
-def _npy_bytes(value: np.ndarray, _spec: Spec, _path: Path) -> bytes:
+def npy_bytes(value: np.ndarray) -> bytes:
     buffer = io.BytesIO()
     np.save(buffer, value.astype(str) if value.dtype == object else dtypes.widened(value), allow_pickle=False)
     return buffer.getvalue()
@@ -238,7 +238,7 @@ def _npz_bytes(value: np.ndarray, spec: Spec, path: Path) -> bytes:
     with zipfile.ZipFile(buffer, "w") as archive:
         # Unpacking the archive must not leave its folder.
         plain = spec.name.replace("_", "").isalnum()
-        archive.writestr(f"{spec.name if plain else 'arr_0'}.npy", _npy_bytes(value, spec, path))
+        archive.writestr(f"{spec.name if plain else 'arr_0'}.npy", npy_bytes(value))
     return buffer.getvalue()
 
 
@@ -263,7 +263,7 @@ _READERS: dict[str, Callable[[Path, Spec, Note], Value]] = {
     ".json": _read_json,
 } | dict.fromkeys(RAW_SUFFIXES, _read_raw)
 _WRITERS: dict[str, Callable[[Value, Spec, Path], bytes]] = {
-    ".npy": _npy_bytes,
+    ".npy": lambda value, *_: npy_bytes(value),
     ".npz": _npz_bytes,
     ".pb": _proto_bytes,
     ".json": lambda value, *_: json.dumps(to_plain(value)).encode() + b"\n",

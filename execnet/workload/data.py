@@ -31,6 +31,8 @@ class DataReader:
         """`order` is the tensors that unnamed files stand for, and `role` is 'input' or 'output'."""
         self._specs = {spec.name: spec for spec in specs}
         self._order, self._role, self._flag, self._note = order, role, flag, note
+        self.ignored: dict[Path, str] = {}
+        """Files that lie beside named ones and are named for no tensor, each with the extension of its neighbours."""
 
     def read(self, texts: Sequence[str]) -> list[DataSet]:
         columns: dict[str, list[Datum]] = {}
@@ -93,6 +95,8 @@ class DataReader:
             return None if named is None else [self.named(values, str(path)) for values in named]
         entries = self._entries(path)
         if by_name := folders.named_files([each for each in entries if not each.is_dir()], [*self._specs], self._role):
+            suffix = next(iter(by_name.values())).suffix.lower()
+            self.ignored |= {each: suffix for each in entries if not each.is_dir() and each not in by_name.values()}
             return [{name: self._datum(file, name) for name, file in by_name.items()}]
         children = [each for each in entries if each.is_dir()] or entries
         found = [self._sets_in(child) for child in children]

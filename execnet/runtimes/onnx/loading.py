@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ...graph.model_file import ModelFile
 from ...settings import Settings
-from ...support import clock
-from ...support.errors import UsageError, WriteError, reason
+from ...support import clock, files
+from ...support.errors import WriteError, reason
 from ..bound import BoundNetwork
 from ..interface import Loading
 from ..threads import ThreadPlan
@@ -56,8 +56,6 @@ def load(what: Loading) -> BoundNetwork:
 
 def save_optimized(model: ModelFile, settings: Settings, target: Path) -> None:
     """In a session of its own, so that writing is no part of any figure."""
-    if target.exists() and target.samefile(model.path):
-        raise UsageError(f"--save-optimized-model would overwrite the model {target}. Choose another path.")
     partial = target.with_name(f".execnet-{os.urandom(6).hex()}{target.suffix}")
     options = session_options(settings, ThreadPlan(1), session_devices(settings, 1)[0])
     options.optimized_model_filepath = str(partial)
@@ -66,7 +64,12 @@ def save_optimized(model: ModelFile, settings: Settings, target: Path) -> None:
             "session.optimized_model_external_initializers_file_name", f"{target.name}.data"
         )
     try:
-        create_session(model.load_path, options)
+        try:
+            create_session(model.load_path, options)
+        finally:  # on a full disk the runtime says that it cannot load the model, or says nothing
+            for path in (partial, target.with_name(f"{target.name}.data")):
+                if path == partial or path.exists():
+                    files.require_whole(path, str(target))
         partial.replace(target)
     except OSError as error:
         raise WriteError(f"Cannot write {target}: {reason(error)}.") from None

@@ -1,16 +1,25 @@
 """The runtime's profile file, as a trace."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
+from ...support import files
 from ..interface import Kernel, Trace
 
 _SUFFIX = "_kernel_time"
+_NAME = re.compile(r'"name" :"(.*?)","args"(?= : \{)', re.DOTALL)
 
 
 def read_trace(path: Path) -> Trace:
-    return trace_of(json.loads(path.read_text("utf-8", errors="replace"), strict=False))
+    files.require_whole(path, "the runtime's profile")
+    text = path.read_text("utf-8", errors="replace")
+    try:
+        return trace_of(json.loads(text, strict=False))
+    except ValueError:  # older runtimes write a node's name as it is, quotes and all
+        repaired = _NAME.sub(lambda match: f'"name" :{json.dumps(match[1])},"args"', text)
+        return trace_of(json.loads(repaired, strict=False))
 
 
 def trace_of(events: list[dict[str, Any]]) -> Trace:

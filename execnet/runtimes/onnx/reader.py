@@ -60,6 +60,7 @@ class _Reader:
         for sparse in body.messages(15):
             name = scope + sparse.message(1).text(8)
             self.graph.constants[name] = Constant("", tuple(sparse.integers(3)))
+            self._note_files(sparse.message(1), sparse.message(2))
         for spec in map(_spec, body.messages(13)):
             if spec.shape is not None:
                 self.graph.shapes[scope + spec.name] = spec.shape
@@ -69,8 +70,18 @@ class _Reader:
     def _add_constant(self, name: str, tensor: Message) -> None:
         constant = self.graph.constants[name] = _constant(tensor)
         self.graph.parameters += math.prod(constant.shape)
-        if tensor.integer(14) == 1:
-            self.graph.external_files.add(_entries(tensor, 13).get("location", ""))
+        self._note_files(tensor)
+
+    def _note_files(self, *tensors: Message) -> None:
+        for tensor in tensors:
+            if tensor.integer(14) == 1:
+                self.graph.external_files.add(_entries(tensor, 13).get("location", ""))
+
+    def _note_compiled_cache(self, node: Node, attributes: list[Message]) -> None:
+        """An EPContext node can keep a provider's compiled model in a file of its own."""
+        if node.attributes.get("embed_mode", 1) == 0 and node.attributes.get("main_context", 1):
+            names = (each.text(4) for each in attributes if each.text(1) == "ep_cache_context")
+            self.graph.external_files.update(filter(None, names))
 
     def _link(self, sources: list[str], targets: list[str]) -> None:
         self.graph.nodes += [Node("Identity", [a], [b]) for a, b in zip(sources, targets, strict=False) if a and b]
@@ -92,6 +103,8 @@ class _Reader:
         self.graph.nodes.append(node)
         for attribute in message.messages(5):
             self._read_attribute(node, attribute, scope)
+        if node.op == "EPContext":
+            self._note_compiled_cache(node, list(message.messages(5)))
 
     def _read_attribute(self, node: Node, attribute: Message, scope: str) -> None:
         if attribute.has(6):
@@ -102,6 +115,9 @@ class _Reader:
             if node.op == "If":
                 self._link([scope + each.text(1) for each in body.messages(12)], node.outputs)
             return
+        self._note_files(*attribute.messages(10))
+        for sparse in (*attribute.messages(22), *attribute.messages(23)):
+            self._note_files(sparse.message(1), sparse.message(2))
         value: Any = None
         if attribute.has(5):
             self._add_constant(node.outputs[0] if node.op == "Constant" else f"{node.outputs}", attribute.message(5))

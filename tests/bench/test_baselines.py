@@ -1,0 +1,395 @@
+"""Each side is what it says it is. The repositories are real, and a model's time is its number of nodes."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import needs
+import numpy as np
+import onnx
+import pytest
+import yaml
+from graphs import Builder, layers
+from support import commit, git, scaling, with_external_data
+
+import execnet_bench as execnet
+
+pytestmark = pytest.mark.usefixtures("fake")
+SUBMODULES = ("-c", "protocol.file.allow=always", "submodule")
+
+
+def model(path, count=5):
+    Path(path).unlink(missing_ok=True)
+    return layers(Path(path), count, 4)
+
+
+def gate_file(model="m.onnx", baseline="git:main", more="", path="execnet.toml"):
+    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).write_text(f'[[case]]\nmodel = "{model}"\nbaseline = "{baseline}"\n{more}')
+
+
+def start_change():
+    commit()
+    git("switch", "-c", "change")
+
+
+def verdicts(cli, flags=""):
+    return [each["verdict"] for each in cli("gate --json -", flags).json["comparisons"]]
+
+
+@pytest.mark.parametrize("earlier", ["old/m.onnx", "old/models/m.onnx"])
+def test_a_folder_baseline_is_never_left_through_dots(cli, earlier):
+    model(earlier)
+    model("models/m.onnx", 9)
+    gate_file("../models/m.onnx", "../old", path="ci/execnet.toml")
+    assert verdicts(cli, "ci/execnet.toml") == ["slower"]
+
+
+def test_a_folder_baseline_that_holds_the_candidate_is_refused(cli):
+    model("models/m.onnx")
+    gate_file("models/m.onnx", "models")
+    cli("gate").refused(2, "holds this very file")
+
+
+def test_a_baseline_that_links_to_the_candidate_draws_a_warning(cli):
+    os.mkdir("old")
+    Path("old/m.onnx").symlink_to(model("m.onnx").absolute())
+    gate_file(baseline="old")
+    assert "a link to the model itself" in cli("gate").err
+
+
+def test_two_models_that_fall_back_on_one_baseline_draw_a_warning(cli):
+    model("old/m.onnx")
+    model("a/m.onnx")
+    model("b/m.onnx")
+    gate_file("[ab]/m.onnx", "old")
+    assert "Several models have" in cli("gate").err
+
+
+def test_a_baseline_without_any_of_the_models_draws_a_warning(cli):
+    model("m.onnx")
+    os.mkdir("empty")
+    gate_file(baseline="empty")
+    assert "nothing was compared" in cli("gate").err
+
+
+@pytest.fixture
+def submodule(monkeypatch):
+    """The change moves it to a commit with a slower model."""
+    model("zoo/m.onnx")
+    with monkeypatch.context() as inside:
+        inside.chdir("zoo")
+        commit()
+    origin = Path("zoo").absolute()
+    os.mkdir("project")
+    monkeypatch.chdir("project")
+    git("init", "-b", "main")
+    git(*SUBMODULES, "add", origin.as_uri(), "models")
+    gate_file("models/m.onnx")
+    start_change()
+    model("models/m.onnx", 9)
+    git("commit", "-am", "slower", folder="models")
+    git("push", "origin", "HEAD:refs/heads/slower", folder="models")
+    commit()
+
+
+def test_a_model_in_a_submodule_is_read_as_the_baseline_commit_saw_it(cli, submodule):
+    assert verdicts(cli) == ["slower"]
+    assert cli("compare git:main:models/m.onnx models/m.onnx").code == 1
+
+
+def test_a_shallow_submodule_is_told_the_fetch_command_which_works(cli, submodule):
+    origin = git("remote", "get-url", "origin", folder="models").stdout.decode().strip()
+    shutil.rmtree("models")
+    git("clone", "--depth=1", "--branch=slower", origin, "models")
+    done = cli("gate")
+    done.refused(2, "submodule lacks")
+    subprocess.run(shlex.split(done.err.partition("Fetch it with: ")[2]), check=True, capture_output=True)
+    assert cli("gate").code == 1
+
+
+@pytest.mark.parametrize(("link", "name"), [("current", "current/m.onnx"), ("m.onnx", "m.onnx")])
+def test_a_link_is_followed_as_the_baseline_commit_had_it(cli, link, name):
+    for folder, count in (("v1", 5), ("v2", 9)):
+        with_external_data(model(f"{folder}/m.onnx", count))
+    suffix = "/m.onnx" if link == name else ""
+    Path(link).symlink_to(f"v1{suffix}")
+    gate_file(name)
+    start_change()
+    Path(link).unlink()
+    Path(link).symlink_to(f"v2{suffix}")
+    assert verdicts(cli) == ["slower"]
+
+
+def test_a_link_out_of_the_repository_is_followed_or_warned_about(cli, monkeypatch):
+    first, second = model("store/1.onnx").absolute(), model("store/2.onnx", 9).absolute()
+    os.mkdir("project")
+    monkeypatch.chdir("project")
+    Path("m.onnx").symlink_to(first)
+    gate_file()
+    start_change()
+    assert "Git keeps only a link" in cli("gate").err
+    Path("m.onnx").unlink()
+    Path("m.onnx").symlink_to(second)
+    assert verdicts(cli) == ["slower"]
+    first.unlink()
+    cli("gate").refused(2, "which is not here")
+
+
+def test_a_repository_of_its_own_inside_this_one_keeps_its_own_history(cli, monkeypatch):
+    model("zoo/m.onnx")
+    with monkeypatch.context() as inside:
+        inside.chdir("zoo")
+        commit()
+    Path(".gitignore").write_text("zoo")
+    gate_file("zoo/m.onnx")
+    commit()
+    model("zoo/m.onnx", 9)
+    assert verdicts(cli) == ["slower"]
+
+
+def test_a_worktree_and_lfs_give_the_earlier_model(cli, monkeypatch):
+    needs.program("git-lfs")
+    git("init", "-b", "main")
+    git("lfs", "install", "--local")
+    git("lfs", "track", "*.onnx")
+    model("m.onnx")
+    gate_file()
+    commit()
+    git("worktree", "add", "-b", "change", "tree")
+    monkeypatch.chdir("tree")
+    assert cli("gate --json -").json["comparisons"][0]["identical"]
+    model("m.onnx", 9)
+    assert verdicts(cli) == ["slower"]
+
+
+def test_a_change_to_the_external_weights_alone_is_a_change(cli):
+    with_external_data(scaling(2))
+    gate_file(more="max-abs-error = 0")
+    start_change()
+    Path("weights.bin").write_bytes(np.float32(3).tobytes())
+    assert cli("gate").code == 1
+
+
+def test_a_change_that_git_was_told_to_overlook_is_still_a_change(cli):
+    model("m.onnx")
+    gate_file()
+    start_change()
+    git("update-index", "--assume-unchanged", "m.onnx")
+    model("m.onnx", 9)
+    assert verdicts(cli) == ["slower"]
+
+
+def test_on_the_baseline_itself_the_warning_shows_the_way(cli):
+    model("m.onnx")
+    gate_file()
+    commit()
+    model("m.onnx", 9)
+    commit()
+    done = cli("gate --json -")
+    assert done.code == 0
+    assert done.json["comparisons"][0]["baseline_commit"] == git("rev-parse", "HEAD").stdout.decode().strip()
+    assert cli(re.search("execnet (gate --against .*)", done.err)[1]).code == 1
+
+
+def test_an_empty_against_draws_a_warning(cli):
+    model("old/m.onnx")
+    model("m.onnx")
+    gate_file(baseline="old")
+    assert "--against is empty" in cli("gate --against ''").err
+
+
+def test_an_ignored_model_is_an_error_with_accuracy_limits_and_a_warning_without(cli):
+    Path(".gitignore").write_text("*.onnx")
+    model("m.onnx")
+    gate_file()
+    start_change()
+    done = cli("gate")
+    assert done.code == 0
+    assert "Git ignores m.onnx" in done.err
+    cli("gate --min-cosine 0.9").refused(2, "Git ignores m.onnx")
+
+
+def test_a_new_models_accuracy_limits_are_named_as_not_checked(cli):
+    gate_file(more="min-cosine = 0.9")
+    start_change()
+    model("m.onnx")
+    assert "min-cosine 0.9 was not checked: the model is new" in cli("gate").err
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_a_renamed_model_keeps_its_baseline(cli, committed):
+    scaling(2, name="models/old.onnx")
+    gate_file("models/*.onnx", more="max-abs-error = 0")
+    start_change()
+    git("mv", "models/old.onnx", "models/new.onnx")
+    commit()
+    scaling(3, name="models/new.onnx")
+    if committed:
+        commit()
+    done = cli("gate --json -")
+    assert done.code == 1
+    assert done.json["removed"] == []
+
+
+@pytest.mark.parametrize("baseline", ["git:main", "old"])
+def test_a_model_that_the_pattern_no_longer_matches_is_listed_as_removed(cli, baseline):
+    for path in ("models/a.onnx", "models/b.onnx", "old/models/a.onnx", "old/models/b.onnx"):
+        model(path)
+    gate_file("models/*.onnx", baseline)
+    start_change()
+    os.remove("models/b.onnx")
+    done = cli("gate --json r.json")
+    assert execnet.load_result("r.json").removed == ["models/b.onnx"]
+    assert "Removed since the baseline: models/b.onnx" in done.out
+
+
+def test_a_changed_library_of_custom_operators_is_not_taken_for_checked(cli):
+    Path("ops.so").write_text("old")
+    model("m.onnx")
+    gate_file(more='custom-ops = "ops.so"')
+    start_change()
+    Path("ops.so").write_text("new")
+    assert "both sides load the new one" in cli("gate").err
+
+
+def test_a_baseline_from_history_that_is_the_candidate_draws_a_warning(cli):
+    model("m.onnx")
+    commit()
+    assert "are the same model, byte for byte" in cli("compare git:main:m.onnx m.onnx").err
+
+
+def test_a_model_that_is_replaced_during_the_rounds_is_an_error(cli, fake):
+    def cost(_inference):
+        if len(fake.loads) == 4:
+            model("new.onnx", 6)
+        return 1
+
+    fake.cost = cost
+    cli("compare", model("old.onnx"), model("new.onnx")).refused(3, "changed while it was being measured")
+
+
+def test_a_model_that_is_replaced_during_bench_leaves_no_hash(cli, fake):
+    fake.cost = lambda inference: model("m.onnx", 6) and 1 if inference.number == 3 else 1
+    done = cli("bench", model("m.onnx"), "-I 5 --json -")
+    assert done.json["runs"][0]["model"] is None
+    assert "changed after it was loaded" in done.err
+
+
+@pytest.mark.parametrize("kind", ["sparse", "context"])
+def test_every_file_that_a_model_needs_is_hashed_and_comes_out_of_history(kind):
+    graph = Builder()
+    x = graph.input("x", [3])
+    if kind == "context":
+        x = graph.node("EPContext", x, domain="com.microsoft", embed_mode=0, ep_cache_context="more.bin")
+    else:
+        values = onnx.TensorProto(name="w", data_type=1, dims=[1], data_location=onnx.TensorProto.EXTERNAL)
+        values.external_data.add(key="location", value="more.bin")
+        indices = onnx.numpy_helper.from_array(np.array([0]))
+        graph.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, indices, [3]))
+    graph.output("y", x, [3])
+    graph.save(Path("m.onnx"))
+    Path("more.bin").write_bytes(b"1234")
+    commit()
+    before = execnet.inspect("m.onnx")
+    Path("more.bin").write_bytes(b"5678")
+    assert before.external_files == ["more.bin"]
+    assert execnet.inspect("m.onnx").sha256 != before.sha256 == execnet.inspect("git:main:m.onnx").sha256
+
+
+def test_saved_results_name_every_setting_that_differs(cli):
+    for name, flags in (("a", "--threads 2"), ("b", "--threads 1 --optimization-level none")):
+        cli("bench", model("m.onnx"), flags, f"-I 50 --json {name}.json")
+    out = cli("compare a.json b.json").out
+    assert "threads was 2 and is 1" in out
+    assert "optimization-level was the default and is none" in out
+
+
+@pytest.mark.parametrize("first_count", [5, 6])
+def test_two_saved_gates_are_judged_on_latency(cli, first_count):
+    model("old/m.onnx")
+    model("m.onnx", first_count)
+    gate_file(baseline="old")
+    cli("gate --json a.json")
+    model("m.onnx", 20)
+    cli("gate --json b.json")
+    done = cli("compare a.json b.json --json -")
+    assert [each["verdict"] for each in done.json["comparisons"]] == ["slower"]
+
+
+def test_a_run_that_a_saved_result_lacks_is_listed_as_removed(cli):
+    cli("bench", model("a.onnx"), model("b.onnx"), "-I 50 --json 1.json")
+    cli("bench a.onnx -I 50 --json 2.json")
+    assert cli("compare 1.json 2.json --json -").json["removed"] == ["b"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda: model("a.onnx", 9),
+        lambda: model("old/a.onnx", 2),
+        lambda: Path("x.json").write_text("[[4, 3, 2, 1]]"),
+        lambda: gate_file("?.onnx", "old", 'data = "x.json"\ncandidate-options = { threads = 1 }'),
+    ],
+    ids=["model", "baseline", "data", "options"],
+)
+def test_a_shard_from_before_a_change_is_refused(cli, change):
+    for path in ("a.onnx", "b.onnx", "old/a.onnx", "old/b.onnx"):
+        model(path)
+    Path("x.json").write_text("[[1, 2, 3, 4]]")
+    gate_file("?.onnx", "old", 'data = "x.json"')
+    cli("gate --shard 1/2 --json 1.json")
+    change()
+    cli("gate --shard 2/2 --json 2.json")
+    cli("report 1.json 2.json").refused(2, "Run all the shards again")
+
+
+def commands_of(service):
+    """The shell commands that run the gate, and the environment that they get on a merge commit."""
+    if service == "gitlab":
+        return "\n".join(yaml.safe_load((needs.ROOT / "docs/ci/gitlab.yml").read_text())["models"]["script"]), {}
+    (job,) = yaml.safe_load((needs.ROOT / "docs/ci/github.yml").read_text())["jobs"].values()
+    action = yaml.safe_load((needs.ROOT / "action.yml").read_text())
+    inputs = {name: each["default"] for name, each in action["inputs"].items()} | job["steps"][1]["with"]
+    step = action["runs"]["steps"][-1]
+    return step["run"], {name: inputs[re.search(r"inputs\.(\w+)", text)[1]] for name, text in step["env"].items()}
+
+
+@pytest.mark.parametrize("service", ["github", "gitlab"])
+@pytest.mark.parametrize(("ours", "code"), [(5, 0), (9, 1)])
+def test_the_documented_ci_files_judge_only_the_change_on_a_merge_commit(cli, fake, service, ours, code):
+    documented = re.search(r"```toml\n(# execnet.toml.*?)```", (needs.ROOT / "docs/gate.md").read_text(), re.S)[1]
+    Path("execnet.toml").write_text(documented)
+    model("mine.onnx")
+    model("merged-by-others.onnx")
+    start_change()
+    fork_point = git("rev-parse", "HEAD").stdout.decode().strip()
+    model("mine.onnx", ours)
+    Path("note").touch()
+    commit()
+    git("switch", "main")
+    model("merged-by-others.onnx", 20)
+    commit()
+    git("switch", "--detach")
+    git("merge", "--no-ff", "-m", "merge", "change")
+    # The script's execnet only notes its words, and they are then run here, on the scripted clock.
+    program = Path("tools/execnet/bin/execnet")
+    program.parent.mkdir(parents=True)
+    program.write_text('#!/bin/sh\nprintf "%s\\n" "$@" > words\n')
+    program.chmod(0o755)
+    script, variables = commands_of(service)
+    variables |= {"RUNNER_TEMP": "tools", "PATH": f"{program.parent.absolute()}:{os.environ['PATH']}"}
+    variables |= {"CI_MERGE_REQUEST_EVENT_TYPE": "merged_result", "CI_MERGE_REQUEST_DIFF_BASE_SHA": fork_point}
+    subprocess.run([needs.program("bash"), "-ec", script], env=os.environ | variables, check=True)
+    words = Path("words").read_text().splitlines()
+    assert cli(shlex.join(words)).code == code
+    result = json.loads(Path(words[words.index("--json") + 1]).read_text())
+    assert {each["case"]: each["identical"] for each in result["comparisons"]} == {
+        "merged-by-others.onnx": True,
+        "mine.onnx": ours == 5,
+    }
+    assert "digits" in result["cases"]
