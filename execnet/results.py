@@ -224,6 +224,8 @@ class Run(Record):
     cold: ColdStart | None = None
     profile: Profile | None = None
     phases: list[Phase] = []
+    scheduler: str = ""
+    """'native' or 'python', or 'back to back' where each worker repeats without a queue."""
 
     def metric(self, name: str) -> float | None:
         """A figure by the name that --require and --print use, or None if this run has none."""

@@ -71,6 +71,11 @@ class Benchmark:
             alone.output("y", alone.input("x", [1]), [1])
             return rows / wall_ratio(self.original(name), with_extra_work(alone.model(), rows, width), 3)
 
+        def cost_of_the_nodes() -> float:
+            return wall_ratio(self.original(name), with_extra_work(model, 1, width), 25) - 1
+
+        if name not in LARGE:  # beside a small model the extra nodes cost something even with one row
+            slowdown -= self.remembered(f"{name} nodes", cost_of_the_nodes)
         return with_extra_work(model, round(slowdown * self.remembered(f"{name} rows", rows_per_whole_model)), width)
 
     def candidate(self, part: str, name: str, number: int) -> Path:

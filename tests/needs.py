@@ -65,3 +65,9 @@ def mimalloc():
     from ctypes.util import find_library
 
     return find_library("mimalloc") or lacking("libmimalloc")
+
+
+def native_scheduler():
+    from execnet_bench.schedule.native_scheduler import library_path
+
+    return library_path() or lacking("a C compiler at install")

@@ -188,7 +188,7 @@ class _Benchmark:
         trials: list[RateTrial] = []
         self._findings["rate_trials"] = trials
 
-        def holds(rate: float, confirming: bool) -> bool:
+        def trial(rate: float, confirming: bool) -> rate_search.Outcome:
             seconds = self._settings.length.duration or rate_search.trial_seconds(rate, on_latency, length.MAX_SECONDS)
             # Any error in the median will do: a trial ends when its limits are decided.
             self._open_loop(rate, length.Length(seconds, math.inf, 1.0, on_latency), len(trials))
@@ -198,9 +198,10 @@ class _Benchmark:
                     rate, self._samples, on_latency, overloaded=self._overloaded, confirming=confirming
                 )
             )
-            return trials[-1].held
+            service_ns = sum(samples.parts["service"].mean for samples in self._samples if samples.count)
+            return rate_search.Outcome(trials[-1].held, service_ns)
 
-        found = self._findings["found_rate_per_s"] = rate_search.highest_rate(capacity, holds)
+        found = self._findings["found_rate_per_s"] = rate_search.highest_rate(capacity, trial)
         detail = f"{figure(found)}/s" if found else "none of the rates tried holds the limits"
         for model in self._models:
             self._result.checks.append(Check(model.name, "a rate is found", found is not None, detail))

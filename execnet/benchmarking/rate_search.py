@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from ..metrics import METRICS, Limit
 from ..results import RateTrial
@@ -12,7 +13,8 @@ from ..support.units import show_ms
 
 RESOLUTION = 1.1
 _LOWEST_SHARE = 1 / 32
-_STEPS_DOWN = (0.92, 0.92, 0.85, 0.8, 0.6, 0.5, 0.5)
+_MOST_ROOM = 0.85
+_STEPS_DOWN = (0.88, 0.92, 0.85, 0.8, 0.6, 0.5, 0.5)
 
 
 def trial_seconds(rate: float, limits: Sequence[Limit], usual: float) -> float:
@@ -41,20 +43,34 @@ def trial_verdict(
     return RateTrial(rate, all(limit.holds(ms) for limit, ms in worst.items()), detail)
 
 
-def highest_rate(capacity: float, holds: Callable[[float, bool], bool]) -> float | None:
-    """Bisect below the closed loop's `capacity`, and then confirm with a fresh trial a little lower."""
+class Outcome(NamedTuple):
+    held: bool
+    service_ns: float
+    """The mean time of one inference, which shows how fast the machine was during the trial."""
+
+
+def highest_rate(capacity: float, trial: Callable[[float, bool], Outcome]) -> float | None:
+    """Bisect below the closed loop's `capacity`, leave room for the machine's drift, and confirm with a fresh trial."""
+    services: dict[float, float] = {}
+
+    def holds(rate: float, confirming: bool = False) -> bool:
+        held, services[rate] = trial(rate, confirming)
+        return held
+
     low, high = None, capacity
     rate = capacity * 0.6
     while low is None or high / low > RESOLUTION:
         # Until one holds, a failure halves the rate: too much to stake on one stall of the machine.
-        if holds(rate, False) or (high == capacity and low is None and holds(rate, False)):
+        if holds(rate) or (high == capacity and low is None and holds(rate)):
             low = rate
         else:
             high = rate
         rate = high / 2 if low is None else math.sqrt(low * high)
         if rate < capacity * _LOWEST_SHARE:
             return None
+    # The rate that held would load the workers more whenever the machine is as slow as the search has seen it.
+    low *= max(_MOST_ROOM, services[low] / max(1.0, *services.values()))
     for step in _STEPS_DOWN:
-        if holds(low := float(f"{low * step:.3g}"), True):
+        if holds(low := float(f"{low * step:.3g}"), confirming=True):
             return low
     return None

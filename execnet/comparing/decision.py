@@ -20,6 +20,7 @@ _SHARE_OF_DEFAULT_THREADS = 0.2
 _ROUNDS_ON_ONE_THREAD_FIRST = 12
 _ROUNDS_WORTH_STARTING = 10
 _CLEARLY = 1.1
+ALPHA_SHARE_OF_DEFAULT_THREADS = 0.5
 
 
 def can_use_one_thread(sides: Sequence[Side], options: Judging) -> bool:
@@ -43,11 +44,12 @@ def can_use_one_thread(sides: Sequence[Side], options: Judging) -> bool:
 
 class Decision:
     def __init__(self, baseline: Side, candidate: Side, options: Judging, alpha: float) -> None:
-        # Only a rise is an alarm, so each pairing has half of `alpha`, and the two together have all of it.
-        self.as_given = Pairing(baseline, candidate, options, alpha)
         self.one_thread: Pairing | None = None
         if can_use_one_thread((baseline, candidate), options):
             self.one_thread = Pairing(baseline.on_one_thread(), candidate.on_one_thread(), options, alpha)
+            # Only a rise is an alarm, so one thread uses about half of `alpha`. The default threads stay in the rest.
+            alpha *= ALPHA_SHARE_OF_DEFAULT_THREADS
+        self.as_given = Pairing(baseline, candidate, options, alpha)
         self._options = options
 
     @property

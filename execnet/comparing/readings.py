@@ -20,6 +20,7 @@ class Block(NamedTuple):
     cpu_ns: float
     waited_ns: float = 0.0
     """How long it slept or waited, where the CPU clock was used."""
+    scheduler: str = "back to back"
 
     @property
     def span_ns(self) -> float:

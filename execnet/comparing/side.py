@@ -122,6 +122,7 @@ class Side:
         facts = replace(
             facts,
             engine=self.engine if self.readings else facts.engine,
+            scheduler=next((block.scheduler for reading in self.readings for block in reading.blocks), ""),
             load_ms=self._median_of_processes("load", facts.load_ms),
             first_inference_ms=self._median_of_processes("first", facts.first_inference_ms),
             memory=Memory(facts.memory.load_mb, peak_mb),

@@ -75,7 +75,7 @@ class SideProcess:
             measurement.measure(count=dropped, order=order)
         measurement.begin(rows_only=True, cap=count)
         measurement.measure(count=count, order=order)
-        return Block(measurement.samples[0].rows, measurement.samples[0].cpu_ns or 0.0)
+        return Block(measurement.samples[0].rows, measurement.samples[0].cpu_ns or 0.0, scheduler=self._model.scheduler)
 
     def _open_loop(self, rate: float, order: Sequence[int], dropped: int, count: int, seed: int) -> Block:
         """In one stretch, so that the measured requests meet the backlog that the dropped ones have built."""
@@ -85,7 +85,8 @@ class SideProcess:
         if ending == "overloaded":
             raise ModelError(f"It fell behind the arrivals within {clock.seconds_since(began):.1f} s. Lower the rate.")
         samples = measurement.samples[0]
-        return Block(samples.rows[samples.rows["id"] >= dropped], (samples.cpu_ns or 0.0) * count / (dropped + count))
+        cpu_ns = (samples.cpu_ns or 0.0) * count / (dropped + count)
+        return Block(samples.rows[samples.rows["id"] >= dropped], cpu_ns, scheduler=self._model.scheduler)
 
     def at_once(self, order: Sequence[int], count: int) -> Block:
         """Measure by the CPU clock, while the other sides share this CPU."""

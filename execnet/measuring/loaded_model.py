@@ -37,7 +37,7 @@ class LoadedModel:
         self.warnings: list[str] = []
         self.not_checked: list[NotChecked] = []
         self.priority: str | None = None
-        self.engine = ""
+        self.engine = self.scheduler = ""
         self.first_inference_ms: float | None = None
         self.memories: list[BoundMemory[Any]] = []
         self.network: BoundNetwork | None = None
@@ -207,6 +207,7 @@ class LoadedModel:
             threads=self.threads,
             priority=self.priority,
             engine=self.engine,
+            scheduler=self.scheduler,
             nodes_by_provider=self._nodes_by_provider,
             load_ms=self._load_ms,
             first_inference_ms=self.first_inference_ms,

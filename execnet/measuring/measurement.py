@@ -11,8 +11,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ..schedule.choice import scheduler_for
 from ..schedule.interface import Arrivals, Ending, Plan, Scheduler, WorkerSetup
-from ..schedule.python_scheduler import PythonScheduler
 from ..schedule.threadpool import Priority
 from ..schedule.traffic import Traffic
 from ..settings import Settings
@@ -40,6 +40,7 @@ class Measurement:
         self.stop = stop or threading.Event()
         self.traffic: list[Traffic] = []
         self._scheduler: Scheduler | None = None
+        self._kind_of_plan = (True, False)
 
     @property
     def samples(self) -> list[Samples]:
@@ -143,10 +144,10 @@ class Measurement:
         """Add one block to the samples. `details` are further fields of the plan."""
         concurrency = self.concurrency
         in_flight = concurrency.workers if concurrency.rate and not concurrency.streams else concurrency.in_flight
-        if self._scheduler is None:
-            self._scheduler = PythonScheduler(concurrency.mode, self.traffic, _worker_setup(self.settings), self.stop)
+        plan = Plan(seconds, count, in_flight, **details)
+        scheduler = self._scheduler_for(plan)
         began, cpu_before = clock.now_ns(), clock.cpu_ns()
-        ending = self._scheduler.run(Plan(seconds, count, in_flight, **details))
+        ending = scheduler.run(plan)
         cpu_ns = clock.cpu_ns() - cpu_before
         for samples in self.samples:
             samples.active_ns -= pauses.between(began, samples.last_end_ns)
@@ -154,9 +155,21 @@ class Measurement:
                 samples.cpu_ns = (samples.cpu_ns or 0) + cpu_ns
         return ending
 
+    def _scheduler_for(self, plan: Plan) -> Scheduler:
+        """The workers stay from one plan to the next of its kind, so that a short block does not time their start."""
+        kind_of_plan = (plan.arrivals is None, plan.as_requests)
+        if self._scheduler is None or kind_of_plan != self._kind_of_plan:
+            self._end_scheduler()
+            kind = scheduler_for(plan, self.concurrency.mode, self.traffic)
+            self._scheduler = kind(self.concurrency.mode, self.traffic, _worker_setup(self.settings), self.stop)
+            self._kind_of_plan = kind_of_plan
+            for model in self.models:
+                model.scheduler = self._scheduler.name
+        return self._scheduler
+
     def note_memory(self) -> None:
         """The peak so far, without execnet's own rows: those that it keeps, and those on their way."""
-        most_in_passing = _ROWS_IN_PASSING * self.concurrency.workers
+        most_in_passing = _ROWS_IN_PASSING * max(4, self.concurrency.workers)
         rows = sum(len(each.rows) + 2 * min(each.count, most_in_passing) for each in self.samples)
         for model in self.models:
             model.note_memory(rows * ROW.itemsize)

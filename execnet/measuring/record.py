@@ -28,6 +28,7 @@ class Facts:
     threads: ThreadPlan
     priority: str | None
     engine: str
+    scheduler: str
     nodes_by_provider: dict[str, int]
     load_ms: float
     first_inference_ms: float | None
@@ -48,6 +49,7 @@ def build_run(facts: Facts, samples: Samples | None = None, origin_ns: int | Non
     return Run(
         name=facts.name,
         engine=facts.engine,
+        scheduler=facts.scheduler,
         providers=facts.environment.providers,
         load_ms=facts.load_ms,
         inputs=facts.inputs,

@@ -18,6 +18,8 @@ def setup(run: Run) -> Iterator[Block]:
     providers = ", ".join(f"{name} ({counted(nodes[name], 'node')})" if name in nodes else name for name in names)
     threads = f"{counted(run.threads, 'thread')} an inference" + (f" ({run.threads_note})" if run.threads_note else "")
     pairs = [("runtime", f"{providers}, {run.engine} engine"), ("schedule", f"{_schedule(run)}; {threads}")]
+    if run.scheduler and run.mode != "sync":
+        pairs.append(("scheduler", run.scheduler))
     inputs = [f"{each.name} {each.dtype}{_shape(each.shape)}, {each.source}" for each in run.inputs[:_LISTED_INPUTS]]
     inputs += [f"and {len(run.inputs) - _LISTED_INPUTS} more"] if len(run.inputs) > _LISTED_INPUTS else []
     label = "inputs" if run.input_sets == 1 else f"inputs (first of {run.input_sets:,} sets)"

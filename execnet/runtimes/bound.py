@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from ..schedule.engine import Outcome, Request
+from ..schedule.engine import NativeCalls, Outcome, Request
 from ..support import clock
 from ..support.errors import UsageError
 from ..tensors.spec import Values
@@ -79,6 +79,9 @@ class BoundMemory(abc.ABC, Generic[Binding]):
         if state is not None:
             state.advance(outputs)
         return Outcome(start, end, outputs if request.keep_outputs else None)
+
+    def native_calls(self) -> NativeCalls | None:
+        return None
 
     def repeat(self, input_sets: np.ndarray, starts: np.ndarray, ends: np.ndarray, deadline_ns: int) -> int:
         for index, input_set in enumerate(input_sets.tolist()):

@@ -1,5 +1,6 @@
 """The seam under the schedulers. The Python engine, the native engine and a test's fake all fit it."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -19,6 +20,18 @@ class Outcome(NamedTuple):
     """A copy, if the request asked for one."""
 
 
+class NativeCalls(NamedTuple):
+    """How the native scheduler runs inferences on one working memory. native.c describes the two functions."""
+
+    run: int
+    keep: int
+    context: int
+    take_outputs: Callable[[int], Any]
+    """Reads and frees what `keep` returned."""
+    take_error: Callable[[int], BaseException]
+    """Reads and frees what a failed `run` returned."""
+
+
 class WorkingMemory(Protocol):
     """One worker's bound inputs and outputs for one network. Used by one thread at a time."""
 
@@ -30,3 +43,6 @@ class WorkingMemory(Protocol):
 
     def repeat(self, input_sets: np.ndarray, starts: np.ndarray, ends: np.ndarray, deadline_ns: int) -> int:
         """Run these sets back to back, noting the times, until one ends past the deadline. Returns how many ran."""
+
+    def native_calls(self) -> NativeCalls | None:
+        """None if its inferences need Python."""

@@ -39,6 +39,8 @@ def _take_out(lost_ns: int, starts: np.ndarray, ends: np.ndarray) -> None:
 class BackToBack:
     """Workers repeat inside the engine, with no queue and no callbacks in between."""
 
+    name = "back to back"
+
     def __init__(self, _mode: str, traffic: Sequence[Traffic], on_worker_start: WorkerSetup, stop: threading.Event):
         (self._traffic,) = traffic
         self._stop = stop

@@ -1,31 +1,21 @@
 """The open loop: requests arrive on a schedule, whether or not the workers keep up."""
 
-import heapq
-import itertools
-import math
-import random
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..support import clock, pauses, system
+from . import arrivals
 from .engine import Outcome
 from .interface import Ending, Plan, WorkerSetup
 from .loops import NO_DEADLINE
 from .threadpool import Threadpool
 from .traffic import Ticket, Traffic
 
-MAX_BACKLOG = 10_000
-_MAX_DELAY_NS = 2_000_000_000
-_ASK_EVERY_NS = 500_000_000
 _LONGEST_SLEEP_NS = 100_000_000
-
-
-def arrival_times(kind: str, rate: float, draw: random.Random) -> Iterator[int]:
-    """Nanoseconds from the start, for ever."""
-    gaps = iter(lambda: draw.expovariate(rate), None) if kind == "poisson" else itertools.repeat(1 / rate)
-    return (round(seconds * 1e9) for seconds in itertools.accumulate(gaps, initial=0.0))
 
 
 @dataclass
@@ -52,23 +42,18 @@ class OpenLoop:
     def run(self, plan: Plan) -> Ending:
         assert plan.arrivals
         system.sharpen_sleep()
-        began, draw = clock.now_ns(), random.Random(plan.arrivals.seed)
+        began = clock.now_ns()
         self._overloaded = False
-        next_question = began + _ASK_EVERY_NS
-        schedules = []
-        for index, each in enumerate(self._traffic):
+        next_question = began + arrivals.ASK_EVERY_NS
+        for each in self._traffic:
             each.planned_order = plan.order
-            times = arrival_times(plan.arrivals.kind, plan.arrivals.rate, draw)
-            count = None if math.isinf(plan.count) else int(plan.count)
-            schedules.append(zip(itertools.islice(times, count), itertools.repeat(index)))
-        for offset, index in heapq.merge(*schedules):
-            if offset >= plan.seconds * 1e9:
-                break
+        chunks = arrivals.planned_arrivals(plan, len(self._traffic))
+        for offset, index in (pair for chunk in chunks for pair in zip(*map(np.ndarray.tolist, chunk), strict=True)):
             if plan.enough and clock.now_ns() >= next_question:
                 self._flush()
                 if plan.enough():
                     break
-                next_question = clock.now_ns() + _ASK_EVERY_NS
+                next_question = clock.now_ns() + arrivals.ASK_EVERY_NS
             now, due = self._wait_until(began, offset)
             if self._stop.is_set() or any(each.first_error for each in self._traffic) or self._is_swamped(now, due):
                 break
@@ -90,10 +75,10 @@ class OpenLoop:
     def _is_swamped(self, now: int, due: int) -> bool:
         with self._changed:
             oldest = next(iter(self._pending.values()), due)
-            limit = max(_MAX_DELAY_NS, 20 * self._longest_service_ns)
+            limit = max(arrivals.MAX_DELAY_NS, 20 * self._longest_service_ns)
             too_old = now - oldest > limit and now - oldest - pauses.between(oldest, now) > limit
             # Before the first completion nothing says how long is too long.
-            self._overloaded = len(self._pending) >= MAX_BACKLOG or (too_old and self._longest_service_ns > 0)
+            self._overloaded = len(self._pending) >= arrivals.MAX_BACKLOG or (too_old and self._longest_service_ns > 0)
         return self._overloaded
 
     def _issue(self, index: int, due: int) -> None:
@@ -130,7 +115,13 @@ class OpenLoop:
 
     def _drain(self) -> None:
         while self._pending:
-            if self._overloaded or self._stop.is_set() or self._is_swamped(clock.now_ns(), clock.now_ns()):
+            has_failed = any(each.first_error for each in self._traffic)
+            if (
+                has_failed
+                or self._overloaded
+                or self._stop.is_set()
+                or self._is_swamped(clock.now_ns(), clock.now_ns())
+            ):
                 self._pool.cancel_queued()
             with self._changed:
                 self._changed.wait_for(lambda: not self._pending, 0.02)

@@ -10,8 +10,11 @@ from ..results import Verdict
 
 ALPHA = 0.01
 MIN_ROUNDS = 4
-_ROUNDS_PER_TRIMMED = 10
+_ROUNDS_PER_TRIMMED = 15
 _PRIOR_PRECISION = 0.1
+# The martingale's bound allows for infinitely many looks, and over real numbers of rounds it is crossed far less often
+# than it allows. This factor takes up that slack. Simulations in the tests hold the error rates that result.
+_SLACK = 2.5
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ def estimate(log_ratios: Sequence[float], alpha: float = ALPHA, *, trim: bool = 
     cut = (len(values) + 1) // _ROUNDS_PER_TRIMMED if trim else 0
     kept = values[cut : len(values) - cut]
     centre, count = float(kept.mean()), len(kept)
-    level = (alpha**2 * _PRIOR_PRECISION / (count + _PRIOR_PRECISION)) ** (1 / count)
+    level = ((_SLACK * alpha) ** 2 * _PRIOR_PRECISION / (count + _PRIOR_PRECISION)) ** (1 / count)
     explained = (1 - level) * (count + _PRIOR_PRECISION) / count
     if len(values) < MIN_ROUNDS or explained >= 1:
         return Estimate(math.exp(centre), 0.0, math.inf)

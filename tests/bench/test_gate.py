@@ -74,7 +74,7 @@ def test_globs_defaults_new_models_and_the_shared_error_rate(cli, fake):
         ("c", "new"),
         ("d", "faster"),
     ]
-    assert found[1]["confidence"] == pytest.approx(1 - 0.01 / 2), "only the changed cases share it"
+    assert found[1]["one_thread"]["confidence"] == pytest.approx(1 - 0.01 / 2), "only the changed cases share it"
 
 
 def test_a_hang_and_a_missing_file_fail_only_their_own_cases(cli):

@@ -71,7 +71,8 @@ native_engine.library_path = lambda: pathlib.Path("n.so").absolute()
 codes = [
     execnet.measure("example:digits", engine="native", workers=2, input_sets=3, iterations=20000, warmup=1).exit_code,
     execnet.run("decoder.onnx", engine="native", feed="present.*=past_key_values.*", steps=3).exit_code,
-    execnet.run("m.onnx", engine="native", fill="9").exit_code,
+    execnet.run("example:encoder", engine="native", workers=2, iterations=9, check_consistency=True).exit_code,
+    execnet.run("m.onnx", engine="native", fill="9", workers=2).exit_code,
 ]
 print(codes, "n.so" in open("/proc/self/maps").read())
 """
@@ -79,4 +80,4 @@ print(codes, "n.so" in open("/proc/self/maps").read())
     decoder()
     variables = os.environ | {"LD_PRELOAD": " ".join(found), "ASAN_OPTIONS": "detect_leaks=0"}
     done = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (0, "[0, 0, 3] True\n"), done.stderr
+    assert (done.returncode, done.stdout) == (0, "[0, 0, 0, 3] True\n"), done.stderr

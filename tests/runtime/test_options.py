@@ -97,7 +97,7 @@ def test_pinned_workers_each_keep_to_one_cpu(monkeypatch):
         return real(memory, request)
 
     monkeypatch.setattr(BoundMemory, "execute", execute)
-    execnet.run(identity(), workers=2, pin_workers=True)
+    execnet.run(identity(), workers=2, pin_workers=True, engine="python")
     assert seen == {frozenset([cpu]) for cpu in system.allowed_cpus()[:2]}
 
 

@@ -75,7 +75,7 @@ def test_overload_ends_at_a_bounded_backlog(monkeypatch):
         release.set()
 
     release = threading.Event()
-    monkeypatch.setattr(open_loop, "MAX_BACKLOG", 50)
+    monkeypatch.setattr(open_loop.arrivals, "MAX_BACKLOG", 50)
     monkeypatch.setattr(open_loop.Threadpool, "cancel_queued", cancel_and_release)
     traffic = Traffic([Stuck()], Samples(queued=True))
     loop = open_loop.OpenLoop("pool", [traffic], id, threading.Event())

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from execnet_bench.comparing.decision import ALPHA_SHARE_OF_DEFAULT_THREADS
 from execnet_bench.comparing.readings import Block, Reading, log_ratio
 from execnet_bench.metrics import METRICS
 from execnet_bench.stats import sequential
@@ -92,8 +93,23 @@ def test_half_the_tolerance_is_called_slower_at_most_once_in_a_hundred(noise, ch
     draw = np.random.default_rng(0)
 
     def raises_alarm():
-        spreads = [0.01, 0.05] * changed_cases  # one thread, and the default threads
-        series = (math.log(1.01) + spread * NOISES[noise](draw, 30) for spread in spreads)
-        return any(first_verdict(ratios, sequential.ALPHA / changed_cases) == "slower" for ratios in series)
+        alpha = sequential.ALPHA / changed_cases
+        methods = [(0.015, alpha), (0.05, alpha * ALPHA_SHARE_OF_DEFAULT_THREADS)] * changed_cases
+        return any(
+            first_verdict(math.log(1.01) + spread * NOISES[noise](draw, 30), share) == "slower"
+            for spread, share in methods
+        )
 
     assert sum(raises_alarm() for _ in range(gates)) <= gates / 100
+
+
+def test_the_interval_at_which_a_comparison_stops_covers_the_truth():
+    draw, missed = np.random.default_rng(0), 0
+    for _ in range(1500):
+        ratios = draw.normal(0, 0.012, 30)
+        estimates = (sequential.estimate(ratios[:count]) for count in range(sequential.MIN_ROUNDS, 31))
+        for found in estimates:
+            if sequential.verdict(found, 0.02) != "inconclusive":
+                break
+        missed += not found.low <= 1 <= found.high
+    assert missed <= 15

@@ -10,6 +10,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 /* OrtApi is an append-only table of function pointers. A test holds these places to the runtime's header. */
@@ -162,12 +163,57 @@ Status execnet_repeat(Network *network, Worker *worker, const Binding *bindings,
         status = run(network->session, network->run_options, worker->input_names, binding->inputs,
                      worker->input_count, worker->output_names, worker->output_count, binding->outputs);
         end = now_ns();
-        if (status) break;
         starts[index] = start;
-        ends[index++] = end;
+        ends[index] = end;
+        if (status) break;
+        index++;
         if (end >= deadline) break;
     }
     atomic_store_explicit(&worker->running_since, 0, memory_order_relaxed);
     *done = index;
     return status;
 }
+
+/* What the native scheduler calls. */
+typedef struct {
+    Network *network;
+    Worker *worker;
+    const Binding *bindings;
+    const int64_t *output_bits; /* the size of one element of each output */
+} Context;
+
+Status execnet_run(const Context *context, int32_t input_set, int64_t times[2]) {
+    int64_t done;
+    return execnet_repeat(context->network, context->worker, context->bindings, &input_set, 1, 0, &times[0], &times[1],
+                          &done);
+}
+
+/* A copy of the outputs, or NULL. For each there is its type, rank, size in bytes and shape, and then its data, all
+ * in words of eight bytes. */
+void *execnet_keep(const Context *context, int32_t input_set, int64_t *bytes) {
+    int64_t *copy = calloc(1, sizeof *copy), words = 0;
+    for (size_t index = 0; copy && index < context->worker->output_count; index++) {
+        int64_t shape[MAX_RANK], elements = 1, *grown = NULL;
+        void *data;
+        size_t rank = 0;
+        int type;
+        Status status = execnet_view(context->bindings[input_set].outputs[index], &data, shape, &rank, &type);
+        if (status) RELEASE(Status, status);
+        if (!status && rank <= MAX_RANK) {
+            for (size_t axis = 0; axis < rank; axis++) elements *= shape[axis];
+            int64_t size = (elements * context->output_bits[index] + 7) / 8, start = words;
+            words += 3 + rank + (size + 7) / 8;
+            if ((grown = realloc(copy, words * sizeof *copy))) {
+                memcpy(grown + start, (int64_t[]){type, rank, size}, 3 * sizeof *copy);
+                memcpy(grown + start + 3, shape, rank * sizeof *copy);
+                if (size) memcpy(grown + start + 3 + rank, data, size);
+            }
+        }
+        if (!grown) free(copy);
+        copy = grown;
+    }
+    *bytes = copy ? words * sizeof *copy : 0;
+    return copy;
+}
+
+void execnet_forget(void *copy) { free(copy); }

@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from ...schedule.engine import NativeCalls
 from ...settings import Settings
+from ...support.errors import ExecnetError
 from ...tensors import dtypes
 from ...tensors.spec import Spec, Values
 from ..bound import FAILED, BoundMemory, BoundNetwork, can_bind
@@ -44,6 +46,10 @@ class _Binding(ctypes.Structure):
     _fields_ = (("inputs", POINTER(c_void_p)), ("outputs", POINTER(c_void_p)))
 
 
+class _Context(ctypes.Structure):
+    _fields_ = tuple((name, c_void_p) for name in ("network", "worker", "bindings", "output_bits"))
+
+
 def library_path() -> Path | None:
     return next(Path(__file__).parent.glob("_native*.so"), None)
 
@@ -60,6 +66,7 @@ def _library() -> ctypes.CDLL:
         "wrap": (pointer, [pointer, pointer, c_size_t, pointer, c_size_t, c_int, pointer]),
         "view": (pointer, [pointer] * 5),
         "release": (None, [pointer, c_size_t]),
+        "forget": (None, [pointer]),
         "repeat": (pointer, [*[pointer] * 4, c_int64, c_int64, *[pointer] * 3]),
     }
     for name, (result, arguments) in signatures.items():
@@ -68,12 +75,17 @@ def _library() -> ctypes.CDLL:
     return library
 
 
+def _error_of(status: int, doing: str = FAILED) -> ExecnetError:
+    """This also releases the status."""
+    message = ctypes.create_string_buffer(16384)
+    code = _library().execnet_take_status(status, message, len(message))
+    text = message.value.decode(errors="replace")
+    return explained(Exception(text), doing, CODES[code] if code < len(CODES) else str(code))
+
+
 def _check(status: int | None, doing: str) -> None:
     if status:
-        message = ctypes.create_string_buffer(16384)
-        code = _library().execnet_take_status(status, message, len(message))
-        text = message.value.decode(errors="replace")
-        raise explained(Exception(text), doing, CODES[code] if code < len(CODES) else str(code))
+        raise _error_of(status, doing)
 
 
 def obstacle(workload: Workload | None = None, settings: Settings | None = None) -> str | None:
@@ -160,6 +172,7 @@ class _NativeMemory(BoundMemory[_Bound]):
         super().__init__(network_id, workload)
         self._library = _library()
         self._network, self._shared_inputs = byref(network), shared_inputs
+        self._network_address = ctypes.addressof(network)
         names = [
             (c_char_p * len(specs))(*(spec.name.encode() for spec in specs))
             for specs in (workload.inputs, workload.outputs)
@@ -210,6 +223,35 @@ class _NativeMemory(BoundMemory[_Bound]):
         )
         _check(status, FAILED)
         return done.value
+
+    def native_calls(self) -> NativeCalls | None:
+        if not self._bindings:
+            return None
+        bits = [dtypes.byte_count(spec.dtype, 8) for spec in self._workload.outputs]
+        self._output_bits = (c_int64 * len(bits))(*bits)
+        parts = (self._worker, self._table, self._output_bits)
+        self._context = _Context(self._network_address, *map(ctypes.addressof, parts))
+        functions = (self._library.execnet_run, self._library.execnet_keep)
+        run, keep = (ctypes.cast(function, c_void_p).value or 0 for function in functions)
+        return NativeCalls(run, keep, ctypes.addressof(self._context), self._take_outputs, _error_of)
+
+    def _take_outputs(self, copy: int) -> Values:
+        """Read what execnet_keep made, and free it."""
+        if not copy:
+            raise MemoryError
+        values, at = {}, copy
+        try:
+            for spec in self._workload.outputs:
+                kind, rank, size = (c_int64 * 3).from_address(at)
+                shape = tuple((c_int64 * rank).from_address(at + 24))
+                at += 8 * (3 + rank)
+                values[spec.name] = dtypes.unpacked(
+                    (ctypes.c_char * size).from_address(at), dtypes.BY_NUMBER[kind], shape
+                )
+                at += -(-size // 8) * 8
+        finally:
+            self._library.execnet_forget(copy)
+        return values
 
     def _read(self, binding: _Bound) -> Values:
         values = {}
