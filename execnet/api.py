@@ -209,13 +209,13 @@ def sweep(
             f"{key}={(';' if any(',' in str(each) for each in values) else ',').join(map(str, values))}",
         ]
     command = reproducing("sweep", [model], [*words, "--goal", goal, *chosen.flags()])
-
-    def work() -> Result:
-        # Not `Subject.of`: options that clash here may be whole once a case adds its own.
-        (subject,) = _protected([Subject(short_name(source), source, locate(source), chosen)])
-        return race(subject, variations, goal)
-
-    return _finished(work, command, on_error, options)
+    # Not `Subject.of`: options that clash here may be whole once a case adds its own.
+    return _finished(
+        lambda: race(Subject(short_name(source), source, locate(source), chosen), variations, goal),
+        command,
+        on_error,
+        options,
+    )
 
 
 def profile(*models: Source, settings: Settings | None = None, on_error: OnError = None, **options: object) -> Result:

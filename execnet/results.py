@@ -424,7 +424,8 @@ class Result(Record):
 
     def absorb(self, other: "Result") -> None:
         """Take in another result's findings."""
-        for result in (self, other):  # one case's strictness must not pass to the others
+        # One case's strictness must not pass to the others.
+        for result in (self, other) if other.strict and not self.strict else (other,):
             for comparison in result.comparisons:
                 comparison.strict = result.strict if comparison.strict is None else comparison.strict
         self.complete &= other.complete

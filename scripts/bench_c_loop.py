@@ -41,6 +41,7 @@ import onnxruntime
 (options := onnxruntime.SessionOptions()).register_custom_ops_library(sys.argv[1])
 ctypes.CDLL(sys.argv[1]).main(6, (ctypes.c_char_p * 6)(*map(os.fsencode, sys.argv[1:])))
 """
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 Figures = tuple[float, float]
 """The median in ns, and inferences a second."""
 
@@ -64,8 +65,21 @@ class Ours:
         return summary.p50_ms * 1e6, summary.throughput_per_s
 
 
-def c_block(process: subprocess.Popen) -> Figures:
-    print(BLOCK_SECONDS, file=process.stdin, flush=True)
+def build(header: str, folder: Path) -> Path:
+    c_loop, source = folder / "c_loop", Path(__file__).with_name("c_loop.c")
+    for output in ([c_loop], [c_loop.with_suffix(".so"), "-shared", "-fPIC"]):
+        subprocess.run(["cc", "-O2", "-I", header, source, "-ldl", "-pthread", "-o", *output], check=True)
+    return c_loop
+
+
+def hosted(c_loop: Path, model: Path, shape: tuple[int, int], callers: int) -> subprocess.Popen:
+    """The C loop on Python's own copy of the runtime."""
+    arguments = [c_loop.with_suffix(".so"), LIBRARY, model, *map(str, shape), str(callers)]
+    return subprocess.Popen([sys.executable, "-c", HOST, *arguments], **PIPES)
+
+
+def c_block(process: subprocess.Popen, seconds: float = BLOCK_SECONDS) -> Figures:
+    print(seconds, file=process.stdin, flush=True)
     median, rate = map(float, process.stdout.readline().split())
     return median, rate
 
@@ -73,14 +87,13 @@ def c_block(process: subprocess.Popen) -> Figures:
 def one_load(c_loop: Path, model: Path, shape: tuple[int, int], callers: int) -> list[float]:
     """The C loop's median in ns, and our ratios in latency and throughput to it and to the standalone one."""
     arguments = [LIBRARY, model, *map(str, shape), str(callers)]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with (
-        subprocess.Popen([sys.executable, "-c", HOST, c_loop.with_suffix(".so"), *arguments], **pipes) as hosted,
-        subprocess.Popen([c_loop, *arguments], **pipes) as alone,
+        hosted(c_loop, model, shape, callers) as same_runtime,
+        subprocess.Popen([c_loop, *arguments], **PIPES) as alone,
         Child(Settings()) as ours,
     ):
         ours.call(Ours, model, callers)
-        sides = [partial(c_block, hosted), partial(c_block, alone), partial(ours.call, "block")]
+        sides = [partial(c_block, same_runtime), partial(c_block, alone), partial(ours.call, "block")]
         turns = [{side: side() for side in random.sample(sides, 3)} for _ in range(BLOCKS + 1)][1:]
     same_copy, other_copy, execnet = (np.array([turn[side] for turn in turns]) for side in sides)
     return [np.median(same_copy[:, 0]), *np.median(execnet / same_copy, 0), *np.median(execnet / other_copy, 0)]
@@ -117,9 +130,7 @@ def main(header: str, loads: str = "12") -> None:
     os.environ["PYTHONPATH"] = str(Path(__file__).parent)
     cpus, rows = system.allowed_cpus(), []
     with tempfile.TemporaryDirectory() as folder:
-        c_loop, source = Path(folder, "c_loop"), Path(__file__).with_name("c_loop.c")
-        for output in ([c_loop], [c_loop.with_suffix(".so"), "-shared", "-fPIC"]):
-            subprocess.run(["cc", "-O2", "-I", header, source, "-ldl", "-pthread", "-o", *output], check=True)
+        c_loop = build(header, Path(folder))
         for name, (count, width, batch) in MODELS.items():
             model = layers(Path(folder, "model.onnx"), count, width, batch)
             for callers in (1, 2):

@@ -139,14 +139,16 @@ def with_extra_work(model: onnx.ModelProto, rows: int, width: int) -> onnx.Model
     return copy
 
 
-def plain_session(model: onnx.ModelProto | Path, threads: int) -> tuple[onnxruntime.InferenceSession, dict]:
+def plain_session(
+    model: onnx.ModelProto | Path, threads: int, *, with_feeds: bool = True
+) -> tuple[onnxruntime.InferenceSession, dict]:
     """A session that knows nothing of execnet, and inputs of the sizes that execnet would choose."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
     options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(model if isinstance(model, Path) else model.SerializeToString(), options)
     feeds = {}
-    for spec in session.get_inputs():
+    for spec in session.get_inputs() if with_feeds else ():
         shape = [size if isinstance(size, int) else 128 if axis else 1 for axis, size in enumerate(spec.shape)]
         is_index = "int64" in spec.type
         feeds[spec.name] = np.ones(shape, np.int64) if is_index else np.random.default_rng(0).random(shape, np.float32)

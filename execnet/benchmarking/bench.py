@@ -141,6 +141,8 @@ class _Benchmark:
                 break
             expectations.judge(presenter.present(input_set, outputs), input_set, step, number, 1)
             self._measurement.check()
+        if self._settings.outputs.expect:
+            model.note_sets_beyond_the_sequence()
         self._result.checks += expectations.checks()
 
     def _measure(self) -> None:

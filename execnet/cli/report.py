@@ -2,6 +2,8 @@
 
 from ..report.exports import EXPORTS
 from ..support.errors import UsageError
+from ..support.units import counted
+from . import streams
 from .bench import PRINT
 from .delivery import Delivery
 from .flags import Values, command_for, reporting
@@ -30,4 +32,11 @@ def command(paths: list[str], _options: Values, flags: Values) -> int:
     for name in (name for name, export in EXPORTS.items() if export.needs_samples and flags[name]):
         if not any(run.samples.id or (run.profile and name == "trace") for run in result.runs):
             raise UsageError(f"--{name} needs single inferences, which only results of run and bench hold.")
+    untimed = [run.name for run in result.runs if run.name in result.cases and not run.summary]
+    if untimed and any(flags[name] for name in ("print", "bencher", "github_benchmark", "github_benchmark_throughput")):
+        streams.complain(
+            "Warning",
+            f"The gate did not time {counted(len(untimed), 'unchanged or new case')}, so there is no latency to report "
+            "for them. Run it with --time-unchanged.",
+        )
     return delivery.deliver(result)

@@ -22,6 +22,7 @@ from .side import Side, agree_on_engine
 BUDGET_SECONDS = 30.0
 MAX_ROUNDS = 2000
 _ROUNDS_IN_A_BUDGET = 24
+_MOST_LATE_ROUNDS = 16
 Options = Mapping[str, object]
 
 
@@ -80,10 +81,12 @@ def compare(
             if METRICS[subjects[0].settings.judging.metric].scope == "inference":
                 rounds.prepare(subjects[0].settings)
             baseline = surveyors.pop(0).survey(with_outputs=True)
+            began += baseline.outputs_ns  # judging the answers on many input sets is not part of the budget
             for subject in subjects[1:]:
                 candidate = _survey_candidate(result, surveyors.pop() if surveyors else Surveyor(subject), baseline)
                 if candidate is None:
                     continue
+                began += candidate.outputs_ns
                 sides = Side(baseline), Side(candidate)
                 agree_on_engine(sides)
                 decision = Decision(*sides, subject.settings.judging, alpha / (len(subjects) - 1))
@@ -140,7 +143,7 @@ def _play_rounds(result: Result, rounds: Rounds, decision: Decision, began: int,
     candidate = decision.as_given.sides[1]
     budget = candidate.subject.settings.judging.budget or BUDGET_SECONDS
     late_rounds = 0
-    while decision.played < MAX_ROUNDS:
+    while decision.played < MAX_ROUNDS and late_rounds < _MOST_LATE_ROUNDS:
         left = budget - clock.seconds_since(began)
         pairing = decision.next_pairing(left, use_full_budget=use_full_budget)
         if pairing is None:
@@ -168,6 +171,8 @@ def _conclude(result: Result, decision: Decision, *, in_a_gate: bool) -> Compari
     result.comparisons.append(comparison)
     comparison.paired_inputs = {theirs: ours for theirs, ours in after.paired_inputs.items() if theirs != ours}
     agreement.judge(result, name, comparison.agreement, options, after.outputs)
+    if agreement.limit_labels(options):
+        result.not_checked += after.facts.not_checked
     if output := agreement.newly_not_finite(before.outputs, after.outputs):
         detail = f"'{output}' holds NaN or Inf where the baseline has numbers"
         if in_a_gate:

@@ -53,8 +53,8 @@ class Pairing:
 
     @property
     def is_hopeless(self) -> bool:
-        """Its rounds give no ratio, and more of them would not either."""
-        return self.played > 0 and not self.comparison.rounds
+        """Its rounds give no ratio, at least for one shape, and more of them would not either."""
+        return self.played > 0 and not all(each.rounds for each in (self.comparison, *self.comparison.groups))
 
     @property
     def is_decided(self) -> bool:

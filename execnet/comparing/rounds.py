@@ -65,6 +65,7 @@ class Rounds:
         self._keep_going = keep_going
         self._draw = random.Random()
         self._played_on_server = 0
+        self._longest_seconds = _LONGEST_SECONDS
         self._starts: list[float] = []
         self._processes: _Processes | None = None
 
@@ -97,12 +98,13 @@ class Rounds:
                 for side in sides:
                     side.survey.require_same_files()
             if method != FRESH_PROCESSES:
-                longest = max(_LONGEST_SECONDS, _LONGER_FOR_A_TAIL * seconds if metric.is_tail else 0)
+                if metric.is_tail:  # also past the budget, since a shorter round would give no ratio at all
+                    self._longest_seconds = max(self._longest_seconds, _LONGER_FOR_A_TAIL * seconds)
                 self._starts.append(clock.seconds_since(began))
                 usual = max(_SHORTEST_SECONDS, statistics.fmean(self._starts[-_ROUNDS_PER_SERVER:]))
                 if processes.loading_seconds >= _SLOW_LOAD_SECONDS:
                     usual = min(usual, _MEASURING_PER_LOADING * processes.loading_seconds)
-                processes.measure(metric, min(usual, seconds), longest, at_once=method == AT_ONCE)
+                processes.measure(metric, min(usual, seconds), self._longest_seconds, at_once=method == AT_ONCE)
         for side in processes.playing():
             side.survey.require_same_files()
             side.add(processes.readings[side], self._draw)
@@ -210,7 +212,7 @@ class _Processes:
             blocks, elapsed = blocks + 1, clock.seconds_since(began)
             slowest = min(turns, key=lambda each: each.count)
             is_enough = blocks >= fewest and elapsed >= seconds and all(each.has_enough_for(metric) for each in turns)
-            if (is_enough and slowest.has_whole_cycles) or elapsed >= longest:
+            if (is_enough and (slowest.has_whole_cycles or not seconds)) or elapsed >= longest:
                 break
         for each in all_turns:
             if _waits(self.readings[each.side].blocks):

@@ -42,6 +42,10 @@ def _own_runs(result: Result) -> dict[str, Run]:
 def _compare_results(result: Result, paths: tuple[str, str], first: Result, second: Result, options: Judging) -> None:
     earlier, later = _own_runs(first), _own_runs(second)
     single = len(earlier) == len(later) == 1 and not first.cases
+    if not (first.complete and second.complete) or first.errors or second.errors:
+        note = "Not comparable: one of them is incomplete or holds an error."
+        result.comparisons.append(Comparison(*paths, options.metric, "not_comparable", note=note))
+        return
     if not single:
         result.removed += [name for name in earlier if name not in later]
     for name, after in later.items():
@@ -101,9 +105,6 @@ def _obstacle(first: Result, before: Run, second: Result, after: Run, metric: st
     is_short = min(run.metric("p50") or math.inf for run in (before, after)) < _ENGINES_AGREE_ABOVE_MS
     cure = ". Give its gate --time-unchanged" if first.cases else ""
     causes = {
-        "one of them is incomplete or holds an error": not (first.complete and second.complete)
-        or first.errors
-        or second.errors,
         "they come from different machines": hardware(first, before) != hardware(second, after),
         "they come from different commands": first.kind != second.kind,
         "their inputs differ": before.workload_sha256 != after.workload_sha256,

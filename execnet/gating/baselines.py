@@ -23,6 +23,7 @@ class Baseline:
     is_head: bool = False
     is_ignored: bool = False
     """Git ignores the model, so no commit will ever have it."""
+    is_empty_folder: bool = False
     earlier_name: Path | None = None
     """Where it lay in the baseline, if that is not its own place."""
     warnings: list[str] = field(default_factory=list)
@@ -40,7 +41,7 @@ class Baselines:
     def find(self, baseline: str, model: str, libraries: Sequence[str] = ()) -> Baseline:
         """`libraries` are the custom operators that the case loads."""
         if baseline.startswith(("example:", "hf:")) or baseline.count(":") >= 2 or (self._folder / baseline).is_file():
-            return Baseline(baseline, self.locate(baseline))
+            return self._named_model(baseline, model)
         if (self._folder / baseline).is_dir():
             return self._in_folder(baseline, model)
         if baseline.endswith((".onnx", ".ort", "/")) or baseline.startswith((".", "/")):
@@ -49,21 +50,39 @@ class Baselines:
             raise UsageError(f"{model} has no history in this repository. Give the case a model file as its baseline.")
         return self._in_git(baseline.removeprefix("git:"), model, libraries)
 
+    def _named_model(self, baseline: str, model: str) -> Baseline:
+        path = self.locate(baseline)
+        found = Baseline(baseline, path)
+        if baseline.startswith("git:"):
+            _, ref, name = baseline.split(":", 2)
+            snapshot = self._snapshot(ref, self._folder / name)
+            found.commit, found.is_head = snapshot.commit or "", snapshot.is_head
+        elif baseline != model and not model.startswith(SCHEMES):
+            found.warnings += _link_warnings(path, self.locate(model))
+        return found
+
     def _in_folder(self, baseline: str, model: str) -> Baseline:
-        root, own = self._folder / baseline, self._folder / locate(model) if not model.startswith(SCHEMES) else None
-        parts = _below(self._folder, model)
-        # The folder may mirror the whole project, or hold only its models.
-        for start in range(len(parts)):
-            path = root.joinpath(*parts[start:])
-            if not path.is_file():
-                continue
-            if own and path.parent.resolve() / path.name == own.parent.resolve() / own.name:
-                raise UsageError(f"The baseline {baseline} holds this very file. Give a folder of the earlier models.")
-            found = Baseline(baseline, path, earlier_name=path if start else None)
-            if own and not own.is_symlink() and path.resolve() == own.resolve():
-                found.warnings.append(f"Its baseline {path} is a link to the model itself, so no change can be seen.")
-            return found
-        return Baseline(baseline, None)
+        root, parts = self._folder / baseline, _below(self._folder, model)
+        own = None if model.startswith(SCHEMES) else self.locate(model)
+        # The folder may mirror the whole project, or the gate file's own folder, or hold only the models.
+        places = [root.joinpath(*parts[start:]) for start in range(len(parts))]
+        if own and ".." in Path(model).parts and not _is_same_place(root / model, own):
+            places.insert(0, root / model)
+        path = next((place for place in places if place.is_file()), None)
+        if path is None:
+            return Baseline(baseline, None, is_empty_folder=not any(root.rglob(f"*{Path(model).suffix}")))
+        if own and _is_same_place(path, own):
+            raise UsageError(f"The baseline {baseline} holds this very file. Give a folder of the earlier models.")
+        found = Baseline(baseline, path, earlier_name=None if path == places[0] else path)
+        found.warnings += _link_warnings(path, own) if own else []
+        return found
+
+    def lies_in(self, baseline: str, model: str) -> bool:
+        """Whether a model is itself one of the earlier models, as when a wide pattern has matched it."""
+        root = (self._folder / baseline).resolve()
+        if not root.is_dir() or self._folder.is_relative_to(root) or model.startswith(SCHEMES):
+            return False
+        return self.locate(model).parent.resolve().is_relative_to(root)
 
     def _snapshot(self, ref: str, path: Path) -> history.Snapshot:
         key = (ref, path.parent)
@@ -98,6 +117,10 @@ class Baselines:
         if root.is_dir():
             parts = _below(self._folder, pattern)
             prefix = Path(pattern).parents[len(parts) - 1]
+            if ".." in Path(pattern).parts:
+                gone = [name for name in glob.glob(pattern, root_dir=root) if not (self._folder / name).exists()]
+                if gone:
+                    return sorted(gone)
             for start in range(len(parts)):
                 if matches := glob.glob(str(Path(*parts[start:])), root_dir=root, recursive=True):
                     names = [prefix.joinpath(*parts[:start], name) for name in matches if root / name not in renamed]
@@ -112,6 +135,17 @@ class Baselines:
             for path in snapshot.paths_below(snapshot.top)
             if _matches(path.parts, whole.parts) and not path.exists() and path not in renamed
         )
+
+
+def _is_same_place(first: Path, second: Path) -> bool:
+    return first.parent.resolve() / first.name == second.parent.resolve() / second.name
+
+
+def _link_warnings(baseline: Path, own: Path) -> list[str]:
+    """Two links into one store of models are fine. A link to the model's own file can never show a change."""
+    if own.is_symlink() or baseline.resolve() != own.resolve():
+        return []
+    return [f"Its baseline {baseline} is a link to the model itself, so no change can be seen."]
 
 
 def _below(folder: Path, model: str) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from ..comparing.agreement import limit_labels
@@ -16,7 +17,7 @@ from ..support import progress
 from ..support.errors import ExecnetError, UsageError
 from .baselines import Baselines, have_same_files
 from .gate_file import GateCase, Suite
-from .job import CASE_TIMEOUT_SECONDS, Job, failed, has_own_checks, import_for_jobs, run_job
+from .job import CASE_TIMEOUT_SECONDS, Job, failed, file_sha256, has_own_checks, import_for_jobs, run_job
 from .merging import NOTHING_CHECKED
 
 
@@ -33,7 +34,11 @@ class GateOptions:
 def gate(suite: Suite, options: GateOptions) -> Result:
     result = context.new_result("calibrate" if options.calibrate else "gate")
     result.warnings += suite.warnings
-    cases = _with_baseline(suite.cases, options.against)
+    cases = _with_baseline(suite, options.against)
+    if options.against and all(case.baseline is False for case in cases):
+        result.warnings.append(
+            "--against has no effect, because every case has baseline = false. Nothing was compared."
+        )
     ours = [case.name for case in cases]
     if options.shard:
         index, count = options.shard
@@ -52,26 +57,32 @@ def gate(suite: Suite, options: GateOptions) -> Result:
     return result
 
 
-def _with_baseline(cases: list[GateCase], against: str | None) -> list[GateCase]:
-    if not against:
-        return cases
-    baseline = str(Path(against).absolute()) if Path(against).is_dir() else against
-    return [case if case.baseline is False else replace(case, baseline=baseline) for case in cases]
+def _with_baseline(suite: Suite, against: str | None) -> list[GateCase]:
+    cases = suite.cases
+    if against:
+        baseline = str(Path(against).absolute()) if Path(against).is_dir() else against
+        cases = [case if case.baseline is False else replace(case, baseline=baseline) for case in cases]
+    baselines = Baselines(suite.folder)
+    outside = [
+        case for case in cases if not (case.patterns and case.baseline and baselines.lies_in(case.baseline, case.model))
+    ]
+    return outside or cases
 
 
 def _plan(result: Result, suite: Suite, cases: list[GateCase], ours: list[str], options: GateOptions) -> list[Job]:
     """Find every case's files, also those of other shards, and return the jobs that are ours."""
-    baselines, jobs = Baselines(suite.folder), {}
+    baselines, jobs, is_ours = Baselines(suite.folder), {}, set(ours)
     for case in cases:
         try:
             jobs[case.name] = _job(case, suite.folder, baselines, options)
         except ExecnetError as error:
-            if case.name in ours:
+            if case.name in is_ours:
                 result.absorb(failed(case.name, error))
     subjects = [side for job in jobs.values() for side in (job.candidate, job.baseline) if side]
     overwriting.refuse(subjects, [suite.path], suite.folder)
     if result.shard:
-        result.shard.case_sha256 = {name: digest for name, job in jobs.items() if (digest := job.fingerprint())}
+        hash_file = cache(file_sha256)  # cases often share their data
+        result.shard.case_sha256 = {name: each for name, job in jobs.items() if (each := job.fingerprint(hash_file))}
     if not options.calibrate:
         result.removed = _removed(cases, jobs, baselines)
         result.warnings += _doubts(list(jobs.values()), options)
@@ -152,6 +163,8 @@ def _job(case: GateCase, folder: Path, baselines: Baselines, options: GateOption
             if accuracy_limits:
                 raise UsageError(f"{message} {accuracy_limits[0]} needs one. {cure}")
             origin.warnings.append(f"{message} {cure}")
+        if origin.is_empty_folder and accuracy_limits:
+            raise UsageError(f"The baseline {case.baseline} holds no model, so {accuracy_limits[0]} cannot be checked.")
         if origin.path is None:
             return job
         source, path = origin.source, origin.path

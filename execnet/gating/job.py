@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -52,7 +53,7 @@ class Job:
     def is_new(self) -> bool:
         return self.origin is not None and self.baseline is None
 
-    def fingerprint(self) -> str:
+    def fingerprint(self, hash_file: Callable[[Path], bytes]) -> str:
         """Of both sides' models, options and data, wherever those lie."""
         digest = hashlib.sha256()
         for side in filter(None, (self.candidate, self.baseline)):
@@ -63,11 +64,15 @@ class Job:
                     *files_named_by(side.settings, self.folder),
                 ]
                 for path in paths:
-                    with path.open("rb") as file:
-                        digest.update(hashlib.file_digest(file, "sha256").digest())
+                    digest.update(hash_file(path))
             except (ExecnetError, OSError):
                 return ""
         return digest.hexdigest()
+
+
+def file_sha256(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def has_own_checks(settings: Settings) -> bool:

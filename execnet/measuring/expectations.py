@@ -10,7 +10,7 @@ from ..results import Check, NotChecked
 from ..support.errors import UsageError
 from ..support.units import counted
 from ..tensors import dtypes
-from ..tensors.compare import difference
+from ..tensors.compare import difference, leaves
 from ..tensors.folders import file_stems
 from ..tensors.spec import Spec, Values
 from ..workload.data import DataReader, DataSet
@@ -30,6 +30,7 @@ class Expectations:
         self._tallies: dict[str, _Tally] = {}
         self._references: dict[tuple[int, int], tuple[int, Values]] = {}
         self._lost: list[Check] = []
+        self._saw_only_nan: bool | None = None
         self._expected: list[DataSet] | None = None
         # What a post-processing function returns is known only once it has run.
         if self._options.expect and not self._options.postprocess:
@@ -85,12 +86,19 @@ class Expectations:
                     if isinstance(got, np.ndarray) and isinstance(wanted, np.ndarray) and wanted.size == got.size:
                         fits = not datum.shaped or wanted.ndim <= 1 or (1, *wanted.shape) == got.shape
                         wanted = wanted.reshape(got.shape) if fits else wanted
+                    self._note_values(got)
                     self._count(f"expect {name}", got, wanted, count, place)
         if self._options.check_consistency:
             reference_id, reference = self._references.setdefault((input_set, step), (first_id, values))
             for name, value in values.items():
                 others = count - (reference is values)
                 self._count(f"consistent {name}", value, reference.get(name), others, f"{place} against {reference_id}")
+
+    def _note_values(self, got: object) -> None:
+        for _, array in leaves(got):
+            if array.size:
+                is_all_nan = dtypes.is_float(dtypes.name_of(array)) and bool(np.isnan(dtypes.widened(array)).all())
+                self._saw_only_nan = is_all_nan and self._saw_only_nan is not False
 
     def _count(self, check: str, got: object, wanted: object, count: int, place: str) -> None:
         tally = self._tallies.setdefault(check, _Tally())
@@ -103,6 +111,8 @@ class Expectations:
     def checks(self) -> list[Check]:
         if self._options.expect and not any(check.startswith("expect ") for check in self._tallies):
             self._lost.append(Check(self._model.name, "expect", False, "no output was compared"))
+        if self._saw_only_nan:
+            self._lost.append(Check(self._model.name, "expect", False, "every value is NaN, so nothing was compared"))
 
         def detail(tally: _Tally) -> str:
             if tally.wrong:

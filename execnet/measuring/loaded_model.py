@@ -16,6 +16,7 @@ from ..runtimes.threads import plan_threads
 from ..schedule.engine import Outcome, Request
 from ..support import clock, system
 from ..support.errors import ModelError
+from ..support.units import counted
 from ..tensors.spec import Values
 from ..workload.plan import Planner
 from ..workload.state import StreamState
@@ -175,9 +176,16 @@ class LoadedModel:
             yield from ((index, 0, self.execute(index, keep=True).outputs) for index in range(len(workload.sets)))
             return
         state = StreamState(workload.feedback)
-        for step in range(workload.steps or 2):
+        for step in range(workload.checked_steps):
             index = workload.order[step % len(workload.order)]
             yield index, step, self.memories[0].execute(Request(index, state, True)).outputs
+
+    def note_sets_beyond_the_sequence(self) -> None:
+        """For a check of the outputs of one sequence, which starts at the first input set."""
+        workload = self.workload
+        if workload.feedback and (left_out := len(workload.sets) - workload.checked_steps) > 0:
+            reason = f"a sequence ends after {workload.checked_steps} steps. Raise --steps"
+            self.not_checked.append(NotChecked(self.name, f"The output of {counted(left_out, 'input set')}", reason))
 
     def note_memory(self, own_bytes: int = 0) -> None:
         """`own_bytes` is what execnet's records of the inferences take."""

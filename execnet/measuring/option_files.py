@@ -40,13 +40,17 @@ def files_in(path: Path) -> list[Path]:
     return sorted(Path(root, name) for root, _, names in os.walk(path, followlinks=True) for name in names)
 
 
-def files_named_by(settings: Settings, folder: Path) -> list[Path]:
-    """With all that lies in the folders among them."""
+def paths_named_by(settings: Settings, folder: Path) -> list[Path]:
     found: list[Path] = []
 
     def note(path: Path) -> str:
-        found.extend(files_in(path))
+        found.append(path)
         return ""
 
     rewritten(settings, folder, note)
     return found
+
+
+def files_named_by(settings: Settings, folder: Path) -> list[Path]:
+    """With all that lies in the folders among them."""
+    return [file for path in paths_named_by(settings, folder) for file in files_in(path)]

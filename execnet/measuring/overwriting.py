@@ -1,7 +1,7 @@
 """No output of a command may replace one of its inputs, or another of its outputs."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,8 +9,8 @@ from .. import runtimes
 from ..settings import Settings
 from ..support import files
 from ..support.errors import ExecnetError
-from ..tensors.folders import entries, named_files
-from .option_files import files_in, files_named_by
+from ..tensors.folders import file_stems, named_files
+from .option_files import files_in, paths_named_by
 from .subject import Subject
 
 _FOLDERS_WE_WRITE = {"--output-dir": r"inference_\d+", "--save-inputs": r"set_\d+"}
@@ -18,12 +18,26 @@ _FOLDERS_WE_WRITE = {"--output-dir": r"inference_\d+", "--save-inputs": r"set_\d
 
 def refuse(subjects: Sequence[Subject], other_inputs: Sequence[Path] = (), folder: Path = Path()) -> None:
     """Also covers the reports that the command line has announced. The options' paths start from `folder`."""
-    own = dict.fromkeys(output for subject in subjects for output in _outputs(subject.settings, folder))
+    # With several models, `run` gives each a folder of its own.
+    writes_folders = any(each.settings.outputs.output_dir or each.settings.outputs.save_inputs for each in subjects)
+    stems = file_stems(each.name for each in subjects).values() if writes_folders and len(subjects) > 1 else ()
+    all_settings = dict.fromkeys(subject.settings for subject in subjects)
+    own = dict.fromkeys(output for settings in all_settings for output in _outputs(settings, folder, stems))
     outputs = [*files.announced_outputs(), *own]
     inputs = list(other_inputs)
     if any(path.exists() for _, path in outputs):  # otherwise there is no need to read the models
-        for subject in subjects:
-            inputs += _inputs(subject, folder)
+        names: dict[Settings, tuple[set[str], set[str]]] = {each: (set(), set()) for each in all_settings}
+        for subject in {(each.path, each.settings): each for each in subjects}.values():
+            inputs.append(subject.path)
+            with suppress(ExecnetError):  # whatever loads the model says what is wrong with it
+                model = runtimes.open_model(subject.source, subject.path)
+                inputs += model.files
+                if model.graph:
+                    names[subject.settings][0].update(spec.name for spec in model.graph.inputs)
+                    names[subject.settings][1].update(spec.name for spec in model.graph.outputs)
+        for settings, (input_names, output_names) in names.items():
+            for path in paths_named_by(settings, folder):
+                inputs += _read_in(path, sorted(input_names), sorted(output_names)) if path.is_dir() else [path]
     files.refuse_overwriting(outputs, inputs)
 
 
@@ -33,30 +47,27 @@ def written_files(settings: Settings) -> list[Path]:
     return [Path(part) for part in parts if part]
 
 
-def _outputs(settings: Settings, folder: Path) -> Iterator[tuple[str, Path]]:
+def _outputs(settings: Settings, folder: Path, stems: Collection[str]) -> Iterator[tuple[str, Path]]:
     yield from (("-w", folder / path) for path in written_files(settings))
     if target := settings.session.save_optimized_model:
         yield from (("--save-optimized-model", folder / name) for name in (target, f"{target}.data"))
     for flag, name in (("--output-dir", settings.outputs.output_dir), ("--save-inputs", settings.outputs.save_inputs)):
         if name and (folder / name).is_dir():
-            ours = (path for path in files_in(folder / name) if re.fullmatch(_FOLDERS_WE_WRITE[flag], path.parent.name))
-            yield from ((flag, path) for path in ours)
+            root = folder / name
+            for parent in [root / stem for stem in stems] or [root]:
+                ours = (
+                    path for path in parent.glob("*_*/*") if re.fullmatch(_FOLDERS_WE_WRITE[flag], path.parent.name)
+                )
+                yield from ((flag, path) for path in ours)
 
 
-def _inputs(subject: Subject, folder: Path) -> list[Path]:
-    paths, inputs, outputs = [subject.path], [], []
-    with suppress(ExecnetError):  # whatever loads the model says what is wrong with it
-        model = runtimes.open_model(subject.source, subject.path)
-        paths += model.files
-        if model.graph:
-            inputs, outputs = ([spec.name for spec in specs] for specs in (model.graph.inputs, model.graph.outputs))
-    named = files_named_by(subject.settings, folder)
-    # Beside files that are named for tensors, a report is not read. It may therefore be written there again.
-    unread: set[Path] = set()
-    for parent in {path.parent for path in named}:
-        with suppress(ExecnetError):
-            listed = entries(parent)
-            read = [*named_files(listed, inputs, "input").values(), *named_files(listed, outputs, "output").values()]
-            if read and set(listed) <= set(named):
-                unread |= {path for path in listed if path.suffix not in {each.suffix for each in read}}
-    return paths + [path for path in named if path not in unread]
+def _read_in(folder: Path, inputs: Sequence[str], outputs: Sequence[str]) -> list[Path]:
+    """Beside files that are named for tensors, a report is not read. It may therefore be written there again."""
+    by_parent: dict[Path, list[Path]] = {}
+    for path in files_in(folder):
+        by_parent.setdefault(path.parent, []).append(path)
+    read = []
+    for paths in by_parent.values():
+        named = [*named_files(paths, inputs, "input").values(), *named_files(paths, outputs, "output").values()]
+        read += [path for path in paths if not named or path.suffix in {each.suffix for each in named}]
+    return read

@@ -11,7 +11,7 @@ from .. import runtimes
 from ..graph.model_file import stamps_of
 from ..process import child
 from ..process.supervisor import within_timeout
-from ..support import system
+from ..support import clock, system
 from ..support.errors import ModelError, UsageError
 from ..tensors.compare import has_non_finite
 from ..tensors.spec import Values
@@ -45,6 +45,8 @@ class Survey:
     wants_native: bool
     stamps: dict[Path, tuple[int, int, int] | None]
     outputs: list[Values] = field(default_factory=list)
+    outputs_ns: int = 0
+    """How long it took to get them."""
     paired_inputs: dict[str, str] = field(default_factory=dict)
     """For each input of the model whose values this one was given, the input that took them."""
 
@@ -120,9 +122,11 @@ def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Su
     if model.workload.shapes:
         outcomes = map(model.execute, model.workload.one_set_per_shape())
         typical_ns = float(np.mean([end - start for start, end, _ in outcomes]))
-    outputs = []
+    outputs, began = [], clock.now_ns()
     if with_outputs:
+        model.note_sets_beyond_the_sequence()
         outputs = [presenter.present(index, values) for index, _, values in model.outputs_of_every_set()]
+    outputs_ns = clock.now_ns() - began
     measurement.finish()
     model.save_optimized_model()
     return Survey(
@@ -135,6 +139,7 @@ def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Su
         wants_native=wants_native,
         stamps=model.stamps,
         outputs=outputs,
+        outputs_ns=outputs_ns,
         paired_inputs=names,
     )
 
@@ -151,6 +156,7 @@ def run_once(subject: Subject, every_set: bool) -> tuple[Facts, list[str]]:
         measurement.prepare()
         model.load()
         outputs = model.first_inference(keep=True)
+        Presenter(model, lenient=True).present(model.workload.order[0], outputs)  # the user's function must still work
         not_finite = {name for name in model.workload.shown if has_non_finite(outputs[name])}
         if every_set and (len(model.workload.sets) > 1 or model.workload.feedback):
             for _, _, outputs in model.outputs_of_every_set():

@@ -6,6 +6,7 @@ import re
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from .. import runtimes
@@ -62,7 +63,16 @@ class Snapshot:
             top = top_of(path.parent)
         if top is None:
             raise UsageError(f"{path.parent} is not in a git repository that this user may read, so it has no history.")
-        return cls(top, ref)
+        try:
+            return cls(top, ref)
+        except UsageError:
+            # The name may be one of an inner repository. A submodule's branch of the same name is no baseline, though.
+            inner = top_of(path.parent)
+            if inner is None or inner == top:
+                raise
+            if _is_submodule(inner) and not git(inner, "rev-parse", "--verify", "--quiet", f"refs/tags/{ref}"):
+                raise
+            return cls(inner, ref)
 
     @property
     def is_head(self) -> bool:
@@ -101,16 +111,20 @@ class Snapshot:
         if self.commit is None or not path.parent.resolve().is_relative_to(self.top):
             return None
         name = (path.parent.resolve() / path.name).relative_to(self.top).as_posix()
-        listing = ("--name-status", "-z", "--diff-filter=R", "--find-renames")
-        # Newest first: what is not yet committed, then each commit, and last the change as a whole.
-        steps = (("diff", *listing, "HEAD"), ("log", *listing, "--format=", f"{self.commit}..HEAD"))
-        for step in (*steps, ("diff", *listing, self.commit)):
-            for old, new in re.findall(r"R\d+\0([^\0]*)\0([^\0]*)", git(self.top, *step, "--") or ""):
-                if new == name:
-                    name = old
-                    if self.has(self.top / name):
-                        return self.top / name
+        for old, new in self._renames:
+            if new == name:
+                name = old
+                if self.has(self.top / name):
+                    return self.top / name
         return None
+
+    @cached_property
+    def _renames(self) -> list[tuple[str, str]]:
+        """Newest first: what is not yet committed, then each commit, and last the change as a whole."""
+        listing = ("--name-status", "-z", "--diff-filter=R", "--find-renames")
+        steps = [("diff", *listing, "HEAD"), ("log", *listing, "--format=", f"{self.commit}..HEAD")]
+        steps.append(("diff", *listing, str(self.commit)))
+        return re.findall(r"R\d+\0([^\0]*)\0([^\0]*)", "\0".join(git(self.top, *step, "--") or "" for step in steps))
 
     def paths_below(self, folder: Path) -> list[Path]:
         """Every file that the commit had in a folder, with those of its submodules."""
@@ -136,7 +150,7 @@ class Snapshot:
         top = top_of(folder)
         if top is None or top == self.top or self.top.is_relative_to(top):
             return None
-        return None if git(top, "rev-parse", "--show-superproject-working-tree") else top
+        return None if _is_submodule(top) else top
 
     def _walk(self, parts: Sequence[str]) -> _Found | None:
         """Follow a path name by name, as the system would have in a checkout of the commit."""
@@ -175,6 +189,10 @@ class Snapshot:
                 blob = _Blob(repository, commits[repository], inside, identifier, int(size))
                 return None if waiting else _Found(blob, here)
         return None
+
+
+def _is_submodule(top: Path) -> bool:
+    return bool(git(top, "rev-parse", "--show-superproject-working-tree"))
 
 
 def _parts_below(top: Path, path: Path) -> tuple[str, ...] | None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..benchmarking import rate_search
 from ..comparing import compare
-from ..measuring import context, limits
+from ..measuring import context, limits, overwriting
 from ..measuring.subject import Subject
 from ..metrics import GOALS, METRICS
 from ..results import Check, Result, Sweep, SweepCase
@@ -34,6 +34,7 @@ class _Sweeper:
         self._base = subject
         cases = {(name := compare.label(each) or "defaults"): SweepCase(name, each) for each in choices}
         subjects = {name: self._varier.subject(name, case.options) for name, case in cases.items()}
+        overwriting.refuse(list(subjects.values()))
         self._race = Race(cases, subjects, subject.settings, self._metric, picks_finalists=goal == "rate")
         self._rates: dict[str, float] = {}
         self._result = context.new_result("sweep")

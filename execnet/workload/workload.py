@@ -46,6 +46,11 @@ class Workload:
     def has_state(self) -> bool:
         return self.feedback is not None
 
+    @property
+    def checked_steps(self) -> int:
+        """With state: how many steps are run where the outputs are checked."""
+        return self.steps or 2
+
     def grouping(self) -> Grouping:
         if self.feedback:
             return Grouping(["first step", "later steps"])

@@ -393,3 +393,71 @@ def test_the_documented_ci_files_judge_only_the_change_on_a_merge_commit(cli, fa
         "mine.onnx": ours == 5,
     }
     assert "digits" in result["cases"]
+
+
+def test_a_folder_may_stand_for_the_gate_files_own_folder_in_an_old_checkout(cli):
+    model("base/models/m.onnx")
+    model("models/m.onnx", 9)
+    os.mkdir("base/ci")
+    gate_file("../models/m.onnx", path="ci/execnet.toml")
+    assert verdicts(cli, "ci/execnet.toml --against base/ci") == ["slower"]
+
+
+def test_a_wide_pattern_leaves_the_baseline_folder_out(cli):
+    model("old/m.onnx")
+    model("m.onnx")
+    gate_file("**/*.onnx", "old")
+    assert cli("gate --json -").json["cases"] == ["m.onnx"]
+
+
+def test_accuracy_limits_refuse_a_baseline_folder_without_any_model(cli):
+    model("m.onnx")
+    os.mkdir("empty")
+    gate_file(baseline="empty", more="min-cosine = 0.9")
+    cli("gate").refused(2, "holds no model")
+
+
+def test_a_baseline_file_that_is_the_model_itself_draws_a_warning(cli):
+    Path("latest.onnx").symlink_to(model("m.onnx"))
+    gate_file(baseline="latest.onnx")
+    assert "a link to the model itself" in cli("gate").err
+    gate_file(baseline="git:HEAD:m.onnx")
+    commit()
+    assert "compared with itself" in cli("gate").err
+
+
+def test_an_against_that_no_case_takes_draws_a_warning(cli):
+    model("old/m.onnx")
+    Path("execnet.toml").write_text(
+        f'model = "{model("m.onnx")}"\nbaseline = false\nrequire = "p50<1s"\niterations = 1'
+    )
+    assert "--against has no effect" in cli("gate --against old").err
+
+
+def test_an_inner_repository_may_have_a_branch_that_the_outer_lacks(cli, monkeypatch):
+    model("zoo/m.onnx")
+    with monkeypatch.context() as inside:
+        inside.chdir("zoo")
+        commit()
+    git("init", "-b", "trunk")
+    model("zoo/m.onnx", 9)
+    assert cli("compare git:main:zoo/m.onnx zoo/m.onnx").code == 1
+
+
+def test_a_saved_gate_with_a_crashed_case_is_not_comparable(cli):
+    for path in ("a.onnx", "b.onnx", "old/a.onnx", "old/b.onnx"):
+        model(path)
+    gate_file("?.onnx", "old")
+    cli("gate --json 1.json")
+    assert "--time-unchanged" in cli("report 1.json --bencher b.json").err
+    Path("a.onnx").write_text("broken")
+    cli("gate --json 2.json")
+    assert cli("compare 1.json 2.json").code == 2
+
+
+def test_an_unchanged_case_still_runs_its_postprocessing(cli):
+    model("old/m.onnx")
+    model("m.onnx")
+    Path("post.py").write_text("def post(inputs, outputs):\n    return 1 / 0\n")
+    gate_file(baseline="old", more='postprocess = "post.py:post"')
+    cli("gate").refused(2, "ZeroDivisionError")

@@ -95,6 +95,23 @@ def test_an_output_that_some_sets_have_no_value_for_is_named(cli):
     assert "'z' was not checked: --expect has no value for it in 1 of its 2 sets" in done.err
 
 
+def test_expecting_nothing_but_nan_fails(cli):
+    execnet.run(scaling(np.nan), write_outputs_to_file="y.npy")
+    assert cli("run m.onnx --expect y.npy").code == 1
+
+
+def test_input_sets_beyond_the_end_of_a_sequence_are_named(cli, fake):
+    flags = "--feed next_state=state --input-sets 10 --steps 4 --min-cosine 0.9"
+    assert "6 input sets was not checked" in cli("compare example:stream example:stream", flags).err
+
+
+def test_a_tail_that_one_shape_is_too_rare_for_fails_at_once(cli, fake):
+    fake.cost = lambda _: 4
+    done = cli("compare", scaling(shape=["n"]), "m.onnx --dim n=1,2 --metric p99")
+    assert done.code == 1
+    assert fake.seconds < 30
+
+
 def difference_of(path, first, second, minuend):
     graph = Builder()
     names = [graph.input(first, [3]), graph.input(second, [3])]

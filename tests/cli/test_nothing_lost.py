@@ -28,6 +28,9 @@ def inputs():
     Path("x.txt").write_text("1 2 3")
     Path("mine.py").write_text("def make():\n    return {'x': [1, 2, 3]}\n")
     Path("execnet.toml").write_text('model = "m.onnx"\nbaseline = "old"\ndata = "x.txt"')
+    Path("data").mkdir()
+    np.save("data/x.npy", X)
+    Path("data/y.txt").write_text("0 0 0")
     Path("link.npy").symlink_to("g.npy")
     os.link("g.npy", "hard.npy")
     Path("m.dot").symlink_to("x.txt")
@@ -57,6 +60,8 @@ def inputs():
         "gate --markdown old/m.onnx",
         "gate --json x.txt",
         "sweep m.onnx -d x.txt --json x.txt",
+        "sweep m.onnx --vary data=x.txt,g.npy --json x.txt",
+        "run m.onnx -d data/x.npy --expect data/y.txt -w data/y.txt",
         "profile m.onnx --trace weights.bin",
         "inspect m.onnx --json m.onnx",
         "armnn -c CpuAcc -m m.onnx -w m.onnx",
@@ -78,6 +83,7 @@ def test_no_output_replaces_an_input(cli, inputs, command):
     [
         "run m.onnx -d in/set_0 --json in/set_0/result.json",
         "run m.onnx -d in --output-dir in/../out -w g.npy",
+        "run m.onnx --expect out/inference_0 --output-dir .",
         "run m.onnx --json /dev/null --csv /dev/null",
     ],
 )

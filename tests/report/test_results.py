@@ -50,7 +50,7 @@ def test_a_format_1_gate_file_opens_whole():
     }
     assert (second.name, second.baseline, second.settings.limits.require) == (
         "example:digits",
-        None,
+        False,
         ("p99<20ms", "memory<1GB"),
     )
 
