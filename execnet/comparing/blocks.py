@@ -10,7 +10,7 @@ from .side import Side
 _IN_TURN_NS = 4_000_000
 _AT_ONCE_NS = 10_000_000  # several of the kernel's time slices
 _REFILL_NS = 1_000_000
-_NO_REFILL_ABOVE_NS = 10_000_000
+NO_REFILL_ABOVE_NS = 10_000_000
 _PER_WORKER = 3
 _FEWEST_FOR_AN_AVERAGE = 20
 # An open loop needs long enough for a backlog to build.
@@ -36,7 +36,7 @@ class Turns:
         unit = max(concurrency.in_flight, concurrency.streams)
         if not workload.feedback:
             unit *= len(workload.shapes) or 1
-        dropped = unit * math.ceil(_REFILL_NS / pace_ns / unit) if pace_ns < _NO_REFILL_ABOVE_NS else 0
+        dropped = unit * math.ceil(_REFILL_NS / pace_ns / unit) if pace_ns < NO_REFILL_ABOVE_NS else 0
         if workload.feedback:
             unit *= workload.steps or 2
             dropped = min(dropped, unit)

@@ -15,7 +15,7 @@ from ..process.child import Child
 from ..settings import Settings
 from ..support import clock, system
 from ..support.errors import ExecnetError, blamed_on
-from .blocks import Turns, plan_turns
+from .blocks import NO_REFILL_ABOVE_NS, Turns, plan_turns
 from .readings import Block, Reading
 from .side import Side
 from .side_process import SideProcess, import_for_rounds
@@ -23,6 +23,7 @@ from .side_process import SideProcess, import_for_rounds
 AT_ONCE, IN_TURNS, FRESH_PROCESSES = "at once", "in turns", "fresh processes"
 # Shorter inferences fit many times into one short turn, and at once they evict each other from the caches.
 _AT_ONCE_ABOVE_NS = 50_000
+_LIKE_SIZE_RATIO, _LIKE_SIZE_BYTES = 1.05, 128 * 1024
 _MOST_WAITING, _MOST_WAITING_ONCE = 0.01, 0.1
 _ROUNDS_PER_SERVER = 6
 # Each load has a small bias of its own, which only more rounds average out. So a round measures for about as long
@@ -43,7 +44,20 @@ def method_for(sides: Sequence[Side], metric: Metric) -> str:
     for side in sides:
         if not side.survey.uses_one_cpu or side.concurrency.streams or side.survey.typical_ns < _AT_ONCE_ABOVE_NS:
             return IN_TURNS
+    if _refill_unequally(sides):
+        return IN_TURNS
     return AT_ONCE
+
+
+def _refill_unequally(sides: Sequence[Side]) -> bool:
+    """At once, each side must refill the caches in every time slice, which costs the larger model more.
+
+    A turn leaves the refill out, unless one inference is so long that it refills them anyway.
+    """
+    if all(side.survey.typical_ns >= NO_REFILL_ABOVE_NS for side in sides):
+        return False
+    sizes = [side.survey.model_bytes for side in sides]
+    return max(sizes) > max(_LIKE_SIZE_RATIO * min(sizes), min(sizes) + _LIKE_SIZE_BYTES)
 
 
 class SideWaits(Exception):

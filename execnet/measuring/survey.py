@@ -62,6 +62,10 @@ class Survey:
         return self.subject.name
 
     @property
+    def model_bytes(self) -> int:
+        return sum(stamp[1] for stamp in self.stamps.values() if stamp)
+
+    @property
     def uses_one_cpu(self) -> bool:
         facts, threads = self.facts, self.subject.settings.threads
         if threads.parallel_execution or threads.inter_op_threads or threads.cpus or threads.pin_workers:

@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 import needs
+import onnx
 import pytest
-from graphs import layers
+from graphs import Builder, layers
 from support import commit, git, scaling
 
 import execnet_bench as execnet
@@ -47,6 +48,21 @@ def test_the_method_suits_the_sides_and_the_metric(cli, fake, milliseconds, flag
     found, _ = compared(cli, flags)
     assert found["method"] == method
     assert found["verdict"] == "same"
+
+
+@needs.linux
+@pytest.mark.parametrize(
+    ("milliseconds", "weights_kb", "method"),
+    [(1, (256, 2600), "in turns"), (1, (2600, 256), "in turns"), (1, (2600, 2660), "at once"),
+     (1, (4, 64), "at once"), (30, (256, 2600), "at once")],
+)  # fmt: skip
+def test_quick_models_of_unlike_size_do_not_share_the_caches(cli, fake, milliseconds, weights_kb, method):
+    for name, size in zip(("old.onnx", "new.onnx"), weights_kb, strict=True):
+        graph = Builder()
+        graph.output("y", graph.node("MatMul", graph.input("x", [1, 256]), graph.weights(256, size)), [1, size])
+        onnx.save(graph.model(), name)
+    fake.cost = lambda _: milliseconds
+    assert cli("compare old.onnx new.onnx --threads 1 --json -").json["comparisons"][0]["method"] == method
 
 
 def test_a_side_that_waits_is_timed_by_the_wall_clock(cli, fake):
