@@ -105,6 +105,7 @@ def closed_loops(model: Path, c_block: Callable[[], Figures], turns: int) -> lis
         "run -N, pool": lambda: run(model, count, workers=2),
         "run -N, futures": lambda: run(model, count, simultaneous_iterations=2),
         "bench, pool with 4 in flight": lambda: figures(bench(model, workers=2, simultaneous_iterations=4), "native"),
+        "bench, futures": lambda: figures(bench(model, simultaneous_iterations=2), "back to back"),
         "bench, futures for 2 streams": lambda: figures(bench(model, mode="futures", streams=2), "native"),
         "ThreadPoolExecutor": lambda: executor(model, min(count, 2000)),
     }
@@ -175,7 +176,7 @@ def paced_silero(path: Path, turns: int) -> None:
     print(f"Silero every 32 ms: {paced:.0f} µs, and {loop:.0f} µs in a loop that sleeps. Back to back: {hot:.0f} µs")
 
 
-def main(header: str, turns: str = "15") -> None:
+def main(header: str, turns: str = "21") -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     header = os.path.abspath(header)
     with tempfile.TemporaryDirectory() as folder:

@@ -121,7 +121,9 @@ def test_an_error_while_a_worker_starts_is_one_error(cli, monkeypatch, command):
 def test_a_hang_up_saves_the_result_and_leaves_no_temporary_folder(started, monkeypatch, tmp_path):
     monkeypatch.setenv("TMPDIR", str(temporary := tmp_path / "temporary"))
     temporary.mkdir()
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, the child would rightly ignore it
     process = started("compare example:digits example:digits --tolerance 0.01% --budget 1h --json r.json")
+    signal.signal(signal.SIGHUP, before)
     wait_for(lambda: any(temporary.rglob("workload")))
     process.send_signal(signal.SIGHUP)
     process.communicate(timeout=60)
