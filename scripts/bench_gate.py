@@ -33,10 +33,10 @@ WAKE_WORDS = ("alexa_v0.1", "hey_jarvis_v0.1", "hey_mycroft_v0.1", "hey_rhasspy_
 PLANNED: dict[Key, int] = {
     **dict.fromkeys(product(["equal"], MODELS, hog.MACHINES), 8),
     **dict.fromkeys(product(["3%"], MODELS, hog.MACHINES), 6),
-    **dict.fromkeys(product(["1%"], LARGE, hog.MACHINES), 1),
+    **dict.fromkeys(product(["1%"], LARGE, hog.MACHINES), 2),
     **dict.fromkeys(product(["cache"], CACHE_CASES, hog.MACHINES), 1),
     ("serial", "MatMul chain", "quiet"): 10,
-    ("suite", "one changed", "quiet"): 1,
+    ("suite", "one changed", "quiet"): 3,
     **dict.fromkeys(product(["suite"], ["none changed"], ["bursty", "steady"]), 10),
 }
 
