@@ -1,6 +1,5 @@
 """One side of a comparison, as the parent knows it: its survey, and what its rounds have measured."""
 
-import math
 import pickle
 import random
 import shutil
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..measuring.cold import ColdStarter
+from ..measuring.concurrency import deadline_ns
 from ..measuring.record import build_run, pace_of
 from ..measuring.survey import Survey
 from ..results import Memory, Run
@@ -35,8 +35,9 @@ class Side:
         self.cycle = self.workload.balanced_cycle()
         self.position = 0
         """How far its rounds have come through the cycle of input sets."""
-        deadline_ns = (self.subject.settings.load.period or math.inf) * 1e9
-        self.samples = Samples(self.workload.grouping(), queued=bool(self.concurrency.rate), deadline_ns=deadline_ns)
+        self.samples = Samples(
+            self.workload.grouping(), queued=bool(self.concurrency.rate), deadline_ns=deadline_ns(self.subject.settings)
+        )
         self._is_timed = np.zeros(len(self.workload.sets), bool)
         self._pace_ns = survey.typical_ns / min(self.concurrency.workers, system.usable_cpus())
         self._cold: ColdStarter | None = None

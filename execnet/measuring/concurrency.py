@@ -1,5 +1,6 @@
 """How many at once: the one reading of -P, -n, --mode and their kin."""
 
+import math
 from dataclasses import dataclass
 
 from ..settings import MAX_IN_FLIGHT, MAX_THREADS, Settings
@@ -68,6 +69,11 @@ def _mode(settings: Settings) -> str:
     if flag := next((flag for flag, given in excluded.items() if given), None):
         raise UsageError(f"--mode {load.mode} cannot go with {flag}. Leave one out.")
     return load.mode or ("pool" if any(on_a_pool.values()) else "futures" if any(at_once.values()) else "sync")
+
+
+def deadline_ns(settings: Settings) -> float:
+    """A paced step is late once the next one is due."""
+    return (settings.load.period or math.inf) * 1e9
 
 
 def arrival_kind(settings: Settings) -> str:

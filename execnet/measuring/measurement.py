@@ -22,7 +22,7 @@ from ..support import clock, interrupts, pauses, system
 from ..support.errors import Cancelled
 from ..support.units import counted, duration, show_ms
 from ..workload.state import StreamState
-from .concurrency import Concurrency, arrival_kind
+from .concurrency import Concurrency, arrival_kind, deadline_ns
 from .loaded_model import LoadedModel
 
 WARM_UP_BLOCK_SECONDS = 0.05
@@ -117,10 +117,9 @@ class Measurement:
         if not is_current:  # a model has been loaded since
             self._end_scheduler()
             self.traffic = [self._traffic_of(model, endless=endless) for model in self.models]
-        deadline_ns = (self.settings.load.period or math.inf) * 1e9
         for model, traffic in zip(self.models, self.traffic, strict=True):
             kind = RowsOnly if rows_only else Samples
-            samples = kind(model.workload.grouping(), deadline_ns=deadline_ns, **details)
+            samples = kind(model.workload.grouping(), deadline_ns=deadline_ns(self.settings), **details)
             if keep_state:
                 traffic.samples = samples
             else:
