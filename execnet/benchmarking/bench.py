@@ -190,16 +190,12 @@ class _Benchmark:
         trials: list[RateTrial] = []
         self._findings["rate_trials"] = trials
 
-        def trial(rate: float, confirming: bool) -> rate_search.Outcome:
+        def trial(rate: float) -> rate_search.Outcome:
             seconds = self._settings.length.duration or rate_search.trial_seconds(rate, on_latency, length.MAX_SECONDS)
             # Any error in the median will do: a trial ends when its limits are decided.
             self._open_loop(rate, length.Length(seconds, math.inf, 1.0, on_latency), len(trials))
             measurement.check()
-            trials.append(
-                rate_search.trial_verdict(
-                    rate, self._samples, on_latency, overloaded=self._overloaded, confirming=confirming
-                )
-            )
+            trials.append(rate_search.trial_verdict(rate, self._samples, on_latency, overloaded=self._overloaded))
             service_ns = sum(samples.parts["service"].mean for samples in self._samples if samples.count)
             return rate_search.Outcome(trials[-1].held, service_ns)
 

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 from ..metrics import METRICS, Limit
 from ..results import RateTrial
-from ..stats import stopping
-from ..stats.intervals import SAMPLES_BEYOND_A_TAIL, is_thin
+from ..stats.intervals import SAMPLES_BEYOND_A_TAIL
 from ..stats.samples import Samples
 from ..support.units import show_ms
 
 RESOLUTION = 1.1
 _LOWEST_SHARE = 1 / 32
-_MOST_ROOM = 0.85
-_STEPS_DOWN = (0.88, 0.92, 0.85, 0.8, 0.6, 0.5, 0.5)
+# A tail rises slowly with the rate, so runs near the boundary go either way. The answer stays this far below it.
+_LEAST_ROOM, _MOST_ROOM = 0.88, 0.8
+# The first rate gets two trials, because one stall of the machine is enough to break a tail.
+_STEPS_DOWN = (1.0, 1.0, 0.93, 0.9, 0.8, 0.6, 0.5, 0.5)
 
 
 def trial_seconds(rate: float, limits: Sequence[Limit], usual: float) -> float:
@@ -23,23 +24,11 @@ def trial_seconds(rate: float, limits: Sequence[Limit], usual: float) -> float:
     return max(usual, min(3 * usual, needed / rate))
 
 
-def trial_verdict(
-    rate: float, samples: Sequence[Samples], limits: Sequence[Limit], *, overloaded: bool, confirming: bool
-) -> RateTrial:
-    """When `confirming`, a limit must hold at the bad end of its interval, so that a fresh run will agree."""
+def trial_verdict(rate: float, samples: Sequence[Samples], limits: Sequence[Limit], *, overloaded: bool) -> RateTrial:
     if overloaded or not all(each.count for each in samples):
         return RateTrial(rate, False, "overloaded" if overloaded else "no request arrived: raise --duration")
-
-    def value(each: Samples, metric: str) -> float:
-        if confirming and (bounds := stopping.bounds_ms(each, metric)):
-            return bounds[1]
-        # A tail with no interval has few samples beyond it, and the largest stands in.
-        if confirming and is_thin(each.count, METRICS[metric].quantile or 0.5):
-            metric = "max"
-        return METRICS[metric].value(each.timings()) or 0.0
-
-    worst = {limit: max(value(each, limit.metric) for each in samples) for limit in limits}
-    detail = ", ".join(f"{limit.metric} {'up to ' * confirming}{show_ms(ms)}" for limit, ms in worst.items())
+    worst = {limit: max(METRICS[limit.metric].value(each.timings()) or 0.0 for each in samples) for limit in limits}
+    detail = ", ".join(f"{limit.metric} {show_ms(ms)}" for limit, ms in worst.items())
     return RateTrial(rate, all(limit.holds(ms) for limit, ms in worst.items()), detail)
 
 
@@ -49,12 +38,12 @@ class Outcome(NamedTuple):
     """The mean time of one inference, which shows how fast the machine was during the trial."""
 
 
-def highest_rate(capacity: float, trial: Callable[[float, bool], Outcome]) -> float | None:
+def highest_rate(capacity: float, trial: Callable[[float], Outcome]) -> float | None:
     """Bisect below the closed loop's `capacity`, leave room for the machine's drift, and confirm with a fresh trial."""
     services: dict[float, float] = {}
 
-    def holds(rate: float, confirming: bool = False) -> bool:
-        held, services[rate] = trial(rate, confirming)
+    def holds(rate: float) -> bool:
+        held, services[rate] = trial(rate)
         return held
 
     low, high = None, capacity
@@ -69,8 +58,10 @@ def highest_rate(capacity: float, trial: Callable[[float, bool], Outcome]) -> fl
         if rate < capacity * _LOWEST_SHARE:
             return None
     # The rate that held would load the workers more whenever the machine is as slow as the search has seen it.
-    low *= max(_MOST_ROOM, services[low] / max(1.0, *services.values()))
+    room = min(_LEAST_ROOM, max(_MOST_ROOM, services[low] / max(1.0, *services.values())))
+    rate = math.sqrt(low * high) * room
     for step in _STEPS_DOWN:
-        if holds(low := float(f"{low * step:.3g}"), confirming=True):
-            return low
+        rate = float(f"{rate * step:.3g}")
+        if holds(rate):
+            return rate
     return None
