@@ -7,11 +7,12 @@ if TYPE_CHECKING:
     from .schedule.callbacks import AsyncCallbackManager, Status
     from .schedule.threadpool import Priority, Threadpool
     from .settings import Settings
-    from .support.errors import ExecnetError, Failure, ModelError, UsageError, WriteError
+    from .support.errors import CheckFailed, ExecnetError, Failure, ModelError, UsageError, WriteError
 
 __version__ = "0.1.0"
 __all__ = [
     "AsyncCallbackManager",
+    "CheckFailed",
     "ExecnetError",
     "Failure",
     "Interrupted",

@@ -2,8 +2,11 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING, Union, Unpack
 
+from . import option_types
 from . import settings as keys
 from .findings import Inspection
 from .measuring import overwriting
@@ -14,7 +17,11 @@ from .settings import Settings
 from .support import units
 from .support.errors import ExecnetError, Failure, UsageError
 
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
 Source = str | os.PathLike[str]
+Model = Union[Source, bytes, "ModelProto"]
 OnError = Callable[[Failure], None] | None
 Options = Mapping[str, object]
 
@@ -27,18 +34,27 @@ class Interrupted(KeyboardInterrupt):
         self.result = result
 
 
-def _texts(sources: Sequence[Source]) -> list[str]:
-    return [os.fspath(each) for each in sources]
+def _paths(models: Sequence[Model], names: Sequence[str] = ()) -> AbstractContextManager[list[str]]:
+    if all(isinstance(each, str | os.PathLike) for each in models):
+        return nullcontext([os.fspath(each) for each in models if isinstance(each, str | os.PathLike)])
+    from .in_memory import model_paths
+
+    return model_paths(models, names)
 
 
 def _with_files(options: Options) -> dict[str, object]:
-    """Arrays become files."""
+    """Arrays and functions become files."""
     prepared = dict(options)
     for name, value in options.items():
-        if keys.declaration(name).key in ("input-tensor-data", "expect"):
+        key = keys.declaration(name).key
+        if key in ("input-tensor-data", "expect"):
             from .arrays import as_files
 
             prepared[name] = as_files(value, name)
+        elif key in ("inputs", "postprocess") and callable(value):
+            from .in_memory import inputs_reference, postprocess_reference
+
+            prepared[name] = inputs_reference(value) if key == "inputs" else postprocess_reference(value)
     return prepared
 
 
@@ -75,11 +91,11 @@ def _finished(
 
 
 def run(
-    *models: Source,
+    *models: Model,
     profiled: bool = False,
     settings: Settings | None = None,
     on_error: OnError = None,
-    **options: object,
+    **options: Unpack[option_types.RunOptions],
 ) -> Result:
     """Run inferences, some at once, and record each one's times and outputs. `profiled` is -e."""
     from .running.run import run as run_subjects
@@ -87,7 +103,7 @@ def run(
     chosen = _settings(settings, options, keys.RUN_KEYS, "run")
 
     def work() -> Result:
-        subjects = _protected(subjects_of(_texts(models), chosen))
+        subjects = _protected(subjects_of(paths, chosen))
         result = run_subjects(subjects).result
         if profiled and result.complete and not result.errors:
             from .profiling.profile import add_profiles
@@ -95,59 +111,73 @@ def run(
             add_profiles(result, subjects)
         return result
 
-    return _finished(work, reproducing("run", models, chosen.flags() + ["-e"] * profiled), on_error)
+    with _paths(models) as paths:
+        return _finished(work, reproducing("run", paths, chosen.flags() + ["-e"] * profiled), on_error)
 
 
-def measure(*models: Source, settings: Settings | None = None, on_error: OnError = None, **options: object) -> Result:
+def measure(
+    *models: Model,
+    settings: Settings | None = None,
+    on_error: OnError = None,
+    **options: Unpack[option_types.MeasureOptions],
+) -> Result:
     """`execnet bench`: latency, throughput and memory, with their uncertainty."""
     from .benchmarking.bench import bench
 
     chosen = _settings(settings, options, keys.BENCH_KEYS, "bench")
-    command = reproducing("bench", models, chosen.flags())
-    return _finished(lambda: bench(_protected(subjects_of(_texts(models), chosen))), command, on_error)
+    with _paths(models) as paths:
+        command = reproducing("bench", paths, chosen.flags())
+        return _finished(lambda: bench(_protected(subjects_of(paths, chosen))), command, on_error)
 
 
 def compare(
-    *sides: Source,
+    *sides: Model,
     baseline: Options | None = None,
     candidate: Options | None = None,
     settings: Settings | None = None,
     on_error: OnError = None,
-    **options: object,
+    **options: Unpack[option_types.CompareOptions],
 ) -> Result:
     """Compare models, or saved results (.json), with the first. `baseline` and `candidate` are options for one side."""
     from .comparing import compare as live
     from .comparing import saved
 
     chosen = _settings(settings, options, keys.COMPARE_KEYS, "compare")
-    sources = _texts(sides)
-    own = {"--baseline": baseline or {}, "--candidate": candidate or {}}
+    own = {"--baseline": _with_files(baseline or {}), "--candidate": _with_files(candidate or {})}
 
     def work() -> Result:
         are_saved = [source.lower().endswith(".json") for source in sources]
         if not any(are_saved):
             chosen.refuse_others(keys.COMPARE_KEYS - {"drift"}, "a comparison of models, which is interleaved")
-            return live.compare(_protected(live.sides_of(sources, chosen, *map(_with_files, own.values()))))
+            return live.compare(_protected(live.sides_of(sources, chosen, *own.values())))
         if not all(are_saved) or any(own.values()):
             raise UsageError(
                 "Saved results can be compared only with each other, as they are. Name two, or two models."
             )
         return saved.compare_saved(sources, chosen)
 
-    words = [
+    words = [word for flag, table in own.items() for word in _assignments(flag, table)]
+    with _paths(sides, ("baseline", "candidate")) as sources:
+        return _finished(work, reproducing("compare", sources, words + chosen.flags()), on_error, options)
+
+
+def _assignments(flag: str, options: Options) -> list[str]:
+    return [
         word
-        for flag, table in own.items()
-        for key, value in table.items()
+        for key, value in options.items()
         for each in (value if isinstance(value, list) else [value])
         for word in (flag, f"{key}={each}")
     ]
-    return _finished(work, reproducing("compare", sides, words + chosen.flags()), on_error, options)
 
 
 def gate(
     file: Source | None = None,
     *,
     against: str | None = None,
+    only: str | Sequence[str] = (),
+    accept: str | None = None,
+    reason: str | None = None,
+    baseline: Options | None = None,
     calibrate: bool = False,
     shard: tuple[int, int] | None = None,
     cluster: str | None = None,
@@ -155,81 +185,106 @@ def gate(
     time_unchanged: bool = False,
     settings: Settings | None = None,
     on_error: OnError = None,
-    **options: object,
+    on_case: Callable[[Result, int, int], None] | None = None,
+    **options: Unpack[option_types.GateOptions],
 ) -> Result:
-    """Run the cases of a gate file. Options given here win over the file's.
+    """Run the cases of a gate file. Options given here win over the file's, and `baseline` holds those for one side.
 
     With `time_unchanged`, unchanged cases are timed too, for a service that keeps a history of the figures.
+    `on_case` gets each case's own result as it ends, how many cases have ended, and how many there are.
     """
     from .gating import gate as gates
     from .gating import gate_file
+    from .gating.accept import accept as accept_slowdown
 
-    chosen = _settings(settings, options, keys.GATE_KEYS, "gate")
+    prepared, names = _with_files(options), [only] if isinstance(only, str) else list(only)
+    chosen = _settings(settings, prepared, keys.GATE_KEYS, "gate")
     if shard and not 1 <= shard[0] <= shard[1] <= gate_file.MAX_CASES:
         raise UsageError("--shard takes I/N with I from 1 to N, as in 2/4.")
-    if calibrate and against:
-        raise UsageError("--calibrate compares each case with itself. Leave out --against.")
+    if calibrate and (against or baseline):
+        raise UsageError(
+            f"--calibrate compares each case with itself. Leave out --{'against' if against else 'baseline'}."
+        )
+    if (accept is None) != (reason is None) or (reason is not None and not reason.strip()):
+        raise UsageError("--accept and --reason go together, as in: --accept model.onnx --reason 'Larger input size'")
+    if accept is not None and (names or shard or calibrate):
+        raise UsageError("--accept measures the one case that it names. Leave out --only, --shard and --calibrate.")
     try:
         seconds = units.duration(case_timeout) if case_timeout else None
     except ValueError as error:
         raise UsageError(f"Bad value '{case_timeout}' for --case-timeout: {error}.") from None
     path = Path(file) if file else gate_file.find()
     # An option that is set to its default must still win, so `chosen.changed()` alone would not do.
-    overrides = chosen.changed() | {keys.declaration(key).key: value for key, value in _with_files(options).items()}
+    overrides = chosen.changed() | {keys.declaration(key).key: value for key, value in prepared.items()}
     suite = gate_file.read_suite(path, overrides)
     own = {
         "--against": against,
+        "--accept": accept,
+        "--reason": reason,
         "--shard": shard and "{}/{}".format(*shard),
         "--cluster": cluster,
         "--case-timeout": case_timeout,
     }
     words = [word for flag, value in own.items() if value for word in (flag, value)] + ["--calibrate"] * calibrate
-    how = gates.GateOptions(against, calibrate, shard, cluster, seconds, time_unchanged)
-    return _finished(lambda: gates.gate(suite, how), reproducing("gate", [path], words + chosen.flags()), on_error)
+    words += [word for name in names for word in ("--only", name)] + _assignments("--baseline", baseline or {})
+    side = gate_file.side_from_command_line(_with_files(baseline or {}))
+    how = gates.GateOptions(against, calibrate, shard, cluster, seconds, time_unchanged, names, side, on_case=on_case)
+
+    def work() -> Result:
+        return gates.gate(suite, how) if accept is None else accept_slowdown(suite, accept, reason or "", how)
+
+    return _finished(work, reproducing("gate", [path], words + chosen.flags()), on_error)
 
 
 def sweep(
-    model: Source,
+    model: Model,
     vary: Mapping[str, Sequence[object]] | None = None,
     *,
     goal: str = "latency",
     settings: Settings | None = None,
     on_error: OnError = None,
-    **options: object,
+    **options: Unpack[option_types.SweepOptions],
 ) -> Result:
     """Race settings against each other. The keys of `vary` are options or free dimensions."""
     from .sources.locate import locate, short_name
     from .sweeping.sweep import sweep as race
 
-    chosen, source, variations = _settings(settings, options, keys.SWEEP_KEYS, "sweep"), os.fspath(model), vary or {}
+    chosen, variations = _settings(settings, options, keys.SWEEP_KEYS, "sweep"), vary or {}
     words = []
     for key, values in variations.items():
         words += [
             "--vary",
             f"{key}={(';' if any(',' in str(each) for each in values) else ',').join(map(str, values))}",
         ]
-    command = reproducing("sweep", [model], [*words, "--goal", goal, *chosen.flags()])
-    # Not `Subject.of`: options that clash here may be whole once a case adds its own.
-    return _finished(
-        lambda: race(Subject(short_name(source), source, locate(source), chosen), variations, goal),
-        command,
-        on_error,
-        options,
-    )
+    with _paths([model]) as (source,):
+        command = reproducing("sweep", [source], [*words, "--goal", goal, *chosen.flags()])
+        # Not `Subject.of`: options that clash here may be whole once a case adds its own.
+        subject = Subject(short_name(source), source, locate(source), chosen)
+        return _finished(lambda: race(subject, variations, goal), command, on_error, options)
 
 
-def profile(*models: Source, settings: Settings | None = None, on_error: OnError = None, **options: object) -> Result:
+def profile(
+    *models: Model,
+    settings: Settings | None = None,
+    on_error: OnError = None,
+    **options: Unpack[option_types.ProfileOptions],
+) -> Result:
     """Time by operator and by node; for two models, also what changed."""
     from .profiling.profile import profile as profile_subjects
 
     chosen = _settings(settings, options, keys.PROFILE_KEYS, "profile")
-    command = reproducing("profile", models, chosen.flags())
-    return _finished(lambda: profile_subjects(_protected(subjects_of(_texts(models), chosen))), command, on_error)
+    with _paths(models) as paths:
+        command = reproducing("profile", paths, chosen.flags())
+        return _finished(lambda: profile_subjects(_protected(subjects_of(paths, chosen))), command, on_error)
 
 
-def inspect(model: Source, *, settings: Settings | None = None, **options: object) -> Inspection:
+def inspect(
+    model: Model, *, settings: Settings | None = None, **options: Unpack[option_types.InspectOptions]
+) -> Inspection:
     """A model's inputs, outputs and operators, and what would be guessed for it."""
     from .inspecting.inspect import inspect as inspect_subject
 
-    (subject,) = _protected([Subject.of(os.fspath(model), _settings(settings, options, keys.INSPECT_KEYS, "inspect"))])
-    return inspect_subject(subject)
+    chosen = _settings(settings, options, keys.INSPECT_KEYS, "inspect")
+    with _paths([model]) as (path,):
+        (subject,) = _protected([Subject.of(path, chosen)])
+        return inspect_subject(subject)

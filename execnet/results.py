@@ -11,12 +11,21 @@ from msgspec import field
 
 from .metrics import METRICS
 from .support import files
-from .support.errors import EXIT_CANNOT_RUN, EXIT_CHECK_FAILED, EXIT_UNDECIDED, EXIT_USAGE, Failure, UsageError
+from .support.errors import (
+    EXIT_CANNOT_RUN,
+    EXIT_CHECK_FAILED,
+    EXIT_UNDECIDED,
+    EXIT_USAGE,
+    CheckFailed,
+    Failure,
+    UsageError,
+)
 
 FORMAT = 1
 MAX_RESULT_BYTES = 1024 * 2**20
 ONE_THREAD, DEFAULT_THREADS = "one thread", "default threads"
 MAX_UNSEEN_LOSS = 0.25
+_REPR_LENGTH = 160
 _ACCOUNTS = ("not_checked", "removed")
 Verdict = Literal["slower", "faster", "same", "inconclusive", "new", "not_comparable", "error"]
 
@@ -237,6 +246,12 @@ class Check(Record):
     check: str
     held: bool
     detail: str = ""
+    against: str = ""
+    """In a gate: the baseline, if the check needs one."""
+
+    @property
+    def compares_outputs(self) -> bool:
+        return self.check.startswith(("max-abs-error", "min-cosine", "min-top1-agreement"))
 
 
 class NotChecked(Record):
@@ -267,15 +282,46 @@ class Agreement(Record):
     """A row runs along the last axis."""
     candidate_output: str = ""
     """If the candidate has another name for it."""
+    has_classes: bool = True
+    """Whether it looks like labels or class scores. For an embedding, top-1 agreement means nothing."""
+
+
+class Layer(Record):
+    """How far one intermediate tensor differs between two sides. Decibels are None where the two are equal."""
+
+    tensor: str
+    node: str
+    operator: str
+    snr_db: float | None
+    cosine: float
+    input_snr_db: float | None
+    """The lowest among the compared tensors that the node takes."""
+    loss_db: float
+    """How much of the signal-to-noise ratio is lost at this node."""
+    problem: str = ""
+
+
+class Layers(Record):
+    baseline: str
+    candidate: str
+    input_sets: int
+    tensors: list[Layer]
+    """In graph order."""
+    unmatched: int
+    """How many of the baseline's computed tensors have no counterpart."""
 
 
 class Change(Record):
-    """An operator type or node whose time differs between two profiles. A missing side is None."""
+    """The time of an operator type or a node in two profiles. A missing side is None."""
 
     name: str
     operator: str
     baseline_ms: float | None
     candidate_ms: float | None
+    clear: bool = True
+    """Whether the difference stands clear of the noise."""
+    baseline_operator: str = ""
+    """If the baseline computes the same tensors with other operators."""
 
 
 class Explanation(Record):
@@ -283,6 +329,22 @@ class Explanation(Record):
     candidate: str
     operators: list[Change]
     nodes: list[Change]
+    graph_changes: list[str] = []
+    """Sentences about the two graphs themselves."""
+    matched_share: float | None = None
+    """The share of the profiled time that is spent on nodes which both sides have, on the side where it is lower."""
+
+
+class Acceptance(Record):
+    """A slowdown that the gate file records as intended, and all that it is tied to."""
+
+    reason: str
+    up_to: float
+    """The largest ratio that it excuses."""
+    metric: str
+    baseline_sha256: str
+    candidate_sha256: str
+    differences: str = ""
 
 
 class Comparison(Record):
@@ -330,6 +392,18 @@ class Comparison(Record):
     baseline_commit: str = ""
     paired_inputs: dict[str, str] = {}
     """The baseline's inputs that have another name in the candidate."""
+    against: str = ""
+    """In a gate: the baseline, as the gate file or --against names it."""
+    baseline_sha256: str = ""
+    candidate_sha256: str = ""
+    differences: str = ""
+    """How the two sides' options and runtimes differ."""
+    accepted: Acceptance | None = None
+    """If it is set, a verdict of 'slower' does not fail."""
+
+    @property
+    def is_regression(self) -> bool:
+        return self.verdict == "slower" and self.accepted is None
 
     @property
     def is_doubtful(self) -> bool:
@@ -399,6 +473,34 @@ class Result(Record):
     not_checked: list[NotChecked] = []
     removed: list[str] = []
     """Models or runs that the baseline had, and the candidate has not."""
+    skipped_cases: list[str] = []
+    """The cases of the gate file that --only or --accept left out."""
+    layers: list[Layers] = []
+
+    def __repr__(self) -> str:
+        from .report.summary import headline
+
+        text = headline(self).text
+        return f"<Result of {self.kind}: {text if len(text) <= _REPR_LENGTH else text[:_REPR_LENGTH] + '...'}>"
+
+    def raise_for_status(self) -> None:
+        """Raise CheckFailed, with the first lines of the report, unless the exit code is 0."""
+        from .report import document, plain
+
+        if self.exit_code:
+            raise CheckFailed("\n".join(plain.lines(document.first_blocks(self))), self.exit_code, self)
+
+    def report(self, format: str = "plain") -> str:
+        """The text of a report: 'plain', or the name of a report's flag, such as 'markdown', 'html' or 'junit'."""
+        from .report.exports import text_of
+
+        return "".join(text_of(self, format))
+
+    def write(self, path: str | Path, format: str | None = None) -> None:
+        """Write a report. Without `format`, the file's extension decides."""
+        from .report.exports import format_of
+
+        files.write_text(Path(path), self.report(format or format_of(Path(path))))
 
     @property
     def exit_code(self) -> int:
@@ -409,13 +511,15 @@ class Result(Record):
         if codes or "not_comparable" in verdicts:
             return EXIT_USAGE
         # A sweep's comparison confirms its choice; it is no gate.
-        if ("slower" in verdicts and self.sweep is None) or not all(check.held for check in self.checks):
+        is_slower = self.sweep is None and any(comparison.is_regression for comparison in self.comparisons)
+        if is_slower or not all(check.held for check in self.checks):
             return EXIT_CHECK_FAILED
         if not self.complete:
             return 130
-        return EXIT_UNDECIDED if any(map(self._is_undecided, self.comparisons)) else 0
+        return EXIT_UNDECIDED if any(map(self.is_undecided, self.comparisons)) else 0
 
-    def _is_undecided(self, comparison: Comparison) -> bool:
+    def is_undecided(self, comparison: Comparison) -> bool:
+        """Whether --strict is on for it, and refuses it."""
         return comparison.is_doubtful and (self.strict if comparison.strict is None else comparison.strict)
 
     @property
@@ -431,8 +535,11 @@ class Result(Record):
         self.complete &= other.complete
         self.strict |= other.strict
         self.versions = other.versions | self.versions
-        for name in ("runs", "checks", "comparisons", "explanations", "cases", "errors", "warnings", *_ACCOUNTS):
+        for name in ("runs", "checks", "comparisons", "explanations", "layers", "errors", "warnings", *_ACCOUNTS):
             getattr(self, name).extend(getattr(other, name))
+        # A case with several baselines comes in several parts.
+        self.cases = list(dict.fromkeys([*self.cases, *other.cases]))
+        self.skipped_cases = list(dict.fromkeys([*self.skipped_cases, *other.skipped_cases]))
 
     def to_json(self) -> bytes:
         try:

@@ -151,6 +151,8 @@ class Judging(msgspec.Struct, frozen=True):
     min_cosine: Annotated[float | None, Option(
         "Fail if an output's cosine similarity is lower.", "X", between(signed, -1, 1))] = None
     min_top1_agreement: Annotated[float | None, percent("Fail if fewer top classes agree.", 0, 1)] = None
+    layers: Annotated[bool, switch(
+        "Compare the intermediate tensors too, to show where the two models' answers part.")] = False
     drift: Annotated[float, percent("For saved results: how far the machine may have drifted between them.")] = 0.10
 
 

@@ -125,6 +125,9 @@ class FakeRuntime:
     def plain_code(self, *arguments):
         return self._onnx.plain_code(*arguments)
 
+    def probe(self, *arguments):
+        return self._onnx.probe(*arguments)
+
     def import_library(self):
         pass
 

@@ -92,6 +92,8 @@ def test_a_pages_commands_run(shell, page):
     for language, text in BLOCK.findall(page.read_text("utf-8")):
         if named := re.match(r"# (\w+\.(py|toml))\n", text):
             Path(named[1]).write_text(text, "utf-8")
+        elif language in ("console", "text", "markdown"):  # output, or steps that a test of their own covers
+            continue
         elif language == "python":
             exec(text, {})
         elif "pip install" in text:

@@ -132,26 +132,27 @@ class Delivery:
 
             streams.write(main_table(result))
         else:
-            show(document.blocks(result, brief=interrupts.received() is not None), form)
+            shown: document.Form = "terminal" if form is None and sys.stdout.isatty() else "plain"
+            if form == "markdown":
+                shown = "page"
+            show(document.blocks(result, shown, brief=interrupts.received() is not None), form)
 
     def _remark(self, result: "Result") -> None:
-        from ..report import document
+        from ..report import warnings
 
         if self._flags.get("runtime_stats") and result.runs:
             from ..report import plain, runs
 
             for line in plain.lines([runs.phases(result.runs)]):
                 streams.note(line)
-        for warning in result.warnings:
+        for warning in warnings.merged(result):
             streams.complain("Warning", warning)
-        for skipped in result.not_checked:
-            streams.complain("Warning", document.not_checked_text(skipped, result))
         if self._export_on_stdout or self._flags.get("print") or self._flags["format"] == "csv":
             for check in (each for each in result.checks if not each.held):
                 streams.complain("Failed", f"{check.run}: {check.check}: {check.detail}")
         for problem in result.errors:
             streams.explain(
-                document.error_text(problem.run, problem.message, result),
+                warnings.of_run(problem.run, problem.message, result),
                 problem.failure,
                 verbose=self._flags["verbose"],
             )

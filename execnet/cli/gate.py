@@ -1,13 +1,18 @@
 """execnet gate"""
 
 import re
+import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..settings import GATE_KEYS, Settings
+from ..settings import GATE_KEYS, Settings, parse_assignments
 from ..support.errors import UsageError
 from . import streams
 from .delivery import Delivery, api
 from .flags import Flag, Values, command_for, reporting
+
+if TYPE_CHECKING:
+    from ..results import Result
 
 _NEED_EVERY_CASE_TIMED = ("time_unchanged", "bencher", "github_benchmark", "github_benchmark_throughput")
 
@@ -16,6 +21,10 @@ _NEED_EVERY_CASE_TIMED = ("time_unchanged", "bencher", "github_benchmark", "gith
     GATE_KEYS,
     Flag(["--init"], is_flag=True, help="Write a starting execnet.toml for the models that are named."),
     Flag(["--against"], metavar="REF|DIR", help="The baseline: a git commit, or a folder of earlier models."),
+    Flag(["--only"], multiple=True, metavar="NAME", help="Run only this case, or those that this pattern matches."),
+    Flag(["--accept"], metavar="NAME", help="Measure this case, and record in the file that its slowdown is intended."),
+    Flag(["--reason"], metavar="TEXT", help="Why the slowdown is intended. It is shown in every report."),
+    Flag(["--baseline"], multiple=True, metavar="KEY=VALUE", help="An option for the baselines, such as python=ENV."),
     Flag(["--calibrate"], is_flag=True, help="Compare each case with itself, and say what tolerance holds here."),
     Flag(["--time-unchanged"], is_flag=True, help="Time the unchanged cases too, to compare the saved result later."),
     Flag(["--case-timeout"], metavar="TIME", help="Fail a case that takes longer. [default: 15min]"),
@@ -27,6 +36,7 @@ _NEED_EVERY_CASE_TIMED = ("time_unchanged", "bencher", "github_benchmark", "gith
         execnet gate --init model.onnx
         execnet gate
         execnet gate --against origin/main --junit gate.xml
+        execnet gate --accept model.onnx --reason 'The larger input improves recall'
     """,
 )
 def command(operands: list[str], options: Values, flags: Values) -> int:
@@ -38,10 +48,25 @@ def command(operands: list[str], options: Values, flags: Values) -> int:
     shard = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", flags["shard"] or "")
     if flags["shard"] is not None and not shard:
         raise UsageError("--shard takes I/N with I from 1 to N, as in 2/4.")
-    own = {name: flags[name] for name in ("against", "calibrate", "cluster", "case_timeout")}
+    own = {
+        name: flags[name] for name in ("against", "only", "accept", "reason", "calibrate", "cluster", "case_timeout")
+    }
+    own["baseline"] = parse_assignments(flags["baseline"], "--baseline")
+    if not sys.stderr.isatty():  # a terminal has the progress bar
+        own["on_case"] = _log_case
     own["shard"] = shard and (int(shard[1]), int(shard[2]))
     own["time_unchanged"] = any(flags[name] for name in _NEED_EVERY_CASE_TIMED)
-    return Delivery(flags, operands).carry_out("gate", lambda: api().gate(*operands, **own, **options))
+    code = Delivery(flags, operands).carry_out("gate", lambda: api().gate(*operands, **own, **options))
+    if flags["accept"] and code == 0:
+        streams.note("The slowdown is recorded in the gate file. Commit that file together with the model.")
+    return code
+
+
+def _log_case(result: "Result", ended: int, count: int) -> None:
+    from ..report.blocks import printable
+    from ..report.summary import case_line
+
+    streams.note(printable(f"[{ended}/{count}] {case_line(result)}"))
 
 
 def _init(models: list[str], options: Values, flags: Values) -> int:

@@ -73,7 +73,19 @@ def note(line: str) -> None:
 def complain(label: str, message: str) -> None:
     from ..report.blocks import printable
 
-    note(f"{click.style(f'{label}:', fg='yellow' if label == 'Warning' else 'red', bold=True)} {printable(message)}")
+    text = f"{label}: {printable(message)}"
+    if sys.stderr.isatty():
+        from ..report.wrapping import wrapped_message
+
+        text = "\n".join(wrapped_message(text, _columns()))
+    note(click.style(f"{label}:", fg="yellow" if label == "Warning" else "red", bold=True) + text[len(label) + 1 :])
+
+
+def _columns() -> int:
+    try:
+        return os.get_terminal_size(sys.stderr.fileno()).columns or 80
+    except OSError:
+        return 80
 
 
 def explain(message: str, failure: Failure | None, *, verbose: bool) -> None:
@@ -99,8 +111,7 @@ def progress_bar() -> Iterator[None]:
         nonlocal shown
         if line != shown:
             with suppress(OSError):
-                room = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
-                sys.stderr.write(f"\r{line[:room]}\x1b[K\r")
+                sys.stderr.write(f"\r{line[: _columns() - 1]}\x1b[K\r")
                 sys.stderr.flush()
             shown = line
 

@@ -1,16 +1,21 @@
 """How far two sides' outputs differ, and the limits on that."""
 
 import math
+import re
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from ..results import Agreement, Check, NotChecked, Result
 from ..settings import Judging
 from ..support.units import counted, show_percent
 from ..tensors.compare import Difference, difference, has_new_non_finite
-from ..tensors.spec import Values
+from ..tensors.spec import Value, Values
 
+_NAMES_OF_SCORES = re.compile("logit|prob|score|class|label|softmax|pred", re.IGNORECASE)
+_WIDTHS_OF_IMAGENET = ((1000,), (1001,))
 _NOTHING_FINITE = "no finite value was compared"
 
 
@@ -32,7 +37,18 @@ def agreement(baseline: Sequence[Values], candidate: Sequence[Values]) -> list[A
         pairs = zip(baseline, candidate, strict=True)
         found.append(_over_sets(name, [difference(after.get(other), before.get(name)) for before, after in pairs]))
         found[-1].candidate_output = "" if other == name else other
+        found[-1].has_classes = _has_classes(name, baseline[0].get(name))
     return found
+
+
+def _has_classes(name: str, value: Value) -> bool:
+    if not isinstance(value, np.ndarray) or not value.size:
+        return False
+    if value.dtype.kind != "f" and value.dtype.itemsize > 1:
+        return True
+    if _NAMES_OF_SCORES.search(name) or value.shape[-1:] in _WIDTHS_OF_IMAGENET:
+        return True
+    return value.dtype.kind == "f" and value.ndim > 0 and bool(np.allclose(value.sum(-1), 1, atol=0.01))
 
 
 def _over_sets(name: str, differences: list[Difference]) -> Agreement:

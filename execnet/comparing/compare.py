@@ -8,13 +8,13 @@ from ..measuring.measurement import untimed_warnings
 from ..measuring.subject import Subject, distinct_names
 from ..measuring.survey import NotComparable, Survey, Surveyor
 from ..metrics import METRICS
-from ..results import Check, Comparison, Result
+from ..results import Acceptance, Check, Comparison, Result
 from ..settings import SIDE_KEYS, Settings, declaration
 from ..stats.sequential import ALPHA
 from ..support import clock, progress
 from ..support.errors import ExecnetError, UsageError, blamed_on
 from ..support.units import show_ms, show_percent
-from . import agreement, judging
+from . import acceptance, agreement, judging
 from .decision import Decision
 from .rounds import Rounds
 from .side import Side, agree_on_engine
@@ -61,14 +61,19 @@ def compare(
     *,
     alpha: float = ALPHA,
     explain: bool = True,
-    use_full_budget: bool = False,
+    least_seconds: float = 0.0,
     in_a_gate: bool = False,
+    accepted: Sequence[Acceptance] = (),
 ) -> Result:
-    """The first subject is the baseline. With `use_full_budget`, rounds go on even after the verdict is in.
+    """The first subject is the baseline. For `least_seconds`, rounds go on even after the verdict is in.
 
     In a gate, a candidate that newly gives NaN or Inf fails, and elsewhere it draws a warning.
     """
     _refuse_clashes(subjects)
+    if subjects[0].settings.judging.layers:
+        from .layers import require_graphs
+
+        require_graphs(subjects)
     result = context.new_result("compare")
     result.strict = subjects[0].settings.judging.strict
     with ExitStack() as stack:
@@ -89,14 +94,20 @@ def compare(
                 began += candidate.outputs_ns
                 sides = Side(baseline), Side(candidate)
                 agree_on_engine(sides)
-                decision = Decision(*sides, subject.settings.judging, alpha / (len(subjects) - 1))
+                entry = acceptance.applying(accepted, baseline, candidate)
+                allowance = entry.up_to if entry else 1.0
+                decision = Decision(*sides, subject.settings.judging, alpha / (len(subjects) - 1), allowance)
                 try:
                     with rounds:
-                        _play_rounds(result, rounds, decision, began, use_full_budget=use_full_budget)
+                        _play_rounds(result, rounds, decision, began, least_seconds)
                 finally:
                     comparison = _conclude(result, decision, in_a_gate=in_a_gate)
-                if explain and comparison.verdict == "slower":
+                    if entry:
+                        comparison = result.comparisons[-1] = acceptance.restored(comparison, entry)
+                if explain and comparison.is_regression:
                     _explain(result, decision, comparison)
+                if subject.settings.judging.layers:
+                    _compare_layers(result, baseline, candidate)
                 began = clock.now_ns()
         except KeyboardInterrupt:
             result.complete = False
@@ -139,13 +150,13 @@ def _survey_candidate(result: Result, surveyor: Surveyor, baseline: Survey) -> S
         raise blamed_on(subject.name, error) from None
 
 
-def _play_rounds(result: Result, rounds: Rounds, decision: Decision, began: int, *, use_full_budget: bool) -> None:
+def _play_rounds(result: Result, rounds: Rounds, decision: Decision, began: int, least_seconds: float) -> None:
     candidate = decision.as_given.sides[1]
     budget = candidate.subject.settings.judging.budget or BUDGET_SECONDS
     late_rounds = 0
     while decision.played < MAX_ROUNDS and late_rounds < _MOST_LATE_ROUNDS:
         left = budget - clock.seconds_since(began)
-        pairing = decision.next_pairing(left, use_full_budget=use_full_budget)
+        pairing = decision.next_pairing(left, use_full_budget=budget - left < least_seconds)
         if pairing is None:
             break
         progress.report(f"{candidate.name}: round {decision.played + 1}", 1 - left / budget)
@@ -169,6 +180,7 @@ def _conclude(result: Result, decision: Decision, *, in_a_gate: bool) -> Compari
     if same_inputs or (own_data and len(before.outputs) == len(after.outputs)):
         comparison.agreement, comparison.representative = agreement.agreement(before.outputs, after.outputs), own_data
     result.comparisons.append(comparison)
+    comparison.baseline_sha256, comparison.candidate_sha256, comparison.differences = acceptance.identity(before, after)
     comparison.paired_inputs = {theirs: ours for theirs, ours in after.paired_inputs.items() if theirs != ours}
     agreement.judge(result, name, comparison.agreement, options, after.outputs)
     if agreement.limit_labels(options):
@@ -184,6 +196,8 @@ def _conclude(result: Result, decision: Decision, *, in_a_gate: bool) -> Compari
     result.checks += judging.undetected_check(name, comparison, options.max_undetected)
     if _is_one_model_in_disguise(before, after):
         result.warnings.append(f"{before.subject.source} and {after.subject.source} are the same model, byte for byte.")
+    if _has_one_runtime_in_two_places(before, after):
+        result.warnings.append("Both Python environments have the same runtime, so no upgrade was tested.")
     for side in decision.shown_sides:
         if side.name not in [run.name for run in result.runs]:  # several candidates share their baseline
             context.add_run(result, side.run(), side.survey.facts.warnings)
@@ -207,6 +221,11 @@ def _is_one_model_in_disguise(before: Survey, after: Survey) -> bool:
     if before.subject.source == after.subject.source or before.subject.settings != after.subject.settings:
         return False
     return bool(before.facts.model and after.facts.model and before.facts.model.sha256 == after.facts.model.sha256)
+
+
+def _has_one_runtime_in_two_places(before: Survey, after: Survey) -> bool:
+    pythons = {side.subject.settings.session.python for side in (before, after)}
+    return len(pythons) == 2 and before.facts.environment.versions == after.facts.environment.versions
 
 
 def _doubt(comparison: Comparison, candidate: Side) -> str:
@@ -239,3 +258,12 @@ def _explain(result: Result, decision: Decision, comparison: Comparison) -> None
         pairing = one  # it shows the slowdown too, and with less noise
     with suppress(ExecnetError):
         result.explanations += profile_side_by_side([side.survey for side in pairing.sides], only_explaining=True)[1]
+
+
+def _compare_layers(result: Result, baseline: Survey, candidate: Survey) -> None:
+    from .layers import compare_layers
+
+    try:
+        result.layers.append(compare_layers(baseline, candidate))
+    except ExecnetError as error:
+        result.errors.append(context.problem(candidate.name, blamed_on("--layers", error)))

@@ -43,13 +43,13 @@ def can_use_one_thread(sides: Sequence[Side], options: Judging) -> bool:
 
 
 class Decision:
-    def __init__(self, baseline: Side, candidate: Side, options: Judging, alpha: float) -> None:
+    def __init__(self, baseline: Side, candidate: Side, options: Judging, alpha: float, allowance: float = 1.0) -> None:
         self.one_thread: Pairing | None = None
         if can_use_one_thread((baseline, candidate), options):
-            self.one_thread = Pairing(baseline.on_one_thread(), candidate.on_one_thread(), options, alpha)
+            self.one_thread = Pairing(baseline.on_one_thread(), candidate.on_one_thread(), options, alpha, allowance)
             # Only a rise is an alarm, so one thread uses about half of `alpha`. The default threads stay in the rest.
             alpha *= ALPHA_SHARE_OF_DEFAULT_THREADS
-        self.as_given = Pairing(baseline, candidate, options, alpha)
+        self.as_given = Pairing(baseline, candidate, options, alpha, allowance)
         self._options = options
 
     @property

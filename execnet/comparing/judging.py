@@ -21,9 +21,17 @@ def judged(comparison: Comparison, found: sequential.Estimate) -> Comparison:
 
 
 def compare_readings(
-    names: tuple[str, str], baseline: Sequence[Reading], candidate: Sequence[Reading], judging: Judging, alpha: float
+    names: tuple[str, str],
+    baseline: Sequence[Reading],
+    candidate: Sequence[Reading],
+    judging: Judging,
+    alpha: float,
+    allowance: float = 1.0,
 ) -> Comparison:
-    """A mix is judged as a whole and shape by shape; the chance of a false alarm is shared among those."""
+    """A mix is judged as a whole and shape by shape; the chance of a false alarm is shared among those.
+
+    The ratios are given as multiples of `allowance`, which is a slowdown that has been accepted.
+    """
     metric, first = METRICS[judging.metric], baseline[0]
     groups: list[int] = []
     if first.grouping.names == candidate[0].grouping.names and metric.scope == "inference":
@@ -42,10 +50,14 @@ def compare_readings(
                 f"A round holds too few inferences for {metric.name}. Raise --budget, or compare the median."
             )
             return comparison
+        ratios = [ratio - math.log(allowance) for ratio in ratios]
         comparison.round_ratios = [math.exp(ratio) for ratio in ratios]
         found = sequential.estimate(ratios, alpha, trim=not metric.is_average)
-        comparison.baseline_value, comparison.candidate_value = _values(pairs, metric, group, found.ratio)
-        return judged(comparison, found)
+        comparison.baseline_value, comparison.candidate_value = _values(pairs, metric, group, found.ratio * allowance)
+        judged(comparison, found)
+        if allowance > 1 and found.high <= 1 + judging.tolerance:  # how far below it lies does not matter
+            comparison.verdict = "same"
+        return comparison
 
     whole = one(None)
     whole.groups = [one(group) for group in groups]

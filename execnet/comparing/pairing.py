@@ -14,9 +14,10 @@ _ROUNDS_TO_NARROW = 8
 
 
 class Pairing:
-    def __init__(self, baseline: Side, candidate: Side, options: Judging, alpha: float) -> None:
+    def __init__(self, baseline: Side, candidate: Side, options: Judging, alpha: float, allowance: float = 1.0) -> None:
         self.sides = baseline, candidate
         self._options, self._alpha, self._metric = options, alpha, METRICS[options.metric]
+        self._allowance = allowance
         self.method = method_for(self.sides, self._metric)
         self.played = 0
         self.seconds = 0.0
@@ -36,7 +37,9 @@ class Pairing:
         self.seconds += clock.seconds_since(began)
         baseline, candidate = self.sides
         names = baseline.name, candidate.name
-        found = judging.compare_readings(names, baseline.readings, candidate.readings, self._options, self._alpha)
+        found = judging.compare_readings(
+            names, baseline.readings, candidate.readings, self._options, self._alpha, self._allowance
+        )
         found.method, found.seconds = self.method, self.seconds
         found.untimed_sets = max(baseline.untimed_sets, candidate.untimed_sets)
         if baseline.survey.facts.threads.count == candidate.survey.facts.threads.count:

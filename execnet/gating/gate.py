@@ -1,17 +1,19 @@
 """`gate`: may this change merge?"""
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from ..comparing.agreement import limit_labels
 from ..measuring import context, overwriting
 from ..measuring.subject import Subject
 from ..process.launcher import Launcher
-from ..results import Problem, Result, Shard
+from ..results import Acceptance, Problem, Result, Shard
 from ..stats.sequential import ALPHA
 from ..support import progress
 from ..support.errors import ExecnetError, UsageError
@@ -29,12 +31,23 @@ class GateOptions:
     cluster: str | None = None
     case_timeout: float | None = None
     time_unchanged: bool = False
+    only: Sequence[str] = ()
+    baseline_options: Mapping[str, object] = field(default_factory=dict)
+    least_seconds: float = 0.0
+    """For each comparison, even if its verdict comes sooner."""
+    on_case: Callable[[Result, int, int], None] | None = None
+    """Gets a case's own result as it ends, how many cases have ended, and how many there are."""
 
 
 def gate(suite: Suite, options: GateOptions) -> Result:
     result = context.new_result("calibrate" if options.calibrate else "gate")
     result.warnings += suite.warnings
-    cases = _with_baseline(suite, options.against)
+    cases = _with_baseline(suite, options)
+    if options.only:
+        names = [case.name for case in cases]
+        suite = replace(suite, cases=cases).only(options.only)
+        cases, chosen = suite.cases, {case.name for case in suite.cases}
+        result.skipped_cases = [name for name in names if name not in chosen]
     if options.against and all(case.baseline is False for case in cases):
         result.warnings.append(
             "--against has no effect, because every case has baseline = false. Nothing was compared."
@@ -44,11 +57,18 @@ def gate(suite: Suite, options: GateOptions) -> Result:
         index, count = options.shard
         result.shard, ours = Shard(index, count, suite.fingerprint()), sorted(ours)[index - 1 :: count]
     try:
-        jobs = _plan(result, suite, cases, ours, options)
-        for found in _results(jobs, options.cluster):
+        jobs, failures = _plan(result, suite, cases, ours, options)
+        parts_left = Counter([*(job.name for job in jobs), *(each.cases[0] for each in failures)])
+        own_results = {name: Result(kind=result.kind) for name in parts_left}
+        for found in chain(failures, _results(jobs, options.cluster)):
             result.absorb(found)
             if not found.complete:
                 break
+            (name,) = found.cases
+            own_results[name].absorb(found)
+            parts_left[name] -= 1
+            if options.on_case and not parts_left[name]:
+                options.on_case(own_results[name], len(parts_left) - len(+parts_left), len(parts_left))
     except KeyboardInterrupt:
         result.complete = False
     result.cases.sort(key={name: place for place, name in enumerate(ours)}.__getitem__)
@@ -57,38 +77,51 @@ def gate(suite: Suite, options: GateOptions) -> Result:
     return result
 
 
-def _with_baseline(suite: Suite, against: str | None) -> list[GateCase]:
-    cases = suite.cases
+def _with_baseline(suite: Suite, options: GateOptions) -> list[GateCase]:
+    against = options.against
+    cases = [
+        replace(case, baseline_options={**case.baseline_options, **options.baseline_options}) for case in suite.cases
+    ]
     if against:
         baseline = str(Path(against).absolute()) if Path(against).is_dir() else against
         cases = [case if case.baseline is False else replace(case, baseline=baseline) for case in cases]
     baselines = Baselines(suite.folder)
-    outside = [
-        case for case in cases if not (case.patterns and case.baseline and baselines.lies_in(case.baseline, case.model))
-    ]
-    return outside or cases
+
+    def is_an_earlier_model(case: GateCase) -> bool:
+        places = [case.baseline, *(each.baseline for each in case.later_baselines)]
+        return bool(case.patterns) and any(baselines.lies_in(place, case.model) for place in places if place)
+
+    return [case for case in cases if not is_an_earlier_model(case)] or cases
 
 
-def _plan(result: Result, suite: Suite, cases: list[GateCase], ours: list[str], options: GateOptions) -> list[Job]:
-    """Find every case's files, also those of other shards, and return the jobs that are ours."""
-    baselines, jobs, is_ours = Baselines(suite.folder), {}, set(ours)
+def _plan(
+    result: Result, suite: Suite, cases: list[GateCase], ours: list[str], options: GateOptions
+) -> tuple[list[Job], list[Result]]:
+    """Find every case's files, also those of other shards. Returns our jobs, and the results of those that failed."""
+    baselines, is_ours = Baselines(suite.folder), set(ours)
+    jobs: dict[str, list[Job]] = {}
+    failures = []
     for case in cases:
         try:
-            jobs[case.name] = _job(case, suite.folder, baselines, options)
+            jobs[case.name] = _jobs(case, suite.folder, baselines, suite.accepted.get(case.name, []), options)
         except ExecnetError as error:
             if case.name in is_ours:
-                result.absorb(failed(case.name, error))
-    subjects = [side for job in jobs.values() for side in (job.candidate, job.baseline) if side]
+                failures.append(failed(case.name, error))
+    every_job = [job for own in jobs.values() for job in own]
+    subjects = [side for job in every_job for side in (job.candidate, job.baseline) if side]
     overwriting.refuse(subjects, [suite.path], suite.folder)
     if result.shard:
         hash_file = cache(file_sha256)  # cases often share their data
-        result.shard.case_sha256 = {name: each for name, job in jobs.items() if (each := job.fingerprint(hash_file))}
+        hashes = {name: "".join(job.fingerprint(hash_file) for job in own) for name, own in jobs.items()}
+        result.shard.case_sha256 = {name: each for name, each in hashes.items() if each}
     if not options.calibrate:
-        result.removed = _removed(cases, jobs, baselines)
-        result.warnings += _doubts(list(jobs.values()), options)
+        first_jobs = {name: own[0] for name, own in jobs.items()}
+        if not options.only:
+            result.removed = _removed(cases, first_jobs, baselines)
+        result.warnings += _doubts(list(first_jobs.values()), options) + _unused_baselines(every_job)
     # Shared over the whole suite, however it is split, so that it has the false-alarm rate of one comparison.
-    alpha = ALPHA / max(1, sum(job.is_compared for job in jobs.values()))
-    return [replace(jobs[name], alpha=alpha) for name in ours if name in jobs]
+    alpha = ALPHA / max(1, sum(job.is_compared for job in every_job))
+    return [replace(job, alpha=alpha) for name in ours for job in jobs.get(name, ())], failures
 
 
 def _removed(cases: list[GateCase], jobs: dict[str, Job], baselines: Baselines) -> list[str]:
@@ -121,6 +154,12 @@ def _doubts(jobs: list[Job], options: GateOptions) -> list[str]:
     return doubts
 
 
+def _unused_baselines(jobs: list[Job]) -> list[str]:
+    later = [job for job in jobs if job.is_later]
+    unused = {job.against for job in later} - {job.against for job in later if job.baseline}
+    return [f"The baseline {each} has none of these models. Check that it is the right one." for each in sorted(unused)]
+
+
 def _results(jobs: Sequence[Job], cluster: str | None) -> Iterator[Result]:
     if cluster:
         from .cluster import run_on_cluster
@@ -131,6 +170,23 @@ def _results(jobs: Sequence[Job], cluster: str | None) -> Iterator[Result]:
         for done, job in enumerate(jobs):
             progress.report(job.name, done / len(jobs))
             yield run_job(job, launcher)
+
+
+def _jobs(
+    case: GateCase, folder: Path, baselines: Baselines, accepted: list[Acceptance], options: GateOptions
+) -> list[Job]:
+    """One for each baseline."""
+    versions = case.against_each_baseline()[: 1 if options.calibrate else None]
+    return [
+        replace(
+            _job(each, folder, baselines, options),
+            against=each.baseline or "",
+            is_later=place > 0,
+            accepted=() if options.calibrate else tuple(accepted),
+            least_seconds=math.inf if options.calibrate else options.least_seconds,
+        )
+        for place, each in enumerate(versions)
+    ]
 
 
 def _job(case: GateCase, folder: Path, baselines: Baselines, options: GateOptions) -> Job:

@@ -1,23 +1,36 @@
 """The gate file: execnet.toml, or [tool.execnet] in pyproject.toml."""
 
+import fnmatch
 import glob
 import hashlib
 import re
 import tomllib
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from ..settings import GATE_KEYS, SIDE_KEYS, Settings, declaration, doubtful_percentages, is_option
+from ..results import Acceptance
+from ..settings import GATE_KEYS, SIDE_KEYS, Settings, declaration, doubtful_percentages, is_option, keys_of
 from ..sources.locate import SCHEMES
 from ..support import files
 from ..support.errors import UsageError, suggestion
+from . import accepted_entries
 
 FORMAT = 1
 DEFAULT_NAME = "execnet.toml"
 MAX_CASES = 10_000
 _MAX_BYTES = 4 * 2**20
 _OWN_KEYS = ("name", "model", "baseline", "baseline-options", "candidate-options")
+_KEYS_OF_A_BASELINE = keys_of("judging") & GATE_KEYS
+
+
+@dataclass(frozen=True)
+class Against:
+    """One of a case's baselines, with the limits that hold against it alone."""
+
+    baseline: str
+    options: dict[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,17 @@ class GateCase:
     """Its pattern matched no file."""
     patterns: tuple[str, ...] = ()
     """Those of its table that have wildcards."""
+    limits: dict[str, object] = field(default_factory=dict)
+    """Those that hold against the first baseline alone."""
+    later_baselines: tuple[Against, ...] = ()
+
+    def against_each_baseline(self) -> list["GateCase"]:
+        """The case as it is judged against its first baseline, and then against each later one."""
+        first = replace(self, settings=self.settings.updated(self.limits))
+        return [first] + [
+            replace(self, baseline=each.baseline, settings=self.settings.updated(each.options))
+            for each in self.later_baselines
+        ]
 
     @property
     def compares(self) -> bool:
@@ -44,6 +68,8 @@ class Suite:
     path: Path
     cases: list[GateCase]
     warnings: list[str] = field(default_factory=list)
+    accepted: dict[str, list[Acceptance]] = field(default_factory=dict)
+    """By the name of the case."""
 
     @property
     def folder(self) -> Path:
@@ -52,6 +78,22 @@ class Suite:
 
     def fingerprint(self) -> str:
         return hashlib.sha256(repr([(case.name, case.settings.changed()) for case in self.cases]).encode()).hexdigest()
+
+    def named(self, text: str) -> list[GateCase]:
+        """The case of this name, or else those of this model, or else those that this pattern matches."""
+        path = Path(text).as_posix()
+        choices = (
+            [case for case in self.cases if case.name == text],
+            [case for case in self.cases if path in (case.model, Path(case.model).name, Path(case.model).stem)],
+            [case for case in self.cases if fnmatch.fnmatchcase(case.name, text)],
+        )
+        if not any(choices):
+            raise UsageError(f"{self.path} has no case '{text}'. {suggestion(text, (c.name for c in self.cases))}")
+        return next(filter(None, choices))
+
+    def only(self, texts: Sequence[str]) -> "Suite":
+        chosen = {case.name for text in texts for case in self.named(text)}
+        return replace(self, cases=[case for case in self.cases if case.name in chosen])
 
 
 def find() -> Path:
@@ -70,6 +112,7 @@ def read_suite(path: Path, overrides: dict[str, object]) -> Suite:
         raise UsageError(f"{path} has format {version}, and this execnet reads format {FORMAT}. Upgrade execnet.")
     tables: list[dict[str, Any]] = document.pop("case", [])
     defaults = document.pop("defaults", {})
+    accepted = accepted_entries.read(document.pop("accepted", []), path)
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in (defaults, *tables)):
         raise UsageError(f"{path}: write each case as a [[case]] table, and what they share as [defaults].")
     shared = _checked(document, f"{path}") | _checked(defaults, f"{path}, [defaults]")
@@ -80,15 +123,17 @@ def read_suite(path: Path, overrides: dict[str, object]) -> Suite:
     for number, table in enumerate(tables or [{}], 1):
         place = f"{path}, case {number}"
         options = shared | _checked(table, place) | overrides
-        warnings += [f"{path}: {each}" for each in doubtful_percentages(options)]
-        cases += _cases(options, path.parent, place)
+        baselines = _baselines(options.pop("baseline", None), overrides, place)
+        for limits in (options, *(each.options for each in baselines or ())):
+            warnings += [f"{path}: {each}" for each in doubtful_percentages(limits)]
+        cases += _cases(options, baselines, path.parent, place)
     names = [case.name for case in cases]
     if len(cases) > MAX_CASES:
         raise UsageError(f"{path} makes {len(cases):,} cases, and the limit is {MAX_CASES:,}.")
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise UsageError(f"{path} has two cases named '{twice}'. Give each its own name = \"...\".")
-    return Suite(path, cases, list(dict.fromkeys(warnings)))
+    return Suite(path, cases, list(dict.fromkeys(warnings)), accepted)
 
 
 def _document(path: Path) -> dict[str, Any]:
@@ -138,9 +183,12 @@ def _checked(table: dict[str, Any], place: str) -> dict[str, Any]:
     checked = {}
     for name, value in table.items():
         key = name.strip().lower().replace("_", "-")
-        key = "model" if key == "models" else declaration(key).key if is_option(key) else key
+        if key in ("models", "baselines"):
+            key = key.removesuffix("s")
+        elif is_option(key):
+            key = declaration(key).key
         if key not in GATE_KEYS and key not in _OWN_KEYS:
-            known = sorted({*GATE_KEYS, *_OWN_KEYS, "case", "defaults", "threads", "workers"})
+            known = sorted({*GATE_KEYS, *_OWN_KEYS, "case", "defaults", "accepted", "threads", "workers"})
             cure = "It has no effect on a gate." if is_option(key) else suggestion(key, known)
             raise UsageError(f"{place}: unknown key '{name}'. {cure}")
         if key in checked:
@@ -149,13 +197,44 @@ def _checked(table: dict[str, Any], place: str) -> dict[str, Any]:
     return checked
 
 
-def _cases(table: dict[str, Any], folder: Path, place: str) -> list[GateCase]:
-    name, patterns, baseline, *sides = (table.pop(key, None) for key in _OWN_KEYS)
+def _baselines(value: object, overrides: dict[str, object], place: str) -> list[Against] | None:
+    """None for `baseline = false`."""
+    if value is False:
+        return None
+    if value is None or value == "":
+        return []
+    entries = value if isinstance(value, list) else [value]
+    baselines = [_against(entry, overrides, place) for entry in entries]
+    if len({each.baseline for each in baselines}) < len(baselines):
+        raise UsageError(f"{place}: one baseline is listed twice. List each once.")
+    return baselines
+
+
+def _against(entry: object, overrides: dict[str, object], place: str) -> Against:
+    table = dict(entry) if isinstance(entry, dict) else {"against": entry}
+    baseline = table.pop(next((key for key in table if key.lower() == "against"), "against"), None)
+    if not baseline or not isinstance(baseline, str):
+        raise UsageError(
+            f'{place}: a baseline is text in quotes, or a table such as {{ against = "git:v1.0", tolerance = "5%" }}.'
+        )
+    options = _checked(table, place)
+    if other := next((key for key in options if key not in _KEYS_OF_A_BASELINE), None):
+        raise UsageError(f"{place}: '{other}' cannot be set for one baseline. Set it for the whole case.")
+    try:
+        Settings().updated(options)
+    except UsageError as error:
+        raise UsageError(f"{place}: {error}".replace(" for --", " for ")) from None
+    return Against(baseline, {key: value for key, value in options.items() if key not in overrides})
+
+
+def _cases(table: dict[str, Any], baselines: list[Against] | None, folder: Path, place: str) -> list[GateCase]:
+    name, patterns, _, *sides = (table.pop(key, None) for key in _OWN_KEYS)
     patterns = [patterns] if isinstance(patterns, str) else patterns
     if not patterns or not isinstance(patterns, list) or not all(isinstance(each, str) and each for each in patterns):
         raise UsageError(f'{place} needs model = "PATH", or a pattern such as "models/*.onnx".')
-    if not isinstance(name, str | None) or not (isinstance(baseline, str | None) or baseline is False):
-        raise UsageError(f"{place}: name and baseline are text, in quotes.")
+    if not isinstance(name, str | None):
+        raise UsageError(f"{place}: the name is text, in quotes.")
+    first, *later = baselines or [Against("")]
     try:
         settings = Settings().updated(table)
         before, after = map(_side_options, sides)
@@ -169,11 +248,13 @@ def _cases(table: dict[str, Any], folder: Path, place: str) -> list[GateCase]:
             f"{name}: {model}" if name and several else name or model,
             model,
             settings,
-            False if baseline is False else baseline or None,
+            False if baselines is None else first.baseline or None,
             before,
             after,
             missing,
             tuple(each for each in patterns if glob.has_magic(each) and not each.startswith(SCHEMES)),
+            first.options,
+            tuple(later),
         )
         for model, missing in models.items()
     ]
@@ -184,6 +265,14 @@ def _side_options(table: object) -> dict[str, object]:
         raise UsageError("baseline-options and candidate-options are tables, as in { threads = 2 }.")
     Settings().updated(table or {}).refuse_others(SIDE_KEYS | {"postprocess"}, "one side")
     return table or {}
+
+
+def side_from_command_line(options: dict[str, object]) -> dict[str, object]:
+    """Cases run in the gate file's folder, but an environment that the user has typed starts from the current one."""
+    side = {declaration(key).key: value for key, value in _side_options(options).items()}
+    if (python := side.get("python")) and Path(str(python)).exists():
+        side["python"] = str(Path(str(python)).absolute())
+    return side
 
 
 def _matches(pattern: str, folder: Path) -> list[str]:

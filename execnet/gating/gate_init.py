@@ -44,6 +44,8 @@ def write_starting_file(path: Path, sources: Sequence[str], settings: Settings) 
             key = "input-tensor-shape" if flag == "-s" else declaration(flag).key
             if key != "seed":
                 case[key] = [*case.get(key, defaults.get(key, [])), value]  # type: ignore[misc]
+        if found.state_feeds:
+            case["feed"] = found.state_feeds
         lines += ["", "[[case]]", *_assignments(case)]
         if not has_history and "require" not in defaults:
             limit_ms = float(f"{max(1.0, _HEADROOM * found.typical_ns / 1e6):.2g}")

@@ -18,7 +18,7 @@ from ..measuring.subject import Subject
 from ..measuring.survey import run_once
 from ..process.child import where_it_must_run
 from ..process.launcher import Launcher, can_fork
-from ..results import Check, Comparison, NotChecked, Result
+from ..results import Acceptance, Check, Comparison, NotChecked, Result
 from ..settings import BENCH_KEYS, COMPARE_KEYS, Settings
 from ..stats.sequential import ALPHA
 from ..support.errors import ExecnetError, ModelError
@@ -44,6 +44,11 @@ class Job:
     """Both sides have the same files, settings and runtime."""
     always_timed: bool = False
     """Someone keeps a history of its figures, so it is benchmarked in the same way whether or not it has changed."""
+    against: str = ""
+    is_later: bool = False
+    """It compares with a second or later baseline. The first job of its case does all else."""
+    accepted: tuple[Acceptance, ...] = ()
+    least_seconds: float = 0.0
 
     @property
     def is_compared(self) -> bool:
@@ -55,7 +60,7 @@ class Job:
 
     def fingerprint(self, hash_file: Callable[[Path], bytes]) -> str:
         """Of both sides' models, options and data, wherever those lie."""
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(repr(self.accepted).encode(errors="replace") if self.accepted else b"")
         for side in filter(None, (self.candidate, self.baseline)):
             digest.update(repr(sorted(side.settings.changed().items())).encode(errors="replace"))
             try:
@@ -114,12 +119,18 @@ def judge(job: Job) -> Result:
         _compare(result, job, job.baseline)
     elif job.baseline is not None:
         result.comparisons.append(_unchanged(job, job.baseline))
-        result.checks += [Check(job.name, label, True, "unchanged") for label in limit_labels(settings.judging)]
+        result.checks += [
+            Check(job.name, label, True, "unchanged", job.against) for label in limit_labels(settings.judging)
+        ]
     elif job.origin is not None:
         note = f"There is no such model in {job.origin.source.removesuffix(':' + job.candidate.source)}."
         result.comparisons.append(Comparison(job.origin.source, job.name, settings.judging.metric, "new", note=note))
         for label in limit_labels(settings.judging):
             result.not_checked.append(NotChecked(job.name, label, "the model is new, so it has no baseline"))
+    if job.is_later:
+        result.runs.clear()  # readers of a result expect one run under the name of a case
+        _label(result, job)
+        return result
     is_benchmarked = has_own_checks(settings) or job.always_timed
     if job.identical or job.is_new:
         _run_once(result, job, keep_run=not is_benchmarked)
@@ -135,8 +146,19 @@ def judge(job: Job) -> Result:
 def _compare(result: Result, job: Job, baseline: Subject) -> None:
     sides = [replace(side, settings=_for_comparing(side.settings)) for side in (baseline, job.candidate)]
     rules.check(sides[0].settings)
-    how = {"explain": not job.calibrating, "use_full_budget": job.calibrating, "in_a_gate": True}
-    result.absorb(compare.compare(sides, alpha=job.alpha, **how))
+    if job.is_later:
+        sides[0] = replace(sides[0], name=f"{job.name} (baseline {job.against})")
+    found = compare.compare(
+        sides,
+        alpha=job.alpha,
+        explain=not job.calibrating,
+        least_seconds=job.least_seconds,
+        in_a_gate=True,
+        accepted=job.accepted,
+    )
+    for check in found.checks:
+        check.against = job.against
+    result.absorb(found)
 
 
 def _unchanged(job: Job, baseline: Subject) -> Comparison:
@@ -164,6 +186,7 @@ def _label(result: Result, job: Job) -> None:
         result.warnings += job.origin.warnings
     for comparison in result.comparisons:
         comparison.case, comparison.baseline_commit = job.name, job.origin.commit if job.origin else ""
+        comparison.against = job.against
         if job.calibrating:
             comparison.note = _holdable(comparison)
     for run in result.runs:

@@ -17,6 +17,8 @@ class Node:
     name: str = ""
     domain: str = ""
     attributes: dict[str, Any] = field(default_factory=dict)
+    is_nested: bool = False
+    """It is part of a subgraph or of a function."""
 
 
 @dataclass

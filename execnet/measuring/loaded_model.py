@@ -11,7 +11,7 @@ from ..graph.model_file import ModelFile, stamps_of
 from ..graph.structure import Graph
 from ..results import Memory, NotChecked, Phase
 from ..runtimes.bound import BoundMemory, BoundNetwork
-from ..runtimes.interface import Loading
+from ..runtimes.interface import Loading, Tracing
 from ..runtimes.threads import plan_threads
 from ..schedule.engine import Outcome, Request
 from ..support import clock, system
@@ -88,21 +88,21 @@ class LoadedModel:
         if self.settings.session.engine == "native" and (cause := self.native_obstacle()):
             raise ModelError(f"The native engine cannot serve: {cause}. Or use --engine python.")
 
-    def load(self, engine: str = "python", profile_folder: Path | None = None) -> None:
+    def load(self, engine: str = "python", tracing: Tracing | None = None) -> None:
         """Afresh. The load time and the memory figures start here."""
         self.close()
         system.reset_peak_memory()
         self._resident_before = system.resident_memory()
         with self.phase("load"):
-            network = self._open(engine, profile_folder)
+            network = self._open(engine, tracing)
         self._load_ms = network.load_ms
         self._memory = Memory(max(0, system.resident_memory() - self._resident_before) / 1e6, 0.0)
         self.note_memory()
         network.check_limits()
 
-    def _open(self, engine: str, profile_folder: Path | None = None) -> BoundNetwork:
+    def _open(self, engine: str, tracing: Tracing | None = None) -> BoundNetwork:
         workers = self.concurrency.workers
-        what = Loading(self.load_path, self.settings, self.threads, workers, self.workload, engine, profile_folder)
+        what = Loading(self.load_path, self.settings, self.threads, workers, self.workload, engine, tracing)
         network = self.network = self.runtime.load(what)
         self.engine = network.engine
         self._nodes_by_provider = network.nodes_by_provider or self._nodes_by_provider

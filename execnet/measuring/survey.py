@@ -49,6 +49,8 @@ class Survey:
     """How long it took to get them."""
     paired_inputs: dict[str, str] = field(default_factory=dict)
     """For each input of the model whose values this one was given, the input that took them."""
+    state_feeds: list[str] = field(default_factory=list)
+    """--feed values for a state of a fixed size that is not fed back."""
 
     def require_same_files(self) -> None:
         if stamps_of(self.stamps) != self.stamps:
@@ -145,6 +147,7 @@ def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Su
         outputs=outputs,
         outputs_ns=outputs_ns,
         paired_inputs=names,
+        state_feeds=[] if model.planner.has_cache else model.planner.feed_hint(),
     )
 
 

@@ -4,7 +4,10 @@ import bisect
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ..results import Change, Cost, Explanation, Profile
+import numpy as np
+
+from ..graph.structure import Graph
+from ..results import Cost, Profile
 from ..runtimes.interface import Kernel, Trace
 from ..support.errors import ModelError
 
@@ -17,8 +20,35 @@ class _Kernel(Kernel):
     """Its duration without the kernels of its subgraphs."""
 
 
-def attribute(trace: Trace, warm_ups: int, unprofiled_ms: float, *, trim: bool) -> Profile:
-    """With `trim`, the slowest quarter of the runs is left out as disturbed."""
+@dataclass
+class KernelTimes:
+    """Each kernel's own time in each run, by its name and operator."""
+
+    ms: dict[tuple[str, str], np.ndarray]
+    shapes: list[int]
+    """For each run, a number that is the same for runs whose kernels had the same shapes."""
+    executed: Graph | None
+
+    @property
+    def kernels(self) -> list[tuple[str, str]]:
+        """In the order in which they first ran."""
+        return list(self.ms)
+
+
+def kernel_times(trace: Trace, warm_ups: int) -> KernelTimes:
+    runs, kernels = _by_run(trace, warm_ups)
+    ms: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(len(runs)))
+    kinds: dict[frozenset[tuple[str, str]], int] = {}
+    shapes = []
+    for run, inside in enumerate(kernels):
+        _take_out_nested(inside)
+        for kernel in inside:
+            ms[kernel.name, kernel.operator][run] += kernel.own / 1e3
+        shapes.append(kinds.setdefault(frozenset((each.name, each.shapes) for each in inside), len(kinds)))
+    return KernelTimes(dict(ms), shapes, trace.executed)
+
+
+def _by_run(trace: Trace, warm_ups: int) -> tuple[list[tuple[int, int]], list[list[_Kernel]]]:
     runs = trace.inferences[warm_ups:]
     if not runs:
         raise ModelError(
@@ -30,6 +60,13 @@ def attribute(trace: Trace, warm_ups: int, unprofiled_ms: float, *, trim: bool) 
         index = bisect.bisect_right(starts, each.start) - 1
         if index >= 0 and each.start <= sum(runs[index]):
             kernels[index].append(_Kernel(**vars(each), own=each.duration))
+    return runs, kernels
+
+
+def attribute(trace: Trace, warm_ups: int, unprofiled_ms: float, *, trim: bool) -> Profile:
+    """With `trim`, the slowest quarter of the runs is left out as disturbed."""
+    runs, kernels = _by_run(trace, warm_ups)
+    starts = [start for start, _ in runs]
     kept = sorted(range(len(runs)), key=lambda index: runs[index][1])[: len(runs) - (len(runs) // 4 if trim else 0)]
     covered = sum(_take_out_nested(kernels[index]) for index in kept)
     nodes = _node_costs([kernel for index in kept for kernel in kernels[index]], len(kept))
@@ -83,19 +120,3 @@ def _by_operator(nodes: list[Cost]) -> list[Cost]:
         cost.ms += node.ms
         cost.calls += node.calls
     return sorted(costs.values(), key=lambda cost: -cost.ms)
-
-
-def explain(names: tuple[str, str], baseline: Profile, candidate: Profile) -> Explanation:
-    """What was added, removed or changed, the largest slowdown first."""
-    return Explanation(
-        *names, _changes(baseline.operators, candidate.operators), _changes(baseline.nodes, candidate.nodes)
-    )
-
-
-def _changes(baseline: list[Cost], candidate: list[Cost]) -> list[Change]:
-    before, after = (defaultdict[tuple[str, str], float](float) for _ in range(2))
-    for totals, costs in ((before, baseline), (after, candidate)):
-        for cost in costs:
-            totals[cost.name, cost.operator] += cost.ms
-    changes = [Change(*key, before.get(key), after.get(key)) for key in after | before]
-    return sorted(changes, key=lambda change: (change.baseline_ms or 0) - (change.candidate_ms or 0))

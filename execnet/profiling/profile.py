@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any
 
+from .. import runtimes
 from ..measuring import context
 from ..measuring.record import build_run
 from ..measuring.subject import Subject
@@ -16,15 +17,16 @@ from ..results import Explanation, Profile, Result
 from ..settings import PROFILE_KEYS
 from ..support import clock, files, progress
 from ..support.errors import UsageError
-from .kernels import explain
+from .explanation import Profiled, explain
 from .profiler import Profiler
 
 MAX_RUNS = 1000
 _USUAL_RUNS, _FEWEST_RUNS = 60, 4
+_FEWEST_PAIRS = 12
 _USUAL_NS = 1_000_000_000
 _MAX_EVENTS = 100_000
 _TURNS = 30
-_EXPLAINING_SECONDS = 1.5
+_EXPLAINING_SECONDS, _LONGEST_EXPLAINING_SECONDS = 1.5, 10.0
 
 
 def profile(subjects: Sequence[Subject]) -> Result:
@@ -48,12 +50,13 @@ def profile_side_by_side(
 
     An explanation keeps to a short time, and does not measure what the profiler itself costs.
     """
-    runs = runs or min(map(_affordable_runs, surveys))
+    if runs is None:
+        runs = max(min(map(_affordable_runs, surveys)), _FEWEST_PAIRS if len(surveys) > 1 else 0)
     cpu = shared_cpu(surveys, random.Random())
     with ExitStack() as stack:
         processes = [stack.enter_context(closing(child.Child(each.subject.settings))) for each in surveys]
         for each, process in zip(surveys, processes, strict=True):
-            process.send(Profiler, each.subject, each.workload.shuffled(0), files.scratch_folder())
+            process.send(Profiler, each.subject, each.workload.shuffled(0), files.scratch_folder(), len(surveys) > 1)
             process.send("load")
         for process in processes:
             process.receive()
@@ -61,13 +64,20 @@ def profile_side_by_side(
             process.suspend()
         began, per_turn = clock.now_ns(), math.ceil(runs / _TURNS) if len(processes) > 1 else runs
         for done in range(0, runs, per_turn):
-            if only_explaining and done >= _FEWEST_RUNS and clock.seconds_since(began) > _EXPLAINING_SECONDS:
+            allowed = _EXPLAINING_SECONDS if done >= _FEWEST_PAIRS else _LONGEST_EXPLAINING_SECONDS
+            if only_explaining and done >= _FEWEST_RUNS and clock.seconds_since(began) > allowed:
                 break
             progress.report("profiling", done / runs)
             _in_turn(processes, "step", min(per_turn, runs - done), cpu)
-        profiles: list[Profile] = _in_turn(processes, "finish", 0 if only_explaining else runs)
-    pairs = zip(surveys[1:], profiles[1:], strict=True)
-    return profiles, [explain((surveys[0].name, each.name), profiles[0], found) for each, found in pairs]
+        finished = _in_turn(processes, "finish", 0 if only_explaining else runs)
+    profiles = [found for found, _ in finished]
+    if len(surveys) == 1:
+        return profiles, []
+    baseline, *candidates = (
+        Profiled(each.name, times, runtimes.open_model(each.subject.source, each.subject.path).graph)
+        for each, (_, times) in zip(surveys, finished, strict=True)
+    )
+    return profiles, [explain(baseline, each) for each in candidates]
 
 
 def _in_turn(processes: Sequence[child.Child], *call: Any) -> list[Any]:

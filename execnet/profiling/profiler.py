@@ -9,15 +9,17 @@ from ..measuring.measurement import Measurement
 from ..measuring.subject import Subject
 from ..process.supervisor import within_timeout
 from ..results import Profile
+from ..runtimes.interface import Tracing
 from ..support import system
 from ..workload.workload import Workload
-from .kernels import attribute
+from .kernels import KernelTimes, attribute, kernel_times
 
 WARM_UP_RUNS = 2
 
 
 class Profiler:
-    def __init__(self, subject: Subject, workload: Workload, folder: Path) -> None:
+    def __init__(self, subject: Subject, workload: Workload, folder: Path, is_compared: bool) -> None:
+        self._is_compared = is_compared
         self._model, self._folder = LoadedModel(subject, workload), folder
         self._measurement = Measurement([self._model], Concurrency(streams=int(workload.feedback is not None)))
         self._measurement.prepare()
@@ -26,7 +28,7 @@ class Profiler:
 
     def _load(self, rows: int, profile_folder: Path | None) -> None:
         def work() -> None:
-            self._model.load(profile_folder=profile_folder)
+            self._model.load(tracing=Tracing(profile_folder, self._is_compared) if profile_folder else None)
             for input_set in self._warm_up_sets:
                 self._model.execute(input_set)
             self._measurement.begin(rows_only=True, endless=False, cap=rows)
@@ -42,7 +44,7 @@ class Profiler:
             system.pin_thread([cpu], "Pinning")
         within_timeout(self._timeout, lambda: self._measurement.measure(count=count))
 
-    def finish(self, unprofiled_runs: int) -> Profile:
+    def finish(self, unprofiled_runs: int) -> tuple[Profile, KernelTimes]:
         """End the profile, and then time some inferences without the profiler."""
         assert self._model.network
         trace, workload = self._model.network.trace(), self._model.workload
@@ -54,4 +56,5 @@ class Profiler:
             samples = self._measurement.samples[0]
             times = sorted(samples.latencies(samples.rows).tolist())
             unprofiled_ms = statistics.mean(times[: len(times) - len(times) // 4] if alike else times) / 1e6
-        return attribute(trace, len(self._warm_up_sets), unprofiled_ms, trim=alike)
+        warm_ups = len(self._warm_up_sets)
+        return attribute(trace, warm_ups, unprofiled_ms, trim=alike), kernel_times(trace, warm_ups)

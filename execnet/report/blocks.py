@@ -1,7 +1,7 @@
 """A report as a list of blocks, which each renderer draws in its own way."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -44,6 +44,10 @@ class Table:
     """A list, unless there may be a million."""
     align: str
     """'l' or 'r' for each column; 'v' for a verdict, which is coloured."""
+    title: str = ""
+    """For pages. Plain text has none."""
+    unnamed: Sequence[str] = ()
+    """Headers that stay blank in plain text, where scripts know the table that way."""
 
 
 @dataclass
@@ -62,13 +66,30 @@ class Picture:
     subject: Any
 
 
-Block = Heading | Text | Facts | Table | Lines | Picture
+@dataclass
+class Folded:
+    """Details. Markdown hides them until they are asked for, and the other renderers show them."""
+
+    label: str
+    blocks: Iterable["Block"]
+
+
+Block = Heading | Text | Facts | Table | Lines | Picture | Folded
 _TONES: dict[str, Tone] = {
     **dict.fromkeys(("ok", "pass", "same", "unchanged", "faster", "best"), "good"),
     **dict.fromkeys(("failed", "FAIL", "slower", "error", "not comparable", "breaks limit"), "bad"),
-    **dict.fromkeys(("inconclusive", "new", "tie"), "unsure"),
+    **dict.fromkeys(("inconclusive", "new", "tie", "accepted"), "unsure"),
 }
 
 
 def tone_of(verdict: str) -> Tone:
-    return _TONES.get(verdict, "")
+    """By its first words, since a reason may follow."""
+    return _TONES.get(verdict.partition(":")[0], "")
+
+
+def unfolded(blocks: Iterable[Block]) -> Iterator[Block]:
+    for block in blocks:
+        if isinstance(block, Folded):
+            yield from unfolded(block.blocks)
+        else:
+            yield block

@@ -1,93 +1,115 @@
-"""A whole result as blocks, the verdict first."""
+"""A whole result as blocks, the answer first."""
 
 import shlex
 from collections.abc import Iterator
+from typing import Literal
 
-from ..results import ONE_THREAD, NotChecked, Result
-from ..support.units import counted, figure, show_bytes, show_ms
-from . import profiles, runs, verdicts
-from .blocks import Block, Facts, Heading, Lines, Picture, Text, tone_of
+from ..results import ONE_THREAD, Result
+from ..support.units import counted, show_bytes
+from . import layers, profiles, runs, summary, verdicts, warnings
+from .blocks import Block, Facts, Folded, Heading, Lines, Picture, Text, tone_of
 
+Form = Literal["plain", "terminal", "page"]
+"""Plain text keeps every table that a script may read. A page also holds what goes to stderr, and the machine."""
 _BRIEF_ROWS = 1000
 
 
-def headlines(result: Result) -> list[Text]:
-    lines = [] if result.complete else [Text("Incomplete: this is what was measured before it was stopped.", "unsure")]
-    if result.sweep:
-        return [
-            *lines,
-            Text(result.sweep.conclusion, "bad" if result.exit_code else "good" if result.sweep.winner else "unsure"),
-        ]
-    if result.kind in ("gate", "calibrate"):
-        return [*lines, verdicts.gate_headline(result)]
-    return lines + [Text(verdicts.sentence(each), tone_of(each.verdict)) for each in result.comparisons]
+def first_blocks(result: Result) -> Iterator[Block]:
+    """The answer and its reasons, in few lines."""
+    yield summary.headline(result)
+    yield from summary.listing(result)
+    yield from summary.reasons(result, with_errors=True)
 
 
-def short_verdict(result: Result) -> Text:
-    """For a result without a headline of its own."""
-    if failed := [check for check in result.checks if not check.held]:
-        return Text(f"{counted(len(failed), 'check')} of {len(result.checks)} failed.", "bad")
-    if result.errors or not result.runs:
-        return Text("It ended with an error.", "bad")
-    held = f" All checks held ({len(result.checks)})." if result.checks else ""
-    run = result.runs[0]
-    if len(result.runs) > 1:
-        figures = f"{len(result.runs)} runs, side by side"
-    elif run.summary:
-        figures = (
-            f"{run.name}: median {show_ms(run.summary.p50_ms)}, {figure(run.summary.throughput_per_s)} inferences/s"
-        )
-    elif run.profile and run.profile.operators:
-        figures = f"{run.name}: {run.profile.operators[0].name} takes the most time"
-    else:
-        figures = f"{run.name}: cold start {show_ms(run.cold.total_ms)}" if run.cold else run.name
-    return Text(f"{figures}.{held}", "good" if held else "")
-
-
-def blocks(result: Result, *, standalone: bool = False, brief: bool = False) -> Iterator[Block]:
-    """A `standalone` report also holds what goes to stderr, and the machine. A `brief` one has no long listing."""
-    yield from headlines(result) or ([short_verdict(result)] if standalone else [])
-    if standalone:
-        yield from (Text(f"Error: {error_text(each.run, each.message, result)}", "bad") for each in result.errors)
+def blocks(result: Result, form: Form = "plain", *, brief: bool = False) -> Iterator[Block]:
+    """A `brief` report has no long listing."""
+    is_judged = bool(result.sweep or result.comparisons or result.checks or summary.is_gate(result))
+    if is_judged or form == "page":
+        yield summary.headline(result)
+    if not result.complete:
+        yield Text("Incomplete: this is what was measured before it was stopped.", "unsure")
+    if not result.sweep and (result.comparisons or summary.is_gate(result)):
+        yield from _comparisons(result, form)
+        return
+    if form == "page":
+        yield from _errors(result)
     if result.sweep:
         yield from verdicts.sweep(result.sweep)
-    if result.sweep and result.comparisons:
-        yield Heading("Confirmation", f"against {result.comparisons[0].baseline}, on fresh measurements")
-    if result.comparisons:
-        yield from verdicts.comparisons(result)
-    if result.sweep:
+        if result.comparisons:
+            yield Heading("Confirmation", f"against {result.comparisons[0].baseline}, on fresh measurements")
+            yield from verdicts.comparisons(result, result.comparisons, is_whole=form == "plain")
         yield from verdicts.recommendation(result.sweep)
-    elif result.comparisons or result.cases:
-        yield from _compared_runs(result)
     else:
         yield from _runs(result, brief)
     if result.checks:
         yield verdicts.check_table(result.checks)
-    if result.removed:
-        yield Text(f"Removed since the baseline: {', '.join(result.removed)}.", "unsure")
-    if standalone:
-        yield from (Text(not_checked_text(each, result), "unsure") for each in result.not_checked)
-    for each in result.explanations:
-        yield from profiles.explanation(each)
-    if standalone:
-        yield from (Text(f"Warning: {each}", "unsure") for each in result.warnings)
+    yield from _causes(result)
+    if form == "page":
+        yield from _warnings(result)
         yield from _provenance(result)
 
 
-def error_text(name: str, message: str, result: Result) -> str:
-    return f"{name}: {message}" if name and (result.cases or len(result.runs) > 1) else message
+def _errors(result: Result) -> Iterator[Block]:
+    return (Text(f"Error: {warnings.of_run(each.run, each.message, result)}", "bad") for each in result.errors)
 
 
-def not_checked_text(skipped: NotChecked, result: Result) -> str:
-    return error_text(skipped.run, f"{skipped.what} was not checked: {skipped.reason}.", result)
+def _causes(result: Result) -> Iterator[Block]:
+    for explanation in result.explanations:
+        yield from profiles.explanation(explanation)
+    for each in result.layers:
+        yield from layers.layers(each)
 
 
-def _compared_runs(result: Result) -> Iterator[Block]:
-    if not result.runs:
+def _warnings(result: Result) -> Iterator[Block]:
+    return (Text(f"Warning: {each}", "unsure") for each in warnings.merged(result))
+
+
+def _comparisons(result: Result, form: Form) -> Iterator[Block]:
+    is_gate = summary.is_gate(result)
+    if not is_gate and form != "page":
+        yield from (Text(verdicts.sentence(each), tone_of(each.verdict)) for each in result.comparisons)
+    elif form == "plain":
+        yield from summary.listing(result)
+    else:
+        yield from summary.table(result)
+    yield from summary.counts(result)
+    if is_gate or form == "page":
+        yield from summary.reasons(result, with_errors=form == "page")
+    if form == "page":
+        yield from (Text(f"Error: {each.message}", "bad") for each in result.errors if not each.run)
+        count = len(warnings.merged(result))
+        yield Folded(f"Details and {counted(count, 'warning')}" if count else "Details", _details(result, form))
+    elif is_gate and form == "terminal":
+        if failed := [check for check in result.checks if not check.held]:
+            yield verdicts.check_table(failed)
+        yield from _causes(result)
+    else:
+        yield from _details(result, form)
+        if not is_gate:
+            yield from summary.next_steps(result)
+
+
+def _details(result: Result, form: Form) -> Iterator[Block]:
+    is_whole = form == "plain"
+    if form == "page":
+        yield from _warnings(result)
+    if shown := [each for each in result.comparisons if is_whole or (each.ratio and not each.identical)]:
+        yield from verdicts.comparisons(result, shown, is_whole=is_whole)
+    yield from _compared_runs(result, is_whole=is_whole)
+    if checks := [check for check in result.checks if is_whole or check.detail != "unchanged"]:
+        yield verdicts.check_table(checks)
+    yield from _causes(result)
+    if form == "page":
+        yield from _provenance(result)
+
+
+def _compared_runs(result: Result, *, is_whole: bool) -> Iterator[Block]:
+    shown = [run for run in result.runs if is_whole or run.summary or run.cold]
+    if not shown:
         return
     if any(each.decided_on == ONE_THREAD for each in result.comparisons):
         yield Text("The figures below are for the default threads.", "quiet")
-    yield runs.side_by_side(result.runs, _compared_values(result))
+    yield runs.side_by_side(shown, _compared_values(result))
     if not result.cases:
         yield Picture("distributions", result.runs)
         guesses = dict.fromkeys(shlex.join(run.guesses) for run in result.runs if run.guesses)
@@ -103,10 +125,10 @@ def _compared_runs(result: Result) -> Iterator[Block]:
 
 def _compared_values(result: Result) -> dict[tuple[str, str], float]:
     """By run and metric. A pooled median can contradict the paired ratio, so the comparison's own values are shown."""
-    values = {}
+    values, names = {}, {run.name for run in result.runs}
     for comparison in reversed(result.comparisons):
         found = comparison.default_threads or comparison
-        if found.baseline_value and found.candidate_value and found.method:
+        if found.baseline_value and found.candidate_value and found.method and found.baseline in names:
             values[found.baseline, found.metric] = found.baseline_value
             values[found.candidate, found.metric] = found.candidate_value
     return values

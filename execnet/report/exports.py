@@ -3,7 +3,10 @@
 import codecs
 import importlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+
+from ..support.errors import UsageError, suggestion
 
 if TYPE_CHECKING:
     from ..results import Result
@@ -40,3 +43,37 @@ def whole(result: "Result") -> Iterator[str]:
     data = memoryview(result.to_json())
     yield from codecs.iterdecode((bytes(data[at : at + 2**20]) for at in range(0, len(data), 2**20)), "utf-8")
     yield "\n"
+
+
+_FORMATS_BY_EXTENSION = {
+    ".json": "json",
+    ".md": "markdown",
+    ".html": "html",
+    ".xml": "junit",
+    ".csv": "csv",
+    ".txt": "plain",
+}
+
+
+def text_of(result: "Result", name: str) -> Iterator[str]:
+    from . import document, plain
+
+    name = name.lower().replace("_", "-")
+    if name == "plain":
+        return (f"{line}\n" for line in plain.lines(document.blocks(result)))
+    if name not in EXPORTS:
+        raise UsageError(f"There is no report format '{name}'. {suggestion(name, ['plain', *EXPORTS])}")
+    if name == "csv" and not any(run.samples.id for run in result.runs):
+        from .csv_tables import main_table
+
+        return main_table(result)
+    return EXPORTS[name].text(result)
+
+
+def format_of(path: Path) -> str:
+    if path.suffix.lower() not in _FORMATS_BY_EXTENSION:
+        known = ", ".join(_FORMATS_BY_EXTENSION)
+        raise UsageError(
+            f"The name {path.name} does not say which report to write. End it in {known}, or give format=."
+        )
+    return _FORMATS_BY_EXTENSION[path.suffix.lower()]

@@ -34,16 +34,20 @@ def inspection(found: Inspection) -> Iterator[Block]:
     ]
     width = 6 if any(row[-1] for row in rows) else 5
     yield Table(
-        ["", "name", "type", "shape", "would be fed", "quantization"][:width],
+        ["role", "name", "type", "shape", "would be fed", "quantization"][:width],
         [row[:width] for row in rows],
         "l" * width,
+        "Inputs and outputs",
+        ["role"],
     )
     feeds = [word for feed in found.feeds for word in ("--feed", feed)]
     yield Facts(
         [(label, shlex.join(words)) for label, words in (("guesses", found.guesses), ("state", feeds)) if words]
     )
     if found.operators:
-        yield Table(["operator", "count"], [[name, f"{count:,}"] for name, count in found.operators.items()], "lr")
+        yield Table(
+            ["operator", "count"], [[name, f"{count:,}"] for name, count in found.operators.items()], "lr", "Operators"
+        )
 
 
 def diagnosis(found: Diagnosis) -> Iterator[Block]:

@@ -25,19 +25,21 @@ def junit(result: Result) -> Iterator[str]:
         if each.verdict == "error" or (each.verdict == "not_comparable" and result.errors):
             continue  # listed with the errors
         statuses = {
-            "slower": "" if result.sweep else "failure",
+            "slower": "failure" if each.is_regression and not result.sweep else "",
             "inconclusive": "skipped",
             "new": "skipped",
             "not_comparable": "error",
         }
-        causes = [found for found in result.explanations if found.candidate == each.candidate]
+        causes = [
+            found
+            for found in result.explanations
+            if (found.baseline, found.candidate) == (each.baseline, each.candidate)
+        ]
         details = "\n".join(plain.lines(block for found in causes for block in profiles.explanation(found)))
         add(
             each.case or each.candidate,
             f"{each.metric} against the baseline",
-            "failure"
-            if each.is_doubtful and (result.strict if each.strict is None else each.strict)
-            else statuses.get(each.verdict, ""),
+            "failure" if result.is_undecided(each) else statuses.get(each.verdict, ""),
             verdicts.sentence(each),
             details,
             each.seconds,

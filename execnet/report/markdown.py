@@ -1,12 +1,13 @@
 """Blocks as GitHub-flavoured Markdown."""
 
+import html
 import itertools
 import re
 from collections.abc import Iterable, Iterator
 
 from ..results import Result
 from . import document
-from .blocks import Block, Facts, Heading, Lines, Table, Text, printable, tone_of
+from .blocks import Block, Facts, Folded, Heading, Lines, Table, Text, printable, tone_of
 
 _MAX_ROWS = 1000
 _MARKS = {"good": "✅ ", "bad": "❌ ", "unsure": "⚠️ "}
@@ -38,7 +39,12 @@ def _block_lines(block: Block) -> Iterator[str]:
             kept = [printable(text) for text in itertools.islice(texts, _MAX_ROWS)]
             fence = "`" * max([3, *(len(run) + 1 for text in kept for run in re.findall("`+", text))])
             yield from (fence + language, *kept, fence)
-        case Table(headers, rows, align):
+        case Folded(label, blocks):
+            if inside := list(lines(blocks)):
+                yield from (f"<details><summary>{html.escape(label)}</summary>", "", *inside, "</details>")
+        case Table(headers, rows, align, title):
+            if title:
+                yield from (f"**{escaped(title)}**", "")
             yield f"| {' | '.join(headers)} |"
             yield f"|{'|'.join('--:' if each == 'r' else '---' for each in align)}|"
             remaining = iter(rows)
@@ -52,4 +58,4 @@ def _block_lines(block: Block) -> Iterator[str]:
 
 
 def markdown(result: Result) -> Iterator[str]:
-    return (f"{line}\n" for line in lines(document.blocks(result, standalone=True)))
+    return (f"{line}\n" for line in lines(document.blocks(result, "page")))

@@ -3,14 +3,14 @@
 import itertools
 from collections.abc import Iterable, Iterator
 
-from .blocks import Block, Facts, Heading, Lines, Table, Text, printable
+from .blocks import Block, Facts, Heading, Lines, Table, Text, printable, unfolded
 
 _MEASURED_ROWS = 2000
 
 
 def lines(blocks: Iterable[Block]) -> Iterator[str]:
     gap = False
-    for block in blocks:
+    for block in unfolded(blocks):
         drawn = block_lines(block)
         if (first := next(drawn, None)) is not None:
             yield from ["", first] if gap else [first]
@@ -39,7 +39,8 @@ def _table(table: Table) -> Iterator[str]:
     rows = iter(table.rows)
     head = [[printable(cell) for cell in row] for row in itertools.islice(rows, _MEASURED_ROWS)]
     align = ["right" if each == "r" else "left" for each in table.align] if head else None
-    drawn = tabulate(head, table.headers, disable_numparse=True, colalign=align).split("\n")
+    headers = ["" if header in table.unnamed else header for header in table.headers]
+    drawn = tabulate(head, headers, disable_numparse=True, colalign=align).split("\n")
     yield from (line.rstrip() for line in drawn)
     # The rest is streamed in the same columns: tabulate would hold a million rows several times over.
     widths = [len(rule) for rule in drawn[1].split()]

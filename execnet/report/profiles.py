@@ -8,6 +8,7 @@ from .blocks import Block, Facts, Heading, Picture, Table, Text
 
 _LISTED = 15
 _LISTED_CHANGES = 8
+_WELL_MATCHED = 0.8
 
 
 def profile(found: Profile, listed: int = _LISTED) -> Iterator[Block]:
@@ -29,13 +30,13 @@ def profile(found: Profile, listed: int = _LISTED) -> Iterator[Block]:
         ]
     )
     rows = [[each.name, *share(each.ms), f"{each.calls:g}", _short(each.provider)] for each in found.operators[:listed]]
-    yield Table(["operator", "time", "share", "calls", "provider"], rows, "lrrrl")
+    yield Table(["operator", "time", "share", "calls", "provider"], rows, "lrrrl", "Time by operator")
     yield Picture("operators", found)
     rows = [
         [each.name, each.operator, *share(each.ms), f"{each.calls:g}", _short(each.provider), each.shapes]
         for each in found.nodes[:listed]
     ]
-    yield Table(["node", "operator", "time", "share", "calls", "provider", "shapes"], rows, "llrrrll")
+    yield Table(["node", "operator", "time", "share", "calls", "provider", "shapes"], rows, "llrrrll", "Time by node")
     if rest := found.nodes[listed:]:
         yield Text(
             f"{len(rest):,} more nodes take {show_ms(sum(each.ms for each in rest))}; --format csv lists all.", "quiet"
@@ -48,28 +49,54 @@ def _short(provider: str) -> str:
 
 def explanation(found: Explanation) -> Iterator[Block]:
     yield Heading("What changed", f"from {found.baseline} to {found.candidate}, in profiled runs")
-    yield _changes("node", found.nodes)
-    yield _changes("operator", found.operators)
+    nodes, operators = ([each for each in changes if each.clear] for changes in (found.nodes, found.operators))
+    if found.graph_changes:
+        yield Text(" ".join(found.graph_changes))
+    if nodes:
+        yield _changes("node", nodes)
+    else:
+        yield Text("No single node changed by more than the noise of the profile.")
+    if operators:
+        yield _changes("operator", operators)
+    if found.matched_share is not None and found.matched_share < _WELL_MATCHED:
+        yield Text(f"Only {found.matched_share:.0%} of the time is spent on nodes that both models have.", "quiet")
+
+
+def cause(found: Explanation) -> str:
+    """The likeliest reason for a slowdown, in a sentence or two."""
+    slower = [each for each in found.nodes if each.clear and difference_ms(each) > 0]
+    if not slower:
+        return " ".join([*found.graph_changes[:1], "No single node is clearly slower."])
+    worst = slower[0]
+    about_it = [each for each in found.graph_changes if f"{worst.name} " in each]
+    subject = "It" if about_it and about_it[0].startswith(f"{worst.name} ") else _name(worst)
+    if worst.baseline_ms is None:
+        timing = f"{subject} takes {show_ms(worst.candidate_ms or 0)}."
+    else:
+        timing = f"{subject} went from {show_ms(worst.baseline_ms)} to {show_ms(worst.candidate_ms or 0)}."
+    return " ".join([*(about_it or found.graph_changes)[:1], timing])
 
 
 def difference_ms(change: Change) -> float:
     return (change.candidate_ms or 0.0) - (change.baseline_ms or 0.0)
 
 
+def _name(change: Change) -> str:
+    if change.name == change.operator:
+        return change.name
+    earlier = f", was {change.baseline_operator}" if change.baseline_operator else ""
+    return f"{change.name} ({change.operator}{earlier})"
+
+
 def _changes(title: str, changes: Sequence[Change]) -> Table:
     def cells(each: Change) -> list[str]:
         before = "added" if each.baseline_ms is None else show_ms(each.baseline_ms)
         after = "removed" if each.candidate_ms is None else show_ms(each.candidate_ms)
-        name = each.name if each.name == each.operator else f"{each.name} ({each.operator})"
-        return [name, before, after, f"{'+' * (difference_ms(each) > 0)}{show_ms(difference_ms(each))}"]
+        return [_name(each), before, after, f"{'+' if difference_ms(each) > 0 else ''}{show_ms(difference_ms(each))}"]
 
     def weight(each: Change) -> tuple[bool, float]:
-        reshaped = title == "operator" and None in (each.baseline_ms, each.candidate_ms)
-        return reshaped or each is changes[0], abs(difference_ms(each))  # the worst slowdown is always listed
+        return each is changes[0], abs(difference_ms(each))  # the worst slowdown is always listed
 
     largest = sorted(changes, key=weight, reverse=True)[:_LISTED_CHANGES]
-    return Table(
-        [title, "baseline", "candidate", "change"],
-        [*map(cells, sorted(largest, key=difference_ms, reverse=True))],
-        "lrrr",
-    )
+    rows = [cells(each) for each in sorted(largest, key=difference_ms, reverse=True)]
+    return Table([title, "baseline", "candidate", "change"], rows, "lrrr", f"By {title}")

@@ -55,7 +55,7 @@ def inferences(run: Run) -> Table:
             yield [*(str(column[at]) for column in counts.values()), *times, rows.status[at]]
 
     headers = [*counts, "wait ms", "start ms", "end ms", "duration ms", "status"]
-    return Table(headers, cells(), "r" * (len(headers) - 1) + "v")
+    return Table(headers, cells(), "r" * (len(headers) - 1) + "v", "Inferences")
 
 
 def outputs(run: Run) -> Iterator[str]:
@@ -115,7 +115,9 @@ def _groups(groups: Sequence[Group]) -> Table:
     rows = [
         [each.name, f"{each.share:.1%}", f"{each.summary.count:,}", *latency_cells(each.summary)] for each in groups
     ]
-    return Table(["", "share", "count", *LATENCIES], rows, "lrr" + "r" * len(LATENCIES))
+    return Table(
+        ["group", "share", "count", *LATENCIES], rows, "lrr" + "r" * len(LATENCIES), "Latency by group", ["group"]
+    )
 
 
 def measurement(run: Run) -> Iterator[Block]:
@@ -126,7 +128,7 @@ def measurement(run: Run) -> Iterator[Block]:
         rows = [
             [f"{figure(each.rate_per_s)}/s", "ok" if each.held else "failed", each.detail] for each in run.rate_trials
         ]
-        yield Table(["rate tried", "limits", ""], rows, "rvl")
+        yield Table(["rate tried", "limits", "measured"], rows, "rvl", "The search for a rate", ["measured"])
     yield Facts(list(_figures(run)))
 
 
@@ -137,7 +139,7 @@ def _latency(run: Run, summary: Summary) -> Iterator[Block]:
         rows.append([label, *(show_ms(each[end]) if each else "" for each in bounds)])
     parts = run.pace.parts if run.pace else []
     rows += [[each.name, *latency_cells(each.summary)] for each in parts]
-    yield Table(["", *LATENCIES], rows, "l" + "r" * len(LATENCIES))
+    yield Table(["figure", *LATENCIES], rows, "l" + "r" * len(LATENCIES), "Latency", ["figure"])
     if run.groups:
         yield _groups(run.groups)
     notes = ["Latency counts from each request's scheduled time." if run.pace else "Back to back, without queueing."]
@@ -201,7 +203,7 @@ def side_by_side(runs: Sequence[Run], values: Mapping[tuple[str, str], float] | 
         [run.name, *(cell(run, metric) for metric in metrics), show_bytes(run.model.bytes) if run.model else ""]
         for run in runs
     ]
-    return Table(["", *metrics, "file"], rows, "lrrrrrrr")
+    return Table(["model", *metrics, "file"], rows, "lrrrrrrr", "Each model's own figures", ["model"])
 
 
 def listing(run: Run) -> Iterator[Block]:

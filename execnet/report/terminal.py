@@ -1,17 +1,18 @@
 """Blocks for a terminal: colour, and pictures drawn in text."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from rich import box
 from rich.console import Console
-from rich.table import Table as RichTable
 from rich.text import Text as RichText
 
 from ..results import Run
 from ..support.units import show_ms
 from . import plain
-from .blocks import Block, Facts, Heading, Lines, Picture, Table, Text, printable, tone_of
+from .blocks import Block, Facts, Heading, Lines, Picture, Table, Text, printable, tone_of, unfolded
+from .terminal_tables import table_lines
+from .wrapping import width_of, wrapped, wrapped_command, wrapped_message
 
 _STYLES = {"": "", "good": "green", "bad": "bold red", "unsure": "yellow", "quiet": "dim"}
 _COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
@@ -24,7 +25,7 @@ _HISTOGRAM_HEIGHT = 4
 def show(blocks: Iterable[Block], console: Console | None = None) -> None:
     console = console or Console(highlight=False, markup=False, emoji=False)
     gap = False
-    for block in blocks:
+    for block in unfolded(blocks):
         drawn = _drawn(block, console)
         if (first := next(drawn, None)) is None:
             continue
@@ -34,48 +35,77 @@ def show(blocks: Iterable[Block], console: Console | None = None) -> None:
             if isinstance(each, str):
                 console.file.write(f"{each}\n")
             else:
-                console.print(each)
+                console.print(each, soft_wrap=True)
         gap = not isinstance(block, Heading)
 
 
-def _drawn(block: Block, console: Console) -> Iterator[str | RichText | RichTable]:
+def _drawn(block: Block, console: Console) -> Iterator[str | RichText]:
     match block:
-        case Heading(text, note):
+        case Heading(text, note) if width_of(f"{text}  {note}") <= console.width:
             yield RichText.assemble((printable(text), "bold"), (f"  {printable(note)}" if note else "", "dim"))
+        case Heading(text, note):
+            yield from (RichText(line, "bold") for line in wrapped(printable(text), console.width))
+            yield from (RichText(line, "dim") for line in wrapped(printable(note), console.width) if note)
         case Text(text, tone):
-            yield RichText(printable(text), _STYLES[tone])
-        case Facts(pairs) if pairs:
-            grid = RichTable.grid(padding=(0, 0, 0, 2), pad_edge=True)
-            grid.add_column(style="dim", no_wrap=True)
-            grid.add_column(overflow="fold")
-            for label, value in pairs:
-                grid.add_row(RichText(printable(label)), RichText(printable(value)))
-            yield grid
-        case Lines():
-            yield from plain.block_lines(block)
+            yield from (RichText(line, _STYLES[tone]) for line in wrapped_message(printable(text), console.width))
+        case Facts(pairs):
+            yield from _facts(pairs, console.width)
+        case Lines(texts, language):
+            for text in map(printable, texts):
+                yield from _line(text, language, console.width)
         case Table():
-            yield from _table(block, console.width)
+            yield from _table(block, console)
         case Picture("timeline", runs) if not console.options.ascii_only:
             yield from _timeline(runs, min(console.width, 110) - 14)
         case Picture("histogram", runs) if not console.options.ascii_only:
             yield from _histogram(runs[0])
 
 
-def _table(table: Table, width: int) -> Iterator[str | RichTable]:
+def _facts(pairs: Sequence[tuple[str, str]], width: int) -> Iterator[RichText]:
+    labels = [printable(label) for label, _ in pairs]
+    margin = min(max(map(width_of, labels), default=0), width // 3) + 4
+    for label, (_, value) in zip(labels, pairs, strict=True):
+        lines = wrapped(printable(value), width - margin)
+        is_beside = width_of(label) + 4 <= margin and margin + width_of(lines[0]) <= width
+        if not is_beside and label:
+            yield from (RichText(line, "dim") for line in wrapped(f"  {label}", width, "  "))
+        for place, line in enumerate(lines):
+            start = f"  {label}" if is_beside and not place else ""
+            padding = " " * max(0, min(margin, width - width_of(line)) - width_of(start))
+            yield RichText.assemble((start, "dim"), padding, line)
+
+
+def _line(text: str, language: str, width: int) -> list[str]:
+    if language == "sh":
+        return wrapped_command(text, width)
+    if language == "python" and len(text) > width:  # inside its brackets, a call may go on in the next line
+        return [re.sub(r"""("(?:\\.|[^"])*"|'(?:\\.|[^'])*')|(?<=[(,]) ?(?!\))""", _break_outside_quotes, text)]
+    return wrapped(text, width, "    ")
+
+
+def _break_outside_quotes(match: re.Match[str]) -> str:
+    return match[1] or "\n    "
+
+
+def _table(table: Table, console: Console) -> Iterator[str | RichText]:
     rows = iter(table.rows)
     head = list(itertools.islice(rows, _RICH_ROWS + 1))
-    if len(head) > _RICH_ROWS:
-        yield from plain.block_lines(Table(table.headers, itertools.chain(head, rows), table.align))
+    if len(head) > _RICH_ROWS and not isinstance(table.rows, list):
+        for line in plain.block_lines(Table(table.headers, itertools.chain(head, rows), table.align)):
+            yield from wrapped(line, console.width)
         return
-    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, border_style="dim")
-    too_wide = sum(max(map(len, column)) + 2 for column in zip(table.headers, *head, strict=True)) - 2 > width
-    for header, align in zip(table.headers, table.align, strict=True):
-        stacked = header.replace(" ", "\n") if too_wide else header
-        drawn.add_column(stacked, justify="right" if align == "r" else "left", no_wrap=align != "l", overflow="fold")
-    for row in head:
-        styles = (_STYLES[tone_of(cell)] if align == "v" else "" for cell, align in zip(row, table.align, strict=True))
-        drawn.add_row(*(RichText(printable(cell), style) for cell, style in zip(row, styles, strict=True)))
-    yield drawn
+    cells = [
+        [
+            (printable(cell), _STYLES[tone_of(cell)] if side == "v" else "")
+            for cell, side in zip(row, table.align, strict=True)
+        ]
+        for row in (*head, *rows)
+    ]
+    headers = ["" if header in table.unnamed else header for header in table.headers]
+    for drawn in table_lines(headers, cells, table.align, console.width):
+        if console.options.ascii_only:
+            drawn.plain = drawn.plain.replace("─", "-")
+        yield drawn
 
 
 def _timeline(runs: Sequence[Run], width: int) -> Iterator[RichText]:

@@ -2,10 +2,10 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ..metrics import METRICS, show_metric
-from ..results import DEFAULT_THREADS, ONE_THREAD, Check, Comparison, Result, Sweep
+from ..results import DEFAULT_THREADS, ONE_THREAD, Agreement, Check, Comparison, Result, Sweep
 from ..support.units import counted, show_change, show_percent
 from .blocks import Block, Heading, Lines, Picture, Table, Text, tone_of
 
@@ -33,7 +33,8 @@ def sentence(comparison: Comparison) -> str:
         f"{show_percent(round(comparison.confidence, 5))} interval {interval(comparison)}, " if comparison.high else ""
     )
     figures = f"{measure} {show_change(comparison.ratio)} ({bounds}tolerance {show_percent(comparison.tolerance)})"
-    return f"{comparison.candidate} {verb} {comparison.baseline}: {figures}. {comparison.note}".strip()
+    note = f"Accepted: {comparison.accepted.reason}" if comparison.accepted else comparison.note
+    return f"{comparison.candidate} {verb} {comparison.baseline}: {figures}. {note}".strip()
 
 
 _METHODS = {
@@ -67,18 +68,18 @@ def _on_threads(start: str, found: Comparison) -> str:
     return f"{start}: {show_change(found.ratio)} ({bounds}), measured {_METHODS.get(found.method, found.method)}."
 
 
-def comparison_table(comparisons: Sequence[Comparison]) -> Table:
+def comparison_table(comparisons: Sequence[Comparison], name_of: Callable[[Comparison], str]) -> Table:
     def cells(each: Comparison) -> list[str]:
         values = [
             "" if value is None else show_metric(each.metric, value)
             for value in (each.baseline_value, each.candidate_value)
         ]
         ratio = "" if each.ratio is None else f"{each.ratio:.3f}"
-        name = f"- {each.group}" if each.group else each.case or each.candidate
+        name = f"- {each.group}" if each.group else name_of(each)
         bounds = f"{each.low:.3f}..{each.high:.3f}" if each.low and each.high else ""
         return [
             name,
-            "unchanged" if each.identical else word(each.verdict),
+            _verdict(each),
             each.metric,
             *values,
             ratio,
@@ -87,12 +88,24 @@ def comparison_table(comparisons: Sequence[Comparison]) -> Table:
         ]
 
     rows = [cells(each) for comparison in comparisons for each in (comparison, *comparison.groups)]
-    return Table(["", "verdict", "metric", "baseline", "candidate", "ratio", "interval", "rounds"], rows, "lvlrrrrr")
+    headers = ["name", "verdict", "metric", "baseline", "candidate", "ratio", "interval", "rounds"]
+    return Table(headers, rows, "lvlrrrrr", "Speed", ["name"])
 
 
-def agreement(comparisons: Sequence[Comparison]) -> Iterator[Block]:
+def _verdict(comparison: Comparison) -> str:
+    if comparison.identical:
+        return "unchanged"
+    return "accepted" if comparison.accepted and comparison.verdict == "slower" else word(comparison.verdict)
+
+
+def agreement(comparisons: Sequence[Comparison], *, is_whole: bool, judges_top1: bool) -> Iterator[Block]:
+    """Unless it `is_whole`, it leaves out identical outputs, and top-1 for outputs that are not classes."""
+
     def number(value: float | None, form: str) -> str:
         return "" if value is None else format(value, form)
+
+    def says_something(each: Agreement) -> bool:
+        return bool(each.problem or each.max_abs_error != 0)
 
     rows = [
         [
@@ -102,63 +115,52 @@ def agreement(comparisons: Sequence[Comparison]) -> Iterator[Block]:
             number(each.mean_value_error, ".3g"),
             number(each.min_cosine, ".6f"),
             number(each.mean_cosine, ".6f"),
-            number(each.top1_agreement, ".1%"),
+            number(each.top1_agreement, ".1%") if is_whole or judges_top1 or each.has_classes else "",
         ]
         for comparison in comparisons
-        for each in comparison.agreement[:12]
+        for each in [each for each in comparison.agreement if is_whole or says_something(each)][:12]
     ]
+    headers = ["output", "sets", "worst error", "mean error", "worst cosine", "mean cosine", "top-1"]
+    width = len(headers) if is_whole or any(row[-1] for row in rows) else len(headers) - 1
     if rows:
-        yield Table(
-            ["output", "sets", "worst error", "mean error", "worst cosine", "mean cosine", "top-1"], rows, "lrrrrrr"
-        )
-    if any(each.agreement and not each.representative for each in comparisons):
+        yield Table(headers[:width], [row[:width] for row in rows], "lrrrrrr"[:width], "How far the outputs differ")
+    elif any(each.agreement for each in comparisons):
+        yield Text("The outputs are identical.", "quiet")
+    if any(any(map(says_something, each.agreement)) and not each.representative for each in comparisons):
         yield Text("Agreement on generated inputs is unrepresentative. Give real ones with -d or --inputs.", "quiet")
 
 
 def check_table(checks: Sequence[Check]) -> Table:
-    rows = [[each.run, each.check, "pass" if each.held else "FAIL", each.detail] for each in checks]
-    return Table(["run", "check", "result", ""], rows, "llvl")
+    baselines = Counter(run for run, against in {(each.run, each.against) for each in checks} if against)
+
+    def detail(check: Check) -> str:
+        return (
+            f"{check.detail}, against {check.against}" if check.against and baselines[check.run] > 1 else check.detail
+        )
+
+    rows = [[each.run, each.check, "pass" if each.held else "FAIL", detail(each)] for each in checks]
+    return Table(["run", "check", "result", "measured"], rows, "llvl", "Checks", ["measured"])
 
 
-def comparisons(result: Result) -> Iterator[Block]:
-    yield comparison_table(result.comparisons)
-    if any(each.ratio for each in result.comparisons):
-        yield Picture("ratios", result.comparisons)
-    for each in result.comparisons if result.cases else ():
-        if each.note and each.verdict != "error":
+def comparisons(result: Result, shown: Sequence[Comparison], *, is_whole: bool) -> Iterator[Block]:
+    counts = Counter(each.case for each in result.comparisons)
+
+    def name(each: Comparison) -> str:
+        if each.case and counts[each.case] > 1 and each.baseline != f"{each.case} (baseline)":
+            return f"{each.case} against {each.against}"
+        return each.case or each.candidate
+
+    yield comparison_table(shown, name)
+    if any(each.ratio for each in shown):
+        yield Picture("ratios", shown)
+    for each in shown:
+        if each.case and each.note and each.verdict in ("new", "not_comparable"):
             yield Text(f"{each.case}: {each.note}", tone_of(each.verdict))
-    for each in result.comparisons:
+    for each in shown:
         if text := how_measured(each):
-            yield Text(f"{each.case or each.candidate}: {text}" if len(result.comparisons) > 1 else text, "quiet")
-    yield from agreement(result.comparisons)
-
-
-def case_outcomes(result: Result) -> dict[str, str]:
-    """For each case of a gate: error, FAIL, inconclusive, new or pass."""
-    outcomes = dict.fromkeys(result.cases, "pass")
-    by_rank = [
-        *((each.case, each.verdict) for each in result.comparisons if each.verdict in ("new", "inconclusive")),
-        *((each.case, "FAIL") for each in result.comparisons if each.verdict == "slower"),
-        *((each.run, "FAIL") for each in result.checks if not each.held),
-        *((each.run, "error") for each in result.errors),
-    ]
-    return outcomes | {name: outcome for name, outcome in by_rank if name in outcomes}
-
-
-def gate_headline(result: Result) -> Text:
-    words = {"pass": "passed", "FAIL": "failed", "error": "in error"}
-    counts = Counter(case_outcomes(result).values())
-    tally = ", ".join(f"{count} {words.get(outcome, outcome)}" for outcome, count in counts.most_common())
-    what = (
-        f"Shard {result.shard.index}/{result.shard.count}"
-        if result.shard
-        else "Calibration"
-        if result.kind == "calibrate"
-        else "The gate"
-    )
-    ending = {0: "passed", 4: "is undecided", 130: "was interrupted"}.get(result.exit_code, "FAILED")
-    text = f"{what} {ending}: {counted(len(result.cases), 'case')}{f' ({tally})' if tally else ''}."
-    return Text(text, "bad" if result.exit_code else "unsure" if counts["inconclusive"] else "good")
+            yield Text(f"{name(each)}: {text}" if len(result.comparisons) > 1 else text, "quiet")
+    judges_top1 = any(check.check.startswith("min-top1") for check in result.checks)
+    yield from agreement(shown, is_whole=is_whole, judges_top1=judges_top1)
 
 
 def sweep(found: Sweep) -> Iterator[Block]:
@@ -181,7 +183,7 @@ def sweep(found: Sweep) -> Iterator[Block]:
         ]
         for each in found.cases
     ]
-    yield Table(["case", "status", "ratio", *metrics, "rounds"], rows, "lv" + "r" * (len(metrics) + 2))
+    yield Table(["case", "status", "ratio", *metrics, "rounds"], rows, "lv" + "r" * (len(metrics) + 2), "The cases")
     yield from (Text(f"{each.name}: {each.note}", "quiet") for each in found.cases if each.note)
     if frontier := sorted(
         (each for each in found.cases if each.on_frontier), key=lambda each: each.values.get("p50", 0)

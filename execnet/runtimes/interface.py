@@ -38,6 +38,14 @@ class Environment:
     warnings: list[str] = field(default_factory=list)
 
 
+class Tracing(NamedTuple):
+    """Asks a network to record a trace."""
+
+    folder: Path
+    with_graph: bool = False
+    """Whether the trace should hold the graph as it was executed."""
+
+
 @dataclass(frozen=True)
 class Loading:
     """One model to load."""
@@ -48,8 +56,7 @@ class Loading:
     workers: int
     workload: Workload
     engine: str = "python"
-    profile_folder: Path | None = None
-    """If it is given, the network records a trace there."""
+    tracing: Tracing | None = None
 
 
 @dataclass
@@ -63,12 +70,26 @@ class Kernel:
     thread: int
     start: int
     duration: int
+    output_bytes: int = field(default=0, kw_only=True)
 
 
 class Trace(NamedTuple):
     inferences: list[tuple[int, int]]
     """The start and the duration of each, in µs."""
     kernels: list[Kernel]
+    executed: Graph | None = None
+
+
+class Probe(Protocol):
+    """A model that is loaded so that its intermediate tensors can be read. It is never timed."""
+
+    def trace(self, inputs: Values) -> Trace:
+        """One inference of the graph as it was written, which shows how large each node's outputs are."""
+
+    def expose(self, tensors: Sequence[str]) -> None: ...
+
+    def run(self, inputs: Values) -> Values:
+        """The tensors that were last exposed."""
 
 
 class PlainCode(NamedTuple):
@@ -108,6 +129,8 @@ class Runtime(Protocol):
         """Why the native engine cannot serve, if it cannot."""
 
     def load(self, what: Loading) -> "BoundNetwork": ...
+
+    def probe(self, model: ModelFile, settings: Settings) -> Probe: ...
 
     def save_optimized(self, model: ModelFile, settings: Settings, target: Path) -> None: ...
 

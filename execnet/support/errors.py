@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 EXIT_CHECK_FAILED = 1
 EXIT_USAGE = 2
@@ -53,6 +54,14 @@ class Cancelled(ModelError):
 
 class WriteError(ExecnetError):
     """A result could not be written."""
+
+
+class CheckFailed(ExecnetError, AssertionError):
+    """What `Result.raise_for_status` raises. Test runners count it as a failed assertion."""
+
+    def __init__(self, message: str, exit_code: int = EXIT_CHECK_FAILED, result: Any = None) -> None:
+        super().__init__(message)
+        self.exit_code, self.result = exit_code, result
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

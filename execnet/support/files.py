@@ -14,11 +14,11 @@ from .errors import UsageError, WriteError, reason
 
 MAX_TEXT_BYTES = 256 * 2**20
 _BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
 SCRATCH_VARIABLE = "EXECNET_SCRATCH"
 _PROBE_BYTES = 16384
@@ -44,12 +44,27 @@ def read_bytes(path: Path, limit: int, advice: str = "") -> bytes:
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES, advice: str = "") -> str:
     """A file's text, whatever its byte-order mark, encoding and line endings."""
-    data = read_bytes(path, limit, advice)
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
-    if encoding is None and len(data) > 1 and not any(data[1:64:2]) and all(data[0:64:2]):
-        encoding = "utf-16-le"
+    return decoded(read_bytes(path, limit, advice))
+
+
+def encoding_of(data: bytes) -> str:
+    """By its first bytes. A byte-order mark is not part of the encoding that is returned."""
+    if marked := next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None):
+        return marked
+    return "utf-16-le" if len(data) > 1 and not any(data[1:64:2]) and all(data[0:64:2]) else "utf-8"
+
+
+def is_valid(data: bytes, encoding: str) -> bool:
     try:
-        text = data.decode(encoding or "utf-8")
+        data.decode(encoding)
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def decoded(data: bytes) -> str:
+    try:
+        text = data.decode(encoding_of(data)).removeprefix("\ufeff")
     except UnicodeDecodeError:
         text = data.decode("cp1252", errors="replace")
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")

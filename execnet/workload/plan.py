@@ -269,6 +269,10 @@ class Planner:
                     feedback.token_axes[spec.name] = axis
         return feedback
 
+    @property
+    def has_cache(self) -> bool:
+        return any(role.kind == "cache" for role in self._roles.values())
+
     def feed_hint(self) -> list[str]:
         return [] if self._feeds else suggested_feeds(self._signature.outputs, self._specs, self._roles)
 

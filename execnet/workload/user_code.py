@@ -3,7 +3,7 @@
 import runpy
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from functools import cache
 from itertools import islice
@@ -54,20 +54,31 @@ def check(reference: str) -> None:
 
 
 def input_sets(reference: str) -> list[Values]:
-    import copy
-
     path, function = _function(reference)
     with _their_code(path):
-        made = function()
-        several = hasattr(made, "__iter__") and not isinstance(made, Mapping)
-        # Copied as they come, since a generator may fill one array again and again.
-        sets = [copy.deepcopy(each) for each in islice(made if several else [made], MAX_INPUT_SETS + 1)]
+        sets = _collected(function)
+    return _checked(sets, reference)
+
+
+def checked_sets(function: Callable[[], Any], name: str) -> list[Values]:
+    """For a function that the caller holds, whose exceptions are the caller's to see."""
+    return _checked(_collected(function), name)
+
+
+def _collected(function: Callable[[], Any]) -> list[Any]:
+    import copy
+
+    made = function()
+    several = hasattr(made, "__iter__") and not isinstance(made, Mapping)
+    # Copied as they come, since a generator may fill one array again and again.
+    return [copy.deepcopy(each) for each in islice(made if several else [made], MAX_INPUT_SETS + 1)]
+
+
+def _checked(sets: list[Any], name: str) -> list[Values]:
     if not sets or not all(isinstance(each, Mapping) for each in sets):
-        raise UsageError(f"{reference} must return a dictionary of arrays by input name, or yield several.")
+        raise UsageError(f"{name} must return a dictionary of arrays by input name, or yield several.")
     if len(sets) > MAX_INPUT_SETS:
-        raise UsageError(
-            f"{reference} gives more than the limit of {MAX_INPUT_SETS:,} input sets. Make it stop sooner."
-        )
+        raise UsageError(f"{name} gives more than the limit of {MAX_INPUT_SETS:,} input sets. Make it stop sooner.")
     return [dict(each) for each in sets]
 
 

@@ -42,7 +42,7 @@ def test_a_real_gate_fails_on_a_far_slower_model_and_names_the_node(cli, monkeyp
     done = cli("gate --junit gate.xml --json r.json --warmup 1 --duration 10ms")
     assert done.code == 1, done.err
     assert execnet.load_result("r.json").explanations[0].nodes[0].name == "second"
-    assert done.out.partition("What changed")[2].splitlines()[3].startswith("second (MatMul)")
+    assert "second (MatMul) had weights of [64, 8], and now has [64, 20000]. It went from" in done.out
     assert Path("summary.md").read_text().startswith("earlier\n❌ The gate FAILED")
     (suite,) = junitparser.JUnitXml.fromfile("gate.xml")
     assert "second (MatMul)" in next(iter(suite)).result[0].text
@@ -167,7 +167,10 @@ def test_shards_split_evenly_and_merge_into_one_verdict(cli, fake):
     assert [cli(f"gate --shard {at}/3 --json {at}.json").code for at in (1, 2, 3)] == [1, 0, 0]
     assert [len(json.loads(Path(f"{at}.json").read_text())["cases"]) for at in (1, 2, 3)] == [2, 2, 1]
     merged = cli("report 3.json 1.json 2.json")
-    assert (merged.code, merged.out.splitlines()[0]) == (1, "The gate FAILED: 5 cases (4 passed, 1 failed).")
+    assert (merged.code, merged.out.partition(" is ")[0]) == (
+        1,
+        "The gate FAILED: 5 cases (4 passed, 1 failed). d.onnx",
+    )
     cli("report 2.json 3.json").refused(3, "Shard 1 of 3 is missing")
     cli("report 2.json 2.json 3.json").refused(2, "given twice")
 

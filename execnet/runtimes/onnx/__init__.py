@@ -8,7 +8,7 @@ from ...graph.model_file import ModelFile
 from ...graph.structure import Graph
 from ...settings import Settings
 from ..bound import BoundNetwork
-from ..interface import Environment, Loading, PlainCode, Workload
+from ..interface import Environment, Loading, PlainCode, Probe, Workload
 from ..threads import ThreadPlan
 from . import environment, installation, loading, providers, reader, sessions, snippet
 from .providers import CPU as CPU_PROVIDER
@@ -69,6 +69,11 @@ class OnnxRuntime:
 
     def load(self, what: Loading) -> BoundNetwork:
         return loading.load(what)
+
+    def probe(self, model: ModelFile, settings: Settings) -> Probe:
+        from .probe import OnnxProbe
+
+        return OnnxProbe(model, settings)
 
     def save_optimized(self, model: ModelFile, settings: Settings, target: Path) -> None:
         loading.save_optimized(model, settings, target)

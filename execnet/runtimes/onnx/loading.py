@@ -1,6 +1,7 @@
 """Loading a model's sessions: one, one a device, or one a worker."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from ...graph.model_file import ModelFile
@@ -10,7 +11,7 @@ from ...support.errors import WriteError, reason
 from ..bound import BoundNetwork
 from ..interface import Loading
 from ..threads import ThreadPlan
-from . import providers, sessions
+from . import providers, reader, sessions
 from .python_engine import Placement, PythonNetwork
 from .sessions import create_session, session_options
 
@@ -35,8 +36,14 @@ def load(what: Loading) -> BoundNetwork:
     settings = what.settings
     devices = session_devices(settings, what.workers)
     options = [session_options(settings, what.threads, device) for device in devices]
-    if what.profile_folder:
-        options[0].enable_profiling, options[0].profile_file_prefix = True, str(what.profile_folder / "profile")
+    executed = None
+    if what.tracing:
+        options[0].enable_profiling, options[0].profile_file_prefix = True, str(what.tracing.folder / "profile")
+        # Nodes that a provider has compiled cannot be saved.
+        if what.tracing.with_graph and list(providers.requested(settings)) == [providers.CPU]:
+            executed = what.tracing.folder / "executed.onnx"
+            options[0].optimized_model_filepath = str(executed)
+            options[0].add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
     if what.engine == "native":
         from .native_engine import NativeNetwork
 
@@ -51,6 +58,10 @@ def load(what: Loading) -> BoundNetwork:
     places = [placement(settings, device) for device in devices]
     network = PythonNetwork(list(zip(loaded, places, strict=True)), what.workload, settings)
     network.load_ms, network.nodes_by_provider, network.warnings = load_ms, nodes, warnings
+    if executed:
+        network.executed = reader.read_graph(executed)
+        with suppress(OSError):  # Windows keeps a file that is in use
+            executed.with_name("weights").unlink()
     return network
 
 

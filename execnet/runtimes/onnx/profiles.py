@@ -29,7 +29,8 @@ def trace_of(events: list[dict[str, Any]]) -> Trace:
         if each.get("cat") == "Node" and each["name"].endswith(_SUFFIX):
             details = each["args"]
             described = (details["op_name"], details.get("provider", ""), _shapes(details))
-            kernels.append(Kernel(each["name"].removesuffix(_SUFFIX), *described, each["tid"], each["ts"], each["dur"]))
+            name, size = each["name"].removesuffix(_SUFFIX), int(details.get("output_size", 0))
+            kernels.append(Kernel(name, *described, each["tid"], each["ts"], each["dur"], output_bytes=size))
     return Trace(inferences, kernels)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ...graph.structure import Graph
 from ...settings import Settings
 from ...support import clock
 from ...support.errors import ModelError
@@ -37,6 +38,7 @@ class PythonNetwork(BoundNetwork):
         self.sessions, self._settings = list(sessions), settings
         self._run_options = environment.runtime().RunOptions()
         self._run_options.log_severity_level = environment.log_severity(settings)
+        self.executed: Graph | None = None
         super().__init__(workload)
 
     def _new_memory(self, worker: int) -> BoundMemory[Any]:
@@ -52,7 +54,7 @@ class PythonNetwork(BoundNetwork):
         arena.check_limit(self._settings)
 
     def trace(self) -> Trace:
-        return profiles.read_trace(Path(self.sessions[0][0].end_profiling()))
+        return profiles.read_trace(Path(self.sessions[0][0].end_profiling()))._replace(executed=self.executed)
 
     def cancel(self) -> None:
         self._run_options.terminate = True

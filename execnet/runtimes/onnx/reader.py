@@ -40,7 +40,7 @@ class _Reader:
     def __init__(self, model: Message) -> None:
         self.graph = graph = Graph()
         self._functions = {(each.text(10), each.text(1)): each for each in model.messages(25)}
-        self._calls = 0
+        self._calls = self._depth = 0
         graph.opsets = {each.text(1) or "ai.onnx": each.integer(2) for each in model.messages(8)}
         about = {
             "ir_version": str(model.integer(1)),
@@ -84,11 +84,14 @@ class _Reader:
             self.graph.external_files.update(filter(None, names))
 
     def _link(self, sources: list[str], targets: list[str]) -> None:
-        self.graph.nodes += [Node("Identity", [a], [b]) for a, b in zip(sources, targets, strict=False) if a and b]
+        pairs = zip(sources, targets, strict=False)
+        self.graph.nodes += [Node("Identity", [a], [b], is_nested=True) for a, b in pairs if a and b]
 
     def _read_node(self, message: Message, scope: str) -> None:
         inputs, outputs = ([name and scope + name for name in message.texts(number)] for number in (1, 2))
-        node = Node(message.text(4), inputs, outputs, message.text(3), message.text(7))
+        node = Node(
+            message.text(4), inputs, outputs, message.text(3), message.text(7), is_nested=bool(self._depth or scope)
+        )
         if len(self.graph.nodes) > _MAX_NODES:
             raise ValueError
         if function := self._functions.get((node.domain, node.op)):
@@ -111,7 +114,9 @@ class _Reader:
             body = attribute.message(6)
             if node.op in ("Loop", "Scan", "SequenceMap"):
                 self._link(node.inputs, [scope + each.text(1) for each in body.messages(11)])
+            self._depth += 1
             self._read_graph(body, scope)
+            self._depth -= 1
             if node.op == "If":
                 self._link([scope + each.text(1) for each in body.messages(12)], node.outputs)
             return

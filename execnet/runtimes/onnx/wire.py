@@ -21,6 +21,15 @@ def _varint(data: mmap.mmap, at: int) -> tuple[int, int]:
     raise ValueError("a number does not end")
 
 
+def encoded(number: int, data: bytes) -> bytes:
+    """A field that holds text or a message. `number` is below 16."""
+    head, length = bytearray([number << 3 | 2]), len(data)
+    while length >= 0x80:
+        head.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes([*head, length]) + data
+
+
 class Message:
     """Fields by number. Raises ValueError, IndexError or TypeError on bytes that are not a whole message."""
 

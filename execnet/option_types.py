@@ -1,0 +1,243 @@
+"""The options of each function of the API, for editors and type checkers.
+
+scripts/write_references.py writes this file from the declarations in settings.py.
+"""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+File = str | os.PathLike[str]
+Several = File | float | Sequence[File | float] | Mapping[str, object]
+
+
+class _RunMeasureCompareGateSweepProfileInspect(TypedDict, total=False):
+    input_tensor_data: Any | None
+    data: Any | None
+    input_tensor_shape: Several | None
+    shape: Several | None
+    input_name: Several | None
+    output_name: Several | None
+    dim: Several | None
+    fill: Several | None
+    seed: int | None
+    input_sets: int | None
+    inputs: str | Callable[[], Any] | None
+    quantize_input: bool | None
+    mean: Several | None
+    std: Several | None
+    feed: Several | None
+    fix_dim: Several | None
+    fix_denotation: Several | None
+    custom_ops: Several | None
+
+
+class _RunMeasureCompareGateSweepProfile(TypedDict, total=False):
+    steps: int | None
+    number_of_threads: int | None
+    threads: int | None
+    inter_op_threads: int | None
+    parallel_execution: bool | None
+    spinning: bool | None
+    thread_affinity: Several | None
+    pin_workers: bool | None
+    cpus: int | None
+    global_thread_pool: bool | None
+    allocator: Literal["arena", "system", "mimalloc"] | None
+    mimalloc_path: File | None
+    shared_arena: bool | None
+    arena_max_mem: int | str | None
+    arena_initial_chunk: int | str | None
+    arena_max_dead_bytes: int | str | None
+    arena_extend: Literal["next-power-of-two", "same-as-requested"] | None
+    memory_pattern: bool | None
+    optimization_level: Literal["none", "basic", "extended", "all"] | None
+    session_config: Several | None
+    log_severity: Literal["verbose", "info", "warning", "error", "fatal"] | None
+    log_verbosity: int | None
+    log_id: str | None
+    timeout: str | None
+    python: File | None
+    compute: Several | None
+    provider: Several | None
+    provider_option: Several | None
+    dynamic_backends_path: Several | None
+    no_fallback: bool | None
+    device: Several | None
+    io_memory: Literal["host", "pinned", "device"] | None
+
+
+class _RunMeasureCompareGateSweep(TypedDict, total=False):
+    items: str | None
+    mode: Literal["sync", "pool", "futures"] | None
+    thread_pool_size: int | None
+    workers: int | None
+    concurrent: bool | None
+    simultaneous_iterations: int | None
+    streams: int | None
+    session_per_worker: bool | None
+    engine: Literal["auto", "native", "python"] | None
+
+
+class _Run(TypedDict, total=False):
+    do_not_print_output: bool | None
+    full_output: bool | None
+    top_k: int | None
+    labels: File | None
+    write_outputs_to_file: Several | None
+    output_dir: File | None
+    save_inputs: File | None
+    check_consistency: bool | None
+
+
+class _RunMeasureCompareGate(TypedDict, total=False):
+    dequantize_output: bool | None
+    postprocess: str | Callable[[Any, Any], Any] | None
+
+
+class _RunMeasureGate(TypedDict, total=False):
+    expect: Any | None
+    rtol: float | str | None
+    atol: float | str | None
+    threshold_time: float | str | None
+
+
+class _RunMeasureGateProfile(TypedDict, total=False):
+    iterations: int | None
+
+
+class _RunMeasure(TypedDict, total=False):
+    priority: Several | None
+
+
+class _MeasureCompareGateSweep(TypedDict, total=False):
+    period: str | None
+    rate: float | str | None
+    arrival: Literal["constant", "poisson"] | None
+    warmup: float | str | None
+    evict_cache: bool | None
+
+
+class _MeasureGate(TypedDict, total=False):
+    duration: str | None
+    target_error: float | str | None
+    cold: int | None
+
+
+class _Measure(TypedDict, total=False):
+    find_rate: bool | None
+
+
+class _MeasureGateSweep(TypedDict, total=False):
+    require: Several | None
+
+
+class _CompareGate(TypedDict, total=False):
+    metric: Literal["mean", "p50", "p90", "p99", "load", "cold", "throughput", "memory", "cpu"] | None
+    strict: bool | None
+    max_undetected: float | str | None
+    max_abs_error: float | str | None
+    min_cosine: float | str | None
+    min_top1_agreement: float | str | None
+    layers: bool | None
+
+
+class _CompareGateSweep(TypedDict, total=False):
+    tolerance: float | str | None
+    budget: str | None
+
+
+class _Compare(TypedDict, total=False):
+    drift: float | str | None
+
+
+class _RunMeasureCompareGateProfile(TypedDict, total=False):
+    save_optimized_model: File | None
+
+
+class RunOptions(
+    _RunMeasureCompareGateSweepProfileInspect,
+    _RunMeasureCompareGateSweepProfile,
+    _RunMeasureCompareGateSweep,
+    _Run,
+    _RunMeasureCompareGate,
+    _RunMeasureGate,
+    _RunMeasureGateProfile,
+    _RunMeasure,
+    _RunMeasureCompareGateProfile,
+):
+    pass
+
+
+class MeasureOptions(
+    _RunMeasureCompareGateSweepProfileInspect,
+    _RunMeasureCompareGateSweepProfile,
+    _RunMeasureCompareGateSweep,
+    _RunMeasureCompareGate,
+    _RunMeasureGate,
+    _RunMeasureGateProfile,
+    _RunMeasure,
+    _MeasureCompareGateSweep,
+    _MeasureGate,
+    _Measure,
+    _MeasureGateSweep,
+    _RunMeasureCompareGateProfile,
+):
+    pass
+
+
+class CompareOptions(
+    _RunMeasureCompareGateSweepProfileInspect,
+    _RunMeasureCompareGateSweepProfile,
+    _RunMeasureCompareGateSweep,
+    _RunMeasureCompareGate,
+    _MeasureCompareGateSweep,
+    _CompareGate,
+    _CompareGateSweep,
+    _Compare,
+    _RunMeasureCompareGateProfile,
+):
+    pass
+
+
+class GateOptions(
+    _RunMeasureCompareGateSweepProfileInspect,
+    _RunMeasureCompareGateSweepProfile,
+    _RunMeasureCompareGateSweep,
+    _RunMeasureCompareGate,
+    _RunMeasureGate,
+    _RunMeasureGateProfile,
+    _MeasureCompareGateSweep,
+    _MeasureGate,
+    _MeasureGateSweep,
+    _CompareGate,
+    _CompareGateSweep,
+    _RunMeasureCompareGateProfile,
+):
+    pass
+
+
+class SweepOptions(
+    _RunMeasureCompareGateSweepProfileInspect,
+    _RunMeasureCompareGateSweepProfile,
+    _RunMeasureCompareGateSweep,
+    _MeasureCompareGateSweep,
+    _MeasureGateSweep,
+    _CompareGateSweep,
+):
+    pass
+
+
+class ProfileOptions(
+    _RunMeasureCompareGateSweepProfileInspect,
+    _RunMeasureCompareGateSweepProfile,
+    _RunMeasureGateProfile,
+    _RunMeasureCompareGateProfile,
+):
+    pass
+
+
+class InspectOptions(
+    _RunMeasureCompareGateSweepProfileInspect,
+):
+    pass
