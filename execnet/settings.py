@@ -48,7 +48,7 @@ class Inputs(msgspec.Struct, frozen=True):
     dim: Annotated[Words, Option(
         "The size of a free dimension, or a mix such as 16:70%,64:30%.", "NAME=N", assignment)] = ()
     fill: Annotated[Words, Option(
-        "Generated values: zeros, ones, random, positions, LO..HI or one value.", "[NAME=]FILL")] = ()
+        "Generated values: zeros, ones, random, positions, LO..HI, one value or a list.", "[NAME=]FILL")] = ()
     seed: Annotated[int, Option("Seeds generated values, mixes and arrivals.", "N", whole(0, 2**32 - 1))] = 0
     input_sets: Annotated[int | None, Option(
         "Generate this many different input sets.", "N", whole(1, MAX_INPUT_SETS))] = None

@@ -135,6 +135,7 @@ class _Benchmark:
     def _check_outputs(self, model: LoadedModel, presenter: Presenter, expectations: Expectations) -> None:
         """After the measurement, so that the copies are no part of the memory figure."""
         for number, (input_set, step, outputs) in enumerate(model.outputs_of_every_set()):
+            model.note_empty_outputs(outputs)
             if broken := next((name for name, value in outputs.items() if has_non_finite(value)), None):
                 model.warnings.append(f"The output '{broken}' holds NaN or Inf, which can change the timing.")
             if not self._settings.outputs.expect:

@@ -76,6 +76,7 @@ def _init(models: list[str], options: Values, flags: Values) -> int:
     from ..gating.gate_file import DEFAULT_NAME
     from ..gating.gate_init import write_starting_file
 
-    write_starting_file(Path(DEFAULT_NAME), models, Settings().updated(options))
+    for warning in write_starting_file(Path(DEFAULT_NAME), models, Settings().updated(options)):
+        streams.complain("Warning", warning)
     streams.write_lines([f"Wrote {DEFAULT_NAME}. Commit it, and run: execnet gate"])
     return 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 
 from ..measuring import context, limits
 from ..measuring.measurement import untimed_warnings
@@ -44,10 +45,11 @@ def sides_of(sources: Sequence[str], settings: Settings, baseline: Options, cand
         by_source = dict(zip(dict.fromkeys(sources), bare, strict=True))
         labelled = [f"{by_source[source]} {label(each)}".strip() for source, each in zip(sources, options, strict=True)]
         names = labelled if len(set(labelled)) == len(labelled) else names
-    return [
+    first, *others = (
         Subject.of(source, settings.updated(each), name)
         for source, each, name in zip(sources, options, names, strict=True)
-    ]
+    )
+    return [replace(first, relative=others[0].path), *others]
 
 
 def label(options: Options) -> str:

@@ -1,6 +1,7 @@
 """Comparing saved results."""
 
 import math
+import shlex
 from collections.abc import Sequence
 
 from ..metrics import METRICS
@@ -13,6 +14,7 @@ from . import judging
 
 _ENGINES_AGREE_ABOVE_MS = 0.1
 _SPEED_KEYS = (RUNTIME_KEYS | {"arrival", "priority"}) - {"number-of-threads", "compute", "save-optimized-model"}
+_OTHER_INPUTS = "their inputs differ"
 JUDGING_SAVED = frozenset({"metric", "tolerance", "drift", "strict", "max-undetected"})
 
 
@@ -62,6 +64,8 @@ def _compare_results(result: Result, paths: tuple[str, str], first: Result, seco
             comparison.ratio = comparison.low = comparison.high = 1.0
         elif cause := _obstacle(first, before, second, after, comparison.metric):
             comparison.verdict, comparison.note = "not_comparable", f"Not comparable: {cause}."
+            if cause == _OTHER_INPUTS and before.guesses and before.guesses != after.guesses:
+                comparison.note += f" To repeat the old workload, add: {shlex.join(before.guesses)}"
         else:
             _judge(comparison, before, after, options.drift)
             result.checks += judging.undetected_check(names[1], comparison, options.max_undetected)
@@ -107,7 +111,7 @@ def _obstacle(first: Result, before: Run, second: Result, after: Run, metric: st
     causes = {
         "they come from different machines": hardware(first, before) != hardware(second, after),
         "they come from different commands": first.kind != second.kind,
-        "their inputs differ": before.workload_sha256 != after.workload_sha256,
+        _OTHER_INPUTS: before.workload_sha256 != after.workload_sha256,
         "they ran under different loads": load(before) != load(after),
         "they used different engines": before.engine != after.engine and is_short,
         f"one of them has no {metric}{cure}": not (before.metric(metric) and after.metric(metric)),

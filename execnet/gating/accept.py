@@ -22,7 +22,9 @@ def accept(suite: Suite, name: str, reason: str, options: GateOptions) -> Result
         )
     files.check_writable(suite.path)
     name = cases[0].name
-    result = gate(replace(suite, accepted={}), replace(options, only=(name,), least_seconds=_LEAST_SECONDS, on_case=None))
+    result = gate(
+        replace(suite, accepted={}), replace(options, only=(name,), least_seconds=_LEAST_SECONDS, on_case=None)
+    )
     if result.errors or not result.complete:
         return result
     if failed := [check.check for check in result.checks if not check.held]:

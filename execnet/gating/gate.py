@@ -224,6 +224,6 @@ def _job(case: GateCase, folder: Path, baselines: Baselines, options: GateOption
         if origin.path is None:
             return job
         source, path = origin.source, origin.path
-    baseline = Subject(f"{case.name} (baseline)", source, path, before)
+    baseline = Subject(f"{case.name} (baseline)", source, path, before, relative=candidate.path)
     identical = before == settings and have_same_files(path, candidate.path)
     return replace(job, baseline=baseline, identical=identical)

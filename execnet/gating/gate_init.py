@@ -18,7 +18,8 @@ from .gate_file import FORMAT
 _HEADROOM = 10
 
 
-def write_starting_file(path: Path, sources: Sequence[str], settings: Settings) -> None:
+def write_starting_file(path: Path, sources: Sequence[str], settings: Settings) -> list[str]:
+    """Returns the warnings about the models."""
     if path.exists():
         raise UsageError(f"{path} exists already. Edit it, or remove it first.")
     if not sources:
@@ -30,8 +31,10 @@ def write_starting_file(path: Path, sources: Sequence[str], settings: Settings) 
     if baseline:
         (baseline_line,) = _assignments({"baseline": baseline})
     lines = [f"format = {FORMAT}", "", "[defaults]", baseline_line, *_assignments(defaults)]
+    warnings = []
     for source in dict.fromkeys(sources):
         found = survey(Subject.of(source, settings))
+        warnings += [f"{source}: {note}" for note in found.workload.notes]
         case: dict[str, object] = {"model": source, "baseline": False}
         has_history = False
         if not source.startswith(SCHEMES):
@@ -54,6 +57,7 @@ def write_starting_file(path: Path, sources: Sequence[str], settings: Settings) 
                 f'require = ["p50<{limit_ms:g}ms"]',
             ]
     files.write_text(path, "\n".join(lines) + "\n")
+    return warnings
 
 
 def _assignments(table: dict[str, object]) -> list[str]:

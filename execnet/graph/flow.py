@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,19 @@ class Flow:
             for slot, name in enumerate(node.inputs):
                 self.consumers[name].append((node, slot))
         self._inputs = {spec.name: spec for spec in graph.inputs}
+
+    @cached_property
+    def output_sources(self) -> set[str]:
+        """The tensors that the graph's outputs are copies of, also in each branch of an If."""
+        names = {self.origin(output.name, ("Identity", "Cast")) for output in self.graph.outputs}
+        names |= {output.name for output in self.graph.outputs}
+        return names | {
+            node.inputs[0] for node in self.graph.nodes if node.op == "Identity" and node.outputs[0] in names
+        }
+
+    @cached_property
+    def output_shapes(self) -> set[tuple[Dim, ...] | None]:
+        return {output.shape for output in self.graph.outputs}
 
     def uses(self, name: str, through: Collection[str], depth: int = 24) -> Iterator[Use]:
         """Nearest first."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ..tensors import dtypes
 from ..tensors.spec import Spec
 from .flow import CARRYING, ELEMENTWISE, RESHAPING, Flow, Use
+from .structure import Node
 
 CONVOLUTIONS = {"Conv": 1, "ConvInteger": 1, "FusedConv": 1, "QLinearConv": 3}  # and the slot of their weights
 _RECURRENT = ("LSTM", "GRU", "RNN", "DynamicQuantizeLSTM")
@@ -26,13 +27,57 @@ _POSITIVE_SLOTS = {
     *((op, 1) for op in ("Div", "Mod", "QuantizeLinear", "DequantizeLinear")),
     *((op, 0) for op in ("Reciprocal", "Log", "Sqrt", "Pow")),
 }
-_COUNT_SLOTS = {
-    *((op, 1) for op in ("Reshape", "Expand", "Tile", "TopK", "OneHot")),
-    *(("ConstantOfShape", 0), ("Resize", 2), ("Resize", 3), ("Range", 2), ("Slice", 2), ("Slice", 4), ("Loop", 0)),
+_GENERATING = ("BeamSearch", "GreedySearch", "Sampling", "WhisperBeamSearch")
+# (operator, slot): what a value that reaches it is for.
+_BY_SLOT = {
+    ("If", 0): "branch",
+    ("Range", 0): "start",
+    ("Loop", 0): "trip count",
+    ("TopK", 1): "top count",
+    ("NonMaxSuppression", 2): "box count",
+    ("NonMaxSuppression", 3): "overlap",
+    ("NonMaxSuppression", 4): "least score",
+    ("GroupQueryAttention", 5): "last position",
+    ("GroupQueryAttention", 6): "total length",
+    ("Resize", 2): "zoom",
+    ("Upsample", 1): "zoom",
+    ("Tile", 1): "repeats",
+    **dict.fromkeys([("ConstantOfShape", 0), ("Expand", 1), ("Resize", 3), ("OneHot", 1)], "output size"),
+    **dict.fromkeys([("Reshape", 1), ("Range", 2), ("Slice", 4)], "scale"),
+    ("Slice", 2): "length",
+    **{(op, 1): "token limit" for op in _GENERATING},
+    **{(op, slot): "scale" for op in _GENERATING for slot in (2, 3, 4, 5, 6)},
+    **{(op, slot): "state" for op in _RECURRENT for slot in (5, 6)},
 }
+# Where an input has several uses, the first of these counts.
+_KINDS_IN_ORDER = (
+    *(
+        "constant",
+        "digits",
+        "last position",
+        "total length",
+        "index",
+        "branch",
+        "trip count",
+        "length",
+        "start",
+        "mask",
+    ),
+    *("state", "token limit", "top count", "box count", "overlap", "least score", "output size", "zoom", "repeats"),
+    *("scale", "positive"),
+)
+_REFINED = {
+    ("index", "positions"),
+    ("index", "mask"),
+    ("positive", "mask"),
+    ("scale", "timestep"),
+    ("index", "timestep"),
+}
+_ATTENTIONS = ("GroupQueryAttention", "MultiHeadAttention", "Attention")
 _BY_NAME = (
     ("mask", {"mask", "masks"}),
     ("length", {"len", "lens", "length", "lengths", "seqlens"}),
+    ("timestep", {"timestep", "timesteps"}),
     ("positions", {"position", "positions"}),
     ("segments", {"type", "segment"}),
     ("cache", {"past"}),
@@ -57,7 +102,11 @@ class Role:
     cache_axis: int | None = None
     dims: dict[int, int] = field(default_factory=dict)
     """Sizes that the weights demand, by axis."""
+    axes: dict[int, str] = field(default_factory=dict)
+    """What an operator takes each axis for."""
     channels_last: bool = False
+    resized: str = ""
+    """For a size or a zoom: the tensor that it applies to."""
 
 
 def words_of(name: str) -> set[str]:
@@ -69,10 +118,12 @@ def role_of(spec: Spec, flow: Flow | None) -> Role:
     if flow is not None:
         _from_values(spec, flow, role)
         _from_layers(spec, flow, role)
-        role.kind = role.kind or "state" * _comes_back(spec, flow)
+        _from_axes(spec, flow, role)
+        if not role.kind and _comes_back(spec, flow):
+            role.kind = "state"
     named = _from_name(spec)
     # A name may refine what the graph shows: positions are indexes, and a mask may be used as one.
-    if not role.kind or (role.kind, named) in {("index", "positions"), ("index", "mask"), ("positive", "mask")}:
+    if not role.kind or (role.kind, named) in _REFINED:
         role.kind = named
     return role
 
@@ -82,7 +133,7 @@ def _comes_back(spec: Spec, flow: Flow) -> bool:
     graph, shape = flow.graph, spec.shape or ()
     recurrent = graph.operators.keys() & set(_RECURRENT) or {"Sigmoid", "Tanh"} <= graph.operators.keys()
     wide = len(shape) in (2, 3) and isinstance(shape[-1], int) and shape[-1] > 1 and dtypes.is_float(spec.dtype)
-    return bool(recurrent) and wide and spec in graph.inputs[1:] and any(out.shape == shape for out in graph.outputs)
+    return bool(recurrent) and wide and spec.name != graph.inputs[0].name and shape in flow.output_shapes
 
 
 def _from_name(spec: Spec) -> str:
@@ -91,6 +142,7 @@ def _from_name(spec: Spec) -> str:
     fits = {
         "length": integer and rank <= 1,
         "sample rate": integer and rank <= 1,
+        "timestep": rank <= 1,
         "positions": integer,
         "segments": integer,
         "index": integer,
@@ -128,22 +180,25 @@ def _from_values(spec: Spec, flow: Flow, role: Role) -> None:
             keys = (node.attributes.get(f"{a}_{b}") for a in ("keys", "cats") for b in ("strings", "int64s"))
             role.constants += [str(key) for key in next(filter(None, keys), [])[:1]]
             kinds |= {"constant"} if role.constants else set()
-        elif place == ("If", 0):
-            kinds.add("branch")
-        elif place == ("Range", 0):
-            kinds.add("start")
+        elif spec.dtype == "string" and node.op == "Cast" and node.attributes.get("to") != dtypes.NUMBER["string"]:
+            kinds.add("digits")
+        elif place in _BY_SLOT:
+            if small or single or _BY_SLOT[place] in ("state", "branch", "start"):
+                kinds.add(_BY_SLOT[place])
+            else:
+                kinds.add("mask" if node.op == "GroupQueryAttention" else "scale")
+            role.resized = flow.source(node, 0) if node.op in ("Resize", "Upsample") else role.resized
         elif small and _is_length(use, flow):
             kinds.add("length")
+        elif single and discrete and node.is_nested and node.op in _ORDERINGS and other is None:
+            kinds.add("trip count")  # a loop that counts up to it
         elif place in _MASK_SLOTS or (place == ("Sub", 1) and other is not None and (other == 1).all() and discrete):
             kinds.add("mask")
-        elif place in _COUNT_SLOTS or (node.op == "Mul" and small and spec.is_static and _is_tiny(spec)):
+        elif node.op == "Mul" and small and spec.is_static and _is_tiny(spec):
             kinds.add("scale")
         elif place in _POSITIVE_SLOTS:
             kinds.add("positive")
-        elif node.op in _RECURRENT and slot in (5, 6):
-            kinds.add("state")
-    order = ("constant", "index", "branch", "length", "start", "mask", "state", "scale", "positive")
-    role.kind = next((kind for kind in order if kind in kinds), "")
+    role.kind = next((kind for kind in _KINDS_IN_ORDER if kind in kinds), "")
 
 
 def _is_tiny(spec: Spec) -> bool:
@@ -185,16 +240,16 @@ def _from_layers(spec: Spec, flow: Flow, role: Role) -> None:
     if spec.shape is None or role.kind in ("index", "mask", "state", "constant"):
         return
     rank = len(spec.shape)
-    outputs = {flow.origin(output.name, ("Identity", "Cast")) for output in flow.graph.outputs}
-    outputs |= {node.inputs[0] for node in flow.graph.nodes if node.op == "Identity" and node.outputs[0] in outputs}
     for node, slot, _ in flow.uses(spec.name, ("Identity", "Cast")):
-        if node.op == "Concat" and rank >= 3 and slot == 0 and node.outputs[0] in outputs:
+        if node.op == "Concat" and rank >= 3 and slot == 0 and node.outputs[0] in flow.output_sources:
             axis = node.attributes.get("axis", 0) % rank
             if not isinstance(spec.shape[axis], int):
                 role.kind, role.cache_axis = "cache", axis
                 return
         if node.op == "GroupQueryAttention" and slot in (3, 4):
             role.kind, role.cache_axis = "cache", 2
+            sizes = {1: node.attributes.get("kv_num_heads"), 3: _head_size(node, flow)}
+            role.dims |= {axis: size for axis, size in sizes.items() if size}
             return
     for node, slot, path in flow.uses(spec.name, ELEMENTWISE | RESHAPING | {"Transpose", "Pad", "Slice", "Concat"}):
         if slot != 0:
@@ -215,3 +270,54 @@ def _from_layers(spec: Spec, flow: Flow, role: Role) -> None:
             if weights and isinstance(size := weights[-1 if last else -2], int):
                 role.dims[rank - 1] = size
                 return
+
+
+def _head_size(node: Node, flow: Flow) -> int | None:
+    """Of a GroupQueryAttention: the width of its query, over its heads."""
+    heads = node.attributes.get("num_heads", 0)
+    if len(node.inputs) < 2 or not node.inputs[1]:  # the query holds the keys and the values too
+        heads += 2 * node.attributes.get("kv_num_heads", 0)
+    query = flow.origin(node.inputs[0], ELEMENTWISE | {"RotaryEmbedding"})
+    maker, shape = flow.producers.get(query), flow.shape(node, 0)
+    width = shape[-1] if shape else None
+    if maker is not None and not isinstance(width, int):
+        weights = flow.shape(maker, 1) if maker.op == "MatMul" else None
+        width = weights[-1] if weights else maker.attributes.get("N")
+    return width // heads if isinstance(width, int) and heads else None
+
+
+def _from_axes(spec: Spec, flow: Flow, role: Role) -> None:
+    """Recurrent and attention operators say which axis is the batch, and which is time."""
+    rank = len(spec.shape or ())
+    for node, slot, path in flow.uses(spec.name, ELEMENTWISE | {"Transpose"}):
+        meanings: tuple[str | int | None, ...] = ()
+        if node.op in _RECURRENT:
+            meanings = _recurrent_axes(node, slot, flow)
+        elif node.op in _ATTENTIONS and slot == 0 and rank == 3:
+            meanings = ("batch", "sequence", None)
+        if not meanings or len(meanings) != rank:
+            continue
+        axes = list(range(rank))
+        for step in (each for each in path if each.op == "Transpose"):
+            order = step.attributes.get("perm") or range(rank)[::-1]
+            axes = [axes[each % rank] for each in order] if len(order) == rank else axes
+        for axis, meaning in zip(axes, meanings, strict=True):
+            if isinstance(meaning, str):
+                role.axes.setdefault(axis, meaning)
+            elif meaning:
+                role.dims.setdefault(axis, meaning)
+
+
+def _recurrent_axes(node: Node, slot: int, flow: Flow) -> tuple[str | int | None, ...]:
+    """For each axis of that input: its kind, or its size if the weights or another input fix it."""
+    is_batch_first = bool(node.attributes.get("layout"))
+    weights, data = flow.shape(node, 1) or (None,), flow.shape(node, 0) or ()
+    batch = data[0 if is_batch_first else 1] if len(data) == 3 else None
+    batch = batch if isinstance(batch, int) else "batch"
+    if slot == 4:
+        return (batch,)
+    if slot not in (0, 5, 6):
+        return ()
+    first = "sequence" if slot == 0 else weights[0]
+    last = node.attributes.get("hidden_size") if slot else None if node.op.startswith("Dynamic") else weights[-1]
+    return (batch, first, last) if is_batch_first else (first, batch, last)

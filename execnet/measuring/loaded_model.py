@@ -6,7 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .. import runtimes
+from ..graph.config import read_config
 from ..graph.model_file import ModelFile, stamps_of
 from ..graph.structure import Graph
 from ..results import Memory, NotChecked, Phase
@@ -63,7 +66,10 @@ class LoadedModel:
 
     @cached_property
     def planner(self) -> Planner:
-        return Planner(self.file, self.signature, self.settings, self.subject.given)
+        config = read_config(self.subject.path)
+        if not config.facts and self.subject.relative:
+            config = read_config(self.subject.relative)
+        return Planner(self.file, self.signature, self.settings, config, self.subject.given)
 
     @property
     def load_path(self) -> Path:
@@ -158,10 +164,7 @@ class LoadedModel:
             state = StreamState(workload.feedback) if workload.feedback else None
             self.network.working_memory(0).execute(Request(workload.order[0], state))
 
-        self.workload = search.working_guess(self.planner, error, attempt)
-        self.warnings.append(
-            "The first guess at the inputs did not run, so another is used. Check that it suits the model."
-        )
+        self.workload = search.working_guess(self.planner, self.workload, error, attempt)
         self.load(self.engine)
 
     def execute(self, input_set: int, worker: int = 0, *, keep: bool = False) -> Outcome:
@@ -179,6 +182,15 @@ class LoadedModel:
         for step in range(workload.checked_steps):
             index = workload.order[step % len(workload.order)]
             yield index, step, self.memories[0].execute(Request(index, state, True)).outputs
+
+    def note_empty_outputs(self, outputs: Values) -> None:
+        for name in self.workload.shown:
+            if isinstance(outputs.get(name), np.ndarray) and not outputs[name].size:
+                cure = " Give real inputs with -d." if self.workload.is_generated else ""
+                warning = f"The output '{name}' is empty, so the model may have skipped its usual work.{cure}"
+                if warning not in self.warnings:
+                    self.warnings.append(warning)
+                return
 
     def note_sets_beyond_the_sequence(self) -> None:
         """For a check of the outputs of one sequence, which starts at the first input set."""
@@ -198,7 +210,9 @@ class LoadedModel:
         warnings = [*self.environment.warnings, *workload.notes, *self.warnings]
         if self._is_planned_here and (feeds := self.planner.feed_hint()):
             flags = " ".join(f"--feed '{feed}'" for feed in feeds)
-            warnings.append(f"This model seems to carry state, which is not fed back. To do so, add: {flags}")
+            is_empty = any(0 in (each.shape or ()) for each in workload.records())
+            state = "state, which is empty here and" if is_empty else "state, which"
+            warnings.insert(0, f"This model seems to carry {state} is not fed back. To do so, add: {flags}")
         is_replaced = stamps_of(self.stamps) != self.stamps
         if is_replaced:
             warnings.append("The model's file changed after it was loaded, so the result does not record its hash.")

@@ -1,6 +1,7 @@
-"""When guessed inputs do not run: a short search for ones that do."""
+"""When the inputs do not run: a short search for guesses that do, or else for the user's value that is to blame."""
 
 import itertools
+import shlex
 from collections.abc import Callable
 
 from ..support import clock
@@ -10,22 +11,55 @@ from ..workload.workload import Workload
 
 MAX_TRIES = 32
 MAX_SECONDS = 20
+_SHOWN_WORDS = 12
 
 
-def working_guess(planner: Planner, error: ModelError, attempt: Callable[[Workload], None]) -> Workload:
-    """The first other guess that `attempt` runs. Raises `error`, with advice, if there is none."""
-    if isinstance(error, Cancelled | OutOfMemory):
+def working_guess(
+    planner: Planner, first: Workload, error: ModelError, attempt: Callable[[Workload], None]
+) -> Workload:
+    """The first other guess that `attempt` runs, with a warning. Raises `error`, with advice, if there is none."""
+    if isinstance(error, Cancelled):
         raise error
-    began = clock.now_ns()
-    for guess in itertools.islice(planner.other_guesses(), MAX_TRIES):
+    guessed, is_too_large, began = planner.guessed(), isinstance(error, OutOfMemory), clock.now_ns()
+
+    def runs(workload: Workload) -> bool:
         try:
-            workload = planner.workload(guess)
             attempt(workload)
-            return workload
         except Cancelled:
             raise
         except (ModelError, UsageError):
-            if clock.seconds_since(began) > MAX_SECONDS:
-                break
-    advice = planner.advice(error.failure.node if error.failure else None, str(error))
-    raise ModelError(f"{error} {advice}".strip(), error.failure)
+            return False
+        return True
+
+    for guess in itertools.islice(guessed.smaller() if is_too_large else guessed.others(), MAX_TRIES):
+        try:
+            workload = planner.workload(guess)
+        except UsageError:
+            continue
+        if runs(workload):
+            outcome = "ran out of memory" if is_too_large else "did not run"
+            workload.notes.insert(
+                0,
+                f"The first guess at the inputs ({_own_flags(first, workload)}) {outcome}, so another is used "
+                f"({_own_flags(workload, first)}). Check that it suits the model.",
+            )
+            return workload
+        if clock.seconds_since(began) > MAX_SECONDS:
+            break
+    for flag, workload in itertools.islice(planner.without_each_choice(), MAX_TRIES):
+        if runs(workload):
+            raise type(error)(f"{error} The model runs without {flag}, so change that or leave it out.", error.failure)
+        if clock.seconds_since(began) > 2 * MAX_SECONDS:
+            break
+    advice = "" if is_too_large else guessed.advice(error.failure.node if error.failure else None, str(error))
+    shown = f"The guess was: {_shown(first.guesses)}" if first.guesses else ""
+    raise type(error)(" ".join(filter(None, (str(error), advice, shown))), error.failure)
+
+
+def _own_flags(workload: Workload, other: Workload) -> str:
+    ours, theirs = (list(zip(each.guesses[::2], each.guesses[1::2], strict=True)) for each in (workload, other))
+    return _shown([word for pair in ours if pair not in theirs for word in pair])
+
+
+def _shown(words: list[str]) -> str:
+    return shlex.join(words[:_SHOWN_WORDS]) + (" ..." if len(words) > _SHOWN_WORDS else "")

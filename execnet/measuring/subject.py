@@ -24,6 +24,8 @@ class Subject:
     settings: Settings
     given: Sequence[Values] = ()
     """Input sets that the caller already holds."""
+    relative: Path | None = None
+    """Another version of the model, whose configuration files count if this one has none."""
 
     @classmethod
     def of(cls, source: str, settings: Settings, name: str = "") -> "Subject":

@@ -133,6 +133,9 @@ def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Su
         model.note_sets_beyond_the_sequence()
         outputs = [presenter.present(index, values) for index, _, values in model.outputs_of_every_set()]
     outputs_ns = clock.now_ns() - began
+    if not all(spec.is_static for spec in model.workload.outputs):
+        is_at_hand = outputs and not subject.settings.outputs.postprocess
+        model.note_empty_outputs(outputs[0] if is_at_hand else model.execute(0, keep=True).outputs)
     measurement.finish()
     model.save_optimized_model()
     return Survey(
@@ -163,6 +166,7 @@ def run_once(subject: Subject, every_set: bool) -> tuple[Facts, list[str]]:
         measurement.prepare()
         model.load()
         outputs = model.first_inference(keep=True)
+        model.note_empty_outputs(outputs)
         Presenter(model, lenient=True).present(model.workload.order[0], outputs)  # the user's function must still work
         not_finite = {name for name in model.workload.shown if has_non_finite(outputs[name])}
         if every_set and (len(model.workload.sets) > 1 or model.workload.feedback):

@@ -1,6 +1,7 @@
 """What becomes of a run's outputs. They are only set aside while it runs, and looked at afterwards."""
 
 from array import array
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -49,6 +50,8 @@ class OutputKeeper:
         self._latest: dict[tuple[int, int], _Distinct] = {}
         self._waiting_bytes = self._count = 0
         self._for_files: dict[int, tuple[int, Values]] = {}
+        self._written_ids: set[int] = set()
+        self._written_names: set[str] = set()
         self._files = written_files(model.settings)
         self._check_destinations(total)
 
@@ -114,6 +117,7 @@ class OutputKeeper:
                 style = {"full": options.full_output, "top_k": options.top_k or 0, "labels": self._labels}
                 self.records.append([each for name, value in values.items() for each in describe(name, value, **style)])  # type: ignore[arg-type]
             self._warn(values)
+            self._model.note_empty_outputs(distinct.values)
             self.expectations.judge(values, distinct.input_set, distinct.step, min(distinct.ids), len(distinct.ids))
             self._store(distinct, values)
 
@@ -141,17 +145,29 @@ class OutputKeeper:
                 self._for_files[inference_id % sets] = (inference_id, values)
             if self._options.output_dir:
                 folder = Path(self._options.output_dir, self._subfolder, f"inference_{inference_id}")
+                self._written_ids.add(inference_id)
+                self._written_names.update(values)
                 folders.write_folder(folder, values, [self._spec(name) for name in values])
 
     def finish(self) -> None:
         self._settle()
+        if self._options.output_dir and self._written_ids:
+            self._remove_earlier(self._options.output_dir, "inference", self._written_ids, self._written_names)
         for slot, (_, values) in self._for_files.items():
             for index, (name, value) in enumerate(values.items()):
                 formats.write_value(self._files[slot * len(values) + index], value, self._spec(name))
 
     def save_inputs(self) -> None:
-        workload = self._model.workload
-        for index, values in enumerate(workload.sets if self._options.save_inputs else ()):
-            folders.write_folder(
-                Path(self._options.save_inputs or "", self._subfolder, f"set_{index}"), values, workload.inputs
+        workload, target = self._model.workload, self._options.save_inputs
+        if not target:
+            return
+        for index, values in enumerate(workload.sets):
+            folders.write_folder(Path(target, self._subfolder, f"set_{index}"), values, workload.inputs)
+        self._remove_earlier(target, "set", range(len(workload.sets)), workload.sets[0])
+
+    def _remove_earlier(self, target: str, prefix: str, written: Container[int], names: Iterable[str]) -> None:
+        """What a longer run has left would otherwise be read together with this run's."""
+        if kept := folders.remove_others(Path(target, self._subfolder), prefix, written, names):
+            self._model.warnings.append(
+                f"{kept[0]} is left from another run and holds files that this one does not write. Remove it."
             )

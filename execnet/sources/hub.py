@@ -1,10 +1,12 @@
 """Models from the Hugging Face hub."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
 from .. import runtimes
+from ..graph import config
 from ..support.errors import UsageError, missing_extra
 
 
@@ -29,11 +31,16 @@ def download(source: str) -> Path:
 
     path = fetch(name, unquote(revision) or None)
     companions = runtimes.for_file(path).companion_files(path) if path.suffix == ".onnx" else []
+    commit, folder = path.parents[len(Path(name).parts) - 1].name, None
+    if companions:  # the hub's cache holds links, which onnxruntime before 1.32 refuses to follow to a model's weights
+        folder = huggingface_hub.cached_assets_path("execnet", repository, commit)
+    if path.suffix == ".onnx":
+        beside = Path() if Path(name).parent.name == "onnx" and len(Path(name).parts) == 2 else Path(name).parent
+        for each in config.NAMES:
+            with suppress(UsageError):  # most models have only some of them
+                fetch((beside / each).as_posix(), commit, folder)
     if not companions:
         return path
-    # The hub's cache holds links, which onnxruntime before 1.32 refuses to follow to a model's weights.
-    commit = path.parents[len(Path(name).parts) - 1].name
-    folder = huggingface_hub.cached_assets_path("execnet", repository, commit)
     for companion in companions:
         if Path(companion).is_absolute() or ".." in Path(companion).parts:
             raise UsageError(f"{source} looks for weights outside its folder ({companion}).")

@@ -2,7 +2,8 @@
 
 import re
 import zlib
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +22,9 @@ def file_stems(names: Iterable[str]) -> dict[str, str]:
     for name in names:
         stem = re.sub(r"^[.-]|[^\w.-]", lambda m: "".join(f"%{byte:02X}" for byte in m[0].encode()), name, flags=re.A)
         stems[name] = stem
-    folded = [stem.lower() for stem in stems.values()]
+    folded = Counter(stem.lower() for stem in stems.values())
     for name, stem in stems.items():
-        if not 0 < len(stem) <= 150 or folded.count(stem.lower()) > 1 or _RESERVED_ON_WINDOWS.fullmatch(stem):
+        if not 0 < len(stem) <= 150 or folded[stem.lower()] > 1 or _RESERVED_ON_WINDOWS.fullmatch(stem):
             stems[name] = f"~{zlib.crc32(name.encode()):08x}~{stem[:100]}"
     return stems
 
@@ -40,6 +41,25 @@ def write_folder(folder: Path, values: Values, specs: Sequence[Spec]) -> None:
         formats.write_value(folder / f"{stems[name]}{suffix}", value, by_name.get(name, Spec(name, "")))
 
 
+def remove_others(parent: Path, prefix: str, written: Container[int], names: Iterable[str]) -> list[Path]:
+    """Remove these tensors' files from the folders PREFIX_N that were not written. Returns those that hold more."""
+    own = {f"{stem}{suffix}" for stem in file_stems(names).values() for suffix in (".npy", ".json")}
+    kept = []
+    try:
+        for folder in entries(parent):
+            match = re.fullmatch(rf"{prefix}_([0-9]+)", folder.name)
+            if match and int(match[1]) not in written and folder.is_dir() and not folder.is_symlink():
+                for path in (each for each in folder.iterdir() if each.name in own):
+                    path.unlink()
+                if any(folder.iterdir()):
+                    kept.append(folder)
+                else:
+                    folder.rmdir()
+    except OSError as error:
+        raise WriteError(f"Cannot remove what an earlier run left in {parent}: {reason(error)}.") from None
+    return kept
+
+
 def entries(folder: Path) -> list[Path]:
     """What people put in a folder, in the order that they count, without what their systems leave there."""
     try:
@@ -51,7 +71,7 @@ def entries(folder: Path) -> list[Path]:
 
 def named_files(paths: Sequence[Path], names: Sequence[str], role: str) -> dict[str, Path]:
     """The files that are named for a tensor, or numbered as in ONNX test data: input_0.pb, output_0.pb."""
-    by_stem = {f"{role}_{index}": name for index, name in enumerate(names)}
+    by_stem = {f"{role}{mark}{index}": name for index, name in enumerate(names) for mark in ("_", "")}
     numbered = {by_stem[path.stem]: path for path in paths if path.stem in by_stem and path.suffix.lower() == ".pb"}
     by_stem = {name: name for name in names} | {stem: name for name, stem in file_stems(names).items()}
     return numbered or {by_stem[path.stem]: path for path in paths if path.stem in by_stem}

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,12 @@ from .spec import Spec, Value, Values
 Note = Callable[[str], None]
 RAW_SUFFIXES = (".bin", ".raw", ".dat")
 _SHAPED_SUFFIXES = (".npy", ".npz", ".pb", ".json")
+_NOT_RAW = {
+    "text": rb"(\xef\xbb\xbf)?(?=.*?[0-9a-zA-Z][\s,;])[\t\n\r -~]{4,}\Z|[-0-9.]{4,}\Z",
+    "a PNG image": rb"\x89PNG\r\n",
+    "a JPEG image": rb"\xff\xd8\xff[\xe0\xe1]",
+    "a ZIP or .npz archive": rb"PK\x03\x04",
+}
 _MAX_PROTO_BYTES = 2**31 - 1
 
 
@@ -31,6 +38,10 @@ def suffix_of(path: Path) -> str:
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {reason(error)}.") from None
     return path.suffix.lower()
+
+
+def is_text(path: Path) -> bool:
+    return suffix_of(path) not in _READERS
 
 
 def keeps_shape(path: Path) -> bool:
@@ -55,7 +66,7 @@ def read_named(path: Path, specs: dict[str, Spec]) -> list[Values] | None:
         return None if len(arrays) == 1 and not arrays.keys() & specs.keys() else [arrays]
     if suffix_of(path) != ".json":
         return None
-    document = _load_json(path)
+    document = load_json(path)
     sets = document if isinstance(document, list) and document else [document]
     takes_maps = any("map" in spec.containers for spec in specs.values())
     if not all(isinstance(each, dict) and (each.keys() & specs.keys() or not takes_maps) for each in sets):
@@ -114,7 +125,7 @@ def _read_npz(path: Path, spec: Spec, _note: Note) -> np.ndarray:
     return arrays.get(spec.name, next(iter(arrays.values())))
 
 
-def _load_json(path: Path) -> Any:
+def load_json(path: Path) -> Any:
     try:
         return json.loads(files.read_text(path, advice="Save it as .npy instead."))
     except (ValueError, RecursionError) as error:
@@ -122,7 +133,7 @@ def _load_json(path: Path) -> Any:
 
 
 def _read_json(path: Path, spec: Spec, _note: Note) -> Value:
-    document = _load_json(path)
+    document = load_json(path)
     named = isinstance(document, dict) and spec.name in document and "map" not in spec.containers
     return from_plain(document[spec.name] if named else document, spec, str(path))
 
@@ -185,7 +196,7 @@ def _read_proto(path: Path, spec: Spec, _note: Note) -> Value:
         raise UsageError(f"{path} is not an ONNX {spec.type_name} value: {error}.") from None
 
 
-def _read_raw(path: Path, spec: Spec, _note: Note) -> np.ndarray:
+def _read_raw(path: Path, spec: Spec, note: Note) -> np.ndarray:
     if not spec.is_numeric_tensor:
         raise UsageError(f"{path} is raw bytes, which cannot hold the {spec.type_name} '{spec.name}'. Use JSON or .pb.")
     data = files.read_bytes(path, system.available_memory() // 2, "It would not fit in memory.")
@@ -194,6 +205,8 @@ def _read_raw(path: Path, spec: Spec, _note: Note) -> np.ndarray:
     if len(data) != unit if spec.is_static else len(data) % max(1, dtypes.byte_count(spec.dtype, 1)):
         needed = f"{unit}" if spec.is_static else f"a multiple of {unit}"
         raise UsageError(f"{path} has {len(data)} bytes, but '{spec.name}' ({spec.dtype}) needs {needed}.")
+    if kind := next((kind for kind, pattern in _NOT_RAW.items() if re.match(pattern, data[:4096])), None):
+        note(f"{path} looks like {kind}, but it was read as raw {spec.dtype} bytes. If that is wrong, rename it.")
     return dtypes.unpacked(data, spec.dtype, (fixed if spec.is_static else -1,))
 
 
@@ -202,9 +215,7 @@ def _read_text(path: Path, spec: Spec, note: Note) -> np.ndarray:
         raise UsageError(f"{path} is text, which cannot hold the {spec.type_name} '{spec.name}'. Use JSON or .pb.")
     if spec.dtype == "string":
         return text.read_strings(path)
-    wide_axes = [dim for dim in spec.shape or () if dim != 1]
-    one_column = dtypes.is_float(spec.dtype) and len(wide_axes) <= 1 and not spec.is_static
-    return text.read_numbers(path, note, one_column_wanted=one_column)
+    return text.read_numbers(path, spec, note).values
 
 
 def check_format(path: Path, spec: Spec) -> None:

@@ -42,6 +42,8 @@ def _tensor(spec: Spec, shape: Shape, fill: str, random: "np.random.Generator") 
     kind = dtypes.numpy_type(spec.dtype)
     if fill == "positions":
         return dtypes.cast(np.broadcast_to(np.arange(shape[-1]) if shape else 0, shape).copy(), spec.dtype, origin)
+    if "," in fill:
+        return _listed(spec, shape, fill, origin)
     words = {"zeros": "0", "false": "0", "ones": "1", "true": "1", "random": _default_range(spec.dtype)}
     try:
         bounds = [_number(word) for word in words.get(fill.lower(), fill).split("..")]
@@ -61,6 +63,16 @@ def _tensor(spec: Spec, shape: Shape, fill: str, random: "np.random.Generator") 
     values *= bounds[1] - bounds[0]
     values += bounds[0]
     return values.astype(kind, copy=False)
+
+
+def _listed(spec: Spec, shape: Shape, fill: str, origin: str) -> np.ndarray:
+    try:
+        values = np.array([_number(word) for word in fill.split(",")]).reshape(shape)
+    except ValueError:
+        raise UsageError(
+            f"Bad value in {origin}: a list needs one number for each of the input's {math.prod(shape):,} values."
+        ) from None
+    return dtypes.cast(values, spec.dtype, origin)
 
 
 def _default_range(dtype: str) -> str:

@@ -30,8 +30,10 @@ def read_image(
     try:
         with Image.open(path) as opened:
             upright = ImageOps.exif_transpose(opened)
-            if upright.mode.startswith("I"):  # 16-bit grey, which convert() would clip
-                upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+            if upright.mode.startswith(("I", "F")):  # deep grey, which convert() would clip
+                upright = Image.fromarray(_as_bytes(np.asarray(upright)))
+            if upright.has_transparency_data and channels < 4:
+                upright = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA"))
             resized = upright.convert(_MODES[channels]).resize((width, height), Image.Resampling.BILINEAR)
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise UsageError(f"Cannot read the image {path}: {reason(error)}.") from None
@@ -47,3 +49,14 @@ def read_image(
         pixels = pixels.astype(np.int16) - 128
     arranged = pixels.transpose(order)
     return dtypes.widened(np.broadcast_to(arranged[0] if len(shape) == 2 else arranged, shape).copy())
+
+
+def _as_bytes(grey: np.ndarray) -> np.ndarray:
+    """16 bits have a known range. For wider types it is the smallest usual one that holds the values, or their own."""
+    values = np.nan_to_num(grey.astype(np.float64), posinf=0, neginf=0)
+    if grey.dtype.itemsize == 2:
+        return (grey >> 8).astype(np.uint8)
+    low, high = values.min(), values.max()
+    if low >= 0 and high <= 255:
+        low, high = 0, 1 if high <= 1 else 255
+    return np.rint((values - low) * 255 / (high - low or 1)).astype(np.uint8)

@@ -2,15 +2,19 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from ..support import files
 from ..support.errors import UsageError
+from ..support.units import counted
 from . import dtypes
+from .spec import Spec
 
 _BOOLEANS = {"true": 1, "false": 0}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
@@ -23,8 +27,17 @@ _TIDY = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u200b": "", "\ufeff": ""}
 _CURE = "Save it as .npy instead."
 
 
-def read_numbers(path: Path, note: Callable[[str], None], *, one_column_wanted: bool = False) -> np.ndarray:
+class Numbers(NamedTuple):
+    values: np.ndarray
     """Rows by columns where the lines form a table, otherwise flat."""
+    heading: list[str]
+
+
+Rows = list[tuple[int, list[str]]]
+"""Each line's number and cells."""
+
+
+def read_numbers(path: Path, spec: Spec, note: Callable[[str], None]) -> Numbers:
     text = files.read_text(path, advice=_CURE)
     if "\0" in text:
         raise UsageError(f"{path} is not text. Name it .bin if it holds raw bytes.")
@@ -33,23 +46,49 @@ def read_numbers(path: Path, note: Callable[[str], None], *, one_column_wanted: 
         for number, line in enumerate(text.split("\n"), 1)
         if (tidy := _tidy(line)).strip(' \t,;|"') and not _is_comment(tidy.lstrip())
     ]
-    delimiter = next((mark for mark in ";\t|," if any(mark in line.strip() for _, line in lines[-3:])), " ")
-    rows = [(number, _cells(line, delimiter)) for number, line in lines]
-    rows = _without_headings(path, rows, note)
+    delimiter = next((mark for mark in ";\t|," if any(mark in line.strip(" ") for _, line in lines[-3:])), " ")
+    if delimiter == "\t" and not any("\t" in line.strip() for _, line in lines):  # they only indent or pad
+        delimiter = "," if any("," in line for _, line in lines[-3:]) else " "
+    rows, heading = _without_headings(path, [(number, _cells(line, delimiter)) for number, line in lines], spec, note)
     if not rows:
         raise UsageError(f"{path} holds no numbers.")
-    _refuse_ambiguous_commas(path, rows, delimiter, one_column_wanted)
-    # Spreadsheets pad every row to the widest line, and may start at column B.
-    while all(cells and not cells[0] for _, cells in rows):
-        rows = [(number, cells[1:]) for number, cells in rows]
-    table = [_numbers(path, number, cells) for number, cells in rows]
+    rows = _without_padding(rows, len(heading) or (spec.shape[-1] if spec.shape and len(spec.shape) > 1 else None))
+    wide_axes = [dim for dim in spec.shape or () if dim != 1]
+    is_float = dtypes.is_float(spec.dtype)
+    refuse_ambiguous_commas(path, rows, delimiter, is_float and len(wide_axes) <= 1 and not spec.is_static)
+    table = [_numbers(path, number, cells, is_float) for number, cells in rows]
+    if gaps := [number for number, cells in rows for cell in cells if not cell]:
+        note(f"{path}: read {counted(len(gaps), 'empty cell')} as NaN, the first in line {gaps[0]}.")
+    widths = [len(row) for row in table]
+    if uneven := next((at for at, width in enumerate(widths) if width != widths[0]), None):
+        count = counted(widths[uneven], "value")
+        problem = f"{path}: line {rows[uneven][0]} has {count}, and line {rows[0][0]} has {widths[0]}."
+        if len(heading) > 1:
+            raise UsageError(f"{problem} Give each row a value for each column.")
+        if len(wide_axes) > 1 and (uneven < len(widths) - 1 or widths[-1] > widths[0]):
+            note(f"{problem} They were all read as one flat list.")
     flat = [value for row in table for value in row]
     values = np.array(flat)
     if values.dtype.kind != "i" and all(isinstance(value, int) and 0 <= value < 2**64 for value in flat):
         values = np.array(flat, np.uint64)
     elif values.dtype.kind == "O":
         values = np.array([float(str(value)) for value in flat])
-    return values.reshape(len(table), -1) if len({len(row) for row in table}) == 1 else values
+    return Numbers(values if uneven else values.reshape(len(table), -1), heading)
+
+
+def _without_padding(rows: Rows, wanted_width: object) -> Rows:
+    """Spreadsheets pad every row to the widest line, and may start at column B. A list may end its lines in a comma."""
+    if len({len(cells) for _, cells in rows}) > 1:
+        rows = [(number, _trimmed(cells)) for number, cells in rows]
+    for edge in (-1, 0):
+        while all(len(cells) not in (0, wanted_width) and not cells[edge] for _, cells in rows):
+            rows = [(number, cells[:-1] if edge else cells[1:]) for number, cells in rows]
+    return rows
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    filled = [at for at, cell in enumerate(cells) if cell]
+    return cells[: filled[-1] + 1] if filled else []
 
 
 def _is_comment(line: str) -> bool:
@@ -69,15 +108,12 @@ def _cells(line: str, delimiter: str) -> list[str]:
         cells = cells if len(line) <= csv.field_size_limit() else line.replace('"', "").split(delimiter)
     else:
         cells = line.split(None if delimiter == " " else delimiter)
-    cells = [cell.strip() for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+    return [cell.strip() for cell in cells]
 
 
-def _without_headings(
-    path: Path, rows: list[tuple[int, list[str]]], note: Callable[[str], None]
-) -> list[tuple[int, list[str]]]:
+def _without_headings(path: Path, rows: Rows, spec: Spec, note: Callable[[str], None]) -> tuple[Rows, list[str]]:
+    """The rows of data, and the names of their columns if they have any."""
+
     def is_word(cell: str) -> bool:
         return not (_LOOKS_NUMERIC.match(cell) or _MISSING.fullmatch(cell)) and _number(cell) is None
 
@@ -89,17 +125,31 @@ def _without_headings(
             break
         skipped.append(number)
     body = rows[len(skipped) :]
-    if skipped and body:
-        note(f"{path}: read line {', '.join(map(str, skipped))} as a heading, not as data.")
-        unnamed_first = rows[len(skipped) - 1][1][:1] == [""]
-        if unnamed_first and all(cells[:1] == [str(index)] for index, (_, cells) in enumerate(body)):
-            return [(number, cells[1:]) for number, cells in body]  # the row numbers that pandas writes
-    return body
+    if len(body) > 1 and _is_column_numbers(_trimmed(body[0][1])):
+        size = math.prod(dim for dim in spec.shape or () if isinstance(dim, int))
+        is_needed = spec.is_static and size == sum(len(_trimmed(cells)) for _, cells in body)
+        if not body[0][1][0] or (not is_needed and any("." in cell for _, cells in body[1:] for cell in cells)):
+            skipped.append(body.pop(0)[0])
+        elif not is_needed:
+            note(f"{path}: line {body[0][0]} looks like the column numbers that pandas writes, but was read as data.")
+    if not (skipped and body):
+        return body, []
+    note(f"{path}: read line {', '.join(map(str, skipped))} as a heading, not as data.")
+    heading = _trimmed(rows[len(skipped) - 1][1])
+    if heading[:1] == [""] and all(cells[:1] != [""] for _, cells in body):  # the row labels that pandas writes
+        heading, body = heading[1:], [(number, cells[1:]) for number, cells in body]
+    heading = [name for name in heading if name]
+    is_of_columns = any(len(heading) in (len(cells), len(_trimmed(cells)), sum(map(bool, cells))) for _, cells in body)
+    return body, heading if is_of_columns else []
 
 
-def _refuse_ambiguous_commas(
-    path: Path, rows: list[tuple[int, list[str]]], delimiter: str, one_column_wanted: bool
-) -> None:
+def _is_column_numbers(cells: list[str]) -> bool:
+    """What pandas writes above columns that have no names."""
+    numbers = cells[1:] if cells[:1] == [""] else cells
+    return len(cells) > 1 and numbers == [str(at) for at in range(len(numbers))]
+
+
+def refuse_ambiguous_commas(path: Path, rows: Rows, delimiter: str, one_column_wanted: bool) -> None:
     if delimiter == "," and one_column_wanted and len(rows) > 1:
         joined = [(number, ",".join(cells)) for number, cells in rows]
         commas = [(number, line) for number, line in joined if "," in line]
@@ -117,19 +167,27 @@ def _refuse_ambiguous_commas(
         )
 
 
-def _numbers(path: Path, line: int, cells: list[str]) -> list[int | float]:
-    values = []
+def _numbers(path: Path, line: int, cells: list[str], is_float: bool) -> list[int | float]:
+    values: list[int | float] = []
     for column, cell in enumerate(cells, 1):
-        if not cell:
+        if not cell and is_float:
+            values.append(math.nan)
+        elif not cell:
             raise UsageError(f"{path}, line {line}: column {column} is empty. Fill in the missing value.")
         if _SPACED_THOUSANDS.fullmatch(cell) and len(cells) > 1:
             raise UsageError(f"{path}, line {line}: '{cell}' may be one number or two. Remove the space.")
         for word in cell.split():
-            value = _number(word.replace(",", ".") if _DECIMAL_COMMA.fullmatch(word) else word)
+            value = number_in(word)
             if value is None:
                 raise UsageError(f"{path}, line {line}: '{cell[:40]}' is not a number. Correct or remove it.")
             values.append(value)
     return values
+
+
+def number_in(word: str) -> int | float | None:
+    """With a decimal comma, if `refuse_ambiguous_commas` has let that pass."""
+    word = word.replace("\u2212", "-")
+    return _number(word.replace(",", ".") if _DECIMAL_COMMA.fullmatch(word) else word)
 
 
 def _number(word: str) -> int | float | None:

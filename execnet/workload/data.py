@@ -1,5 +1,7 @@
 """The files behind -d and --expect, gathered into sets."""
 
+import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +10,13 @@ from ..settings import MAX_INPUT_SETS
 from ..sources.locate import locate
 from ..support.errors import UsageError
 from ..support.units import counted
-from ..tensors import folders, formats, images
-from ..tensors.spec import Spec, Value
+from ..tensors import audio, dtypes, folders, formats, images, tables, text
+from ..tensors.spec import Spec, Value, Values
+from . import columns
 from .names import named_paths, unknown
+
+# What lies beside inputs in ONNX test data, and in most other folders.
+_COMPANION = re.compile(r"output_?[0-9]+\.pb|.*\.(onnx|tflite|md)|(readme|license)(\.txt)?", re.IGNORECASE)
 
 
 @dataclass
@@ -21,6 +27,7 @@ class Datum:
     """False if the format keeps no shape, so that the model's must be put on it."""
     image: Path | None = None
     """An image is read only once its size is known."""
+    sample_rate: int | None = None
 
 
 DataSet = dict[str, Datum]
@@ -33,22 +40,28 @@ class DataReader:
         self._order, self._role, self._flag, self._note = order, role, flag, note
         self.ignored: dict[Path, str] = {}
         """Files that lie beside named ones and are named for no tensor, each with the extension of its neighbours."""
+        self.given_otherwise: set[str] = set()
+        """Tensors that a table need not have."""
+        self.companions: set[str] = set()
+        """Names of files that may lie beside the data without being read."""
 
     def read(self, texts: Sequence[str]) -> list[DataSet]:
-        columns: dict[str, list[Datum]] = {}
+        by_name: dict[str, list[Datum]] = {}
         whole_sets: list[DataSet] = []
         unnamed: list[list[Path]] = []
-        for name, text in named_paths(texts, self._specs, self._role, self._flag):
-            path = locate(text)
+        pairs = named_paths(texts, self._specs, self._role, self._flag)
+        self.given_otherwise |= {name for name, _ in pairs if name}
+        for name, source in pairs:
+            path = locate(source)
             if not path.exists():
                 raise UsageError(f"{self._flag}: {path} does not exist. Check the path.")
             if name is not None:
-                columns.setdefault(name, []).extend(self._datum(each, name) for each in self._files(path))
+                by_name.setdefault(name, []).extend(self._data(self._files(path), name))
             elif (sets := self._sets_in(path)) is not None:
                 whole_sets += sets
             else:
                 unnamed.append(self._files(path))
-        order = [name for name in self._order if name not in columns and not any(name in each for each in whole_sets)]
+        order = [name for name in self._order if name not in by_name and not any(name in each for each in whole_sets)]
         if unnamed and (not order or len(unnamed) % len(order)):
             raise UsageError(
                 f"{self._flag} has {counted(len(unnamed), 'unnamed file')} for {counted(len(order), self._role)} "
@@ -56,13 +69,13 @@ class DataReader:
             )
         for index, paths in enumerate(unnamed):
             name = order[index % len(order)]
-            columns.setdefault(name, []).extend(self._datum(each, name) for each in paths)
-        return self._combined(whole_sets, columns)
+            by_name.setdefault(name, []).extend(self._data(paths, name))
+        return self._combined(whole_sets, by_name)
 
-    def _combined(self, whole_sets: list[DataSet], columns: dict[str, list[Datum]]) -> list[DataSet]:
+    def _combined(self, whole_sets: list[DataSet], by_name: dict[str, list[Datum]]) -> list[DataSet]:
         """Side by side. What is given once goes into every set."""
-        parts = {name: [{name: datum} for datum in column] for name, column in columns.items()}
-        if clash := next((name for name in columns if any(name in each for each in whole_sets)), None):
+        parts = {name: [{name: datum} for datum in column] for name, column in by_name.items()}
+        if clash := next((name for name in by_name if any(name in each for each in whole_sets)), None):
             raise UsageError(f"{self._flag} gives '{clash}' twice. Give it once.")
         parts |= {"whole sets": whole_sets} if whole_sets else {}
         count = max(map(len, parts.values()), default=0)
@@ -77,47 +90,112 @@ class DataReader:
             raise UsageError(f"{folder} has {len(entries):,} entries, and the limit is {MAX_INPUT_SETS:,} sets.")
         return entries
 
+    def _note_ignored(self, folder: Path, paths: Sequence[Path]) -> None:
+        names = [
+            f"{path.name}/" if path.is_dir() else path.name
+            for path in paths
+            if path.stem not in self.companions and not _COMPANION.fullmatch(path.name)
+        ]
+        if names:
+            self._note(f"{folder}: ignored {columns.listed(names)}.")
+
     def _files(self, path: Path) -> list[Path]:
         if not path.is_dir():
             return [path]
-        found = [each for each in self._entries(path) if not each.is_dir()]
-        pictures = [each for each in found if each.suffix.lower() in images.SUFFIXES]
-        if pictures and len(pictures) < len(found):
-            self._note(f"{path}: using its {counted(len(pictures), 'image')}, and none of its other files.")
+        entries = self._entries(path)
+        found = [each for each in entries if not each.is_dir()]
         if not found:
             raise UsageError(f"{self._flag}: the folder {path} holds no data files.")
-        return pictures or found
+        media = {each for each in found if each.suffix.lower() in (*images.SUFFIXES, *audio.SUFFIXES)}
+        used = [each for each in found if each in media or not media]
+        self._note_ignored(path, [each for each in entries if each.is_dir() or (media and each not in media)])
+        return used
 
     def _sets_in(self, path: Path) -> list[DataSet] | None:
         """The sets in something that names its tensors; None for bare values."""
         if not path.is_dir():
-            named = formats.read_named(path, self._specs)
-            return None if named is None else [self.named(values, str(path)) for values in named]
+            return self._sets_in_file(path)
         entries = self._entries(path)
-        if by_name := folders.named_files([each for each in entries if not each.is_dir()], [*self._specs], self._role):
-            suffix = next(iter(by_name.values())).suffix.lower()
-            self.ignored |= {each: suffix for each in entries if not each.is_dir() and each not in by_name.values()}
-            return [{name: self._datum(file, name) for name, file in by_name.items()}]
-        children = [each for each in entries if each.is_dir()] or entries
-        found = [self._sets_in(child) for child in children]
-        if not any(found):
+        plain, inner = [each for each in entries if not each.is_dir()], [each for each in entries if each.is_dir()]
+        if by_name := folders.named_files(plain, [*self._specs], self._role):
+            used, suffix = set(by_name.values()), next(iter(by_name.values())).suffix.lower()
+            self.ignored |= {each: suffix for each in plain if each not in used}
+            if self._role == "input":
+                self._note_ignored(path, [each for each in entries if each not in used])
+            return self._combined([], {name: self._data([file], name) for name, file in by_name.items()})
+        plain = [each for each in plain if not _COMPANION.fullmatch(each.name)]
+        for children, others in ((plain, inner), (inner, plain)):
+            found = [self._sets_in(child) for child in children]
+            if any(found):
+                if None in found:
+                    stray = children[found.index(None)]
+                    raise UsageError(f"{stray} names none of the model's {self._role}s, as the rest do.")
+                self._note_ignored(path, others)
+                return [each for sets in found for each in sets or ()]
+        return None
+
+    def _sets_in_file(self, path: Path) -> list[DataSet] | None:
+        if _is_media(path):
             return None
-        if None in found:
-            raise UsageError(f"{children[found.index(None)]} names none of the model's {self._role}s, as the rest do.")
-        return [each for sets in found for each in sets or ()]
+        needed = [name for name in self._order if name not in self.given_otherwise and self._role == "input"]
+        sets = columns.read_sets(path, self._specs, needed, self._note) or formats.read_named(path, self._specs)
+        if sets is None:
+            return None
+        return [self.named(self._without_other_keys(values, path, needed), str(path)) for values in sets]
+
+    def _without_other_keys(self, values: Values, path: Path, needed: Sequence[str]) -> Values:
+        """A record may spell the names in its own way, and hold more, as long as it has all that is needed."""
+        if values.keys() <= self._specs.keys():
+            return values
+        own = {tables.folded(name): name for name in self._specs if name not in values}
+        names = {key: key if key in self._specs else own.pop(tables.folded(key), None) for key in values}
+        if not needed or not set(needed) <= set(names.values()):
+            return values
+        if left := [key for key, name in names.items() if name is None]:
+            self._note(f"{path}: left out {columns.listed(left)}, which the model does not have.")
+        return {name: values[key] for key, name in names.items() if name is not None}
 
     def named(self, values: dict[str, Value], origin: str) -> DataSet:
         for name in values:
             if name not in self._specs:
                 raise unknown(name, self._specs, self._role, origin)
         return {
-            name: value
-            if isinstance(value, Datum)
-            else Datum(origin, formats.from_plain(value, self._specs[name], origin))
+            name: value if isinstance(value, Datum) else Datum(origin, self._value(value, self._specs[name], origin))
             for name, value in values.items()
         }
 
-    def _datum(self, path: Path, name: str) -> Datum:
+    def _value(self, value: Value, spec: Spec, origin: str) -> Value:
+        if value is None and tables.width_of(spec) == 1 and (dtypes.is_float(spec.dtype) or spec.dtype == "string"):
+            value = "" if spec.dtype == "string" else math.nan
+            self._note(f"{origin}: read a null in '{spec.name}' as {'empty text' if value == '' else 'NaN'}.")
+        return formats.from_plain(value, spec, origin)
+
+    def _data(self, paths: Sequence[Path], name: str) -> list[Datum]:
+        return [datum for path in paths for datum in self._data_in(path, self._specs[name])]
+
+    def _data_in(self, path: Path, spec: Spec) -> list[Datum]:
         if path.suffix.lower() in images.SUFFIXES and self._role == "input":
-            return Datum(str(path), image=path)
-        return Datum(str(path), formats.read_value(path, self._specs[name], self._note), formats.keeps_shape(path))
+            return [Datum(str(path), image=path)]
+        if audio.is_audio(path):
+            sound = audio.read_sound(path)
+            mixed = f", mixed down from {sound.channels} channels" if sound.channels > 1 else ""
+            origin = f"{path} ({sound.rate:,} Hz, {sound.samples.size / sound.rate:.3g} s{mixed})"
+            return [Datum(origin, sound.samples, shaped=False, sample_rate=sound.rate)]
+        if not formats.is_text(path):
+            return [Datum(str(path), formats.read_value(path, spec, self._note), formats.keeps_shape(path))]
+        sets = columns.read_sets(path, {spec.name: spec}, (), self._note)
+        if sets is None and spec.is_numeric_tensor:
+            values, heading = text.read_numbers(path, spec, self._note)
+            if len(heading) < 2:
+                return [Datum(str(path), values, shaped=False)]
+            columns.require_width(path, heading, spec)
+            if len(spec.shape or ()) != 2 or tables.width_of(spec) != len(heading):
+                return [Datum(str(path), values, shaped=False)]
+            sets = columns.in_batches(path, {spec.name: values}, self._specs)
+        if sets is None:
+            return [Datum(str(path), formats.read_value(path, spec, self._note), shaped=False)]
+        return [Datum(str(path), each[spec.name]) for each in sets]
+
+
+def _is_media(path: Path) -> bool:
+    return path.suffix.lower() in images.SUFFIXES or audio.is_audio(path)

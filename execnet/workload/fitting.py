@@ -1,7 +1,7 @@
 """Making the user's data fit an input: its shape and its type."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -13,7 +13,12 @@ from .data import Datum
 
 
 def shaped(
-    datum: Datum, spec: Spec, shape: Shape | None, sizes: Mapping[DimKey, int], dims: Mapping[DimKey, FreeDim]
+    datum: Datum,
+    spec: Spec,
+    shape: Shape | None,
+    sizes: Mapping[DimKey, int],
+    dims: Mapping[DimKey, FreeDim],
+    note: Callable[[str], None],
 ) -> Value:
     """`shape` is from -s, and `sizes` from --dim."""
     array = datum.value
@@ -30,6 +35,8 @@ def shaped(
             return array
         if model.admits((1, *array.shape)):  # one sample, saved without its batch
             return array[None]
+        if array.ndim == 1 and model.admits((array.size, 1)):  # a column
+            return array[:, None]
         if array.ndim > 1 or (None in wanted and array.size > 1):
             shown = tuple(size if size is not None else (spec.shape or ())[axis] for axis, size in enumerate(wanted))
             raise UsageError(
@@ -41,7 +48,8 @@ def shaped(
         return array
     if len(free) > 1:
         for axis in free:
-            wanted[axis] = 1 if dims[key_of(spec, axis)].kind == "batch" else None
+            dim = dims[key_of(spec, axis)]
+            wanted[axis] = dim.sizes[0] if dim.kind in ("batch", "fixed") else None
         free = [axis for axis, size in enumerate(wanted) if size is None]
     if len(free) > 1:
         raise UsageError(
@@ -59,7 +67,15 @@ def shaped(
             f"{datum.origin} has {array.shape[0]} rows of {array.shape[1]} columns, but input '{spec.name}' takes "
             f"{show_shape(spec.shape)}. Give it just the input's columns, or give -s."
         )
-    return array.reshape([-1 if size is None else size for size in wanted])
+    fitted = array.reshape([-1 if size is None else size for size in wanted])
+    # Rows that each hold the last axes whole are in the tensor's own order.
+    row_sizes = {math.prod(fitted.shape[axis:]) for axis in range(fitted.ndim)}
+    if array.ndim == 2 and 1 not in array.shape and array.shape[1] not in row_sizes:
+        note(
+            f"{datum.origin} has {array.shape[0]:,} rows of {array.shape[1]:,} values, but '{spec.name}' takes "
+            f"{show_shape(fitted.shape)}. The values were taken row by row, which is wrong for a transposed table."
+        )
+    return fitted
 
 
 def typed(value: Value, spec: Spec, origin: str) -> Value:

@@ -1,43 +1,38 @@
 """From a model and the options to a Workload: the user's choices first, and guesses for the rest."""
 
 import math
-import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..graph import quantization
-from ..graph.fills import fill_for
+from ..graph.config import Config
+from ..graph.fills import Context, fill_for, sets_the_work
 from ..graph.flow import is_repeatable
 from ..graph.model_file import ModelFile
+from ..graph.relations import relations, solve
 from ..graph.roles import role_of, words_of
-from ..graph.sizes import DimKey, computed, free_dims, key_of, table_lengths
+from ..graph.sizes import DimKey, free_dims, key_of
 from ..graph.structure import Graph
-from ..settings import MAX_INPUT_SETS, Settings
+from ..settings import MAX_INPUT_SETS, Settings, declaration
 from ..support.errors import UsageError
 from ..tensors import dtypes, formats, images
 from ..tensors.generate import generate
 from ..tensors.spec import Shape, Spec, Value, Values, shape_flag, show_shape
-from . import fitting, mixes
+from . import fitting, mixes, sound
 from .choices import read_choices
 from .data import DataReader, DataSet, Datum
+from .guesses import SEQUENCE_KINDS, Guess, Guessed
 from .names import name_list
 from .state import Feedback, parse_feeds, suggested_feeds
 from .workload import GENERATED, Workload, shuffled_cycle, weighted_cycle
 
-_UNKNOWN_RANK = ((1, 16), (16,), (1, 3, 224, 224), (1, 16, 16), ())
-_SEQUENCE_KINDS = ("sequence", "frames", "audio", "chunk")
-
-
-@dataclass
-class Guess:
-    """Where one attempt departs from the first guess."""
-
-    sizes: dict[DimKey, int] = field(default_factory=dict)
-    fills: dict[str, str] = field(default_factory=dict)
-    rankless: Shape = _UNKNOWN_RANK[0]
+_USUAL_SAMPLE_RATE, _SMALL_VOCABULARY = 16000, 100
+_NAMED_IN_A_WARNING = 4
 
 
 @dataclass
@@ -49,12 +44,19 @@ class _Layout:
     sizes: dict[DimKey, int]
     fills: dict[str, str] = field(default_factory=dict)
     guessed: set[DimKey] = field(default_factory=set)
+    assumed: list[DimKey] = field(default_factory=list)
+    """Those of the guessed sizes that nothing supports."""
+    setting_the_work: list[str] = field(default_factory=list)
+    """The inputs whose assumed value decides how much work there is."""
 
 
 class Planner:
-    def __init__(self, model: ModelFile, signature: Graph, settings: Settings, given: Sequence[Values] = ()) -> None:
+    def __init__(
+        self, model: ModelFile, signature: Graph, settings: Settings, config: Config, given: Sequence[Values] = ()
+    ) -> None:
         """`signature` needs only inputs and outputs. `given` is input sets that the caller already holds."""
         self._model, self._signature, self._settings, self._options = model, signature, settings, settings.inputs
+        self._config, self._given = config, given
         self._notes: list[str] = []
         self._choices = read_choices(settings, signature.inputs, signature.overridable)
         self._data = self._read_data(given)
@@ -62,7 +64,11 @@ class Planner:
         self._specs = [*signature.inputs, *(spec for spec in signature.overridable if spec.name in named)]
         self._roles = {spec.name: role_of(spec, model.flow) for spec in self._specs}
         self._feeds = parse_feeds(self._options.feed, signature.outputs, self._specs)
-        self._dims = free_dims(self._specs, self._roles, model.flow)
+        self._fed_back = set(self._feeds.values())
+        self._dims = free_dims(self._specs, self._roles, model.flow, config.facts)
+        self._relations = relations(self._specs, self._dims, model.flow)
+        self._data = sound.in_chunks(self._data, self._specs, self._choices, self._dims, self._notes.append)
+        self._notes += config.warnings if self._dims else []
         self._guessed_dims: set[DimKey] = set()
         self._guessed_fills: dict[str, str] = {}
         self._refuse_clashes()
@@ -70,6 +76,8 @@ class Planner:
     def _read_data(self, given: Sequence[Values]) -> list[DataSet]:
         specs = {spec.name: spec for spec in (*self._signature.inputs, *self._signature.overridable)}
         reader = DataReader([*specs.values()], self._choices.order, "input", "-d", self._notes.append)
+        reader.given_otherwise = {name for name in self._choices.fills if name}
+        reader.companions = {spec.name for spec in self._signature.outputs}
         origin = self._options.inputs or "the given data"
         if self._options.inputs:
             from . import user_code
@@ -131,7 +139,7 @@ class Planner:
             steps=self._options.steps or (len(data) if self._feeds and len(data) > 1 else None),
             repeatable=all(s.is_static for s in fetched) or (graph is not None and is_repeatable(graph)),
             guesses=self._flags(layouts),
-            notes=list(dict.fromkeys(self._notes)),
+            notes=list(dict.fromkeys([*self._notes, *self._empty_inputs(layouts), *self._assumptions(layouts)])),
         )
         workload.shapes, workload.shape_of_set = mixes.groups(self._specs, [each.shapes for each in layouts])
         if self._options.items:
@@ -152,24 +160,49 @@ class Planner:
         for spec in self._specs:
             datum = data.get(spec.name)
             if datum is not None and datum.image is None:
-                value = fitting.shaped(datum, spec, layout.shapes.get(spec.name), chosen, self._dims)
+                value = fitting.shaped(
+                    datum, spec, layout.shapes.get(spec.name), chosen, self._dims, self._notes.append
+                )
                 layout.values[spec.name] = value
                 layout.shapes[spec.name] = value.shape if isinstance(value, np.ndarray) else ()
             if spec.name in layout.shapes and spec.admits(layout.shapes[spec.name]):
                 self._learn_sizes(spec, layout, chosen)
-        self._guess_sizes(layout, guess)
+        solution = solve(self._dims, self._relations, layout.sizes, guess.sizes)
+        layout.guessed = self._dims.keys() - layout.sizes.keys()
+        layout.sizes, layout.assumed = solution.sizes, solution.assumed
+        self._guessed_dims |= layout.guessed
         for spec in self._specs:
             sizes = [
                 dim if isinstance(dim, int) else layout.sizes[key_of(spec, a)] for a, dim in enumerate(spec.shape or ())
             ]
             rankless = spec.shape is None and "map" not in spec.containers
             layout.shapes.setdefault(spec.name, guess.rankless if rankless else tuple(sizes))
-        lengths = [layout.sizes[key] for key, dim in self._dims.items() if dim.kind in _SEQUENCE_KINDS]
-        lengths += [shape[1] for spec in self._specs if len(shape := layout.shapes[spec.name]) > 1]
+        context = self._context(layout, data)
         for spec in self._specs:
             if spec.name not in data:
-                layout.fills[spec.name] = self._fill(spec, layout, guess, lengths[0] if lengths else 64)
+                layout.fills[spec.name] = self._fill(spec, layout, guess, context)
         return layout
+
+    def _context(self, layout: _Layout, data: DataSet) -> Context:
+        shapes, facts = layout.shapes, self._config.facts
+        of_kind = {dim.kind: layout.sizes[key] for key, dim in reversed(self._dims.items())}
+        lengths = [layout.sizes[key] for key, dim in self._dims.items() if dim.kind in SEQUENCE_KINDS]
+        cached, new_tokens = of_kind.get("cache"), of_kind.get("sequence")
+        for spec in self._specs:
+            role, shape = self._roles[spec.name], shapes[spec.name]
+            time_axis = next((axis for axis, kind in role.axes.items() if kind == "sequence"), 1)
+            if role.kind == "cache" and cached is None and len(shape) > 2:
+                cached = shape[-2 if role.cache_axis is None else role.cache_axis]
+            elif len(shape) > 1 and role.kind != "cache":
+                lengths.append(shape[time_axis])
+                if new_tokens is None and (role.kind == "index" or role.axes):
+                    new_tokens = shape[time_axis]
+        rates = [datum.sample_rate for datum in data.values() if datum.sample_rate]
+        if rates:
+            self._notes += sound.rate_warnings(rates[0], facts.get("sample rate"), self._roles.values())
+        rate = rates[0] if rates else facts.get("sample rate", _USUAL_SAMPLE_RATE)
+        vocabulary = facts.get("vocabulary", _SMALL_VOCABULARY)
+        return Context(shapes, lengths[0] if lengths else None, cached or 0, new_tokens or 1, rate, vocabulary)
 
     def _learn_sizes(self, spec: Spec, layout: _Layout, chosen: dict[DimKey, int]) -> None:
         for axis, (dim, size) in enumerate(zip(spec.shape or (), layout.shapes[spec.name], strict=False)):
@@ -181,28 +214,42 @@ class Planner:
                 )
             layout.sizes.setdefault(key_of(spec, axis), size)
 
-    def _guess_sizes(self, layout: _Layout, guess: Guess) -> None:
-        sizes = layout.sizes
-        known = {self._dims[key].kind: size for key, size in sizes.items() if key in self._dims}
-        layout.guessed = self._dims.keys() - sizes.keys()
-        for key, dim in self._dims.items():
-            # Batches and sequences that nothing ties together most likely agree all the same.
-            like = known.get(dim.kind) if dim.kind in ("batch", "sequence") else None
-            sizes.setdefault(key, guess.sizes.get(key, dim.sizes[0] if like is None else like))
-        for key in self._dims:
-            if key in layout.guessed and self._dims[key].kind == "total":
-                of_kind = {dim.kind: sizes[other] for other, dim in reversed(self._dims.items())}
-                sizes[key] = of_kind.get("cache", 0) + of_kind.get("sequence", 1)
-            elif key in layout.guessed and isinstance(key, str) and (size := computed(key, sizes)) is not None:
-                sizes[key] = size
-        self._guessed_dims |= layout.guessed
-
-    def _fill(self, spec: Spec, layout: _Layout, guess: Guess, length: int) -> str:
+    def _fill(self, spec: Spec, layout: _Layout, guess: Guess, context: Context) -> str:
         if fill := self._choices.fills.get(spec.name, self._choices.fills.get(None)):
             return fill
-        first = fill_for(spec, self._roles[spec.name], layout.shapes, length)
-        self._guessed_fills[spec.name] = "zeros" if spec.name in self._feeds.values() else first
+        role = self._roles[spec.name]
+        self._guessed_fills[spec.name] = "zeros" if spec.name in self._fed_back else fill_for(spec, role, context)
+        if sets_the_work(role, context):
+            layout.setting_the_work.append(spec.name)
         return guess.fills.get(spec.name, self._guessed_fills[spec.name])
+
+    def _assumptions(self, layouts: list[_Layout]) -> list[str]:
+        """A warning that names what sets the cost and was merely assumed. A batch of 1 is what everyone expects."""
+        layout = layouts[0]
+        keys = [key for key in layout.assumed if self._dims[key].kind != "batch" and layout.sizes[key]]
+        flags = [f"--dim {shlex.quote(f'{key}={layout.sizes[key]}')}" for key in keys if isinstance(key, str)]
+        shaped = [key[0] for key in keys if not isinstance(key, str)]
+        shaped += [spec.name for spec in self._specs if self._is_rank_guessed(spec, layout) and not spec.containers]
+        flags += [f"-s {shlex.quote(f'{name}={shape_flag(layout.shapes[name])}')}" for name in dict.fromkeys(shaped)]
+        flags += [f"--fill {shlex.quote(f'{name}={layout.fills[name]}')}" for name in layout.setting_the_work]
+        if not flags:
+            return []
+        listed = " ".join(flags[:_NAMED_IN_A_WARNING]) + (" ..." if len(flags) > _NAMED_IN_A_WARNING else "")
+        what = "value" if layout.setting_the_work and not keys else "size"
+        if len(flags) > 1:
+            return [f"These {what}s are assumed, and they set the amount of work. Give your own: {listed}"]
+        return [f"This {what} is assumed, and it sets the amount of work. Give your own: {listed}"]
+
+    def _is_rank_guessed(self, spec: Spec, layout: _Layout) -> bool:
+        return spec.shape is None and spec.name not in self._choices.shapes and spec.name in layout.fills
+
+    def _empty_inputs(self, layouts: list[_Layout]) -> list[str]:
+        """A cache starts empty, and the warning about state covers that."""
+        specs = [
+            spec for spec in self._specs if self._roles[spec.name].kind != "cache" and spec.name not in self._fed_back
+        ]
+        empty = [spec.name for spec in specs if any(0 in layout.shapes[spec.name] for layout in layouts)]
+        return [f"The input '{name}' is empty, so the model may skip its usual work." for name in empty[:1]]
 
     def _require_room(self, layouts: list[_Layout]) -> None:
         def cost(spec: Spec, layout: _Layout) -> int:
@@ -237,10 +284,10 @@ class Planner:
             size = common([str(each.sizes[key]) if key in each.guessed else None for each in layouts])
             flags += ["--dim", f"{key}={size}"] if size and isinstance(key, str) else []
         fills = {}
+        unnamed = {key[0] for key in layouts[0].guessed if isinstance(key, tuple)}
         for spec in self._specs:
-            unnamed = any(isinstance(key, tuple) and key[0] == spec.name for key in layouts[0].guessed)
-            rankless = spec.shape is None and spec.name not in self._choices.shapes and spec.name in layouts[0].fills
-            if (unnamed or rankless) and (shape := common([shape_flag(each.shapes[spec.name]) for each in layouts])):
+            is_guessed = spec.name in unnamed or self._is_rank_guessed(spec, layouts[0])
+            if is_guessed and (shape := common([shape_flag(each.shapes[spec.name]) for each in layouts])):
                 flags += ["-s", f"{spec.name}={shape}"]
             fill = common([each.fills.get(spec.name) for each in layouts])
             if fill and spec.name in self._guessed_fills and 0 not in layouts[0].shapes[spec.name]:
@@ -257,9 +304,10 @@ class Planner:
             return None
         feedback = Feedback(self._feeds)
         followers = {"mask": feedback.masks, "positions": feedback.positions, "branch": feedback.branches}
+        followers |= dict.fromkeys(("last position", "total length"), feedback.counters)
         for spec in self._specs:
             kind = self._roles[spec.name].kind
-            if spec.name in self._feeds.values() or "encoder" in words_of(spec.name):
+            if spec.name in self._fed_back or "encoder" in words_of(spec.name):
                 continue
             if kind in followers:
                 followers[kind] += [spec.name] if kind != "mask" or not spec.is_static else []
@@ -276,63 +324,17 @@ class Planner:
     def feed_hint(self) -> list[str]:
         return [] if self._feeds else suggested_feeds(self._signature.outputs, self._specs, self._roles)
 
-    def other_guesses(self) -> Iterator[Guess]:
-        """What to try when the first guess fails, the likeliest first. Never touches what the user gave."""
-        by_kind: dict[str, list[DimKey]] = {}
-        for key, dim in self._dims.items():
-            by_kind.setdefault(dim.kind, []).extend([key] if key in self._guessed_dims else [])
-        hinted = table_lengths(self._model.flow)
-        ladders = [
-            [
-                Guess(dict.fromkeys(keys, size))
-                for size in dict.fromkeys(
-                    [*(hinted if kind in _SEQUENCE_KINDS else ()), *self._dims[keys[0]].sizes[1:]]
-                )
-            ]
-            for kind, keys in by_kind.items()
-            if keys
-        ]
-        if len(sides := by_kind.get("image") or by_kind.get("large image", [])) == 2:  # perhaps a line of text
-            ladders.append([Guess({sides[0]: height, sides[1]: 320}) for height in (48, 32, 64)])
-        specs = [spec for spec in self._specs if spec.name in self._guessed_fills and spec.dtype != "string"]
-        discrete = [spec.name for spec in specs if not dtypes.is_float(spec.dtype)]
-        changes = [dict.fromkeys(discrete, fill) for fill in ("zeros", "ones")]
-        changes += [{s.name: value} for s in specs for value in dict.fromkeys(self._roles[s.name].constants[1:3])]
-        changes += [{name: fill} for name in discrete[:4] for fill in ("zeros", "ones")]
-        changes += [{spec.name: "ones" for spec in specs}]
-        fresh = {str(c): c for c in changes if any(self._guessed_fills[name] != fill for name, fill in c.items())}
-        ladders.append([Guess(fills=change) for change in fresh.values()])
-        if any(spec.shape is None for spec in specs):
-            ladders.append([Guess(rankless=shape) for shape in _UNKNOWN_RANK[1:]])
-        for rung in range(max(map(len, ladders))):
-            yield from (ladder[rung] for ladder in ladders if rung < len(ladder))
-        if self._guessed_dims:
-            yield Guess(dict.fromkeys(self._guessed_dims, 1), dict.fromkeys(discrete, "zeros"))
+    def guessed(self) -> Guessed:
+        """What has been guessed so far."""
+        dims = {key: dim for key, dim in self._dims.items() if key in self._guessed_dims}
+        return Guessed(self._specs, self._roles, dims, self._guessed_fills, self._model.flow)
 
-    def advice(self, node_name: str | None, message: str) -> str:
-        """Which guessed input to set, after every guess has failed at this node."""
-        guessed = [
-            spec
-            for spec in self._specs
-            if spec.name in self._guessed_fills
-            or any(
-                not isinstance(d, int) and key_of(spec, a) in self._guessed_dims for a, d in enumerate(spec.shape or ())
-            )
-        ]
-        flow = self._model.flow
-        if flow is not None and node_name:
-            everything = {node.op for node in flow.graph.nodes}
-            distance = {
-                spec.name: next(
-                    (len(u.path) for u in flow.uses(spec.name, everything) if u.node.name == node_name), math.inf
-                )
-                for spec in guessed
-            }
-            guessed.sort(key=lambda spec: distance[spec.name])
-        guessed.sort(key=lambda spec: not re.search(rf"\b{re.escape(spec.name)}\b", message))
-        ways = [
-            f"{'' if spec.is_static else f'-s {spec.name}=SHAPE, '}--fill {spec.name}=VALUE or -d {spec.name}=FILE"
-            for spec in guessed[:1]
-        ]
-        others = f" (also guessed: {', '.join(spec.name for spec in guessed[1:6])})" if guessed[1:] else ""
-        return f"No guess for the input '{guessed[0].name}' ran{others}. Set it with {ways[0]}." if guessed else ""
+    def without_each_choice(self) -> Iterator[tuple[str, Workload]]:
+        """For each value that the user gave: its flag, and the workload without it."""
+        given = self._settings.changed()
+        for key in ("fill", "dim", "input-tensor-shape", "input-tensor-data"):
+            for text in given.get(key, ()):
+                settings = self._settings.updated({key: [other for other in given[key] if other != text]})
+                with suppress(UsageError):
+                    planner = Planner(self._model, self._signature, settings, self._config, self._given)
+                    yield shlex.join(declaration(key).words([text])), planner.workload()

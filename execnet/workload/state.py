@@ -2,8 +2,10 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -11,6 +13,8 @@ from ..graph.roles import Role
 from ..support.errors import UsageError
 from ..tensors.spec import Spec, Values, show_shape
 from .names import unknown
+
+_MOST_CANDIDATES = 16
 
 
 @dataclass
@@ -25,6 +29,8 @@ class Feedback:
     may_grow: bool = True
     item_axes: list[tuple[str, int]] = field(default_factory=list, repr=False)
     """The inputs and axes whose sizes --items multiplies. The repr is part of saved fingerprints, so it stays out."""
+    counters: list[str] = field(default_factory=list, repr=False)
+    """Lengths that grow by one with each step."""
 
 
 class StreamState:
@@ -54,6 +60,8 @@ class StreamState:
             fed[name] = np.concatenate([before[name], added], -1)
         for name in feedback.positions:
             fed[name] = before[name][..., -1:] + 1
+        for name in feedback.counters:
+            fed[name] = np.asarray(before[name] + 1)
         for name in feedback.branches:
             fed[name] = np.ones_like(fed[name])
 
@@ -109,17 +117,20 @@ def suggested_feeds(outputs: Sequence[Spec], inputs: Sequence[Spec], roles: Mapp
     import difflib
 
     found: dict[str, None] = {}
-    free = list(outputs)
+    free = {out.name: out for out in outputs if out.shape}
+    by_tail = defaultdict(list)
+    for out in free.values():
+        by_tail[_tail(out.name)].append(out.name)
     for spec in inputs:
-        stateful = roles[spec.name].kind in ("state", "cache")
-        fitting = [
-            out for out in free if out.shape and _fits(out, spec) and (stateful or _renames(out.name, spec.name))
-        ]
+        names: Iterable[str] = _later_names(spec.name)
+        if roles[spec.name].kind in ("state", "cache"):
+            alike = by_tail[_tail(spec.name)] if _tail(spec.name) else []
+            names = [*names, *(alike[:_MOST_CANDIDATES] or islice(free, _MOST_CANDIDATES))]
+        fitting = [free[name] for name in names if name in free and _fits(free[name], spec)]
         if not fitting or ".encoder." in spec.name:  # computed once, not step by step
             continue
-        numbered = [out for out in fitting if _tail(out.name) == _tail(spec.name)]
-        output = max(numbered or fitting, key=lambda out: difflib.SequenceMatcher(None, out.name, spec.name).ratio())
-        free.remove(output)
+        output = max(fitting, key=lambda out: difflib.SequenceMatcher(None, out.name, spec.name).ratio())
+        del free[output.name]
         if _tail(output.name) and _tail(output.name) == _tail(spec.name):
             kind = "*" + "".join(re.findall(r"\.decoder\.", spec.name)[:1] + ["*"] * (".decoder." in spec.name))
             found[f"{output.name.partition('.')[0]}.{kind}={spec.name.partition('.')[0]}.{kind}"] = None
@@ -132,6 +143,6 @@ def _tail(name: str) -> str:
     return name.partition(".")[2]
 
 
-def _renames(output: str, name: str) -> bool:
+def _later_names(name: str) -> list[str]:
     stem = name.removesuffix("_in")
-    return output in (f"{stem}_out", f"{stem}N", f"{stem}n", f"new_{stem}", f"next_{stem}", f"{stem}_next")
+    return [f"{stem}_out", f"{stem}N", f"{stem}n", f"new_{stem}", f"next_{stem}", f"{stem}_next"]

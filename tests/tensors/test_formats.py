@@ -144,7 +144,7 @@ def test_text_as_people_save_it(content):
         ("x.csv", b"#N/A\n1\n2\n3", np.float32, "line 1: '#N/A' is not a number"),
         ("x.csv", b"1 234.5;2", np.float32, "'1 234.5' may be one number or two"),
         ("x.txt", b"", object, "holds no strings"),
-        ("x.csv", b"1,,3", np.float32, "column 2 is empty"),
+        ("x.csv", b"1,,3", np.int32, "column 2 is empty"),
         ("x.csv", b"1,234;2;3", np.float32, "decimals or thousands"),
         ("x.txt", b"1 2.5 3", np.int32, "2.5, which int32 cannot hold"),
         ("x.txt", b"1 300 3", np.uint8, "300, which uint8 cannot hold"),

@@ -39,7 +39,7 @@ class _Reader:
 
     def __init__(self, model: Message) -> None:
         self.graph = graph = Graph()
-        self._functions = {(each.text(10), each.text(1)): each for each in model.messages(25)}
+        self._functions = {(each.text(10), each.text(1), each.text(13)): each for each in model.messages(25)}
         self._calls = self._depth = 0
         graph.opsets = {each.text(1) or "ai.onnx": each.integer(2) for each in model.messages(8)}
         about = {
@@ -94,7 +94,7 @@ class _Reader:
         )
         if len(self.graph.nodes) > _MAX_NODES:
             raise ValueError
-        if function := self._functions.get((node.domain, node.op)):
+        if function := self._functions.get((node.domain, node.op, message.text(8))):
             self._calls += 1
             inner = f"{self._calls}\0"
             self._link(inputs, [inner + name for name in function.texts(4)])

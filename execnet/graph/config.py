@@ -1,0 +1,87 @@
+"""What the configuration files beside an exported model say about its inputs."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..support import files
+from ..support.errors import UsageError
+
+NAMES = ("genai_config.json", "preprocessor_config.json", "config.json")
+_MAX_BYTES = 16 * 2**20
+_MAX_SIZE = 2**24
+# For each fact, where the files keep it. The first that is there counts.
+_PLACES = {
+    "height": ("crop_size.height", "crop_size", "size.height", "size.shortest_edge", "size", "image_size",
+               "vision_config.image_size", "encoder.image_size", "pretrained_cfg.input_size.1"),
+    "width": ("crop_size.width", "crop_size", "size.width", "size.shortest_edge", "size", "image_size",
+              "vision_config.image_size", "encoder.image_size", "pretrained_cfg.input_size.2"),
+    "latent": ("sample_size",),
+    "frames": ("nb_max_frames",),
+    "audio": ("n_samples",),
+    "sample rate": ("sampling_rate", "audio.sample_rate"),
+    "encoder": ("max_source_positions",),
+    "head size": ("model.decoder.head_size", "head_dim", "d_kv"),
+    "heads": ("model.decoder.num_key_value_heads", "num_key_value_heads", "num_attention_heads", "n_head", "num_heads"),
+    "attention heads": ("num_attention_heads", "n_head", "decoder_attention_heads"),
+    "hidden size": ("hidden_size", "n_embd", "d_model"),
+    "context": ("model.context_length", "max_position_embeddings", "n_positions", "max_target_positions",
+                "text_config.max_position_embeddings"),
+    "vocabulary": ("model.vocab_size", "vocab_size"),
+    "patch": ("encoder.patch_size",),
+}  # fmt: skip
+
+
+@dataclass
+class Config:
+    facts: dict[str, int] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def folder_of(model: Path) -> Path:
+    """Repositories on the hub keep their models in onnx/, and the configuration above it."""
+    folder = model.absolute().parent
+    if folder.name == "onnx" and not any((folder / name).is_file() for name in NAMES):
+        return folder.parent
+    return folder
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        document = json.loads(files.read_text(path, _MAX_BYTES))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid JSON ({error}).") from None
+    return document if isinstance(document, dict) else {}
+
+
+def read_config(model: Path) -> Config:
+    config, documents = Config(), []
+    for path in (folder_of(model) / name for name in NAMES):
+        try:
+            documents += [read_json(path)] if path.is_file() else []
+        except UsageError as error:
+            config.warnings.append(f"{error} It was not used to choose the sizes of the inputs.")
+    for fact, places in _PLACES.items():
+        found = (_size_at(document, place) for document in documents for place in places)
+        if size := next(filter(None, found), None):
+            config.facts[fact] = size
+    _add_what_follows(config.facts)
+    return config
+
+
+def _size_at(value: Any, place: str) -> int | None:
+    for key in place.split("."):
+        if isinstance(value, list):
+            value = dict(zip(map(str, range(len(value))), value, strict=True))
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if type(value) is int and 0 < value <= _MAX_SIZE else None
+
+
+def _add_what_follows(facts: dict[str, int]) -> None:
+    if "hidden size" in facts and "attention heads" in facts:
+        facts.setdefault("head size", facts["hidden size"] // facts["attention heads"])
+    if "encoder" in facts:  # Whisper's encoder halves its frames
+        facts.setdefault("frames", 2 * facts["encoder"])
+    if "patch" in facts and "height" in facts and "width" in facts:  # one for each patch, and one for the class
+        facts.setdefault("encoder", (facts["height"] // facts["patch"]) * (facts["width"] // facts["patch"]) + 1)

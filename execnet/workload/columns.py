@@ -1,0 +1,86 @@
+"""Feeding a table with named columns: which tensor takes what, and how its rows become input sets."""
+
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from ..settings import MAX_INPUT_SETS
+from ..support.errors import UsageError, suggestion
+from ..support.units import counted
+from ..tensors import formats, tables
+from ..tensors.spec import Spec, Values, show_shape
+
+_LISTED = 8
+
+
+def listed(names: Collection[str]) -> str:
+    rest = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
+    return ", ".join(f"'{name}'" for name in list(names)[:_LISTED]) + rest
+
+
+def read_sets(
+    path: Path, specs: Mapping[str, Spec], needed: Collection[str], note: Callable[[str], None]
+) -> list[Values] | None:
+    """None unless the file is a table whose names say what it holds. `needed` is what nothing else supplies."""
+    table = _table_in(path, specs)
+    if table is None:
+        return None
+    arrays, left = tables.tensors_in(table, specs, note)
+    if not arrays:
+        if len(needed) != 1 or (tables.width_of(spec := specs[next(iter(needed))]) or 0) < 2:
+            return None
+        require_width(path, table.names, spec)
+        arrays, left = {spec.name: tables.array_of(table, range(len(table.names)), spec, note)}, []
+    missing = [name for name in needed if name not in arrays]
+    if missing and left:
+        raise UsageError(
+            f"{path} has no column for {listed(missing)}. {suggestion(missing[0], left)} "
+            f"Rename the column, or give --fill {missing[0]}=VALUE."
+        )
+    if missing and table.delimiter:
+        note(f"{path} has no column for {listed(missing)}, so the values are generated.")
+    if left:
+        note(f"{path}: left out {listed(left)}, which the model does not have.")
+    return in_batches(path, arrays, specs)
+
+
+def _table_in(path: Path, specs: Mapping[str, Spec]) -> tables.Table | None:
+    if formats.is_text(path):
+        return tables.read_csv(path, specs.values())
+    if formats.suffix_of(path) != ".json" or any(spec.containers for spec in specs.values()):
+        return None
+    table = tables.from_json(path, formats.load_json(path))
+    if table and any(name in specs and tables.width_of(specs[name]) != 1 for name in table.names):
+        return None  # its lists are whole tensors, not columns
+    return table
+
+
+def require_width(path: Path, heading: Collection[str], spec: Spec) -> None:
+    """A table with a heading is never reshaped."""
+    sizes = [dim for dim in spec.shape or () if dim != 1]
+    width = tables.width_of(spec) if len(spec.shape or ()) > 1 else sizes[0] if sizes else None
+    if not isinstance(width, int) or len(heading) in (1, width, *sizes[-1:]):
+        return
+    cure = f"Keep only its columns, or name them {spec.name}_0 to {spec.name}_{width - 1}."
+    raise UsageError(
+        f"{path} has {counted(len(heading), 'column')} ({listed(heading)}), but '{spec.name}' "
+        f"{show_shape(spec.shape)} takes {width:,}. {cure if width > 1 else f'Name its column {spec.name}.'}"
+    )
+
+
+def in_batches(path: Path, arrays: dict[str, np.ndarray], specs: Mapping[str, Spec]) -> list[Values]:
+    """All rows are one batch, unless the model fixes the size of a batch."""
+    rows = len(next(iter(arrays.values())))
+    firsts = [(specs[name].shape or (1,))[0] for name in arrays]
+    batch = next((size for size in firsts if isinstance(size, int)), rows)
+    if not batch or rows % batch:
+        raise UsageError(f"{path} has {counted(rows, 'row')}, but the model takes {batch} at a time. Give a multiple.")
+    if rows // batch > MAX_INPUT_SETS:
+        raise UsageError(
+            f"{path} makes {rows // batch:,} input sets, and the limit is {MAX_INPUT_SETS:,}. Give fewer rows."
+        )
+    return [
+        {name: array[at : at + batch] if specs[name].shape else array[at, ...] for name, array in arrays.items()}
+        for at in range(0, rows, batch)
+    ]
