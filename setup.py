@@ -10,6 +10,7 @@ def native(folder: str) -> Extension:
     return Extension(
         f"execnet_bench.{folder.replace('/', '.')}._native",
         sources=[f"execnet/{folder}/native.c"],
+        depends=["execnet/support/clock.h"],
         extra_compile_args=["-O2", "-std=c11", "-pthread"],
         extra_link_args=["-pthread"],
         py_limited_api=True,
@@ -18,6 +19,8 @@ def native(folder: str) -> Extension:
 
 
 setup(
-    ext_modules=[] if sys.platform == "win32" else [native("runtimes/onnx"), native("schedule")],
+    ext_modules=[]
+    if sys.platform == "win32"
+    else [native("runtimes/onnx"), native("runtimes/litert"), native("schedule")],
     options={"bdist_wheel": {"py_limited_api": "cp311"}},
 )

@@ -27,6 +27,7 @@ class _RunMeasureCompareGateSweepProfileInspect(TypedDict, total=False):
     mean: Several | None
     std: Several | None
     feed: Several | None
+    signature: str | None
     fix_dim: Several | None
     fix_denotation: Several | None
     custom_ops: Several | None
@@ -140,6 +141,7 @@ class _CompareGate(TypedDict, total=False):
     min_cosine: float | str | None
     min_top1_agreement: float | str | None
     layers: bool | None
+    pair: Several | None
 
 
 class _CompareGateSweep(TypedDict, total=False):

@@ -392,6 +392,8 @@ class Comparison(Record):
     baseline_commit: str = ""
     paired_inputs: dict[str, str] = {}
     """The baseline's inputs that have another name in the candidate."""
+    pairing: list[tuple[str, str]] = []
+    """How each input and output was paired and converted, if that took more than equal names."""
     against: str = ""
     """In a gate: the baseline, as the gate file or --against names it."""
     baseline_sha256: str = ""

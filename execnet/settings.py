@@ -153,6 +153,8 @@ class Judging(msgspec.Struct, frozen=True):
     min_top1_agreement: Annotated[float | None, percent("Fail if fewer top classes agree.", 0, 1)] = None
     layers: Annotated[bool, switch(
         "Compare the intermediate tensors too, to show where the two models' answers part.")] = False
+    pair: Annotated[Words, Option(
+        "Pair an input or an output of the baseline with one of the candidate.", "NAME=NAME", assignment)] = ()
     drift: Annotated[float, percent("For saved results: how far the machine may have drifted between them.")] = 0.10
 
 
@@ -196,6 +198,8 @@ class Session(msgspec.Struct, frozen=True):
     """Session"""
 
     engine: Annotated[str, choice("What calls the runtime and takes the times.", "auto", "native", "python")] = "auto"
+    signature: Annotated[str | None, Option(
+        "For a .tflite model: the signature to run, or the number of a subgraph.", "TEXT")] = None
     optimization_level: Annotated[str, choice("Graph optimization.", "none", "basic", "extended", "all")] = "all"
     save_optimized_model: Annotated[str | None, Option("Write the optimized graph, as .onnx or .ort.", "FILE")] = None
     fix_dim: Annotated[Words, Option("Fix a free dimension at load, for the optimizer.", "NAME=N", sized_name)] = ()
@@ -214,12 +218,13 @@ class Providers(msgspec.Struct, frozen=True):
     """Providers and devices"""
 
     compute: Annotated[Words, Option(
-        "Execution providers, as cuda,cpu. Later ones take the nodes that the first leaves.", "NAME,...",
+        "Execution providers, as cuda,cpu. Later ones take the nodes that the first leaves. For a .tflite model: "
+        "xnnpack, cpu or reference.", "NAME,...",
         comma_list(str), short="-c", alias="provider")] = ()
     provider_option: Annotated[Words, Option(
         "An option for the first provider, or the one named.", "[PROVIDER:]KEY=VALUE", assignment)] = ()
     dynamic_backends_path: Annotated[Words, Option(
-        "A plug-in provider's library, or a folder of them.", "PATH", short="-b", names_files=True)] = ()
+        "A plug-in provider's library or folder, or a LiteRT delegate.", "PATH", short="-b", names_files=True)] = ()
     no_fallback: Annotated[bool, switch("Fail if any node would fall back to the CPU.")] = False
     device: Annotated[tuple[int, ...], Option(
         "Load a network on each device, and spread the workers over them.", "ID,...", comma_list(whole(0, 1023)))] = ()
@@ -390,4 +395,4 @@ COMPARE_KEYS = SIDE_KEYS | keys_of("judging") | {"postprocess", "dequantize-outp
 GATE_KEYS = (COMPARE_KEYS - {"drift"}) | BENCH_KEYS - {"find-rate", "priority"}
 SWEEP_KEYS = SIDE_KEYS - {"save-optimized-model"} | {"require", "tolerance", "budget"}
 PROFILE_KEYS = RUNTIME_KEYS - {"engine", "session-per-worker"} | keys_of("inputs") - {"items"} | {"iterations"}
-INSPECT_KEYS = keys_of("inputs") - {"items", "steps"} | {"fix-dim", "fix-denotation", "custom-ops"}
+INSPECT_KEYS = keys_of("inputs") - {"items", "steps"} | {"fix-dim", "fix-denotation", "custom-ops", "signature"}

@@ -116,7 +116,7 @@ class FakeRuntime:
     def reads(self, head):
         return True
 
-    def read_graph(self, path):
+    def read_graph(self, path, signature=None):
         return self._onnx.read_graph(path)
 
     def companion_files(self, path):

@@ -1,5 +1,6 @@
 """Every command and program in the docs runs, in the order of its page. Measurements are cut short."""
 
+import importlib
 import os
 import re
 import shlex
@@ -12,6 +13,7 @@ import needs
 import onnx
 import pytest
 from fake_runtime import keep_children_in_process
+from graphs import layers
 from support import decoder
 
 from execnet_bench.benchmarking import length, rate_search
@@ -35,6 +37,10 @@ def shell(cli, brief, monkeypatch, request, page):
         shutil.copy(locate("example:encoder"), f"{name}.onnx")
     save_slower_copy("model.onnx", "slower.onnx")
     decoder()
+    if page.stem == "litert":
+        pytest.importorskip("ai_edge_litert", reason="LiteRT has no build for this Python")
+        importlib.import_module("tflite_graphs").dense_layers(Path("model.tflite"), 2)
+        layers(Path("model.onnx"), 2, 8)
     if page.stem == "gate":  # its verdicts are checked, so they come from whole comparisons on a scripted clock
         request.getfixturevalue("fake")
     else:

@@ -12,24 +12,28 @@ class Flag(NamedTuple):
     long: str
     short: str
     argument: Literal["", "text", "list", "count"]
-    treatment: Literal["carried out", "no effect", "error"]
+    treatment: Literal["carried out", "for .tflite", "no effect", "error"]
     meaning: str
 
 
 _OPENCL = "It tunes Arm's OpenCL backend."
 _CAPTURE = "It steers Arm's external profiler."
-_TYPES = "Types come from the model."
+_IDLE_FOR_ONNX = {
+    **dict.fromkeys(("input-type", "output-type"), "Types come from the model."),
+    **dict.fromkeys(("tflite-executor", "armnn-tflite-delegate"), "It applies to .tflite files."),
+}
+_IDLE_FOR_TFLITE = dict.fromkeys(("fp16-turbo-mode", "enable-fast-math"), "LiteRT's Python API has no such switch.")
 # fmt: off
 FLAGS = {flag.long: flag for flag in (
     Flag("compute", "c", "list", "carried out", "Backends, in order of preference."),
-    Flag("model-path", "m", "text", "carried out", "The ONNX model."),
-    Flag("model-format", "f", "text", "carried out", "onnx-binary or onnx-text."),
+    Flag("model-path", "m", "text", "carried out", "The model: .onnx or .tflite."),
+    Flag("model-format", "f", "text", "carried out", "tflite-binary, onnx-binary or onnx-text."),
     Flag("input-name", "i", "list", "carried out", "All the inputs, in the order of -d and -s."),
     Flag("output-name", "o", "list", "carried out", "The outputs to fetch, in the order to print and write them."),
     Flag("input-tensor-data", "d", "list", "carried out", "Text or .npy files, one an input. Several sets rotate."),
     Flag("input-tensor-shape", "s", "text", "carried out", "A shape for each -i name, as 1,3,224,224:1,10."),
-    Flag("input-type", "y", "list", "no effect", _TYPES),
-    Flag("output-type", "z", "list", "no effect", _TYPES),
+    Flag("input-type", "y", "list", "for .tflite", "The types of the inputs, which must be the model's."),
+    Flag("output-type", "z", "list", "for .tflite", "The types of the outputs, which must be the model's."),
     Flag("quantize-input", "q", "", "carried out", "Quantize -d data with the graph's scale and zero point."),
     Flag("dequantize-output", "l", "", "carried out", "Show and write quantized outputs as floats."),
     Flag("write-outputs-to-file", "w", "list", "carried out", "A file an output, or an output and iteration."),
@@ -45,13 +49,13 @@ FLAGS = {flag.long: flag for flag in (
     Flag("print-intermediate-layers", "p", "", "carried out", "Print every node's output, from an untimed run."),
     Flag("print-intermediate-layers-to-file", "F", "", "carried out", "The same, into a file a node."),
     Flag("visualize-optimized-model", "v", "", "carried out", "Write the optimized graph beside the model, as .dot."),
-    Flag("subgraph-number", "x", "count", "carried out", "Only 0: an ONNX model has one main graph."),
-    Flag("dynamic-backends-path", "b", "text", "carried out", "A folder of plug-in providers."),
-    Flag("tflite-executor", "T", "text", "no effect", "It applies to .tflite files. The value 'tflite' is an error."),
-    Flag("armnn-tflite-delegate", "D", "", "no effect", "It applies to .tflite files."),
+    Flag("subgraph-number", "x", "count", "carried out", "The subgraph to run. An ONNX model has only 0."),
+    Flag("dynamic-backends-path", "b", "text", "carried out", "A folder of plug-in providers, or a delegate."),
+    Flag("tflite-executor", "T", "text", "for .tflite", "parser, delegate or opaquedelegate use -c; tflite does not."),
+    Flag("armnn-tflite-delegate", "D", "", "for .tflite", "The same as -T delegate."),
     Flag("compare-output", "C", "list", "carried out", "Compare with files that -w wrote."),
     Flag("compare-output-with-backend", "B", "list", "carried out", "Run again on these backends, and compare."),
-    Flag("compare-with-tflite", "A", "", "error", "TensorFlow Lite cannot run an ONNX model. Use -B CpuRef."),
+    Flag("compare-with-tflite", "A", "", "for .tflite", "Run again on the plain interpreter, and compare."),
     Flag("reuse-buffers", "R", "", "carried out", "Always so: buffers are bound once."),
     Flag("import-inputs-if-aligned", "", "", "carried out", "Always so: inputs are not copied."),
     Flag("infer-output-shape", "", "", "carried out", "Always so: the runtime infers shapes."),
@@ -132,23 +136,34 @@ def _value(flag: Flag, text: str | None, waiting: deque[str]) -> Any:
         raise UsageError(f"Bad value '{text[:80]}' for '{flag.long}': {error}.") from None
 
 
-def remarks(given: Given) -> Iterator[str]:
+def remarks(given: Given, *, is_tflite: bool) -> Iterator[str]:
     """A warning at most for each flag. Raises for one that cannot be honoured."""
+    if not is_tflite:
+        _refuse_for_onnx(given)
+    idle = {name: flag.meaning for name, flag in FLAGS.items() if flag.treatment == "no effect"}
+    idle |= _IDLE_FOR_TFLITE if is_tflite else _IDLE_FOR_ONNX
+    for name in (*_DEPRECATED, *(name for name in FLAGS if name not in _DEPRECATED)):
+        if name in given and FLAGS[name].treatment == "error":
+            raise UsageError(f"The program option '{name}' cannot be honoured. {FLAGS[name].meaning}")
+        if name in given and name in _DEPRECATED:
+            fate = f"has no effect. {idle[name]}" if name in idle else "is still carried out."
+            yield f"Warning: DEPRECATED: The program option '{name}' is deprecated, and {fate}"
+        elif name in given and name in idle:
+            yield no_effect(name, idle[name])
+    for word in given.get("", ()):
+        yield f"Warning: '{word}' belongs to no option, and has no effect."
+
+
+def _refuse_for_onnx(given: Given) -> None:
     if given.get("subgraph-number"):
         raise UsageError("An ONNX model has one main graph, so 'subgraph-number' can only be 0. Leave it out.")
     if given.get("tflite-executor") == "tflite":
         raise UsageError("TensorFlow Lite's interpreter cannot run an ONNX model. Leave out 'tflite-executor'.")
-    for name in (*_DEPRECATED, *(name for name in FLAGS if name not in _DEPRECATED)):
-        flag = FLAGS[name]
-        if name in given and flag.treatment == "error":
-            raise UsageError(f"The program option '{name}' cannot be honoured. {flag.meaning}")
-        if name in given and name in _DEPRECATED:
-            fate = f"has no effect. {flag.meaning}" if flag.treatment == "no effect" else "is still carried out."
-            yield f"Warning: DEPRECATED: The program option '{name}' is deprecated, and {fate}"
-        elif name in given and flag.treatment == "no effect":
-            yield no_effect(name, flag.meaning)
-    for word in given.get("", ()):
-        yield f"Warning: '{word}' belongs to no option, and has no effect."
+    if "compare-with-tflite" in given:
+        raise UsageError(
+            "The program option 'compare-with-tflite' cannot be honoured. "
+            "TensorFlow Lite cannot run an ONNX model. Use -B CpuRef."
+        )
 
 
 def no_effect(name: str, why: str) -> str:
@@ -156,7 +171,7 @@ def no_effect(name: str, why: str) -> str:
 
 
 def help_lines(backends: Sequence[str]) -> Iterator[str]:
-    yield "Runs an ONNX model on ONNX Runtime, with ExecuteNetwork's options and printed lines."
+    yield "Runs a .tflite or an ONNX model, with ExecuteNetwork's options and printed lines."
     yield from ("Usage:", "  execnet armnn -c CpuAcc -m model.onnx [OPTION...]", "")
     for flag in FLAGS.values():
         names = f"{f'-{flag.short},' if flag.short else '':4}--{flag.long}{' arg' if flag.argument else ''}"

@@ -12,7 +12,7 @@ from ..measuring.subject import Subject
 from ..process.child import where_it_must_run
 from ..report.blocks import printable
 from ..running.run import ROW_CAP, Ran, run
-from ..runtimes import for_file, onnx, open_model
+from ..runtimes import for_file, litert, onnx, open_model
 from ..runtimes.threads import ThreadPlan
 from ..settings import Settings
 from ..sources.locate import locate
@@ -21,7 +21,7 @@ from ..support.errors import UsageError, WriteError
 from ..tensors.compare import difference
 from ..tensors.folders import file_stems
 from ..tensors.spec import Value, Values
-from . import tensor_files
+from . import tensor_files, tflite
 from .command_line import Given
 from .transcript import Transcript, layer_line, outputs_by_id
 from .translation import Translation
@@ -35,7 +35,7 @@ class Execution:
         self._paths: list[str] = given.get("write-outputs-to-file", [])
         self._failed = False
         began = clock.now_ns()
-        onnx.OnnxRuntime().import_library()
+        (litert.LiteRt() if tflite.is_tflite(given) else onnx.OnnxRuntime()).import_library()
         self._import_ms = clock.seconds_since(began) * 1e3
         self._translation = Translation(given, self._say)
         self._check_files()
@@ -69,13 +69,15 @@ class Execution:
     def carry_out(self) -> int:
         given = self._given
         subject = self._translation.subject(given["compute"])
-        other = self._translation.subject(names) if (names := given.get("compare-output-with-backend")) else None
+        others = [self._translation.subject(names)] if (names := given.get("compare-output-with-backend")) else []
+        if "compare-with-tflite" in given:
+            others.append(self._translation.subject(None))
         if given.keys() & {"visualize-optimized-model", "serialize-to-armnn"}:
             self._save_graph(subject)
         if "serialize-to-armnn" in given:
             return 0
         outputs = self._run(subject, first=True)
-        if other is not None and outputs:
+        for other in others if outputs else ():
             self._compare_with(outputs, self._run(other, first=False))
         if "compare-output" in given and outputs:
             self._compare_with_files(outputs, given["compare-output"])
@@ -88,7 +90,7 @@ class Execution:
             raise KeyboardInterrupt
         outputs, paths = outputs_by_id(ran), self._paths if first else []
         for at, (name, value) in _by_file(outputs, len(paths)).items():
-            tensor_files.write_output(Path(paths[at]), name, value)
+            tensor_files.write_output(Path(paths[at]), name, value, bare=self._given.get("tflite-executor") == "tflite")
         threshold_ms, printing = subject.settings.limits.threshold_time, "do-not-print-output" not in self._given
         transcript = Transcript(self._translation, ran, threshold_ms, printing, paths)
         self._write(transcript.opening(self._import_ms if first else 0.0, generated=not subject.given))
@@ -109,6 +111,11 @@ class Execution:
     def _save_graph(self, subject: Subject) -> None:
         original = self._translation.original
         kept = "serialize-to-armnn" in self._given
+        if self._translation.is_tflite:
+            if kept:
+                raise UsageError("LiteRT cannot save an optimized model. For a picture of the graph, use -v.")
+            files.write_text(original.with_suffix(".dot"), dot(self._translation.signature))
+            return
         optimized = (original.parent if kept else files.scratch_folder()) / f"{original.stem}.optimized.onnx"
         for path in (optimized, original.with_suffix(".dot")):
             files.check_writable(path)
@@ -125,6 +132,8 @@ class Execution:
         @lru_cache(1)
         def layers(input_set: int) -> list[onnx.Layer]:
             inputs = ran.inputs[input_set]
+            if self._translation.is_tflite:
+                return _layers_by_probe(subject, inputs)
             return where_it_must_run(subject.settings, onnx.layer_outputs, model, subject.settings, inputs)
 
         for input_set in range(min(count, len(ran.inputs))) if printing else ():
@@ -186,6 +195,15 @@ def _save_optimized(subject: Subject, target: Path) -> None:
     runtime = for_file(subject.path)
     runtime.prepare(subject.settings, ThreadPlan(1))
     runtime.save_optimized(open_model(subject.source, subject.path), subject.settings, target)
+
+
+def _layers_by_probe(subject: Subject, inputs: Values) -> list[onnx.Layer]:
+    model = subject.open()
+    assert model.graph
+    places = {name: (node.name, slot) for node in model.graph.nodes for slot, name in enumerate(node.outputs)}
+    probe = for_file(subject.path).probe(model, subject.settings)
+    probe.expose(list(places))
+    return [onnx.Layer(*places[name], value) for name, value in probe.run(inputs).items()]
 
 
 def _by_file(outputs: dict[int, Values], count: int) -> dict[int, tuple[str, Value]]:

@@ -66,7 +66,8 @@ def read_input(path: Path, spec: Spec, say: Callable[[str], None], *, floating: 
     return np.array(values, np.float64 if floating else None)
 
 
-def write_output(path: Path, name: str, value: Value) -> None:
+def write_output(path: Path, name: str, value: Value, *, bare: bool = False) -> None:
+    """The original's plain TensorFlow Lite executor writes `bare` values, without the name and the type."""
     if path.suffix.lower() == ".npy":
         formats.write_value(path, value, Spec(name, ""))
         return
@@ -74,7 +75,7 @@ def write_output(path: Path, name: str, value: Value) -> None:
     numbers = elements.astype(np.uint8) if elements.dtype == bool else dtypes.widened(elements)
     # The fewest digits that read back exactly, and no ".0", as C++ streams have it.
     words = "".join(f"{str(each).removesuffix('.0')} " for each in numbers)
-    files.write_text(path, f"{name}, {type_name(dtypes.name_of(elements))} : {words}")
+    files.write_text(path, words if bare else f"{name}, {type_name(dtypes.name_of(elements))} : {words}")
 
 
 def read_reference(path: Path, name: str, like: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from ..support.errors import UsageError
 from ..tensors import dtypes
 from ..tensors.spec import Spec, Values, parse_shape, shape_flag
 from ..workload.data import Datum
-from . import backends, tensor_files
+from . import backends, tensor_files, tflite
 from .command_line import Given, no_effect
 
 _FAST_MATH = "mlas.enable_gemm_fastmath_arm64_bfloat16=1"
@@ -32,6 +32,9 @@ class Translation:
         self._given, self._say = given, say
         self._refuse_missing_data()
         self.original = locate(given["model-path"])
+        self.is_tflite = tflite.is_tflite(given)
+        # A number makes the tensors keep their own names, which are the ones that ExecuteNetwork knows.
+        self._subgraph = str(given.get("subgraph-number", 0)) if self.is_tflite else None
         self.model = self._open_model()
         self.signature = self.model.graph or for_file(self.model.path).signature(self.model.path, Settings())
         self.inputs = self._inputs()
@@ -39,6 +42,11 @@ class Translation:
         self._shapes = self._read_shapes()
         self._quantizes = self._is_honoured("quantize-input", quantization.of_input, [s.name for s in self.inputs])
         self.dequantizes = self._is_honoured("dequantize-output", quantization.of_output, self.outputs)
+        if self.is_tflite:
+            outputs = self.signature.outputs
+            fetched = [spec for name in given.get("output-name", ()) for spec in outputs if spec.name == name]
+            tflite.check_types(given, "input-type", self.inputs, is_converted=self._quantizes)
+            tflite.check_types(given, "output-type", fetched or outputs, is_converted=self.dequantizes)
         self._sets = self._read_sets()
         self._options = self._load_options() | self._data_options() | self._math_options()
 
@@ -51,11 +59,14 @@ class Translation:
 
     def _open_model(self) -> ModelFile:
         source, path = self._given["model-path"], self.original
-        if re.search("onnx.*te?xt", self._given.get("model-format", "")):
+        named_format = self._given.get("model-format", "")
+        if self.is_tflite and named_format and not re.search("tflite.*bin", named_format):
+            raise UsageError(f"{source} is a .tflite model, so its format is tflite-binary, and not {named_format}.")
+        if re.search("onnx.*te?xt", named_format):
             path = onnx.from_text(path, files.scratch_folder())
-        model = open_model(source, path)
+        model = open_model(source, path, self._subgraph)
         self.original_files = model.files
-        if self._given.get("fp16-turbo-mode"):
+        if self._given.get("fp16-turbo-mode") and not self.is_tflite:
             return open_model(source, onnx.to_float16(model, files.scratch_folder()))
         return model
 
@@ -148,6 +159,7 @@ class Translation:
         return {
             "input-tensor-shape": [f"{name}={shape_flag(shape)}" for name, shape in self._shapes.items()],
             "output-name": self.outputs,
+            "signature": self._subgraph,
             "fill": None if self._sets else "zeros",
             "quantize-input": self._quantizes,
             "dequantize-output": self.dequantizes,
@@ -155,16 +167,22 @@ class Translation:
         }
 
     def _math_options(self) -> dict[str, object]:
-        if "enable-fast-math" not in self._given:
+        if "enable-fast-math" not in self._given or self.is_tflite:
             return {}
         if platform.machine().lower() in ("aarch64", "arm64"):
             return {"session-config": _FAST_MATH}
         self._say(no_effect("enable-fast-math", "The runtime has such kernels only on Arm64."))
         return {}
 
-    def subject(self, backend_names: Sequence[str]) -> Subject:
+    def subject(self, backend_names: Sequence[str] | None) -> Subject:
+        """With no backends, it runs on the plain TensorFlow Lite interpreter."""
         plugins, threads = self._given.get("dynamic-backends-path") or None, self._given.get("number-of-threads", 0)
-        chosen = backends.options_for(backend_names, self._say, plugins=bool(plugins))
+        if backend_names is None:
+            chosen = tflite.PLAIN_INTERPRETER
+        elif self.is_tflite:
+            chosen = tflite.options_for(self._given, backend_names, self._say)
+        else:
+            chosen = backends.options_for(backend_names, self._say, plugins=bool(plugins))
         if threads not in (0, chosen.get("number-of-threads", threads)):
             self._say(no_effect("number-of-threads", "CpuRef has one thread."))
         options = self._options | {"dynamic-backends-path": plugins, "number-of-threads": threads} | chosen

@@ -33,7 +33,7 @@ def command(words: list[str]) -> int:
 
 def _execute(given: command_line.Given) -> int:
     api()
-    from ..armnn import backends
+    from ..armnn import backends, tflite
     from ..armnn.execution import Execution
 
     if "help" in given:
@@ -42,5 +42,5 @@ def _execute(given: command_line.Given) -> int:
     if missing := [name for name in ("compute", "model-path") if not given.get(name)]:
         streams.write_lines(f"Error: The program option '{name}' is mandatory but wasn't provided." for name in missing)
         raise UsageError("Some required arguments are missing")
-    streams.write_lines(map(printable, list(command_line.remarks(given))))
+    streams.write_lines(map(printable, list(command_line.remarks(given, is_tflite=tflite.is_tflite(given)))))
     return Execution(given, streams.write_lines).carry_out()

@@ -43,7 +43,7 @@ def command(operands: list[str], options: Values, flags: Values) -> int:
     """Run the cases of execnet.toml, or of [tool.execnet] in pyproject.toml. Options here win over the file's."""
     if flags.pop("init"):
         return _init(operands, options, flags)
-    if len(operands) > 1 or any(each.endswith((".onnx", ".ort")) for each in operands):
+    if len(operands) > 1 or any(each.endswith((".onnx", ".ort", ".tflite")) for each in operands):
         raise UsageError("gate takes one gate file. To start one for some models: execnet gate --init MODEL...")
     shard = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", flags["shard"] or "")
     if flags["shard"] is not None and not shard:

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from ..measuring import context, limits
 from ..measuring.measurement import untimed_warnings
+from ..measuring.shared_inputs import NotComparable
 from ..measuring.subject import Subject, distinct_names
-from ..measuring.survey import NotComparable, Survey, Surveyor
+from ..measuring.survey import Survey, Surveyor
 from ..metrics import METRICS
 from ..results import Acceptance, Check, Comparison, Result
 from ..settings import SIDE_KEYS, Settings, declaration
@@ -15,7 +16,7 @@ from ..stats.sequential import ALPHA
 from ..support import clock, progress
 from ..support.errors import ExecnetError, UsageError, blamed_on
 from ..support.units import show_ms, show_percent
-from . import acceptance, agreement, judging
+from . import acceptance, agreement, judging, output_pairs
 from .decision import Decision
 from .rounds import Rounds
 from .side import Side, agree_on_engine
@@ -93,6 +94,7 @@ def compare(
                 candidate = _survey_candidate(result, surveyors.pop() if surveyors else Surveyor(subject), baseline)
                 if candidate is None:
                     continue
+                output_pairs.require_known_names(baseline, candidate)
                 began += candidate.outputs_ns
                 sides = Side(baseline), Side(candidate)
                 agree_on_engine(sides)
@@ -179,15 +181,21 @@ def _conclude(result: Result, decision: Decision, *, in_a_gate: bool) -> Compari
     before, after = baseline.survey, candidate.survey
     own_data = not before.workload.is_generated and not after.workload.is_generated
     same_inputs = before.subject.settings.inputs == after.subject.settings.inputs
-    if same_inputs or (own_data and len(before.outputs) == len(after.outputs)):
-        comparison.agreement, comparison.representative = agreement.agreement(before.outputs, after.outputs), own_data
+    outputs = output_pairs.paired(before, after)
+    if after.input_pairs.is_whole and (same_inputs or (own_data and len(before.outputs) == len(after.outputs))):
+        comparison.agreement = agreement.agreement(outputs.baseline, outputs.candidate)
+        comparison.representative, comparison.pairing = own_data, outputs.lines
+        result.warnings += outputs.warnings
     result.comparisons.append(comparison)
     comparison.baseline_sha256, comparison.candidate_sha256, comparison.differences = acceptance.identity(before, after)
-    comparison.paired_inputs = {theirs: ours for theirs, ours in after.paired_inputs.items() if theirs != ours}
-    agreement.judge(result, name, comparison.agreement, options, after.outputs)
+    comparison.paired_inputs = {theirs: ours for theirs, ours in after.input_pairs.names.items() if theirs != ours}
+    agreement.judge(result, name, comparison.agreement, options, outputs.candidate)
+    for each in comparison.agreement:
+        if outputs.names.get(each.output, each.output) != each.output:
+            each.candidate_output = outputs.names[each.output]
     if agreement.limit_labels(options):
         result.not_checked += after.facts.not_checked
-    if output := agreement.newly_not_finite(before.outputs, after.outputs):
+    if output := agreement.newly_not_finite(outputs.baseline, outputs.candidate):
         detail = f"'{output}' holds NaN or Inf where the baseline has numbers"
         if in_a_gate:
             result.checks.append(Check(name, "finite outputs", False, detail))

@@ -39,7 +39,7 @@ def require_graphs(subjects: Sequence[Subject]) -> None:
 
 
 def _graph(subject: Subject) -> Graph:
-    graph = runtimes.open_model(subject.source, subject.path).graph
+    graph = subject.open().graph
     if graph is None:
         raise UsageError(f"--layers cannot read the graph of {subject.source}. Give the .onnx file that it came from.")
     return graph
@@ -49,7 +49,7 @@ class _ProbeProcess:
     """One side, as it lives in its child process."""
 
     def __init__(self, subject: Subject, sets: list[Values]) -> None:
-        self._model, self._sets = runtimes.open_model(subject.source, subject.path), sets
+        self._model, self._sets = subject.open(), sets
         self._probe = runtimes.for_file(subject.path).probe(self._model, subject.settings)
 
     def sizes(self) -> dict[str, int]:
@@ -114,6 +114,7 @@ class _Readable:
         producers = flow.flow.producers
         names = [name for name in flow.tensors[value] if name in producers and not producers[name].is_nested]
         floats = [name for name in names if producers[name].op not in ("QuantizeLinear", "DynamicQuantizeLinear")]
+        floats = floats or [name for name in names if name in flow.graph.scalings]
         self.name = floats[-1] if floats else None
         self._quantization = quantization.of_output(flow.flow, self.name) if self.name else None
 

@@ -44,7 +44,7 @@ class Baselines:
             return self._named_model(baseline, model)
         if (self._folder / baseline).is_dir():
             return self._in_folder(baseline, model)
-        if baseline.endswith((".onnx", ".ort", "/")) or baseline.startswith((".", "/")):
+        if baseline.endswith((".onnx", ".ort", ".tflite", "/")) or baseline.startswith((".", "/")):
             raise UsageError(f"The baseline {baseline} does not exist. Check the path.")
         if model.startswith(SCHEMES):
             raise UsageError(f"{model} has no history in this repository. Give the case a model file as its baseline.")

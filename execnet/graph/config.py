@@ -1,6 +1,8 @@
 """What the configuration files beside an exported model say about its inputs."""
 
 import json
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -55,8 +57,11 @@ def read_json(path: Path) -> dict[str, Any]:
     return document if isinstance(document, dict) else {}
 
 
-def read_config(model: Path) -> Config:
+def read_config(model: Path, metadata: Mapping[str, str]) -> Config:
+    """`metadata` is the model's own, in which Ultralytics notes the size that it was exported for."""
     config, documents = Config(), []
+    if size := re.fullmatch(r"\[([0-9]{1,5}), ([0-9]{1,5})\]", metadata.get("imgsz", "")):
+        documents.append({"size": {"height": int(size[1]), "width": int(size[2])}})
     for path in (folder_of(model) / name for name in NAMES):
         try:
             documents += [read_json(path)] if path.is_file() else []

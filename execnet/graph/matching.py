@@ -15,6 +15,7 @@ from .structure import Graph, Node
 
 COPYING = frozenset({"Identity", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "Dropout"})
 ACTIVATIONS = ("Relu", "Clip")
+_QUANTIZED = ("Quantize", "DynamicQuantize", "QLinear", "MatMulNBits")
 _FLOAT_TYPES = (1, 10, 11, 16)
 # What onnxruntime's quantizer and float16 converter append to the name of a tensor.
 _ADDED_ENDING = re.compile(
@@ -43,7 +44,7 @@ class Dataflow:
         self.tensors: dict[str, list[str]] = {name: [name] for name in self.value_of}
         self.nodes: dict[str, Node] = {}
         """What computes each value. The graph's inputs have none."""
-        self.is_quantized = any("uantize" in node.op or node.op.startswith("QLinear") for node in graph.nodes)
+        self.is_quantized = bool(graph.scalings) or any(node.op.startswith(_QUANTIZED) for node in graph.nodes)
         for node in self._in_order():
             for slot, name in enumerate(node.outputs):
                 if name and name not in self.value_of:

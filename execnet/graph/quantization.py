@@ -54,6 +54,8 @@ def _parameters(flow: Flow, node: Node, slot: int, rearranged: bool) -> Quantiza
 
 
 def of_input(flow: Flow, name: str) -> Quantization | None:
+    if name in flow.graph.scalings:
+        return Quantization(*flow.graph.scalings[name])
     for node, slot, path in flow.uses(name, _KEEPING):
         if (node.op, slot) in _TAKING:
             return _parameters(flow, node, _TAKING[node.op, slot], any(each.op != "Identity" for each in path))
@@ -61,6 +63,8 @@ def of_input(flow: Flow, name: str) -> Quantization | None:
 
 
 def of_output(flow: Flow, name: str) -> Quantization | None:
+    if name in flow.graph.scalings:
+        return Quantization(*flow.graph.scalings[name])
     origin = flow.origin(name, _KEEPING)
     node = flow.producers.get(origin)
     if node is None or node.op not in _GIVING:

@@ -86,7 +86,7 @@ _BY_NAME = (
     ("sample rate", {"sr", "rate"}),
     ("index", {"ids", "tokens", "token"}),
     ("image", {"image", "images", "pixel", "img"}),
-    ("audio", {"audio", "waveform", "wav", "pcm", "speech"}),
+    ("audio", {"audio", "waveform", "waveforms", "wav", "pcm", "speech"}),
 )
 
 
@@ -256,6 +256,9 @@ def _from_layers(spec: Spec, flow: Flow, role: Role) -> None:
             continue
         moves = [each for each in path if each.op not in ELEMENTWISE and each.op != "Pad"]
         if node.op in CONVOLUTIONS and (weights := flow.shape(node, CONVOLUTIONS[node.op])) and len(weights) > 2:
+            if node.attributes.get("channels_last"):  # such a format has only two-dimensional convolutions
+                role.kind, role.channels_last = "audio" if rank <= 2 else "image" if rank > 3 else "", not moves
+                return
             role.kind = "audio" if rank <= 2 and len(weights) == 3 else "image" if len(weights) > 3 else "frames"
             role.channels_last = [each.op for each in moves] == ["Transpose"]
             if isinstance(weights[1], int) and rank == len(weights) and (role.channels_last or not moves):

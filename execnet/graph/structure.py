@@ -2,11 +2,19 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..tensors.spec import Dim, Spec
+
+VARIABLES, DYNAMIC_SHAPES = "variables", "dynamic shapes"
+
+
+class Scaling(NamedTuple):
+    scale: np.ndarray
+    zero_point: np.ndarray
+    axis: int
 
 
 @dataclass
@@ -43,3 +51,9 @@ class Graph:
     parameters: int = 0
     opsets: dict[str, int] = field(default_factory=dict)
     metadata: dict[str, str] = field(default_factory=dict)
+    scalings: dict[str, Scaling] = field(default_factory=dict)
+    """For a format in which each tensor carries its own scale and zero point."""
+    traits: set[str] = field(default_factory=set)
+    """VARIABLES if it keeps state inside, and DYNAMIC_SHAPES if some shape is known only at run time."""
+    subgraph: int = 0
+    notes: list[str] = field(default_factory=list)

@@ -48,7 +48,7 @@ def concurrency(settings: Settings, total: int | None = None) -> Concurrency:
         workers = load.thread_pool_size or (1 if one_is_enough else min(cpus, asked or total or cpus))
         in_flight = asked or streams or workers * (_QUEUED_PER_WORKER if load.priority else 1)
         in_flight = min(in_flight, total or MAX_IN_FLIGHT)
-    if settings.inputs.feed:
+    if settings.inputs.feed or settings.inputs.steps:
         streams = streams or in_flight
     if len(settings.providers.device) > workers:
         raise UsageError(f"--device names {len(settings.providers.device)} devices for {workers} worker(s). Add -P.")

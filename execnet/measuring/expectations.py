@@ -14,6 +14,7 @@ from ..tensors.compare import difference, leaves
 from ..tensors.folders import file_stems
 from ..tensors.spec import Spec, Values
 from ..workload.data import DataReader, DataSet
+from ..workload.names import with_short_names
 from .loaded_model import LoadedModel
 
 
@@ -39,7 +40,7 @@ class Expectations:
     def _read(self, specs: list[Spec], shown: list[str]) -> list[DataSet]:
         workload = self._model.workload
         reader = DataReader(specs, shown, "output", "--expect", self._model.warnings.append)
-        expected = reader.read(self._options.expect)
+        expected = reader.read(with_short_names(self._model.settings, specs).outputs.expect)
         needed, what = (workload.steps or 1, "step") if workload.feedback else (len(workload.sets), "input set")
         if len(expected) not in (1, needed):
             raise UsageError(
@@ -63,7 +64,7 @@ class Expectations:
         names = [spec.name for spec in (*signature.inputs, *signature.overridable, *signature.outputs)]
         known = {*names, *file_stems(names).values()}
         for stem, path in {path.stem: path for path in ignored}.items():
-            if stem in known or re.fullmatch(r"input_?\d+", stem) or path.suffix.lower() in (".onnx", ".md"):
+            if stem in known or re.fullmatch(r"input_?\d+", stem) or path.suffix.lower() in (".onnx", ".tflite", ".md"):
                 continue
             is_a_tensor = path.suffix.lower() in (ignored[path], ".npy", ".pb")
             if is_a_tensor and not self._model.settings.inputs.output_name:

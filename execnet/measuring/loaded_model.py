@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,7 @@ class LoadedModel:
 
     @cached_property
     def file(self) -> ModelFile:
-        return runtimes.open_model(self.subject.source, self.subject.path)
+        return self.subject.open()
 
     @cached_property
     def signature(self) -> Graph:
@@ -66,9 +67,9 @@ class LoadedModel:
 
     @cached_property
     def planner(self) -> Planner:
-        config = read_config(self.subject.path)
+        config = read_config(self.subject.path, self.signature.metadata)
         if not config.facts and self.subject.relative:
-            config = read_config(self.subject.relative)
+            config = read_config(self.subject.relative, {})
         return Planner(self.file, self.signature, self.settings, config, self.subject.given)
 
     @property
@@ -91,6 +92,8 @@ class LoadedModel:
         self.threads = plan_threads(self.settings, callers, usable_cpus(self.settings))
         with self.phase("import"):
             self.environment = self.runtime.prepare(self.settings, self.threads)
+        if self.threads.left_to_runtime and self.environment.default_threads:
+            self.threads = replace(self.threads, note=self.environment.default_threads)
         if self.settings.session.engine == "native" and (cause := self.native_obstacle()):
             raise ModelError(f"The native engine cannot serve: {cause}. Or use --engine python.")
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..graph.model_file import ModelFile
 from ..runtimes import open_model
 from ..settings import Settings
 from ..sources.locate import locate, short_name
@@ -32,6 +33,9 @@ class Subject:
         rules.check(settings)
         return cls(name or short_name(source), source, locate(source), settings)
 
+    def open(self) -> ModelFile:
+        return open_model(self.source, self.path, self.settings.session.signature)
+
     def with_options(self, options: Mapping[str, object]) -> "Subject":
         return replace(self, settings=self.settings.updated(options))
 
@@ -40,7 +44,8 @@ def distinct_names(sources: Sequence[str]) -> list[str]:
     """The shortest names that tell these models apart."""
     names = [short_name(source) for source in sources]
     if len(set(names)) < len(set(sources)):
-        names = list(sources)
+        has_formats = len({Path(source).suffix for source in sources}) == len(set(sources))
+        names = [Path(source).name if has_formats else source for source in sources]
     repeats = Counter(names)
     return [f"{name} #{names[: at + 1].count(name)}" if repeats[name] > 1 else name for at, name in enumerate(names)]
 
@@ -65,7 +70,7 @@ def subjects_of(sources: Sequence[str], settings: Settings) -> list[Subject]:
 
 
 def _names_in(subject: Subject) -> set[str]:
-    graph = open_model(subject.source, subject.path).graph
+    graph = subject.open().graph
     inputs = graph.inputs if graph else []
     return {spec.name for spec in inputs} | {dim for spec in inputs for dim in spec.shape or () if isinstance(dim, str)}
 

@@ -12,7 +12,7 @@ from ..graph.model_file import stamps_of
 from ..process import child
 from ..process.supervisor import within_timeout
 from ..support import clock, system
-from ..support.errors import ModelError, UsageError
+from ..support.errors import ModelError
 from ..tensors.compare import has_non_finite
 from ..tensors.spec import Values
 from ..workload.workload import Workload
@@ -21,14 +21,8 @@ from .loaded_model import LoadedModel
 from .measurement import Measurement
 from .presentation import Presenter
 from .record import Facts
+from .shared_inputs import InputPairs, arranged_like, model_on
 from .subject import Subject
-
-_MAKING_DATA = ("input-tensor-data", "input-tensor-shape", "input-name", "dim", "fill", "input-sets", "inputs")
-_CONVERTING_DATA = ("quantize-input", "mean", "std", "items")
-
-
-class NotComparable(UsageError):
-    """The candidate cannot take the baseline's inputs."""
 
 
 @dataclass
@@ -47,8 +41,8 @@ class Survey:
     outputs: list[Values] = field(default_factory=list)
     outputs_ns: int = 0
     """How long it took to get them."""
-    paired_inputs: dict[str, str] = field(default_factory=dict)
-    """For each input of the model whose values this one was given, the input that took them."""
+    input_pairs: InputPairs = field(default_factory=InputPairs)
+    """If it was given another model's inputs."""
     state_feeds: list[str] = field(default_factory=list)
     """--feed values for a state of a fixed size that is not fed back."""
 
@@ -114,14 +108,16 @@ def survey_here(subject: Subject, shared: Workload | None, with_outputs: bool) -
 
 
 def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Survey:
-    names = {} if shared is None else _paired_inputs(subject, shared)
-    model = LoadedModel(subject) if shared is None else _model_on(subject, shared, names)
+    if shared is None:
+        model, pairs = LoadedModel(subject), InputPairs()
+    else:
+        model, pairs = model_on(subject, shared, across_runtimes=shared.runtime != runtimes.for_file(subject.path).name)
     presenter = Presenter(model, lenient=True)
     measurement = Measurement([model], concurrency(subject.settings))
     measurement.prepare()
     measurement.load()
-    if shared is not None:
-        model.workload = _arranged_like(model.workload, shared)
+    if shared is not None and pairs.is_whole:
+        model.workload = arranged_like(model.workload, shared, pairs)
     measurement.warm_up()
     typical_ns: float = model.typical_ns()
     wants_native = model.wants_native(typical_ns)
@@ -141,7 +137,7 @@ def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Su
     return Survey(
         subject=replace(subject, path=model.load_path.absolute(), given=()),
         facts=replace(model.facts(), settings=subject.settings),
-        workload=model.workload,
+        workload=replace(model.workload, runtime=model.runtime.name),
         files=model.file.files,
         typical_ns=typical_ns,
         can_be_native=subject.settings.session.engine != "python" and model.native_obstacle() is None,
@@ -149,7 +145,7 @@ def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Su
         stamps=model.stamps,
         outputs=outputs,
         outputs_ns=outputs_ns,
-        paired_inputs=names,
+        input_pairs=pairs,
         state_feeds=[] if model.planner.has_cache else model.planner.feed_hint(),
     )
 
@@ -177,45 +173,3 @@ def run_once(subject: Subject, every_set: bool) -> tuple[Facts, list[str]]:
         return model.facts(), sorted(not_finite)
 
     return within_timeout(subject.settings.session.timeout, work)
-
-
-def _model_on(subject: Subject, shared: Workload, names: dict[str, str]) -> LoadedModel:
-    bare = subject.with_options(dict.fromkeys((*_MAKING_DATA, *_CONVERTING_DATA)))
-    given = [{ours: values[theirs] for theirs, ours in names.items()} for values in shared.sets]
-    try:
-        model = LoadedModel(replace(bare, given=given))
-    except UsageError as error:
-        raise NotComparable(f"{subject.name} cannot take the baseline's inputs: {error}") from None
-    if renamed := [f"'{ours}' got the values of '{theirs}'" for theirs, ours in names.items() if ours != theirs]:
-        model.warnings.append(f"The inputs have other names, and were paired by their order: {', '.join(renamed)}.")
-    if unused := [spec.name for spec in shared.inputs if spec.name not in names]:
-        model.warnings.append(f"{subject.name} does not take the baseline's input {', '.join(unused)}.")
-    if added := [spec.name for spec in model.workload.inputs if spec.name not in names.values()]:
-        model.warnings.append(f"The baseline has no input {', '.join(added)}, so its values were generated.")
-    if model.workload.feedback and shared.feedback:
-        model.workload.feedback.item_axes = [(names.get(name, name), axis) for name, axis in shared.feedback.item_axes]
-    return model
-
-
-def _paired_inputs(subject: Subject, shared: Workload) -> dict[str, str]:
-    """For each of the other model's inputs, the one of this model that takes its values."""
-    graph = runtimes.open_model(subject.source, subject.path).graph
-    theirs = [spec.name for spec in shared.inputs]
-    ours = [spec.name for spec in graph.inputs] if graph else theirs
-    known = {*ours, *(spec.name for spec in (graph.overridable if graph else ()))}
-    names = {name: name for name in theirs if name in known}
-    # Exporters rename inputs. Those that are left over on both sides are paired by their order.
-    theirs_left, ours_left = ([name for name in side if name not in names] for side in (theirs, ours))
-    if len(theirs_left) == len(ours_left):
-        names |= dict(zip(theirs_left, ours_left, strict=True))
-    if theirs and not names:
-        raise NotComparable(
-            f"{subject.name} takes other inputs ({', '.join(ours)}) than the baseline ({', '.join(theirs)})."
-        )
-    return names
-
-
-def _arranged_like(workload: Workload, shared: Workload) -> Workload:
-    sources = {name: shared.sources.get(name, source) for name, source in workload.sources.items()}
-    inherited = {name: getattr(shared, name) for name in ("order", "items", "shapes", "shape_of_set", "guesses")}
-    return replace(workload, sources=sources, **inherited)

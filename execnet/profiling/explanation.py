@@ -54,6 +54,9 @@ def explain(baseline: Profiled, candidate: Profiled) -> Explanation:
     groups = _groups(times, links, helpers)
     judge = _Judge(*times)
     nodes = [judge.change(group, *_described(group, times, labels)) for group in groups]
+    if any(each.are_numbered for each in times) and times[0].kernels != times[1].kernels:
+        for change in nodes:  # a number may now stand for another kernel, so only the operators can be trusted
+            change.clear = False
     operators = [judge.change(group, name, name, "") for name, group in _by_operator(times).items()]
     matched = [change for change in nodes if change.baseline_ms is not None and change.candidate_ms is not None]
     share = min(

@@ -28,6 +28,7 @@ class KernelTimes:
     shapes: list[int]
     """For each run, a number that is the same for runs whose kernels had the same shapes."""
     executed: Graph | None
+    are_numbered: bool = False
 
     @property
     def kernels(self) -> list[tuple[str, str]]:
@@ -45,7 +46,7 @@ def kernel_times(trace: Trace, warm_ups: int) -> KernelTimes:
         for kernel in inside:
             ms[kernel.name, kernel.operator][run] += kernel.own / 1e3
         shapes.append(kinds.setdefault(frozenset((each.name, each.shapes) for each in inside), len(kinds)))
-    return KernelTimes(dict(ms), shapes, trace.executed)
+    return KernelTimes(dict(ms), shapes, trace.executed, trace.has_numbered_kernels)
 
 
 def _by_run(trace: Trace, warm_ups: int) -> tuple[list[tuple[int, int]], list[list[_Kernel]]]:

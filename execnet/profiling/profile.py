@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any
 
-from .. import runtimes
 from ..measuring import context
 from ..measuring.record import build_run
 from ..measuring.subject import Subject
@@ -74,7 +73,7 @@ def profile_side_by_side(
     if len(surveys) == 1:
         return profiles, []
     baseline, *candidates = (
-        Profiled(each.name, times, runtimes.open_model(each.subject.source, each.subject.path).graph)
+        Profiled(each.name, times, each.subject.open().graph)
         for each, (_, times) in zip(surveys, finished, strict=True)
     )
     return profiles, [explain(baseline, each) for each in candidates]

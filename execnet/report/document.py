@@ -113,11 +113,16 @@ def _compared_runs(result: Result, *, is_whole: bool) -> Iterator[Block]:
     if not result.cases:
         yield Picture("distributions", result.runs)
         guesses = dict.fromkeys(shlex.join(run.guesses) for run in result.runs if run.guesses)
-        versions = [run.versions.get("onnxruntime", "") for run in result.runs]
+        versions = [run.versions.get("onnxruntime") or f"LiteRT {run.versions.get('litert')}" for run in result.runs]
         pairs = [("guessed", each) for each in guesses] + [
             ("engine", ", ".join(dict.fromkeys(run.engine for run in result.runs)))
         ]
-        yield Facts(pairs + [("onnxruntime", " against ".join(versions))] * (len(set(versions)) > 1))
+        if any("litert" in run.versions for run in result.runs):
+            pairs += [(run.name, runs.providers(run)) for run in result.runs]
+        if len(set(versions)) > 1:
+            label = "onnxruntime" if "onnxruntime" in result.runs[0].versions else "runtime"
+            pairs.append((label, " against ".join(versions)))
+        yield Facts(pairs)
     machines = {run.name: run.machine.name for run in result.runs if run.machine and run.name in result.cases}
     if set(machines.values()) - {result.machine.name if result.machine else ""}:
         yield Facts([(name, f"ran on {machine}") for name, machine in machines.items()])

@@ -65,6 +65,7 @@ def explanation(found: Explanation) -> Iterator[Block]:
 def cause(found: Explanation) -> str:
     """The likeliest reason for a slowdown, in a sentence or two."""
     slower = [each for each in found.nodes if each.clear and difference_ms(each) > 0]
+    slower = slower or [each for each in found.operators if each.clear and difference_ms(each) > 0]
     if not slower:
         return " ".join([*found.graph_changes[:1], "No single node is clearly slower."])
     worst = slower[0]

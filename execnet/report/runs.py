@@ -13,11 +13,8 @@ _LISTED_INPUTS = 8
 
 def setup(run: Run) -> Iterator[Block]:
     yield Heading(run.name, run.model.source if run.model and run.model.source != run.name else "")
-    nodes = run.nodes_by_provider
-    names = dict.fromkeys([*run.providers, *nodes])
-    providers = ", ".join(f"{name} ({counted(nodes[name], 'node')})" if name in nodes else name for name in names)
     threads = f"{counted(run.threads, 'thread')} an inference" + (f" ({run.threads_note})" if run.threads_note else "")
-    pairs = [("runtime", f"{providers}, {run.engine} engine"), ("schedule", f"{_schedule(run)}; {threads}")]
+    pairs = [("runtime", f"{providers(run)}, {run.engine} engine"), ("schedule", f"{_schedule(run)}; {threads}")]
     if run.scheduler and run.mode != "sync":
         pairs.append(("scheduler", run.scheduler))
     inputs = [f"{each.name} {each.dtype}{_shape(each.shape)}, {each.source}" for each in run.inputs[:_LISTED_INPUTS]]
@@ -26,6 +23,12 @@ def setup(run: Run) -> Iterator[Block]:
     pairs += [("" if at else label, text) for at, text in enumerate(inputs)]
     pairs += [("guessed", shlex.join(run.guesses))] if run.guesses else []
     yield Facts([*pairs, ("loading time", show_ms(run.load_ms))])
+
+
+def providers(run: Run) -> str:
+    nodes = run.nodes_by_provider
+    names = dict.fromkeys([*run.providers, *nodes])
+    return ", ".join(f"{name} ({counted(nodes[name], 'node')})" if name in nodes else name for name in names)
 
 
 def _schedule(run: Run) -> str:

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from ..metrics import METRICS, show_metric
 from ..results import DEFAULT_THREADS, ONE_THREAD, Agreement, Check, Comparison, Result, Sweep
 from ..support.units import counted, show_change, show_percent
-from .blocks import Block, Heading, Lines, Picture, Table, Text, tone_of
+from .blocks import Block, Facts, Heading, Lines, Picture, Table, Text, tone_of
+
+_LISTED_PAIRS = 24
 
 
 def word(verdict: str) -> str:
@@ -159,6 +161,9 @@ def comparisons(result: Result, shown: Sequence[Comparison], *, is_whole: bool) 
     for each in shown:
         if text := how_measured(each):
             yield Text(f"{name(each)}: {text}" if len(result.comparisons) > 1 else text, "quiet")
+    for each in (each for each in shown if each.pairing):
+        yield Heading("Pairing", f"{each.baseline} = {each.candidate}")
+        yield Facts(each.pairing[:_LISTED_PAIRS])
     judges_top1 = any(check.check.startswith("min-top1") for check in result.checks)
     yield from agreement(shown, is_whole=is_whole, judges_top1=judges_top1)
 

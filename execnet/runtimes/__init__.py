@@ -5,11 +5,12 @@ from pathlib import Path
 from ..graph.model_file import ModelFile
 from ..support.errors import UsageError
 from .interface import Runtime
+from .litert import LiteRt
 from .model_checks import checked_head
 from .onnx import OnnxRuntime
 
 # The first that reads a file gets it. ONNX files have no signature, so that runtime comes last and takes the rest.
-RUNTIMES: list[Runtime] = [OnnxRuntime()]
+RUNTIMES: list[Runtime] = [LiteRt(), OnnxRuntime()]
 
 
 def for_file(path: Path) -> Runtime:
@@ -17,8 +18,8 @@ def for_file(path: Path) -> Runtime:
     return next(runtime for runtime in RUNTIMES if runtime.reads(head))
 
 
-def open_model(source: str, path: Path) -> ModelFile:
-    model = ModelFile(source, path, for_file(path).read_graph(path))
+def open_model(source: str, path: Path, signature: str | None = None) -> ModelFile:
+    model = ModelFile(source, path, for_file(path).read_graph(path, signature))
     for data in model.files[1:]:
         if not data.is_file():
             raise UsageError(f"{path} keeps its weights in {data}, which is missing. Put it beside the model.")

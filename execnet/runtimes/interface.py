@@ -1,4 +1,4 @@
-"""What a runtime must do. ONNX Runtime and the tests' fake both fit it."""
+"""What a runtime must do. ONNX Runtime, LiteRT and the tests' fake all fit it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +15,8 @@ from .threads import ThreadPlan
 if TYPE_CHECKING:
     from .bound import BoundNetwork
 
+NOT_BUILT = "it was not built, since no C compiler was found at install. Install one, and then execnet again"
+
 
 class Workload(Protocol):
     """As much as a runtime needs to know about what a model is fed."""
@@ -22,7 +24,10 @@ class Workload(Protocol):
     inputs: list[Spec]
     outputs: list[Spec]
     sets: list[Values]
+    order: list[int]
     repeatable: bool
+    subgraph: int
+    traits: set[str]
 
     @property
     def has_state(self) -> bool: ...
@@ -36,6 +41,8 @@ class Environment:
     versions: dict[str, str]
     is_cpu_only: bool
     warnings: list[str] = field(default_factory=list)
+    default_threads: str = ""
+    """What to call the default number of threads, if it is not the runtime's own."""
 
 
 class Tracing(NamedTuple):
@@ -78,6 +85,8 @@ class Trace(NamedTuple):
     """The start and the duration of each, in µs."""
     kernels: list[Kernel]
     executed: Graph | None = None
+    has_numbered_kernels: bool = False
+    """Their names only count them, so they say nothing about which kernel of another model is the same."""
 
 
 class Probe(Protocol):
@@ -110,8 +119,8 @@ class Runtime(Protocol):
     def reads(self, head: bytes) -> bool:
         """Whether a file that starts with these bytes is this runtime's."""
 
-    def read_graph(self, path: Path) -> Graph | None:
-        """Without loading the runtime's library. None for a format whose graph cannot be read."""
+    def read_graph(self, path: Path, signature: str | None = None) -> Graph | None:
+        """Without loading the model. None for a format whose graph cannot be read."""
 
     def companion_files(self, path: Path) -> list[str]:
         """The other files that the model needs, relative to its folder."""

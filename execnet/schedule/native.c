@@ -12,6 +12,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "../support/clock.h"
+
 enum {
     PRIORITIES = 3,
     EXPIRE_RATE = 3,
@@ -90,16 +92,6 @@ typedef struct {
     Arrival arrivals[ARRIVALS];
     Completion completions[COMPLETIONS];
 } Scheduler;
-
-static int64_t now_ns(void) {
-    struct timespec time;
-#ifdef __APPLE__
-    clock_gettime(CLOCK_UPTIME_RAW, &time); /* the clocks behind Python's perf_counter */
-#else
-    clock_gettime(CLOCK_MONOTONIC, &time);
-#endif
-    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
-}
 
 static void relax(void) {
 #if defined(__x86_64__) || defined(__i386__)

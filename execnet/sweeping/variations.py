@@ -8,7 +8,6 @@ from ..graph.roles import role_of
 from ..graph.sizes import free_dims
 from ..measuring.concurrency import usable_cpus
 from ..measuring.subject import Subject
-from ..runtimes import open_model
 from ..settings import SWEEP_KEYS, Settings, declaration, is_option
 from ..support.errors import UsageError, suggestion
 
@@ -71,7 +70,7 @@ class Varier:
         return list(self._dims.values())
 
     def _dimension(self, key: str) -> str:
-        model = open_model(self._subject.source, self._subject.path)
+        model = self._subject.open()
         specs = model.graph.inputs if model.graph else []
         dims = free_dims(specs, {spec.name: role_of(spec, model.flow) for spec in specs}, model.flow)
         named = {name: dim.kind for name, dim in dims.items() if isinstance(name, str)}

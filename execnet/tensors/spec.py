@@ -24,6 +24,10 @@ class Spec:
     """From the outside in: 'optional', 'sequence' and 'map'."""
     key_dtype: str = ""
     denotations: tuple[str, ...] = ()
+    alias: str = ""
+    """The tensor's own name, where a signature gives it a shorter one."""
+    index: int = -1
+    """Its number, for a runtime that goes by numbers."""
 
     @property
     def is_static(self) -> bool:

@@ -105,7 +105,13 @@ def _table(path: Path, lines: Iterator[str], skipped: int, delimiter: str) -> Ta
     if len(names) == 1:  # then a comma is part of its cell
         table.delimiter = delimiter = "\0"
     is_verbatim = len(names) == 1 and path.suffix.lower() not in (".csv", ".tsv")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=is_spaced, quotechar=None if is_verbatim else '"', strict=not is_spaced)
+    reader = csv.reader(
+        lines,
+        delimiter=delimiter,
+        skipinitialspace=is_spaced,
+        quotechar=None if is_verbatim else '"',
+        strict=not is_spaced,
+    )
     named = max(at for at, name in enumerate(table.names) if name) + 1
     for cells in reader:
         place = f"line {skipped + 1 + reader.line_num}"

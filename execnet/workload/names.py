@@ -4,11 +4,28 @@ import os
 import re
 from collections.abc import Collection, Sequence
 
+from ..settings import Settings
 from ..support.errors import UsageError, suggestion
+from ..tensors.spec import Spec
+
+_NAMING_TENSORS = ("input-tensor-data", "input-tensor-shape", "input-name", "output-name", "fill", "feed", "expect")
 
 
 def unknown(name: str, known: Collection[str], what: str, flag: str) -> UsageError:
     return UsageError(f"{flag}: the model has no {what} '{name}'. {suggestion(name, known)}")
+
+
+def with_short_names(settings: Settings, specs: Sequence[Spec]) -> Settings:
+    """A tensor that a signature names may be given by its own name too."""
+    taken = {spec.name for spec in specs}
+    names = {spec.alias: spec.name for spec in specs if spec.alias and spec.alias not in taken}
+    if not names:
+        return settings
+    pattern = re.compile(f"(?<![^,= ])({'|'.join(map(re.escape, sorted(names, key=len, reverse=True)))})(?![^,=])")
+    given = {key: texts for key, texts in settings.changed().items() if key in _NAMING_TENSORS}
+    return settings.updated(
+        {key: [pattern.sub(lambda match: names[match[1]], text) for text in texts] for key, texts in given.items()}
+    )
 
 
 def _name_at(text: str, known: Collection[str], followers: tuple[str, ...]) -> str | None:

@@ -17,7 +17,7 @@ from ..graph.model_file import ModelFile
 from ..graph.relations import relations, solve
 from ..graph.roles import role_of, words_of
 from ..graph.sizes import DimKey, free_dims, key_of
-from ..graph.structure import Graph
+from ..graph.structure import VARIABLES, Graph
 from ..settings import MAX_INPUT_SETS, Settings, declaration
 from ..support.errors import UsageError
 from ..tensors import dtypes, formats, images
@@ -27,7 +27,7 @@ from . import fitting, mixes, sound
 from .choices import read_choices
 from .data import DataReader, DataSet, Datum
 from .guesses import SEQUENCE_KINDS, Guess, Guessed
-from .names import name_list
+from .names import name_list, with_short_names
 from .state import Feedback, parse_feeds, suggested_feeds
 from .workload import GENERATED, Workload, shuffled_cycle, weighted_cycle
 
@@ -55,9 +55,10 @@ class Planner:
         self, model: ModelFile, signature: Graph, settings: Settings, config: Config, given: Sequence[Values] = ()
     ) -> None:
         """`signature` needs only inputs and outputs. `given` is input sets that the caller already holds."""
+        settings = with_short_names(settings, [*signature.inputs, *signature.outputs])
         self._model, self._signature, self._settings, self._options = model, signature, settings, settings.inputs
         self._config, self._given = config, given
-        self._notes: list[str] = []
+        self._notes = list(signature.notes)
         self._choices = read_choices(settings, signature.inputs, signature.overridable)
         self._data = self._read_data(given)
         named = {*self._choices.shapes, *self._choices.fills, *(name for each in self._data for name in each)}
@@ -68,6 +69,11 @@ class Planner:
         self._dims = free_dims(self._specs, self._roles, model.flow, config.facts)
         self._relations = relations(self._specs, self._dims, model.flow)
         self._data = sound.in_chunks(self._data, self._specs, self._choices, self._dims, self._notes.append)
+        if VARIABLES in signature.traits and not self._options.steps:
+            self._notes.append(
+                "This model keeps state in variables. Each output that is shown or checked starts from a fresh state. "
+                "To carry the state through a sequence, add --steps N."
+            )
         self._notes += config.warnings if self._dims else []
         self._guessed_dims: set[DimKey] = set()
         self._guessed_fills: dict[str, str] = {}
@@ -97,7 +103,7 @@ class Planner:
             raise UsageError("--mean and --std apply to images, and -d gives none. Leave them out.")
         if name := next((name for name in self._choices.fills if data and all(name in each for each in data)), None):
             raise UsageError(f"'{name}' has both data and a --fill. Give one of them.")
-        if options.steps and not self._feeds:
+        if options.steps and not self._feeds and VARIABLES not in self._signature.traits:
             raise UsageError("--steps is the length of a sequence with state. Add --feed OUTPUT=INPUT, or use -I.")
         if self._feeds and len(self._choices.mixes) > 1:
             raise UsageError(
@@ -140,6 +146,9 @@ class Planner:
             repeatable=all(s.is_static for s in fetched) or (graph is not None and is_repeatable(graph)),
             guesses=self._flags(layouts),
             notes=list(dict.fromkeys([*self._notes, *self._empty_inputs(layouts), *self._assumptions(layouts)])),
+            subgraph=self._signature.subgraph,
+            traits=self._signature.traits,
+            quantization=self._quantized(fetched),
         )
         workload.shapes, workload.shape_of_set = mixes.groups(self._specs, [each.shapes for each in layouts])
         if self._options.items:
@@ -148,6 +157,14 @@ class Planner:
             if workload.feedback:
                 workload.feedback.item_axes = axes
         return workload
+
+    def _quantized(self, outputs: Sequence[Spec]) -> dict[str, quantization.Quantization]:
+        flow, found = self._model.flow, {}
+        for specs, find in ((self._specs, quantization.of_input), (outputs, quantization.of_output)):
+            for spec in specs:
+                if flow and spec.dtype in ("int8", "uint8", "int16", "uint16") and (each := find(flow, spec.name)):
+                    found[spec.name] = each
+        return found
 
     def _order(self, sets_per_mix: int) -> list[int]:
         if len(self._choices.mixes) == 1:
@@ -301,7 +318,7 @@ class Planner:
 
     def _feedback(self) -> Feedback | None:
         if not self._feeds:
-            return None
+            return Feedback({}) if self._options.steps else None
         feedback = Feedback(self._feeds)
         followers = {"mask": feedback.masks, "positions": feedback.positions, "branch": feedback.branches}
         followers |= dict.fromkeys(("last position", "total length"), feedback.counters)

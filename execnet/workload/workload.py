@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..graph.quantization import Quantization
 from ..results import Input
 from ..stats.samples import Grouping
 from ..tensors import dtypes
@@ -37,6 +38,12 @@ class Workload:
     """Whether one input set surely always gives outputs of the same shapes."""
     guesses: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    runtime: str = ""
+    """Set once it may be passed on to another model."""
+    subgraph: int = 0
+    traits: set[str] = field(default_factory=set)
+    quantization: dict[str, Quantization] = field(default_factory=dict)
+    """Of the integer inputs and outputs that stand for real numbers."""
 
     @property
     def is_generated(self) -> bool:

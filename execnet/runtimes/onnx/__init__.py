@@ -7,6 +7,7 @@ from ...findings import Finding
 from ...graph.model_file import ModelFile
 from ...graph.structure import Graph
 from ...settings import Settings
+from ...support.errors import UsageError
 from ..bound import BoundNetwork
 from ..interface import Environment, Loading, PlainCode, Probe, Workload
 from ..threads import ThreadPlan
@@ -36,7 +37,9 @@ class OnnxRuntime:
     def reads(self, head: bytes) -> bool:
         return True
 
-    def read_graph(self, path: Path) -> Graph | None:
+    def read_graph(self, path: Path, signature: str | None = None) -> Graph | None:
+        if signature is not None:
+            raise UsageError(f"--signature applies to .tflite models, and {path} is not one. Leave it out.")
         with path.open("rb") as file:
             if file.read(8)[4:] == b"ORTM":
                 return None

@@ -13,6 +13,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "../../support/clock.h"
+
 /* OrtApi is an append-only table of function pointers. A test holds these places to the runtime's header. */
 enum {
     API_GetErrorCode = 1,
@@ -70,16 +72,6 @@ static _Thread_local void *captured_options;
 
 #define CALL(name, ...) ((Status(*)(__VA_ARGS__))api[API_##name])
 #define RELEASE(kind, pointer) ((void (*)(void *))api[API_Release##kind])(pointer)
-
-static inline int64_t now_ns(void) {
-    struct timespec time;
-#ifdef __APPLE__
-    clock_gettime(CLOCK_UPTIME_RAW, &time); /* the clocks behind Python's perf_counter */
-#else
-    clock_gettime(CLOCK_MONOTONIC, &time);
-#endif
-    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
-}
 
 Status RegisterCustomOps(void *options, const ApiBase *base) {
     api = base->get_api(API_VERSION);

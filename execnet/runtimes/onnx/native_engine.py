@@ -18,12 +18,11 @@ from ...support.errors import ExecnetError
 from ...tensors import dtypes
 from ...tensors.spec import Spec, Values
 from ..bound import FAILED, BoundMemory, BoundNetwork, can_bind
-from ..interface import Workload
+from ..interface import NOT_BUILT, Workload
 from . import arena, environment
 from .failures import CODES, explained
 
 _MAX_RANK = 64
-_NOT_BUILT = "it was not built, since no C compiler was found at install. Install one, and then execnet again"
 
 
 class _Network(ctypes.Structure):
@@ -91,7 +90,7 @@ def _check(status: int | None, doing: str) -> None:
 def obstacle(workload: Workload | None = None, settings: Settings | None = None) -> str | None:
     """Why the native engine cannot serve, if it cannot."""
     if library_path() is None:
-        return _NOT_BUILT
+        return NOT_BUILT
     if workload and not can_bind(workload):
         return "it takes only numeric tensors, and this model has strings, sequences, maps or optionals"
     if settings and settings.providers.io_memory != "host":

@@ -1,0 +1,76 @@
+"""Making two models' outputs comparable: under the same names, in the same layout, and as real numbers."""
+
+from dataclasses import dataclass, field
+
+from ..graph.quantization import Quantization
+from ..measuring.shared_inputs import BY_HAND, pairs_by_hand, with_shapes_of
+from ..measuring.survey import Survey
+from ..support.errors import UsageError, suggestion
+from ..tensors import dtypes
+from ..tensors.spec import Spec, Value, Values
+from ..workload.counterparts import counterparts, is_same_scale
+
+
+@dataclass
+class PairedOutputs:
+    baseline: list[Values]
+    candidate: list[Values]
+    names: dict[str, str] = field(default_factory=dict)
+    """The candidate's own name for each output that now has the baseline's."""
+    lines: list[tuple[str, str]] = field(default_factory=list)
+    """The pairing of the inputs and the outputs, if it is more than equal names."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def require_known_names(before: Survey, after: Survey) -> None:
+    for pair in pairs_by_hand(after.subject).items():
+        for side, name in zip((before, after), pair, strict=True):
+            specs = (*side.workload.inputs, *side.workload.outputs)
+            known = [each for spec in specs for each in (spec.name, spec.alias) if each]
+            if name not in known:
+                raise UsageError(f"--pair: {side.name} has no input or output '{name}'. {suggestion(name, known)}")
+
+
+def paired(before: Survey, after: Survey) -> PairedOutputs:
+    found = PairedOutputs([dict(each) for each in before.outputs], [dict(each) for each in after.outputs])
+    across_runtimes, inputs = before.workload.runtime != after.workload.runtime, after.input_pairs
+    lines = [("input", f"{name} = {inputs.names[name]} ({how})") for name, how in inputs.remarks.items()]
+    if not any(side.subject.settings.outputs.postprocess for side in (before, after)):
+        lines += _pair_outputs(found, before, after, by_shape=across_runtimes)
+    if across_runtimes or any(not text.endswith(("(by name)", "(by order)")) for _, text in lines):
+        found.lines = lines
+    return found
+
+
+def _shown(side: Survey) -> list[Spec]:
+    return with_shapes_of([spec for spec in side.workload.outputs if spec.name in side.outputs[0]], side.outputs[0])
+
+
+def _pair_outputs(found: PairedOutputs, before: Survey, after: Survey, *, by_shape: bool) -> list[tuple[str, str]]:
+    by_hand = {ours: theirs for theirs, ours in pairs_by_hand(after.subject).items()}
+    pairs, lines = counterparts(_shown(after), _shown(before), by_hand, by_shape=by_shape), []
+    renamed: list[Values] = [{} for _ in found.candidate]
+    for each in pairs:
+        scales = before.workload.quantization.get(each.target), after.workload.quantization.get(each.source)
+        if is_same_scale(*scales):
+            scales = None, None
+        for values in found.baseline:
+            values[each.target] = _real(values[each.target], scales[0])
+        for values, own in zip(found.candidate, renamed, strict=True):
+            own[each.target] = each.arranged(_real(values.pop(each.source), scales[1]))
+        found.names[each.target] = each.source
+        remarks = [*each.remarks, "dequantized"] if any(scales) else each.remarks
+        lines.append(("output", f"{each.target} = {each.source} ({', '.join(remarks)})"))
+    theirs, ours = [name for name in found.baseline[0] if name not in found.names], list(found.candidate[0])
+    if by_shape and theirs and ours:
+        found.warnings.append(f"The outputs {', '.join(theirs)} could not be paired with {', '.join(ours)}. {BY_HAND}")
+    elif any(each.basis == "order" for each in pairs):
+        found.warnings.append(f"Several outputs have one shape, and were paired by their order. {BY_HAND}")
+    found.candidate = [rest | own for own, rest in zip(renamed, found.candidate, strict=True)]
+    if any(name in found.names for name in ours):  # its name now stands for the output that was paired by hand
+        found.warnings.append(f"The candidate's output {', '.join(ours)} is not compared. {BY_HAND}")
+    return lines
+
+
+def _real(value: Value, scale: Quantization | None) -> Value:
+    return scale.dequantize(value) if scale and dtypes.is_integer(dtypes.name_of(value)) else value

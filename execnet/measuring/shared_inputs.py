@@ -1,0 +1,107 @@
+"""Giving one model the inputs that another was given."""
+
+from dataclasses import dataclass, field, replace
+
+from ..graph import quantization
+from ..graph.model_file import ModelFile
+from ..support.errors import UsageError
+from ..tensors.spec import Spec, Values
+from ..workload.counterparts import Counterpart, counterparts, rescaled
+from ..workload.workload import Workload
+from .loaded_model import LoadedModel
+from .subject import Subject
+
+_MAKING_DATA = ("input-tensor-data", "input-tensor-shape", "input-name", "dim", "fill", "input-sets", "inputs")
+_CONVERTING_DATA = ("quantize-input", "mean", "std", "items")
+BY_HAND = "To pair them yourself, give --pair BASELINE_NAME=CANDIDATE_NAME for each."
+
+
+class NotComparable(UsageError):
+    """The candidate cannot take the baseline's inputs."""
+
+
+@dataclass
+class InputPairs:
+    names: dict[str, str] = field(default_factory=dict)
+    """For each input of the other model, the one that took its values."""
+    remarks: dict[str, str] = field(default_factory=dict)
+    """How, for each of them."""
+    is_whole: bool = True
+    """False if the model got other values, so that only the speeds can be compared."""
+
+
+def with_shapes_of(specs: list[Spec], values: Values) -> list[Spec]:
+    return [replace(spec, shape=getattr(values.get(spec.name), "shape", None)) for spec in specs]
+
+
+def pairs_by_hand(subject: Subject) -> dict[str, str]:
+    return dict(text.split("=", 1) for text in subject.settings.judging.pair)
+
+
+def model_on(subject: Subject, shared: Workload, *, across_runtimes: bool) -> tuple[LoadedModel, InputPairs]:
+    bare, file = subject.with_options(dict.fromkeys((*_MAKING_DATA, *_CONVERTING_DATA))), subject.open()
+    ours = file.graph.inputs if file.graph else shared.inputs
+    targets = [*ours, *(file.graph.overridable if file.graph else ())]
+    sources = with_shapes_of(shared.inputs, shared.sets[0])
+    found = counterparts(sources, targets, pairs_by_hand(subject), by_shape=across_runtimes)
+    given, taken = {each.source for each in found}, {each.target for each in found}
+    theirs_left = [spec.name for spec in shared.inputs if spec.name not in given]
+    ours_left = [spec.name for spec in ours if spec.name not in taken]
+    if across_runtimes and theirs_left and ours_left:
+        model = LoadedModel(bare)
+        model.warnings.append(
+            f"The inputs {', '.join(theirs_left)} could not be paired with {', '.join(ours_left)}, so each model has "
+            f"inputs of its own, and only their speed is compared. Check that their sizes agree. {BY_HAND}"
+        )
+        return model, InputPairs(is_whole=False)
+    if len(theirs_left) == len(ours_left):  # exporters rename inputs, but keep their order
+        found += [Counterpart(theirs, name, "order") for theirs, name in zip(theirs_left, ours_left, strict=True)]
+    if shared.inputs and not found:
+        raise NotComparable(
+            f"{subject.name} takes other inputs ({', '.join(ours_left)}) than the baseline ({', '.join(theirs_left)})."
+        )
+    sets, pairs = _converted(shared, found, {spec.name: spec for spec in targets}, file)
+    try:
+        model = LoadedModel(replace(bare, given=sets))
+    except UsageError as error:
+        raise NotComparable(f"{subject.name} cannot take the baseline's inputs: {error}") from None
+    _warn_of_differences(model, shared, found)
+    if model.workload.feedback and shared.feedback:
+        axes = shared.feedback.item_axes
+        model.workload.feedback.item_axes = [(pairs.names.get(name, name), axis) for name, axis in axes]
+    return model, pairs
+
+
+def _converted(
+    shared: Workload, found: list[Counterpart], specs: dict[str, Spec], file: ModelFile
+) -> tuple[list[Values], InputPairs]:
+    pairs = InputPairs({each.source: each.target for each in found})
+    sets: list[Values] = [{} for _ in shared.sets]
+    for each in found:
+        spec = specs[each.target]
+        scale = quantization.of_input(file.flow, spec.name) if file.flow and "int" in spec.dtype else None
+        for values, own in zip(shared.sets, sets, strict=True):
+            value, done = rescaled(values[each.source], shared.quantization.get(each.source), scale, spec.dtype)
+            own[spec.name] = each.arranged(value)
+            pairs.remarks[each.source] = ", ".join(filter(None, (*each.remarks, done)))
+    return sets, pairs
+
+
+def _warn_of_differences(model: LoadedModel, shared: Workload, found: list[Counterpart]) -> None:
+    sources, targets = {each.source for each in found}, {each.target for each in found}
+    if renamed := [f"'{each.target}' got the values of '{each.source}'" for each in found if each.basis == "order"]:
+        cure = f" {BY_HAND}" if len(renamed) > 1 else ""
+        model.warnings.append(
+            f"The inputs have other names, and were paired by their order: {', '.join(renamed)}.{cure}"
+        )
+    if unused := [spec.name for spec in shared.inputs if spec.name not in sources]:
+        model.warnings.append(f"{model.name} does not take the baseline's input {', '.join(unused)}.")
+    if added := [spec.name for spec in model.workload.inputs if spec.name not in targets]:
+        model.warnings.append(f"The baseline has no input {', '.join(added)}, so its values were generated.")
+
+
+def arranged_like(workload: Workload, shared: Workload, pairs: InputPairs) -> Workload:
+    theirs = {ours: name for name, ours in pairs.names.items()}
+    sources = {name: shared.sources.get(theirs.get(name, name), source) for name, source in workload.sources.items()}
+    inherited = {name: getattr(shared, name) for name in ("order", "items", "shapes", "shape_of_set", "guesses")}
+    return replace(workload, sources=sources, **inherited)

@@ -1,0 +1,142 @@
+"""execnet on 23 real .tflite models: their outputs, their times, and the nine that exist as ONNX too.
+
+    python scripts/bench_litert.py FOLDER [outputs] [times] [pairs]
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import time
+import zipfile
+from pathlib import Path
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+from tabulate import tabulate
+from trials import Trials
+from trials import execnet as command
+
+import execnet_bench as execnet
+from execnet_bench.measuring.concurrency import Concurrency
+from execnet_bench.measuring.loaded_model import LoadedModel
+from execnet_bench.measuring.measurement import Measurement
+from execnet_bench.measuring.subject import Subject
+
+WHEELS = ("mediapipe==0.10.14", "openwakeword==0.5.1", "basic-pitch==0.4.0")
+TIMED = ("weather_v0.1", "timer_v0.1", "embedding_model", "face_detection_short_range", "selfie_segmentation")
+_TURNS, _TURN_SECONDS = 41, 0.02
+
+
+def models(folder: Path) -> dict[str, Path]:
+    if not any(folder.rglob("*.tflite")):
+        subprocess.run([sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", folder, *WHEELS], check=True)
+        for wheel in map(zipfile.ZipFile, folder.glob("*.whl")):
+            wheel.extractall(folder, [name for name in wheel.namelist() if name.endswith((".tflite", ".onnx"))])
+    return {path.stem: path for path in sorted(folder.rglob("*.tflite"))}
+
+
+def plain_interpreter(path: Path, inputs: list[np.ndarray], threads: int = 1) -> Interpreter:
+    interpreter = Interpreter(str(path), num_threads=threads)
+    for details, value in zip(interpreter.get_input_details(), inputs, strict=True):
+        interpreter.resize_tensor_input(details["index"], value.shape)
+    interpreter.allocate_tensors()
+    for details, value in zip(interpreter.get_input_details(), inputs, strict=True):
+        interpreter.set_tensor(details["index"], value)
+    return interpreter
+
+
+def check_outputs(paths: dict[str, Path]) -> None:
+    equal = 0
+    for name, path in paths.items():
+        try:
+            first = execnet.run(path, do_not_print_output=True).runs[0]
+        except execnet.ExecnetError as error:
+            print(f"{name}: {error}")
+            continue
+        workload = LoadedModel(Subject.of(str(path), execnet.Settings())).workload
+        interpreter = plain_interpreter(path, list(workload.sets[0].values()))
+        interpreter.invoke()
+        expected = {spec.name: interpreter.get_tensor(spec.index) for spec in workload.outputs}
+        exact = {"expect": expected, "rtol": 0, "atol": 0, "iterations": 4, "do_not_print_output": True}
+        results = [execnet.run(path, mode=mode, **exact) for mode in ("sync", "pool", "futures")]
+        equal += not any(result.exit_code for result in results)
+        print(name, first.inputs[0].shape, first.nodes_by_provider, [(r.runs[0].engine, r.exit_code) for r in results])
+    print(f"{equal} of {len(paths)} equal a plain Interpreter in all three modes.")
+
+
+def measurement(path: Path, engine: str, workers: int) -> Measurement:
+    model = LoadedModel(Subject.of(str(path), execnet.Settings.of(threads=1)))
+    found = Measurement([model], Concurrency("pool" if workers > 1 else "sync", workers, workers))
+    found.prepare()
+    found.load(engine)
+    found.warm_up()
+    return found
+
+
+def turn(found: Measurement) -> tuple[float, float]:
+    """The median in µs, and the inferences per second."""
+    found.begin()
+    found.measure(_TURN_SECONDS)
+    samples = found.samples[0]
+    return float(np.median(samples.latencies(samples.rows))) / 1e3, samples.count / samples.seconds
+
+
+def loop_turn(interpreter: Interpreter) -> float:
+    times, end = [], time.perf_counter() + _TURN_SECONDS
+    while time.perf_counter() < end:
+        start = time.perf_counter_ns()
+        interpreter.invoke()
+        times.append(time.perf_counter_ns() - start)
+    return statistics.median(times) / 1e3
+
+
+def litert_script_us(path: Path, folder: Path) -> float:
+    tool = [sys.executable, "-m", "ai_edge_litert.tools.benchmark_litert_model", "--model", path, "--num_threads", "1"]
+    subprocess.run([*tool, "--result_json", folder / "peer.json"], check=True, capture_output=True)
+    return json.loads((folder / "peer.json").read_text())["latency"]["median_ms"] * 1e3
+
+
+def timed_row(name: str, path: Path, folder: Path) -> list[str]:
+    """Each of several loads takes turns with the others, since one load can be a few percent off by itself."""
+    loops, native, python, scaling, peer = [], [], [], [], []
+    for _ in range(5):
+        ours = [measurement(path, *each) for each in (("native", 1), ("python", 1), ("native", 2))]
+        interpreter = plain_interpreter(path, list(ours[0].models[0].workload.sets[0].values()))
+        for _ in range(_TURNS // 5):
+            loops.append(loop_turn(interpreter))
+            (one_us, one_rate), (python_us, _), (_, two_rate) = map(turn, ours)
+            native.append(one_us / loops[-1])
+            python.append(python_us / loops[-1])
+            scaling.append(two_rate / one_rate)
+        for each in ours:
+            each.finish()
+    for _ in range(3):
+        peer.append(litert_script_us(path, folder) / loop_turn(interpreter))
+    ratios = [f"{statistics.median(each):.3f}" for each in (native, python, peer, scaling)]
+    return [name, f"{statistics.median(loops):.0f} µs", *ratios]
+
+
+def pair_row(name: str, path: Path) -> list[str]:
+    result, code, seconds = command("compare", path.with_suffix(".onnx"), path)
+    (found,) = result["comparisons"]
+    errors = [f"{each['problem'] or format(each['max_abs_error'], '.1e')}" for each in found["agreement"]]
+    cosine = min((each["min_cosine"] or 0 for each in found["agreement"]), default=0)
+    return [name, f"{found['ratio']:.2f}", found["verdict"], " ".join(errors), f"{cosine:.6f}", f"{seconds:.0f}", code]
+
+
+if __name__ == "__main__":
+    place, parts = Path(sys.argv[1]).absolute(), sys.argv[2:] or ["outputs", "times", "pairs"]
+    log, found = Trials(place), models(place)
+    if "outputs" in parts:
+        with log.alone():
+            check_outputs(found)
+    if "times" in parts:
+        log.run({("times", name): 1 for name in TIMED}, lambda key, _: {"row": timed_row(key[1], found[key[1]], place)})
+        headers = ["Model", "Loop", "Native engine", "Python engine", "LiteRT's script", "Two workers"]
+        print(tabulate([each["row"] for each in log.read("times")], headers, "github", disable_numparse=True))
+    if "pairs" in parts:
+        both = {("pairs", name): 1 for name, path in found.items() if path.with_suffix(".onnx").exists()}
+        log.run(both, lambda key, _: {"row": pair_row(key[1], found[key[1]])})
+        headers = ["Model", "LiteRT to ONNX", "Verdict", "Largest errors", "Cosine", "Seconds", "Exit code"]
+        print(tabulate([each["row"] for each in log.read("pairs")], headers, "github", disable_numparse=True))
