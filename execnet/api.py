@@ -246,7 +246,6 @@ def sweep(
     **options: Unpack[option_types.SweepOptions],
 ) -> Result:
     """Race settings against each other. The keys of `vary` are options or free dimensions."""
-    from .sources.locate import locate, short_name
     from .sweeping.sweep import sweep as race
 
     chosen, variations = _settings(settings, options, keys.SWEEP_KEYS, "sweep"), vary or {}
@@ -258,8 +257,7 @@ def sweep(
         ]
     with _paths([model]) as (source,):
         command = reproducing("sweep", [source], [*words, "--goal", goal, *chosen.flags()])
-        # Not `Subject.of`: options that clash here may be whole once a case adds its own.
-        subject = Subject(short_name(source), source, locate(source), chosen)
+        subject = Subject.unchecked(source, chosen)
         return _finished(lambda: race(subject, variations, goal), command, on_error, options)
 
 
@@ -287,4 +285,4 @@ def inspect(
     chosen = _settings(settings, options, keys.INSPECT_KEYS, "inspect")
     with _paths([model]) as (path,):
         (subject,) = _protected([Subject.of(path, chosen)])
-        return inspect_subject(subject)
+        return inspect_subject(subject.with_options({"new-tokens": None}))

@@ -53,6 +53,7 @@ class Metric:
     is_average: bool = False
     """Every inference counts in it, so a comparison may not leave the unusual ones out."""
     is_comparable: bool = False
+    is_of_generation: bool = False
     worse: str = "is slower than"
     better: str = "is faster than"
 
@@ -105,6 +106,14 @@ def _stored_missed(run: "Run") -> float | None:
     return run.pace.missed / run.summary.count
 
 
+def _worst_over_prompts(name: str, worst: Callable[[list[float]], float]) -> Callable[["Run"], float | None]:
+    def stored(run: "Run") -> float | None:
+        values = [each.values[name] for each in run.generation.prompts if name in each.values] if run.generation else []
+        return worst(values) if values else None
+
+    return stored
+
+
 # Add new metrics at the end: CSV files have their columns in this order.
 # fmt: off
 _TABLE = (
@@ -130,6 +139,15 @@ _TABLE = (
     Metric("rate", PER_SECOND, "search", stored=lambda run: run.found_rate_per_s, higher_is_better=True),
     Metric("cpu", MILLISECONDS, "inference", lambda timings: timings.cpu_ms, is_average=True, is_comparable=True,
            worse="takes more CPU time than", better="takes less CPU time than"),
+    Metric("ttft", MILLISECONDS, "inference", lambda timings: timings.ttft_ms, _worst_over_prompts("ttft", max),
+           is_comparable=True, is_of_generation=True,
+           worse="is slower to its first token than", better="is faster to its first token than"),
+    Metric("tpot", MILLISECONDS, "inference", lambda timings: timings.tpot_ms, _worst_over_prompts("tpot", max),
+           is_comparable=True, is_of_generation=True,
+           worse="is slower per token than", better="is faster per token than"),
+    Metric("tokens", PER_SECOND, "inference", lambda timings: timings.tokens_per_s, _worst_over_prompts("tokens", min),
+           higher_is_better=True, is_comparable=True, is_of_generation=True,
+           worse="makes fewer tokens per second than", better="makes more tokens per second than"),
 )
 # fmt: on
 METRICS = {metric.name: metric for metric in _TABLE}

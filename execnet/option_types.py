@@ -35,6 +35,9 @@ class _RunMeasureCompareGateSweepProfileInspect(TypedDict, total=False):
 
 class _RunMeasureCompareGateSweepProfile(TypedDict, total=False):
     steps: int | None
+    prompt_tokens: Several | None
+    new_tokens: int | None
+    prompt: Several | None
     number_of_threads: int | None
     threads: int | None
     inter_op_threads: int | None
@@ -134,7 +137,7 @@ class _MeasureGateSweep(TypedDict, total=False):
 
 
 class _CompareGate(TypedDict, total=False):
-    metric: Literal["mean", "p50", "p90", "p99", "load", "cold", "throughput", "memory", "cpu"] | None
+    metric: Literal["mean", "p50", "p90", "p99", "load", "cold", "throughput", "memory", "cpu", "ttft", "tpot", "tokens"] | None
     strict: bool | None
     max_undetected: float | str | None
     max_abs_error: float | str | None

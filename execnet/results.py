@@ -189,6 +189,39 @@ class Profile(Record):
     """For traces: name, operator, thread, start and duration in µs, over the first profiled runs."""
 
 
+class Prompts(Record):
+    """The figures for one length of prompt, or for a range of lengths."""
+
+    name: str
+    prompt_tokens: float
+    sequences: int
+    values: dict[str, float]
+    """'ttft' and 'tpot' in ms, and 'tokens' per second."""
+    intervals: dict[str, tuple[float, float]]
+    """95% intervals, where there were enough sequences."""
+    prompt_tokens_per_s: float
+
+
+class Generated(Record):
+    """One sequence."""
+
+    id: int
+    tokens: list[int]
+    step_ms: list[float]
+    """The time to each token from the one before it. The first includes the prompt."""
+    text: str | None = None
+
+
+class Generation(Record):
+    new_tokens: int
+    cache: str
+    """'one shared buffer' or 'each output is the next input'."""
+    lengths: int = 1
+    """How many lengths of prompt there are. `prompts` lacks any that did not get their turn."""
+    prompts: list[Prompts] = []
+    sequences: list[Generated] = []
+
+
 class Run(Record):
     name: str
     engine: str = ""
@@ -235,6 +268,8 @@ class Run(Record):
     phases: list[Phase] = []
     scheduler: str = ""
     """'native' or 'python', or 'back to back' where each worker repeats without a queue."""
+    generation: Generation | None = None
+    """For a language model. Each of its inferences is then one whole sequence."""
 
     def metric(self, name: str) -> float | None:
         """A figure by the name that --require and --print use, or None if this run has none."""

@@ -30,6 +30,8 @@ from .support.options import (
 MAX_THREADS = 1024
 MAX_IN_FLIGHT = 10_000
 MAX_INPUT_SETS = 10_000
+MAX_TOKENS = 2**20
+PROMPT_TOKENS, NEW_TOKENS = 128, 32
 LOG_SEVERITIES = ("verbose", "info", "warning", "error", "fatal")
 Words = tuple[str, ...]
 
@@ -64,8 +66,19 @@ class Inputs(msgspec.Struct, frozen=True):
         "Pass an output to the next step's input; * matches any text.", "OUTPUT=INPUT", assignment)] = ()
     steps: Annotated[int | None, Option(
         "Steps in a sequence, after which the state resets.", "N", whole(1, 10**9))] = None
+    prompt_tokens: Annotated[tuple[int, ...], Option(
+        "Generate text after a prompt of this length. Give several lengths to measure each. [default: 128]", "N,...",
+        comma_list(whole(1, MAX_TOKENS)))] = ()
+    new_tokens: Annotated[int | None, Option(
+        "Generate this many tokens after each prompt. [default: 32]", "N", whole(2, MAX_TOKENS))] = None
+    prompt: Annotated[Words, Option(
+        "Generate text after this prompt. It needs a tokenizer.json beside the model.", "TEXT")] = ()
     items: Annotated[str | None, Option(
         "Also count items a second: the size of this dimension, or of A*B.", "DIM")] = None
+
+    @property
+    def generates(self) -> bool:
+        return bool(self.prompt_tokens or self.new_tokens or self.prompt)
 
 
 class Outputs(msgspec.Struct, frozen=True):
@@ -139,11 +152,14 @@ class Limits(msgspec.Struct, frozen=True):
 class Judging(msgspec.Struct, frozen=True):
     """The verdict"""
 
-    metric: Annotated[str, choice("What to compare.", *metrics.COMPARABLE)] = "p50"
+    metric: Annotated[str, choice(
+        "What to compare. For a language model, the default is both ttft and tpot.", *metrics.COMPARABLE)] = "p50"
     tolerance: Annotated[float, percent(
         "A change smaller than this counts as 'same'. A change of up to half this size is called slower at most 1 "
         "time in 100.", 1e-4)] = 0.02
-    budget: Annotated[float | None, timed("Give up after this long. [default: 30s; sweep: 60s]")] = None
+    budget: Annotated[
+        float | None, timed("Give up after this long. [default: 30s; sweep: 60s; language models: 2min]")
+    ] = None
     strict: Annotated[bool, switch(
         "Exit 4 if a comparison is inconclusive, or could have missed a loss of parallelism above 25%.")] = False
     max_undetected: Annotated[float | None, percent("Fail while the interval admits a slowdown this large.")] = None
@@ -156,6 +172,8 @@ class Judging(msgspec.Struct, frozen=True):
     pair: Annotated[Words, Option(
         "Pair an input or an output of the baseline with one of the candidate.", "NAME=NAME", assignment)] = ()
     drift: Annotated[float, percent("For saved results: how far the machine may have drifted between them.")] = 0.10
+    is_metric_given: bool = False
+    """Whether p50 was asked for, or is merely the default."""
 
 
 class Threads(msgspec.Struct, frozen=True):
@@ -257,8 +275,16 @@ class Settings(msgspec.Struct, frozen=True):
         for key, value in options.items():
             declared = declaration(key)
             changes.setdefault(declared.topic, {})[declared.field] = declared.parse(value)
+            if declared.key == "metric":
+                changes["judging"]["is_metric_given"] = value is not None
         topics = {topic: msgspec.structs.replace(getattr(self, topic), **new) for topic, new in changes.items()}
         return msgspec.structs.replace(self, **topics)
+
+    @property
+    def compared_metrics(self) -> tuple[str, ...]:
+        return (
+            ("tpot", "ttft") if self.inputs.generates and not self.judging.is_metric_given else (self.judging.metric,)
+        )
 
     def changed(self) -> dict[str, Any]:
         """The options that differ from their defaults, in a form that `updated` takes."""
@@ -280,7 +306,7 @@ class Settings(msgspec.Struct, frozen=True):
     def _changes(self) -> Iterator[tuple["Declaration", Any]]:
         for declared in DECLARATIONS.values():
             value = getattr(getattr(self, declared.topic), declared.field)
-            if value != declared.default:
+            if value != declared.default or (declared.key == "metric" and self.judging.is_metric_given):
                 yield declared, value
 
 
@@ -395,4 +421,9 @@ COMPARE_KEYS = SIDE_KEYS | keys_of("judging") | {"postprocess", "dequantize-outp
 GATE_KEYS = (COMPARE_KEYS - {"drift"}) | BENCH_KEYS - {"find-rate", "priority"}
 SWEEP_KEYS = SIDE_KEYS - {"save-optimized-model"} | {"require", "tolerance", "budget"}
 PROFILE_KEYS = RUNTIME_KEYS - {"engine", "session-per-worker"} | keys_of("inputs") - {"items"} | {"iterations"}
-INSPECT_KEYS = keys_of("inputs") - {"items", "steps"} | {"fix-dim", "fix-denotation", "custom-ops", "signature"}
+INSPECT_KEYS = keys_of("inputs") - {"items", "steps", "prompt", "prompt-tokens", "new-tokens"} | {
+    "fix-dim",
+    "fix-denotation",
+    "custom-ops",
+    "signature",
+}

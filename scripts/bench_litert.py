@@ -1,6 +1,6 @@
 """execnet on 23 real .tflite models: their outputs, their times, and the nine that exist as ONNX too.
 
-    python scripts/bench_litert.py FOLDER [outputs] [times] [pairs]
+python scripts/bench_litert.py FOLDER [outputs] [times] [pairs]
 """
 
 import json

@@ -134,6 +134,8 @@ class _Benchmark:
 
     def _check_outputs(self, model: LoadedModel, presenter: Presenter, expectations: Expectations) -> None:
         """After the measurement, so that the copies are no part of the memory figure."""
+        if model.workload.decoder and not self._settings.outputs.expect:
+            return
         for number, (input_set, step, outputs) in enumerate(model.outputs_of_every_set()):
             model.note_empty_outputs(outputs)
             if broken := next((name for name, value in outputs.items() if has_non_finite(value)), None):
@@ -254,4 +256,4 @@ class _Benchmark:
             doubts.append(
                 "Timing did not settle, so the figures are unstable. Try a longer --duration, or a quieter machine."
             )
-        return doubts + symptoms(samples)
+        return doubts if model.workload.decoder else doubts + symptoms(samples)

@@ -12,11 +12,12 @@ from ..schedule.interface import Arrivals, Ending
 from ..settings import Settings
 from ..stats import stopping
 from ..stats.samples import Samples
+from ..stats.tokens import FEWEST_FOR_AN_INTERVAL
 from ..support import clock, pauses
 from ..support.units import show_percent
 
 TARGET_ERROR = 0.01
-MAX_SECONDS = 10.0
+MAX_SECONDS, MAX_GENERATION_SECONDS = 10.0, 45.0
 _SHORTEST_SECONDS = 1.0
 _SHORTEST_OPEN_SECONDS = 3.0
 _GROWTH = 1.6
@@ -30,18 +31,23 @@ class Length:
     target_error: float | None
     """None if the run lasts for its time or its count, whatever it has found."""
     limits: Sequence[Limit] = ()
+    until_intervals: bool = False
+    """For a language model whose run the user has not bounded."""
 
     @classmethod
     def of(cls, settings: Settings, limits: Sequence[Limit] = ()) -> "Length":
         length, count = settings.length, settings.load.iterations
         target = length.target_error or (None if count or length.duration else TARGET_ERROR)
-        return cls(length.duration or (math.inf if count else MAX_SECONDS), count or math.inf, target, limits)
+        seconds = length.duration or (math.inf if count else MAX_SECONDS)
+        return cls(seconds, count or math.inf, target, limits, settings.inputs.generates and not length.duration)
 
     def is_met(self, measurement: Measurement) -> bool:
         if self.target_error is None:
             return False
         for model, samples in zip(measurement.models, measurement.samples, strict=True):
             if not model.workload.feedback and samples.untimed_sets(len(model.workload.sets)):
+                return False
+            if model.workload.decoder and not _has_every_interval(samples):
                 return False
             if not stopping.is_enough(samples, self.target_error, self.limits):
                 return False
@@ -56,6 +62,8 @@ def measure_closed(measurement: Measurement, length: Length) -> None:
         left = length.count - min(each.count for each in measurement.samples)
         measurement.measure(max(1e-9, min(next_look, length.seconds) - pauses.working_seconds_since(began)), left)
         elapsed = pauses.working_seconds_since(began)
+        if elapsed >= length.seconds and length.until_intervals:
+            _finish_sequences(measurement, began)
         if elapsed >= length.seconds or measurement.samples[0].count >= length.count:
             return
         if elapsed >= next_look:
@@ -63,6 +71,18 @@ def measure_closed(measurement: Measurement, length: Length) -> None:
                 _even_out(measurement, length.seconds - elapsed)
                 return
             next_look = elapsed * _GROWTH
+
+
+def _has_every_interval(samples: Samples) -> bool:
+    return all(series.count >= FEWEST_FOR_AN_INTERVAL for series in samples.groups.values() or [samples.latency])
+
+
+def _finish_sequences(measurement: Measurement, began: int) -> None:
+    """A sequence can take seconds, so the usual time may not give each length of prompt an interval."""
+    while not measurement.stop.is_set() and not all(map(_has_every_interval, measurement.samples)):
+        if pauses.working_seconds_since(began) > MAX_GENERATION_SECONDS:
+            return
+        measurement.measure(count=measurement.concurrency.in_flight)
 
 
 def _even_out(measurement: Measurement, seconds: float) -> None:
@@ -86,6 +106,8 @@ def measure_open(measurement: Measurement, arrivals: Arrivals, length: Length) -
 
 def ending(samples: Samples, length: Length) -> tuple[str, bool | None]:
     """Why the run stopped, and whether it is stable: None if nobody asked it to be."""
+    if samples.grouping.new_tokens:  # the table shows how well each figure is known
+        return "", None
     error = stopping.worst_error(samples)
     known = f"the median is known to ±{error:.1%}" if math.isfinite(error) else "too few inferences for an interval"
     if length.target_error is None:

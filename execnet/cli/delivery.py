@@ -13,7 +13,7 @@ from . import streams
 
 if TYPE_CHECKING:
     from ..report.blocks import Block
-    from ..results import Result
+    from ..results import Result, Run
 
 _MAX_SUMMARY_BYTES = 1_000_000  # GitHub drops a step's summary past 1 MiB
 
@@ -122,9 +122,10 @@ class Delivery:
         if self._export_on_stdout:
             streams.write_utf8(EXPORTS[self._export_on_stdout].text(result))
         elif metrics := self._flags.get("print"):
-            values = [run.metric(metric) for run in result.runs for metric in metrics]
+            found = [(metric, value) for run in result.runs for metric in metrics for value in _values(run, metric)]
+            values = [value for _, value in found]
             if None in values and not result.exit_code:
-                metric = metrics[values.index(None) % len(metrics)]
+                metric = found[values.index(None)][0]
                 raise UsageError(f"--print {metric}: that was not measured. Choose another metric.")
             streams.write_lines(f"{value:.6f}".rstrip("0").rstrip(".") for value in values if value is not None)
         elif form == "csv":
@@ -156,6 +157,12 @@ class Delivery:
                 problem.failure,
                 verbose=self._flags["verbose"],
             )
+
+
+def _values(run: "Run", metric: str) -> list[float | None]:
+    """A language model's metrics have one for each length of prompt."""
+    prompts = run.generation.prompts if run.generation else []
+    return [each.values[metric] for each in prompts if metric in each.values] or [run.metric(metric)]
 
 
 def deliver_findings(found: Any, blocks: Iterable["Block"], flags: dict[str, Any]) -> None:

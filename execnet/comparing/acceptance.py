@@ -35,9 +35,9 @@ def identity(baseline: Survey, candidate: Survey) -> tuple[str, str, str]:
     return old, new, differences
 
 
-def applying(entries: Sequence[Acceptance], baseline: Survey, candidate: Survey) -> Acceptance | None:
+def applying(entries: Sequence[Acceptance], metric: str, baseline: Survey, candidate: Survey) -> Acceptance | None:
     """The last entry for exactly these two sides."""
-    wanted = (candidate.subject.settings.judging.metric, *identity(baseline, candidate))
+    wanted = (metric, *identity(baseline, candidate))
     for entry in reversed(entries):
         if (entry.metric, entry.baseline_sha256, entry.candidate_sha256, entry.differences) == wanted:
             return entry

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from ..measuring import context, limits
 from ..measuring.measurement import untimed_warnings
@@ -11,7 +12,8 @@ from ..measuring.subject import Subject, distinct_names
 from ..measuring.survey import Survey, Surveyor
 from ..metrics import METRICS
 from ..results import Acceptance, Check, Comparison, Result
-from ..settings import SIDE_KEYS, Settings, declaration
+from ..settings import NEW_TOKENS, SIDE_KEYS, Settings, declaration
+from ..sources import genai
 from ..stats.sequential import ALPHA
 from ..support import clock, progress
 from ..support.errors import ExecnetError, UsageError, blamed_on
@@ -21,7 +23,7 @@ from .decision import Decision
 from .rounds import Rounds
 from .side import Side, agree_on_engine
 
-BUDGET_SECONDS = 30.0
+BUDGET_SECONDS, GENERATION_BUDGET_SECONDS = 30.0, 120.0
 MAX_ROUNDS = 2000
 _ROUNDS_IN_A_BUDGET = 24
 _MOST_LATE_ROUNDS = 16
@@ -46,6 +48,8 @@ def sides_of(sources: Sequence[str], settings: Settings, baseline: Options, cand
         by_source = dict(zip(dict.fromkeys(sources), bare, strict=True))
         labelled = [f"{by_source[source]} {label(each)}".strip() for source, each in zip(sources, options, strict=True)]
         names = labelled if len(set(labelled)) == len(labelled) else names
+    if any(genai.is_model_folder(Path(source)) for source in sources) and not settings.inputs.generates:
+        settings = settings.updated({"new-tokens": NEW_TOKENS})  # a bare decoder beside a folder generates too
     first, *others = (
         Subject.of(source, settings.updated(each), name)
         for source, each, name in zip(sources, options, names, strict=True)
@@ -96,20 +100,15 @@ def compare(
                     continue
                 output_pairs.require_known_names(baseline, candidate)
                 began += candidate.outputs_ns
-                sides = Side(baseline), Side(candidate)
-                agree_on_engine(sides)
-                entry = acceptance.applying(accepted, baseline, candidate)
-                allowance = entry.up_to if entry else 1.0
-                decision = Decision(*sides, subject.settings.judging, alpha / (len(subjects) - 1), allowance)
+                decisions = _decisions(baseline, candidate, alpha / (len(subjects) - 1), accepted)
                 try:
                     with rounds:
-                        _play_rounds(result, rounds, decision, began, least_seconds)
+                        _decide(result, rounds, list(decisions), began, least_seconds)
                 finally:
-                    comparison = _conclude(result, decision, in_a_gate=in_a_gate)
-                    if entry:
-                        comparison = result.comparisons[-1] = acceptance.restored(comparison, entry)
-                if explain and comparison.is_regression:
-                    _explain(result, decision, comparison)
+                    comparisons = _conclude(result, decisions, in_a_gate=in_a_gate)
+                slower = [pair for pair in zip(decisions, comparisons, strict=True) if pair[1].is_regression]
+                if explain and slower:
+                    _explain(result, *slower[0])
                 if subject.settings.judging.layers:
                     _compare_layers(result, baseline, candidate)
                 began = clock.now_ns()
@@ -154,9 +153,38 @@ def _survey_candidate(result: Result, surveyor: Surveyor, baseline: Survey) -> S
         raise blamed_on(subject.name, error) from None
 
 
+def _decisions(
+    baseline: Survey, candidate: Survey, alpha: float, accepted: Sequence[Acceptance]
+) -> dict[Decision, Acceptance | None]:
+    """One for each metric, with the accepted slowdown that applies to it."""
+    sides, settings = (Side(baseline), Side(candidate)), candidate.subject.settings
+    agree_on_engine(sides)
+    decisions = {}
+    for metric in settings.compared_metrics:
+        entry, options = (
+            acceptance.applying(accepted, metric, baseline, candidate),
+            settings.updated({"metric": metric}).judging,
+        )
+        decisions[Decision(*sides, options, alpha / len(settings.compared_metrics), entry.up_to if entry else 1.0)] = (
+            entry
+        )
+    return decisions
+
+
+def _decide(result: Result, rounds: Rounds, decisions: list[Decision], began: int, least_seconds: float) -> None:
+    """Every round measures all the metrics, so a later one needs more rounds only if those leave it open."""
+    for earlier, decision in zip([None, *decisions], decisions, strict=False):
+        if earlier:
+            decision.catch_up(earlier)
+        _play_rounds(result, rounds, decision, began, least_seconds)
+    for decision in decisions[:-1]:
+        decision.catch_up(decisions[-1])
+
+
 def _play_rounds(result: Result, rounds: Rounds, decision: Decision, began: int, least_seconds: float) -> None:
     candidate = decision.as_given.sides[1]
-    budget = candidate.subject.settings.judging.budget or BUDGET_SECONDS
+    usual = GENERATION_BUDGET_SECONDS if candidate.workload.decoder else BUDGET_SECONDS
+    budget = candidate.subject.settings.judging.budget or usual
     late_rounds = 0
     while decision.played < MAX_ROUNDS and late_rounds < _MOST_LATE_ROUNDS:
         left = budget - clock.seconds_since(began)
@@ -174,20 +202,50 @@ def _play_rounds(result: Result, rounds: Rounds, decision: Decision, began: int,
         )
 
 
-def _conclude(result: Result, decision: Decision, *, in_a_gate: bool) -> Comparison:
-    comparison = decision.comparison()
+def _conclude(result: Result, decisions: dict[Decision, Acceptance | None], *, in_a_gate: bool) -> list[Comparison]:
+    comparisons = [_verdict(result, decision, entry) for decision, entry in decisions.items()]
+    result.comparisons += comparisons
+    decision = next(iter(decisions))
     baseline, candidate = decision.as_given.sides
-    name, options = candidate.name, candidate.subject.settings.judging
     before, after = baseline.survey, candidate.survey
+    _judge_outputs(result, comparisons[0], before, after, in_a_gate=in_a_gate)
+    if _is_one_model_in_disguise(before, after):
+        result.warnings.append(f"{before.subject.source} and {after.subject.source} are the same model, byte for byte.")
+    if _has_one_runtime_in_two_places(before, after):
+        result.warnings.append("Both Python environments have the same runtime, so no upgrade was tested.")
+    for side in decision.shown_sides:
+        if side.name not in [run.name for run in result.runs]:  # several candidates share their baseline
+            context.add_run(result, side.run(), side.survey.facts.warnings)
+    if candidate.is_overloaded:
+        result.checks.append(limits.overload_check(candidate.name, candidate.concurrency.rate or 0, candidate.samples))
+    if baseline.is_overloaded:
+        result.warnings.append(f"{baseline.name} cannot keep up with the arrivals, so its latency has no limit.")
+    result.warnings += untimed_warnings(comparisons[0].untimed_sets, len(after.workload.sets), "Raise --budget.")
+    return comparisons
+
+
+def _verdict(result: Result, decision: Decision, accepted: Acceptance | None) -> Comparison:
+    comparison, (baseline, candidate) = decision.comparison(), decision.as_given.sides
+    name, options = candidate.name, candidate.subject.settings.judging
+    identity = acceptance.identity(baseline.survey, candidate.survey)
+    comparison.baseline_sha256, comparison.candidate_sha256, comparison.differences = identity
+    if decision.as_given.is_hopeless:  # no ratio at all is no pass
+        result.checks.append(Check(name, f"{comparison.metric} is measured", False, _medians(baseline, candidate)))
+    result.checks += judging.undetected_check(name, comparison, options.max_undetected)
+    if comparison.is_doubtful and (comparison.verdict == "inconclusive" or options.strict):
+        result.warnings.append(f"{name}: {_doubt(comparison, candidate)}")
+    return acceptance.restored(comparison, accepted) if accepted else comparison
+
+
+def _judge_outputs(result: Result, comparison: Comparison, before: Survey, after: Survey, *, in_a_gate: bool) -> None:
+    name, options = after.name, after.subject.settings.judging
     own_data = not before.workload.is_generated and not after.workload.is_generated
-    same_inputs = before.subject.settings.inputs == after.subject.settings.inputs
+    same_inputs = before.subject.settings.inputs == after.subject.settings.inputs or after.input_pairs.names
     outputs = output_pairs.paired(before, after)
     if after.input_pairs.is_whole and (same_inputs or (own_data and len(before.outputs) == len(after.outputs))):
         comparison.agreement = agreement.agreement(outputs.baseline, outputs.candidate)
         comparison.representative, comparison.pairing = own_data, outputs.lines
         result.warnings += outputs.warnings
-    result.comparisons.append(comparison)
-    comparison.baseline_sha256, comparison.candidate_sha256, comparison.differences = acceptance.identity(before, after)
     comparison.paired_inputs = {theirs: ours for theirs, ours in after.input_pairs.names.items() if theirs != ours}
     agreement.judge(result, name, comparison.agreement, options, outputs.candidate)
     for each in comparison.agreement:
@@ -201,24 +259,6 @@ def _conclude(result: Result, decision: Decision, *, in_a_gate: bool) -> Compari
             result.checks.append(Check(name, "finite outputs", False, detail))
         else:
             result.warnings.append(f"{name}: the output {detail}.")
-    if decision.as_given.is_hopeless:  # no ratio at all is no pass
-        result.checks.append(Check(name, f"{comparison.metric} is measured", False, _medians(baseline, candidate)))
-    result.checks += judging.undetected_check(name, comparison, options.max_undetected)
-    if _is_one_model_in_disguise(before, after):
-        result.warnings.append(f"{before.subject.source} and {after.subject.source} are the same model, byte for byte.")
-    if _has_one_runtime_in_two_places(before, after):
-        result.warnings.append("Both Python environments have the same runtime, so no upgrade was tested.")
-    for side in decision.shown_sides:
-        if side.name not in [run.name for run in result.runs]:  # several candidates share their baseline
-            context.add_run(result, side.run(), side.survey.facts.warnings)
-    if candidate.is_overloaded:
-        result.checks.append(limits.overload_check(name, candidate.concurrency.rate or 0, candidate.samples))
-    if baseline.is_overloaded:
-        result.warnings.append(f"{baseline.name} cannot keep up with the arrivals, so its latency has no limit.")
-    result.warnings += untimed_warnings(comparison.untimed_sets, len(after.workload.sets), "Raise --budget.")
-    if comparison.is_doubtful and (comparison.verdict == "inconclusive" or options.strict):
-        result.warnings.append(f"{name}: {_doubt(comparison, candidate)}")
-    return comparison
 
 
 def _medians(baseline: Side, candidate: Side) -> str:

@@ -52,6 +52,11 @@ class Decision:
         self.as_given = Pairing(baseline, candidate, options, alpha, allowance)
         self._options = options
 
+    def catch_up(self, other: "Decision") -> None:
+        self.as_given.catch_up(other.as_given)
+        if self.one_thread and other.one_thread:
+            self.one_thread.catch_up(other.one_thread)
+
     @property
     def played(self) -> int:
         return self.as_given.played + (self.one_thread.played if self.one_thread else 0)

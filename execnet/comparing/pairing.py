@@ -35,6 +35,15 @@ class Pairing:
             rounds.play(self.sides, self._metric, self.method, seconds)
         self.played += 1
         self.seconds += clock.seconds_since(began)
+        self._judge()
+
+    def catch_up(self, other: "Pairing") -> None:
+        """Take over the rounds that were played for another metric."""
+        self.sides, self.method, self.played, self.seconds = other.sides, other.method, other.played, other.seconds
+        if self.played:
+            self._judge()
+
+    def _judge(self) -> None:
         baseline, candidate = self.sides
         names = baseline.name, candidate.name
         found = judging.compare_readings(

@@ -9,6 +9,7 @@ import numpy as np
 from ..metrics import Metric
 from ..stats.samples import Grouping
 from ..stats.timings import Timings
+from ..stats.tokens import token_times_ms
 
 FEWEST_BEYOND_A_TAIL = 5
 
@@ -61,6 +62,12 @@ class Reading:
         timings.seconds = share * sum(block.span_ns for block in blocks) / 1e9
         timings.cpu_ns = share * sum(block.cpu_ns for block in blocks)
         timings.items_per_inference = float(rows["items"] @ weights / weights.sum()) or 1.0
+        if self.grouping.new_tokens:  # the median for each length of prompt, and the mean of those
+            ttft, tpot = token_times_ms(rows, self.grouping.new_tokens, queued=self.queued)
+            timings.ttft_ms, timings.tpot_ms = (
+                float(np.mean([np.median(each[groups == index]) for index in np.flatnonzero(shares)]))
+                for each in (ttft, tpot)
+            )
         return timings
 
     def value(self, metric: Metric, group: int | None = None, block: int | None = None) -> float | None:

@@ -53,7 +53,8 @@ def _compare_results(result: Result, paths: tuple[str, str], first: Result, seco
     for name, after in later.items():
         before = next(iter(earlier.values())) if single else earlier.get(name)
         names = paths if single else (f"{paths[0]}: {name}", f"{paths[1]}: {name}")
-        comparison = Comparison(*names, options.metric, "new", confidence=0.95, tolerance=options.tolerance)
+        metric = "tpot" if after.generation and not options.is_metric_given else options.metric
+        comparison = Comparison(*names, metric, "new", confidence=0.95, tolerance=options.tolerance)
         result.comparisons.append(comparison)
         if before is None:
             continue
@@ -135,6 +136,9 @@ def _judge(comparison: Comparison, before: Run, after: Run, drift: float) -> Non
 def _log_margin(run: Run, metric: str) -> float:
     if METRICS[metric].scope == "process":
         return 0.0
+    if run.generation and METRICS[metric].is_of_generation:
+        spans = [each.intervals.get(metric, (1, math.inf)) for each in run.generation.prompts]
+        return max(math.log(high / low) / 2 for low, high in spans)
     if run.summary and not run.samples.id and metric not in run.summary.thin:
         return 0.0  # it is pooled over the rounds of a comparison, whose own scatter is small beside the drift
     bounds = run.summary.intervals_ms.get("mean" if METRICS[metric].is_average else metric) if run.summary else None

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from ..results import Acceptance
 from ..settings import GATE_KEYS, SIDE_KEYS, Settings, declaration, doubtful_percentages, is_option, keys_of
+from ..sources import genai
 from ..sources.locate import SCHEMES
 from ..support import files
 from ..support.errors import UsageError, suggestion
@@ -246,8 +247,7 @@ def _cases(table: dict[str, Any], baselines: list[Against] | None, folder: Path,
     return [
         GateCase(
             f"{name}: {model}" if name and several else name or model,
-            model,
-            settings,
+            *_model_and_settings(model, settings, folder),
             False if baselines is None else first.baseline or None,
             before,
             after,
@@ -258,6 +258,14 @@ def _cases(table: dict[str, Any], baselines: list[Against] | None, folder: Path,
         )
         for model, missing in models.items()
     ]
+
+
+def _model_and_settings(model: str, settings: Settings, folder: Path) -> tuple[str, Settings]:
+    """A language model's folder stands for its decoder."""
+    if not genai.is_model_folder(folder / model):
+        return model, settings
+    name = genai.decoder_file(folder / model).relative_to(folder / model)
+    return (Path(model) / name).as_posix(), genai.with_its_options(settings, folder / model)
 
 
 def _side_options(table: object) -> dict[str, object]:

@@ -164,7 +164,15 @@ def _compare(result: Result, job: Job, baseline: Subject) -> None:
 def _unchanged(job: Job, baseline: Subject) -> Comparison:
     options = job.candidate.settings.judging
     return Comparison(
-        baseline.name, job.name, options.metric, "same", 1.0, 1.0, 1.0, tolerance=options.tolerance, identical=True
+        baseline.name,
+        job.name,
+        job.candidate.settings.compared_metrics[0],
+        "same",
+        1.0,
+        1.0,
+        1.0,
+        tolerance=options.tolerance,
+        identical=True,
     )
 
 

@@ -39,6 +39,7 @@ _PLACES = {
 class Config:
     facts: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    may_share_cache: bool = True
 
 
 def folder_of(model: Path) -> Path:
@@ -60,8 +61,8 @@ def read_json(path: Path) -> dict[str, Any]:
 def read_config(model: Path, metadata: Mapping[str, str]) -> Config:
     """`metadata` is the model's own, in which Ultralytics notes the size that it was exported for."""
     config, documents = Config(), []
-    if size := re.fullmatch(r"\[([0-9]{1,5}), ([0-9]{1,5})\]", metadata.get("imgsz", "")):
-        documents.append({"size": {"height": int(size[1]), "width": int(size[2])}})
+    if exported := re.fullmatch(r"\[([0-9]{1,5}), ([0-9]{1,5})\]", metadata.get("imgsz", "")):
+        documents.append({"size": {"height": int(exported[1]), "width": int(exported[2])}})
     for path in (folder_of(model) / name for name in NAMES):
         try:
             documents += [read_json(path)] if path.is_file() else []
@@ -72,6 +73,8 @@ def read_config(model: Path, metadata: Mapping[str, str]) -> Config:
         if size := next(filter(None, found), None):
             config.facts[fact] = size
     _add_what_follows(config.facts)
+    searches = (each["search"] for each in documents if isinstance(each.get("search"), dict))
+    config.may_share_cache = all(each.get("past_present_share_buffer", True) for each in searches)
     return config
 
 

@@ -71,7 +71,7 @@ class Flow:
 
     def _passes(self, node: Node, slot: int) -> bool:
         if node.op in ("Add", "Sub", "Mul", "Div"):
-            return self.origin(node.inputs[1 - slot]) in self.graph.constants
+            return len(node.inputs) == 2 and self.origin(node.inputs[1 - slot]) in self.graph.constants
         return slot > 0 if node.op == "Where" else slot == 0 or node.op == "Concat"
 
     def origin(self, name: str, through: Collection[str] = RESHAPING) -> str:

@@ -48,7 +48,7 @@ def concurrency(settings: Settings, total: int | None = None) -> Concurrency:
         workers = load.thread_pool_size or (1 if one_is_enough else min(cpus, asked or total or cpus))
         in_flight = asked or streams or workers * (_QUEUED_PER_WORKER if load.priority else 1)
         in_flight = min(in_flight, total or MAX_IN_FLIGHT)
-    if settings.inputs.feed or settings.inputs.steps:
+    if settings.inputs.feed or settings.inputs.steps or settings.inputs.generates:
         streams = streams or in_flight
     if len(settings.providers.device) > workers:
         raise UsageError(f"--device names {len(settings.providers.device)} devices for {workers} worker(s). Add -P.")
@@ -64,7 +64,9 @@ def _mode(settings: Settings) -> str:
         "--period": load.period,
         "--find-rate": settings.length.find_rate,
     }
-    at_once = {"-n": load.concurrent, "--simultaneous-iterations": load.simultaneous_iterations}
+    at_once: dict[str, object] = {"-n": load.concurrent, "--simultaneous-iterations": load.simultaneous_iterations}
+    if settings.inputs.generates:  # a worker stays with a sequence to its end, so each stream needs one
+        at_once["--streams"] = (load.streams or 1) > 1
     excluded = {"sync": on_a_pool | at_once, "futures": on_a_pool}.get(load.mode or "", {})
     if flag := next((flag for flag, given in excluded.items() if given), None):
         raise UsageError(f"--mode {load.mode} cannot go with {flag}. Leave one out.")

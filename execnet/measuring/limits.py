@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..metrics import Limit, parse_limit, show_metric
-from ..results import Check, Run
+from ..metrics import METRICS, Limit, parse_limit, show_metric
+from ..results import Check, Generation, Run
 from ..settings import Settings
 from ..stats.samples import Samples
 from ..support.errors import UsageError
@@ -25,6 +25,8 @@ def check(run: Run, limit: Limit) -> Check:
     value = run.metric(limit.metric)
     if value is None:
         return Check(run.name, limit.text, False, f"{limit.metric} was not measured")
+    if run.generation and METRICS[limit.metric].is_of_generation:
+        return _check_each_prompt(run, run.generation, limit)
     detail = f"{limit.metric} is {show_metric(limit.metric, value)}"
     if run.summary and limit.metric in run.summary.thin:
         detail += ", from too few samples: raise --duration"
@@ -32,6 +34,18 @@ def check(run: Run, limit: Limit) -> Check:
         detail += f" ({show_ms(bounds[0])} to {show_ms(bounds[1])})"
         detail += "" if limit.holds(bounds[0]) == limit.holds(bounds[1]) else ", too close to the limit to be sure"
     return Check(run.name, limit.text, limit.holds(value), detail)
+
+
+def _check_each_prompt(run: Run, generation: Generation, limit: Limit) -> Check:
+    name, cost = limit.metric, METRICS[limit.metric].cost
+    worst = max(generation.prompts, key=lambda each: (not limit.holds(each.values[name]), cost(each.values[name])))
+    detail = f"{name} is {show_metric(name, worst.values[name])} after {worst.name} prompt tokens"
+    if bounds := worst.intervals.get(name):
+        detail += f" ({show_metric(name, bounds[0])} to {show_metric(name, bounds[1])})"
+        detail += "" if limit.holds(bounds[0]) == limit.holds(bounds[1]) else ", too close to the limit to be sure"
+    if len(generation.prompts) < generation.lengths:
+        return Check(run.name, limit.text, False, "not every prompt length was measured. Raise --duration or -I")
+    return Check(run.name, limit.text, limit.holds(worst.values[name]), detail)
 
 
 def overload_check(name: str, rate: float, samples: Samples) -> Check:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from .. import runtimes
-from ..graph.config import read_config
+from ..graph.config import Config, read_config
 from ..graph.model_file import ModelFile, stamps_of
 from ..graph.structure import Graph
-from ..results import Memory, NotChecked, Phase
+from ..results import Generation, Memory, NotChecked, Phase
 from ..runtimes.bound import BoundMemory, BoundNetwork
 from ..runtimes.interface import Loading, Tracing
 from ..runtimes.threads import plan_threads
@@ -46,6 +46,7 @@ class LoadedModel:
         self.first_inference_ms: float | None = None
         self.memories: list[BoundMemory[Any]] = []
         self.network: BoundNetwork | None = None
+        self.generated: dict[int, tuple[list[int], list[int]]] = {}
         self._load_ms = 0.0
         self._memory: Memory | None = None
         self._nodes_by_provider: dict[str, int] = {}
@@ -55,7 +56,7 @@ class LoadedModel:
         if self.settings.threads.cpus:
             system.pin_thread(system.allowed_cpus()[: self.settings.threads.cpus], "--cpus")
         self.stamps = self.file.stamps() if workload is None else {}
-        self.workload = workload or self.planner.workload()
+        self.workload = workload or self._plan()
 
     @cached_property
     def file(self) -> ModelFile:
@@ -65,12 +66,22 @@ class LoadedModel:
     def signature(self) -> Graph:
         return self.file.graph or self.runtime.signature(self.file.path, self.settings)
 
-    @cached_property
-    def planner(self) -> Planner:
+    def _plan(self) -> Workload:
+        if not self.settings.inputs.generates:
+            return self.planner.workload()
+        from ..workload.generation import plan_generation
+
+        return plan_generation(self.file, self.signature, self.settings, self._config(), self.subject.given)
+
+    def _config(self) -> Config:
         config = read_config(self.subject.path, self.signature.metadata)
         if not config.facts and self.subject.relative:
             config = read_config(self.subject.relative, {})
-        return Planner(self.file, self.signature, self.settings, config, self.subject.given)
+        return config
+
+    @cached_property
+    def planner(self) -> Planner:
+        return Planner(self.file, self.signature, self.settings, self._config(), self.subject.given)
 
     @property
     def load_path(self) -> Path:
@@ -113,7 +124,7 @@ class LoadedModel:
         workers = self.concurrency.workers
         what = Loading(self.load_path, self.settings, self.threads, workers, self.workload, engine, tracing)
         network = self.network = self.runtime.load(what)
-        self.engine = network.engine
+        self.engine, self.generated = network.engine, network.generated
         self._nodes_by_provider = network.nodes_by_provider or self._nodes_by_provider
         self.warnings += network.warnings
         self.memories = [network.working_memory(worker) for worker in range(workers)]
@@ -144,7 +155,7 @@ class LoadedModel:
 
     def _time_first_inference(self, keep: bool) -> Any:
         with self.phase("first inference"):
-            start, end, outputs = self.execute(self.workload.order[0], keep=keep)
+            start, end, outputs, _ = self.execute(self.workload.order[0], keep=keep)
         self.first_inference_ms = (end - start) / 1e6
         return outputs
 
@@ -153,11 +164,13 @@ class LoadedModel:
         first_ns = round((self.first_inference_ms or 0) * 1e6)
         if first_ns > 50_000_000:
             return first_ns
-        return max(1, min(end - start for start, end, _ in (self.execute(self.workload.order[0]) for _ in range(3))))
+        return max(
+            1, min(each.end_ns - each.start_ns for each in (self.execute(self.workload.order[0]) for _ in range(3)))
+        )
 
     def guess_again(self, error: ModelError) -> None:
         """Find inputs that run, and load afresh so that the load time and first inference stay true."""
-        if not self._is_planned_here:
+        if not self._is_planned_here or self.workload.decoder:
             raise error
 
         def attempt(workload: Workload) -> None:
@@ -209,13 +222,16 @@ class LoadedModel:
             self._memory.peak_mb = max(self._memory.peak_mb, peak_mb)
 
     def facts(self, *, hashing: bool = True) -> Facts:
-        workload = self.workload
+        workload, decoder = self.workload, self.workload.decoder
         warnings = [*self.environment.warnings, *workload.notes, *self.warnings]
-        if self._is_planned_here and (feeds := self.planner.feed_hint()):
+        if self._is_planned_here and not decoder and (feeds := self.planner.feed_hint()):
             flags = " ".join(f"--feed '{feed}'" for feed in feeds)
             is_empty = any(0 in (each.shape or ()) for each in workload.records())
             state = "state, which is empty here and" if is_empty else "state, which"
-            warnings.insert(0, f"This model seems to carry {state} is not fed back. To do so, add: {flags}")
+            hint = f"This model seems to carry {state} is not fed back. To do so, add: {flags}"
+            if self.planner.has_cache and not any("encoder" in spec.name for spec in workload.inputs):
+                hint += ". To generate text with it, give --prompt-tokens 128 --new-tokens 32 instead."
+            warnings.insert(0, hint)
         is_replaced = stamps_of(self.stamps) != self.stamps
         if is_replaced:
             warnings.append("The model's file changed after it was loaded, so the result does not record its hash.")
@@ -240,6 +256,8 @@ class LoadedModel:
             phases=list(self._phases.values()),
             warnings=warnings,
             not_checked=self.not_checked,
+            generation=Generation(decoder.new_tokens, decoder.binding, len(workload.shapes) or 1) if decoder else None,
+            prompt_lengths=workload.prompt_lengths,
         )
 
     def save_optimized_model(self) -> None:

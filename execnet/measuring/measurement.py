@@ -79,7 +79,7 @@ class Measurement:
             ended = self._until_settled()
         else:
             self.begin(cap=0)
-            if asked is None and self.concurrency.workers > 1:
+            if asked is None and self.concurrency.workers > 1 and not self.settings.inputs.generates:
                 self.measure(count=_INFERENCES_TOGETHER * max(self.concurrency.workers, self.concurrency.in_flight))
             elif asked is not None and not asked.isdecimal():
                 self.measure(seconds=duration(asked))
@@ -93,7 +93,9 @@ class Measurement:
         for model in self.models:
             for worker in range(self.concurrency.workers):
                 for input_set in model.workload.one_set_per_shape():
-                    model.execute(input_set, worker)
+                    # A sequence is long, and the first has already run.
+                    if not (model.workload.decoder and (worker, input_set) == (0, model.workload.order[0])):
+                        model.execute(input_set, worker)
                     self.check()
             if whole_sequence and model.workload.feedback:  # only then does a cache reach its full size
                 for _ in model.outputs_of_every_set():

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..results import Input, Memory, Model, NotChecked, Pace, Phase, Run
+import msgspec
+
+from ..results import Generation, Input, Memory, Model, NotChecked, Pace, Phase, Run
 from ..runtimes.interface import Environment
 from ..runtimes.threads import ThreadPlan
 from ..settings import Settings
-from ..stats import summary
+from ..stats import summary, tokens
 from ..stats.samples import Samples
 from .concurrency import Concurrency, arrival_kind
 
@@ -36,6 +38,8 @@ class Facts:
     phases: list[Phase]
     warnings: list[str]
     not_checked: list[NotChecked]
+    generation: Generation | None
+    prompt_lengths: list[int]
 
 
 def build_run(facts: Facts, samples: Samples | None = None, origin_ns: int | None = None, **findings: Any) -> Run:
@@ -46,6 +50,9 @@ def build_run(facts: Facts, samples: Samples | None = None, origin_ns: int | Non
     """
     if samples is not None:
         findings = _from_samples(samples, origin_ns) | findings
+    if facts.generation:
+        prompts = tokens.by_prompt(samples, facts.prompt_lengths) if samples and samples.count else []
+        findings["generation"] = msgspec.structs.replace(facts.generation, prompts=prompts)
     return Run(
         name=facts.name,
         engine=facts.engine,

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ..metrics import METRICS, parse_limit
 from ..settings import Settings
 from ..support import files, system
 from ..support.errors import UsageError
@@ -22,6 +23,7 @@ def _rules(settings: Settings) -> list[tuple[object, str]]:
     threads, memory = settings.threads, settings.memory
     allowed = system.allowed_cpus()
     affinity = threads.thread_affinity
+    metrics = [settings.judging.metric, *(parse_limit(text).metric for text in settings.limits.require)]
     return [
         (load.rate and load.period, "--rate and --period both set the pace. Give one of them."),
         (
@@ -32,6 +34,14 @@ def _rules(settings: Settings) -> list[tuple[object, str]]:
         (
             (load.rate or load.period or length.find_rate) and load.simultaneous_iterations,
             "With arrivals at a rate, the number in flight is not ours to choose. Leave out --simultaneous-iterations.",
+        ),
+        (
+            not settings.inputs.generates and any(METRICS[name].is_of_generation for name in metrics),
+            "ttft, tpot and tokens are the metrics of a language model. Add --prompt-tokens N to generate tokens.",
+        ),
+        (
+            settings.inputs.generates and settings.providers.io_memory != "host",
+            "When tokens are generated, the cache stays on the device anyway. Leave out --io-memory.",
         ),
         (outputs.labels and not outputs.top_k, "--labels names the classes for --top-k. Add --top-k K."),
         (

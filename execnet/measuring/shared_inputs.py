@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from ..graph import quantization
+from ..graph.decoder import Decoder
 from ..graph.model_file import ModelFile
 from ..support.errors import UsageError
 from ..tensors.spec import Spec, Values
@@ -40,6 +41,8 @@ def pairs_by_hand(subject: Subject) -> dict[str, str]:
 
 def model_on(subject: Subject, shared: Workload, *, across_runtimes: bool) -> tuple[LoadedModel, InputPairs]:
     bare, file = subject.with_options(dict.fromkeys((*_MAKING_DATA, *_CONVERTING_DATA))), subject.open()
+    if shared.decoder:
+        return _decoder_on(bare, shared, shared.decoder)
     ours = file.graph.inputs if file.graph else shared.inputs
     targets = [*ours, *(file.graph.overridable if file.graph else ())]
     sources = with_shapes_of(shared.inputs, shared.sets[0])
@@ -70,6 +73,18 @@ def model_on(subject: Subject, shared: Workload, *, across_runtimes: bool) -> tu
         axes = shared.feedback.item_axes
         model.workload.feedback.item_axes = [(pairs.names.get(name, name), axis) for name, axis in axes]
     return model, pairs
+
+
+def _decoder_on(subject: Subject, shared: Workload, theirs: Decoder) -> tuple[LoadedModel, InputPairs]:
+    """Only the tokens are shared, since two exports of one model can differ in all their other inputs."""
+    own = subject.with_options({"prompt-tokens": None, "prompt": None, "new-tokens": theirs.new_tokens})
+    try:
+        model = LoadedModel(replace(own, given=[{theirs.tokens: values[theirs.tokens]} for values in shared.sets]))
+    except UsageError as error:
+        raise NotComparable(f"{subject.name} cannot take the baseline's prompts: {error}") from None
+    assert model.workload.decoder
+    model.workload.decoder.forced = theirs.forced
+    return model, InputPairs({theirs.tokens: model.workload.decoder.tokens})
 
 
 def _converted(

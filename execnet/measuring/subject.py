@@ -8,6 +8,7 @@ from pathlib import Path
 from ..graph.model_file import ModelFile
 from ..runtimes import open_model
 from ..settings import Settings
+from ..sources import genai
 from ..sources.locate import locate, short_name
 from ..support.errors import UsageError
 from ..tensors.spec import Values
@@ -30,8 +31,17 @@ class Subject:
 
     @classmethod
     def of(cls, source: str, settings: Settings, name: str = "") -> "Subject":
-        rules.check(settings)
-        return cls(name or short_name(source), source, locate(source), settings)
+        subject = cls.unchecked(source, settings, name)
+        rules.check(subject.settings)
+        return subject
+
+    @classmethod
+    def unchecked(cls, source: str, settings: Settings, name: str = "") -> "Subject":
+        """For options that may clash until more are added."""
+        path = locate(source)
+        if genai.is_model_folder(path):
+            settings, path = genai.with_its_options(settings, path), genai.decoder_file(path)
+        return cls(name or short_name(source), source, path, settings)
 
     def open(self) -> ModelFile:
         return open_model(self.source, self.path, self.settings.session.signature)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from .. import runtimes
+from ..graph.decoder import LOGITS, TOKENS
 from ..graph.model_file import stamps_of
 from ..process import child
 from ..process.supervisor import within_timeout
@@ -121,15 +122,15 @@ def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Su
     measurement.warm_up()
     typical_ns: float = model.typical_ns()
     wants_native = model.wants_native(typical_ns)
-    if model.workload.shapes:
+    if model.workload.shapes and not model.workload.decoder:
         outcomes = map(model.execute, model.workload.one_set_per_shape())
-        typical_ns = float(np.mean([end - start for start, end, _ in outcomes]))
+        typical_ns = float(np.mean([each.end_ns - each.start_ns for each in outcomes]))
     outputs, began = [], clock.now_ns()
     if with_outputs:
         model.note_sets_beyond_the_sequence()
-        outputs = [presenter.present(index, values) for index, _, values in model.outputs_of_every_set()]
+        outputs = _outputs_of(model, presenter)
     outputs_ns = clock.now_ns() - began
-    if not all(spec.is_static for spec in model.workload.outputs):
+    if not model.workload.decoder and not all(spec.is_static for spec in model.workload.outputs):
         is_at_hand = outputs and not subject.settings.outputs.postprocess
         model.note_empty_outputs(outputs[0] if is_at_hand else model.execute(0, keep=True).outputs)
     measurement.finish()
@@ -146,8 +147,22 @@ def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Su
         outputs=outputs,
         outputs_ns=outputs_ns,
         input_pairs=pairs,
-        state_feeds=[] if model.planner.has_cache else model.planner.feed_hint(),
+        state_feeds=[] if model.workload.decoder or model.planner.has_cache else model.planner.feed_hint(),
     )
+
+
+def _outputs_of(model: LoadedModel, presenter: Presenter) -> list[Values]:
+    """A language model is judged by its logits. The tokens that a baseline chose are fed to both sides from now on."""
+    decoder, outputs, chosen = model.workload.decoder, [], []
+    if decoder:
+        model.workload.shown[:] = [LOGITS]
+    for index, _, values in model.outputs_of_every_set():
+        outputs.append(presenter.present(index, values))
+        if decoder:
+            chosen.append(values[TOKENS].tolist())
+    if decoder and not decoder.forced:
+        decoder.forced = chosen
+    return outputs
 
 
 def run_once(subject: Subject, every_set: bool) -> tuple[Facts, list[str]]:

@@ -49,7 +49,9 @@ def profile_side_by_side(
 
     An explanation keeps to a short time, and does not measure what the profiler itself costs.
     """
-    if runs is None:
+    if runs is None and surveys[0].workload.decoder:
+        runs = _FEWEST_RUNS  # each is a whole sequence of steps
+    elif runs is None:
         runs = max(min(map(_affordable_runs, surveys)), _FEWEST_PAIRS if len(surveys) > 1 else 0)
     cpu = shared_cpu(surveys, random.Random())
     with ExitStack() as stack:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from ..results import ONE_THREAD, Result
 from ..support.units import counted, show_bytes
-from . import layers, profiles, runs, summary, verdicts, warnings
+from . import generation, layers, profiles, runs, summary, verdicts, warnings
 from .blocks import Block, Facts, Folded, Heading, Lines, Picture, Text, tone_of
 
 Form = Literal["plain", "terminal", "page"]
@@ -109,6 +109,8 @@ def _compared_runs(result: Result, *, is_whole: bool) -> Iterator[Block]:
         return
     if any(each.decided_on == ONE_THREAD for each in result.comparisons):
         yield Text("The figures below are for the default threads.", "quiet")
+    if any(run.generation for run in shown):
+        yield generation.side_by_side(shown)
     yield runs.side_by_side(shown, _compared_values(result))
     if not result.cases:
         yield Picture("distributions", result.runs)

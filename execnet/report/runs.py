@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ..metrics import LATENCIES, show_metric
 from ..results import Group, Output, Run, Summary
 from ..support.units import counted, figure, show_bytes, show_ms
+from . import generation
 from .blocks import Block, Facts, Heading, Lines, Picture, Table, Text
 
 _LISTED_INPUTS = 8
@@ -21,6 +22,8 @@ def setup(run: Run) -> Iterator[Block]:
     inputs += [f"and {len(run.inputs) - _LISTED_INPUTS} more"] if len(run.inputs) > _LISTED_INPUTS else []
     label = "inputs" if run.input_sets == 1 else f"inputs (first of {run.input_sets:,} sets)"
     pairs += [("" if at else label, text) for at, text in enumerate(inputs)]
+    if found := run.generation:
+        pairs += [("generates", f"{found.new_tokens:,} tokens after each prompt, greedily"), ("cache", found.cache)]
     pairs += [("guessed", shlex.join(run.guesses))] if run.guesses else []
     yield Facts([*pairs, ("loading time", show_ms(run.load_ms))])
 
@@ -94,7 +97,9 @@ def run_summary(run: Run) -> Iterator[Block]:
         pairs += [("inferences", f"{summary.count:,} ok" + (f", {run.failed:,} failed" if run.failed else ""))]
         pairs += [("duration", spread), ("throughput", _throughput(summary))] if summary.count > 1 else []
     yield Facts(pairs)
-    if run.groups:
+    if run.generation:
+        yield from generation.table(run.generation)
+    elif run.groups:
         yield _groups(run.groups)
 
 
@@ -124,7 +129,9 @@ def _groups(groups: Sequence[Group]) -> Table:
 
 
 def measurement(run: Run) -> Iterator[Block]:
-    if summary := run.summary:
+    if run.generation:
+        yield from generation.table(run.generation)
+    elif summary := run.summary:
         yield from _latency(run, summary)
         yield Picture("histogram", [run])
     if run.rate_trials:
@@ -163,14 +170,14 @@ def _figures(run: Run) -> Iterator[tuple[str, str]]:
             yield "streams", f"{pace.streams} with a step every {show_ms(pace.period_ms)}"
             yield "missed deadlines", f"{pace.missed:,} of {run.summary.count:,}"
             yield "real-time factor", f"{pace.real_time_factor:.3g} a stream"
-    if run.summary:
+    if run.summary and not run.generation:
         yield "steps a second" if run.settings.get("feed") else "throughput", _throughput(run.summary)
-    if run.first_inference_ms is not None:
+    if run.first_inference_ms is not None and not run.generation:
         yield "first inference", show_ms(run.first_inference_ms)
     if run.cpu_cores is not None:
         yield "CPU use", f"{run.cpu_cores:.2f} cores"
     if (cpu_ms := run.metric("cpu")) is not None:
-        yield "CPU time", f"{show_ms(cpu_ms)} per inference"
+        yield "CPU time", f"{show_ms(cpu_ms)} per {'sequence' if run.generation else 'inference'}"
     if run.memory:
         yield (
             "memory",
@@ -212,7 +219,9 @@ def side_by_side(runs: Sequence[Run], values: Mapping[tuple[str, str], float] | 
 def listing(run: Run) -> Iterator[Block]:
     if run.samples.id:
         yield inferences(run)
-    if run.outputs:
+    if run.generation:
+        yield from generation.sequences(run.generation)
+    elif run.outputs:
         yield Lines(outputs(run))
 
 

@@ -47,12 +47,13 @@ class Case:
     @property
     def shown(self) -> list[Comparison]:
         """The comparisons that say something. A later baseline's is left out if it says no more than 'fine'."""
-        shown = [each for each in self.comparisons[:1] if not each.identical]
-        return shown + [each for each in self.comparisons[1:] if each.verdict in ("slower", "inconclusive")]
+        first = [each for each in self.comparisons if each.against == self.comparisons[0].against]
+        shown = [each for each in first if not each.identical]
+        return shown + [each for each in self.comparisons[len(first) :] if each.verdict in ("slower", "inconclusive")]
 
     def against(self, comparison: Comparison) -> str:
         """Words that name the baseline, where there is more than one."""
-        return f" against {comparison.against}" if len(self.comparisons) > 1 and comparison.against else ""
+        return f" against {comparison.against}" if len({each.against for each in self.comparisons}) > 1 else ""
 
 
 def cases_of(result: Result) -> list[Case]:
@@ -158,6 +159,8 @@ def _main_figures(result: Result) -> str:
     if len(result.runs) != 1:
         return f"{counted(len(result.runs), 'run')}, side by side"
     run = result.runs[0]
+    if (ttft := run.metric("ttft")) and (rate := run.metric("tokens")):
+        return f"{run.name}: {show_ms(ttft)} to the first token, and then {figure(rate)} tokens/s"
     if run.summary:
         return f"{run.name}: median {show_ms(run.summary.p50_ms)}, {figure(run.summary.throughput_per_s)} inferences/s"
     if run.profile and run.profile.operators:
@@ -203,6 +206,8 @@ def _rows(case: Case, result: Result) -> Iterator[list[str]]:
     for place, each in enumerate(shown):
         known = [other.against for other in shown if other]
         checks = [c for c in failed if (each and c.against == each.against) or (not place and c.against not in known)]
+        if each and known.index(each.against) < place:  # another metric against the same baseline
+            checks = []
         verdict = _verdict(case, each, checks, result)
         if each is None or each.identical or each.ratio is None:
             yield [case.name, "", "", "", "", verdict]

@@ -38,6 +38,8 @@ def bencher(result: Result) -> Iterator[str]:
             ("memory-mb", "memory"),
             ("cold-start-ms", "cold"),
             ("cpu-ms", "cpu"),
+            ("ttft-ms", "ttft"),
+            ("tpot-ms", "tpot"),
         ):
             measures |= {name: {"value": value}} if (value := run.metric(metric)) else {}
     return _dumped(document)
@@ -57,7 +59,7 @@ def _entries(result: Result, metrics: Sequence[str]) -> Iterator[str]:
 
 
 def smaller_is_better(result: Result) -> Iterator[str]:
-    return _entries(result, ("p50", "p99", "load", "cold", "memory", "cpu"))
+    return _entries(result, ("p50", "p99", "load", "cold", "memory", "cpu", "ttft", "tpot"))
 
 
 def bigger_is_better(result: Result) -> Iterator[str]:

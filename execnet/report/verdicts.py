@@ -160,7 +160,12 @@ def comparisons(result: Result, shown: Sequence[Comparison], *, is_whole: bool) 
             yield Text(f"{each.case}: {each.note}", tone_of(each.verdict))
     for each in shown:
         if text := how_measured(each):
-            yield Text(f"{name(each)}: {text}" if len(result.comparisons) > 1 else text, "quiet")
+            label = (
+                f"{name(each)}, {each.metric}"
+                if METRICS.get(each.metric, METRICS["p50"]).is_of_generation
+                else name(each)
+            )
+            yield Text(f"{label}: {text}" if len(result.comparisons) > 1 else text, "quiet")
     for each in (each for each in shown if each.pairing):
         yield Heading("Pairing", f"{each.baseline} = {each.candidate}")
         yield Facts(each.pairing[:_LISTED_PAIRS])
@@ -171,7 +176,7 @@ def comparisons(result: Result, shown: Sequence[Comparison], *, is_whole: bool) 
 def sweep(found: Sweep) -> Iterator[Block]:
     metrics = [
         name
-        for name in ("rate", "cold", "p50", "p99", "throughput", "memory")
+        for name in ("rate", "cold", "ttft", "tpot", "tokens", "p50", "p99", "throughput", "memory")
         if any(name in c.values for c in found.cases)
     ]
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from ..measuring import context
 from ..measuring.concurrency import concurrency
 from ..measuring.loaded_model import LoadedModel
@@ -11,7 +13,7 @@ from ..measuring.record import build_run
 from ..measuring.subject import Subject
 from ..process.child import where_it_must_run
 from ..process.supervisor import Supervisor
-from ..results import Check, Result
+from ..results import Check, Generated, Result
 from ..schedule.traffic import Traffic
 from ..stats.samples import Samples
 from ..support import clock
@@ -19,6 +21,7 @@ from ..support.errors import Cancelled, ExecnetError, ModelError, presentable
 from ..support.units import counted, show_ms
 from ..tensors.folders import file_stems
 from ..tensors.spec import Values
+from ..workload.prompts import tokenizer_of
 from .outputs import OutputKeeper
 
 ROW_CAP = 1_000_000
@@ -59,6 +62,8 @@ class _Runner:
         """Enough to fill what was asked for: the workers, the streams and their steps, and the input sets."""
         load, workload = self._settings.load, self._models[0].workload
         at_once = load.simultaneous_iterations or load.streams or load.thread_pool_size or 1
+        if workload.decoder:  # each stream walks through the prompts on its own
+            return concurrency(self._settings).streams * len(workload.order)
         if workload.steps:
             return (concurrency(self._settings).streams if at_once > 1 else 1) * workload.steps
         if load.priority:
@@ -165,6 +170,8 @@ class _Runner:
         if len(first := samples.rows[samples.rows["id"] == 0]):
             facts = replace(facts, first_inference_ms=float(first["end"][0] - first["start"][0]) / 1e6)
         run = build_run(facts, samples, origin_ns, outputs=keeper.records)
+        if run.generation and not self._settings.outputs.do_not_print_output:
+            run.generation.sequences = _sequences(model, samples)
         warnings = [*self._warnings(model, samples), *pause_warnings(samples, origin_ns)]
         context.add_measured(result, run, facts, warnings, named=len(self._models) > 1)
 
@@ -183,3 +190,14 @@ class _Runner:
         if not samples.holds_every_row:
             warnings.append(f"Only the first {len(samples.rows):,} inferences are listed; the summary covers all.")
         return warnings
+
+
+def _sequences(model: LoadedModel, samples: Samples) -> list[Generated]:
+    tokenizer = tokenizer_of(model.subject.path) if model.settings.inputs.prompt else None
+    sequences = []
+    for number, start in zip(samples.rows["id"].tolist(), samples.rows["start"].tolist(), strict=True):
+        if start in model.generated:
+            tokens, times = model.generated[start]
+            text = tokenizer.decode(tokens) if tokenizer else None
+            sequences.append(Generated(number, tokens, (np.diff([start, *times]) / 1e6).tolist(), text))
+    return sequences

@@ -85,7 +85,7 @@ class BoundMemory(abc.ABC, Generic[Binding]):
 
     def repeat(self, input_sets: np.ndarray, starts: np.ndarray, ends: np.ndarray, deadline_ns: int) -> int:
         for index, input_set in enumerate(input_sets.tolist()):
-            starts[index], end, _ = self.execute(Request(input_set))
+            starts[index], end = self.execute(Request(input_set))[:2]
             ends[index] = end
             if end >= deadline_ns:
                 return index + 1
@@ -108,6 +108,8 @@ class BoundNetwork(abc.ABC):
         self.load_ms = 0.0
         self.nodes_by_provider: dict[str, int] = {}
         self.warnings: list[str] = []
+        self.generated: dict[int, tuple[list[int], list[int]]] = {}
+        """For each kept sequence of a language model, by its start: its tokens, and when each was chosen."""
         _open_networks.append(self)
 
     @abc.abstractmethod

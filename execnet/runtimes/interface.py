@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from ..findings import Finding
+from ..graph.decoder import Decoder
 from ..graph.model_file import ModelFile
 from ..graph.structure import Graph
 from ..settings import Settings
@@ -28,6 +29,8 @@ class Workload(Protocol):
     repeatable: bool
     subgraph: int
     traits: set[str]
+    shown: list[str]
+    decoder: Decoder | None
 
     @property
     def has_state(self) -> bool: ...

@@ -18,6 +18,8 @@ class Outcome(NamedTuple):
     end_ns: int
     outputs: Any = None
     """A copy, if the request asked for one."""
+    first_token_ns: int = 0
+    """If the inference is a whole generated sequence: the time from its start to its first token."""
 
 
 class NativeCalls(NamedTuple):

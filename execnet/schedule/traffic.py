@@ -75,7 +75,9 @@ class Traffic:
         place = (worker, request.input_set, ticket.stream)
         with self._lock:
             self.first_error = self.first_error or error
-            self._rows.append((ticket.id, *times, items, ticket.step, output, *place, error is not None))
+            self._rows.append(
+                (ticket.id, *times, items, ticket.step, output, *place, error is not None, outcome.first_token_ns)
+            )
         if len(self._rows) >= _FLUSH_EVERY:
             self.flush()
 

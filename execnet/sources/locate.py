@@ -34,4 +34,6 @@ def locate(source: str) -> Path:
 
 
 def short_name(source: str) -> str:
+    if os.path.isdir(source):
+        return Path(source).resolve().name
     return Path(source.rpartition(":")[2] if source.startswith(("example:", "git:")) else source).stem or source

@@ -25,6 +25,7 @@ ROW = np.dtype(
         ("input_set", "i2"),
         ("stream", "i2"),
         ("failed", "i2"),
+        ("first_token", "i8"),
     ]
 )
 
@@ -32,7 +33,11 @@ ROW = np.dtype(
 class Grouping:
     """Which inferences are alike: those of one shape, or the first and the later steps of a sequence."""
 
-    def __init__(self, names: Sequence[str] = (), group_of_set: Sequence[int] | None = None) -> None:
+    def __init__(
+        self, names: Sequence[str] = (), group_of_set: Sequence[int] | None = None, new_tokens: int = 0
+    ) -> None:
+        """`new_tokens` is set if each inference is a generated sequence."""
+        self.new_tokens = new_tokens
         self.names = list(names)
         self._group_of_set = None if group_of_set is None else np.array(group_of_set)
 

@@ -22,6 +22,9 @@ class Timings:
     items_per_inference: float = 1.0
     cpu_ns: float | None = None
     """The CPU time of all of them together, where it is known."""
+    ttft_ms: float | None = None
+    tpot_ms: float | None = None
+    """These two are set where each inference is a generated sequence."""
 
     @classmethod
     def exact(cls, latencies_ns: np.ndarray, weights: np.ndarray | None = None) -> "Timings":
@@ -48,6 +51,11 @@ class Timings:
     @property
     def items_per_second(self) -> float:
         return self.count * self.items_per_inference / self.seconds
+
+    @property
+    def tokens_per_s(self) -> float | None:
+        at_once = self.count * self.mean_ns / 1e9 / self.seconds
+        return at_once * 1e3 / self.tpot_ms if self.tpot_ms else None
 
     @property
     def cpu_ms(self) -> float | None:

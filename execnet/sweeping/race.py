@@ -61,8 +61,9 @@ class Race:
         agree_on_engine(list(self.sides.values()))
 
     def run(self) -> None:
-        budget, began = self._judging.budget or BUDGET_SECONDS, clock.now_ns()
-        sides = list(self.sides.values())
+        sides, began = list(self.sides.values()), clock.now_ns()
+        generates = any(side.workload.decoder for side in sides)
+        budget = self._judging.budget or (compare.GENERATION_BUDGET_SECONDS if generates else BUDGET_SECONDS)
         self._method = method_for(sides, self._metric)
         if self._method == AT_ONCE and self._limits:  # a limit is on wall time, and may be on a tail
             self._method = IN_TURNS

@@ -51,6 +51,8 @@ class _Sweeper:
             raise UsageError("--goal rate needs a limit on latency, such as --require 'p99<30ms'.")
         if self._metric == "throughput" and (load.rate or load.period):
             raise UsageError(f"With --rate or --period the arrivals set the {self._goal}. Leave them out.")
+        if METRICS[self._metric].is_of_generation and not subject.settings.inputs.generates:
+            raise UsageError(f"--goal {self._goal} is for a language model. Add --prompt-tokens N to generate tokens.")
         if subject.settings.length.evict_cache and self._goal != "cold":
             raise UsageError("--evict-cache applies to cold starts. Add --goal cold.")
 

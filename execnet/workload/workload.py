@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..graph.decoder import Decoder
 from ..graph.quantization import Quantization
 from ..results import Input
 from ..stats.samples import Grouping
@@ -38,6 +39,8 @@ class Workload:
     """Whether one input set surely always gives outputs of the same shapes."""
     guesses: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    decoder: Decoder | None = None
+    """If it is set, each inference generates a whole sequence, and its input set is that of the first step."""
     runtime: str = ""
     """Set once it may be passed on to another model."""
     subgraph: int = 0
@@ -61,7 +64,11 @@ class Workload:
     def grouping(self) -> Grouping:
         if self.feedback:
             return Grouping(["first step", "later steps"])
-        return Grouping(self.shapes, self.shape_of_set) if self.shapes else Grouping()
+        return Grouping(self.shapes, self.shape_of_set or None, self.decoder.new_tokens if self.decoder else 0)
+
+    @property
+    def prompt_lengths(self) -> list[int]:
+        return [values[self.decoder.tokens].shape[1] for values in self.sets] if self.decoder else []
 
     def one_set_per_shape(self) -> list[int]:
         by_shape = {tuple(array.shape for _, array in leaves(values)): index for index, values in enumerate(self.sets)}
@@ -104,12 +111,15 @@ class Workload:
                 self.sources[spec.name],
             )
             for spec in self.inputs
+            if self.decoder is None or spec.name == self.decoder.tokens
         ]
 
     def fingerprint(self) -> str:
         import hashlib
 
         digest = hashlib.sha256(repr((sorted(self.order), self.shown, self.feedback, self.steps)).encode())
+        if self.decoder:
+            digest.update(f"{self.decoder.new_tokens} new tokens".encode())
         for values in self.sets:
             for place, array in leaves(values):
                 digest.update(f"{place}{array.shape}".encode(errors="replace"))

@@ -91,6 +91,8 @@ def obstacle(workload: Workload | None = None, settings: Settings | None = None)
     """Why the native engine cannot serve, if it cannot."""
     if library_path() is None:
         return NOT_BUILT
+    if workload and workload.decoder:
+        return "it does not generate tokens"
     if workload and not can_bind(workload):
         return "it takes only numeric tensors, and this model has strings, sequences, maps or optionals"
     if settings and settings.providers.io_memory != "host":

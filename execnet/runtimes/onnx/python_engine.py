@@ -43,6 +43,10 @@ class PythonNetwork(BoundNetwork):
 
     def _new_memory(self, worker: int) -> BoundMemory[Any]:
         session, placement = self.sessions[worker % len(self.sessions)]
+        if self.workload.decoder:
+            from .generation import GeneratingMemory
+
+            return GeneratingMemory(self, session, self._run_options, (placement.kind, placement.device))
         if placement.memory != "host" and not can_bind(self.workload):
             raise ModelError(
                 f"--io-memory {placement.memory} needs a model whose inputs and outputs are numeric tensors."

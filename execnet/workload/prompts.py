@@ -1,0 +1,104 @@
+"""The prompts of a language model: random tokens, the user's tokens, or the user's text."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..graph.config import folder_of
+from ..settings import MAX_INPUT_SETS, PROMPT_TOKENS, Inputs
+from ..support.errors import UsageError, missing_extra
+from ..tensors.generate import generate
+from ..tensors.spec import Spec
+from .data import DataSet, Datum
+from .workload import GENERATED
+
+_NOT_WITH_GENERATION = {
+    "--dim": "dim",
+    "-s": "input_tensor_shape",
+    "--fill": "fill",
+    "--feed": "feed",
+    "--steps": "steps",
+    "--items": "items",
+    "-i": "input_name",
+    "-o": "output_name",
+}
+
+
+def refuse_clashes(options: Inputs) -> None:
+    if flag := next((flag for flag, name in _NOT_WITH_GENERATION.items() if getattr(options, name)), None):
+        raise UsageError(
+            f"{flag} does not apply when tokens are generated. Use --prompt-tokens and --new-tokens, or name the "
+            "model's .onnx file without them to run single steps."
+        )
+    sources = [options.prompt_tokens, options.prompt, options.input_tensor_data or options.inputs]
+    if sum(map(bool, sources)) > 1:
+        raise UsageError("--prompt-tokens, --prompt and -d or --inputs each supply the prompts. Give one of them.")
+    if options.input_sets and any(sources[1:]):
+        raise UsageError("--input-sets makes random prompts, but you have given your own. Leave it out.")
+    if len(set(options.prompt_tokens)) < len(options.prompt_tokens):
+        raise UsageError("--prompt-tokens has a length twice. Give each once.")
+    if len(options.prompt_tokens) * (options.input_sets or 1) > MAX_INPUT_SETS:
+        raise UsageError(f"That makes more than the limit of {MAX_INPUT_SETS:,} prompts. Ask for fewer.")
+
+
+def tokenizer_of(model: Path) -> Any:
+    path = folder_of(model) / "tokenizer.json"
+    if not path.is_file():
+        raise UsageError(f"--prompt needs {path}, which does not exist. Put it there, or give token ids with -d.")
+    try:
+        import tokenizers
+    except ImportError:
+        raise missing_extra("--prompt", "text", "tokenizers") from None
+    try:
+        tokenizer: Any = tokenizers.Tokenizer.from_file(str(path))
+        # The file may ask for padding or truncation, which would change the prompt's length.
+        if hasattr(tokenizer, "compile"):  # since tokenizers 1.0
+            tokenizer.padding = tokenizer.truncation = None
+            return tokenizer.compile()
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        return tokenizer
+    except Exception as error:  # the library raises plain exceptions
+        raise UsageError(f"Cannot read {path}: {error}.") from None
+
+
+def prompts(options: Inputs, spec: Spec, data: Sequence[DataSet], model: Path, fill: str) -> list[DataSet]:
+    """One input set for each. `fill` gives the range of the vocabulary."""
+    if options.prompt:
+        tokenizer = tokenizer_of(model)
+        found = [Datum("--prompt", np.array([list(tokenizer.encode(text).ids)], np.int64)) for text in options.prompt]
+    elif data:
+        found = [row for each in data for row in _rows(each, spec)]
+    else:
+        lengths = [
+            length for length in options.prompt_tokens or [PROMPT_TOKENS] for _ in range(options.input_sets or 1)
+        ]
+        found = [Datum(GENERATED, generate(spec, (1, n), fill, options.seed, at)) for at, n in enumerate(lengths)]
+    if empty := next((each for each in found if not each.value.size), None):
+        raise UsageError(f"{empty.origin} gives an empty prompt. Give at least one token.")
+    return [{spec.name: each} for each in found]
+
+
+def _rows(given: DataSet, spec: Spec) -> list[Datum]:
+    """The mask, the positions and the cache follow from the tokens, so only a mask of ones may come with them."""
+    datum = given.get(spec.name)
+    if datum is None or not isinstance(datum.value, np.ndarray) or datum.value.ndim > 2:
+        raise UsageError(f"The data has no token ids for '{spec.name}'. Give one list of them for each prompt.")
+    for name, other in given.items():
+        if "mask" in name and not np.all(other.value):
+            raise UsageError(f"{other.origin} holds padded prompts. Give each prompt at its own length.")
+    rows = np.atleast_2d(datum.value)
+    if not datum.shaped and rows.shape[1] == 1:  # one id in each line
+        rows = rows.T
+    return [Datum(datum.origin, row[None]) for row in rows]
+
+
+def group_names(lengths: Sequence[int], group_of_set: Sequence[int]) -> list[str]:
+    names = []
+    for group in range(max(group_of_set, default=-1) + 1):
+        own = [length for length, each in zip(lengths, group_of_set, strict=True) if each == group]
+        span = f"{min(own):,}" if min(own) == max(own) else f"{min(own):,} to {max(own):,}"
+        names.append(f"{span} prompt tokens")
+    return names

@@ -1,0 +1,226 @@
+"""Language models: tokens, their times, and gates on them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from graphs import Builder
+from hypothesis import given
+from hypothesis import strategies as st
+from support import commit, git, identity
+
+import execnet_bench as execnet
+from execnet_bench.runtimes.onnx import generation
+from execnet_bench.stats.tokens import median_interval
+from execnet_bench.support import clock
+
+VOCABULARY, CONTEXT = 40, 200
+PROMPT = [3, 1, 4, 1, 5]
+
+
+def exported_by_optimum(name="m.onnx", *, late_work=0, flipped=False):
+    """Its cache grows by Concat. With `late_work`, steps past position 10 do that many more products."""
+    graph = Builder()
+    ids = graph.input("input_ids", ["batch_size", "sequence_length"], np.int64)
+    mask = graph.input("attention_mask", ["batch_size", "past_sequence_length + 1"], np.int64)
+    positions = graph.input("position_ids", ["batch_size", "sequence_length"], np.int64)
+    words = graph.node("Gather", graph.weights(VOCABULARY, 16), ids)
+    x = graph.node(
+        "Unsqueeze", graph.node("Add", words, graph.node("Gather", graph.weights(CONTEXT, 16), positions)), [1]
+    )
+    cache = {}
+    for part in ("key", "value"):
+        past = graph.input(f"past_key_values.0.{part}", ["batch_size", 1, "past_sequence_length", 16])
+        cache[part] = graph.node("Concat", past, graph.node("MatMul", x, graph.weights(16, 16)), axis=2)
+    scores = graph.node("MatMul", x, graph.node("Transpose", cache["key"], perm=[0, 1, 3, 2]))
+    weights = graph.node("Mul", graph.node("Softmax", scores), graph.node("Cast", mask, to=1))
+    hidden = graph.node("Squeeze", graph.node("Add", x, graph.node("MatMul", weights, cache["value"])), [1])
+    logits = graph.node("MatMul", graph.node("Neg", hidden) if flipped else hidden, graph.weights(16, VOCABULARY))
+    late = graph.node("Max", graph.node("Sub", graph.node("ReduceMin", positions, keepdims=0), 10), 0)
+    rows = graph.node("Mul", late, late_work)
+    work = graph.node("Sin", graph.node("Cast", graph.node("Range", 0, graph.node("Add", rows, 1), 1), to=1))
+    nothing = graph.node("Mul", graph.node("ReduceMax", work, keepdims=0), np.float32(0))
+    graph.output("logits", graph.node("Add", logits, nothing), ["batch_size", "sequence_length", VOCABULARY])
+    for part, source in cache.items():
+        graph.output(f"present.0.{part}", source, ["batch_size", 1, "past_sequence_length + 1", 16])
+    return graph.save(Path(name))
+
+
+def exported_by_genai(folder="lm", **session_options):
+    """Its attention can update one buffer in place, and its head size is free."""
+    graph = Builder()
+    x = graph.node(
+        "Gather", graph.weights(VOCABULARY, 32), graph.input("input_ids", ["batch_size", "sequence_length"], np.int64)
+    )
+    mask = graph.input("attention_mask", ["batch_size", "total_sequence_length"], np.int64)
+    last = graph.node("Cast", graph.node("Sub", graph.node("ReduceSum", mask, [1], keepdims=0), 1), to=6)
+    total = graph.node("Cast", graph.node("Gather", graph.node("Shape", mask), 1), to=6)
+    shape = ["batch_size", 1, "past_sequence_length", "kv_cache_dim"]
+    past = [graph.input(f"past_key_values.0.{part}", shape) for part in ("key", "value")]
+    products = [graph.node("MatMul", x, graph.weights(32, width)) for width in (32, 16, 16)]
+    out = graph.node(
+        "GroupQueryAttention", *products, *past, last, total, domain="com.microsoft", num_heads=2, kv_num_heads=1
+    )
+    graph.graph.node[-1].output.extend(["present.0.key", "present.0.value"])
+    graph.output("logits", graph.node("MatMul", graph.node("Add", out, x), graph.weights(32, VOCABULARY)))
+    graph.graph.output.extend(
+        onnx.helper.make_tensor_value_info(f"present.0.{part}", 1, None) for part in ("key", "value")
+    )
+    graph.save(Path(folder, "model.onnx"))
+    decoder = {"filename": "model.onnx", "session_options": session_options}
+    Path(folder, "genai_config.json").write_text(json.dumps({"model": {"context_length": CONTEXT, "decoder": decoder}}))
+    return Path(folder)
+
+
+def plain_loop(path, count):
+    session, tokens = onnxruntime.InferenceSession(path), list(PROMPT)
+    cache, fed = [np.zeros((1, 1, 0, 16), np.float32)] * 2, 0
+    for _ in range(count):
+        feeds = {
+            "input_ids": np.array([tokens[fed:]]),
+            "attention_mask": np.ones((1, len(tokens)), np.int64),
+            "position_ids": np.arange(fed, len(tokens))[None],
+            "past_key_values.0.key": cache[0],
+            "past_key_values.0.value": cache[1],
+        }
+        logits, *cache = session.run(None, {each.name: feeds[each.name] for each in session.get_inputs()})
+        fed = len(tokens)
+        tokens.append(int(logits[0, -1].argmax()))
+    return tokens[len(PROMPT) :]
+
+
+@pytest.mark.parametrize("load", [{}, {"workers": 2}, {"streams": 3}])
+@pytest.mark.parametrize("export", ["optimum", "genai"])
+def test_the_tokens_equal_a_plain_loops(export, load):
+    model = exported_by_optimum() if export == "optimum" else exported_by_genai()
+    expected = plain_loop(model if model.is_file() else model / "model.onnx", 12)
+    run = execnet.run(model, data=np.array(PROMPT), new_tokens=12, iterations=6, **load).runs[0]
+    assert len(set(expected)) > 1
+    assert [each.tokens for each in run.generation.sequences] == [expected] * 6
+    assert run.generation.cache == {"optimum": "each output is the next input", "genai": "one shared buffer"}[export]
+    assert run.workers == max(load.values(), default=1)
+
+
+@pytest.fixture
+def scripted(monkeypatch):
+    """A prompt takes 1 ms per token, and each later step takes 2 ms."""
+    now = [1]
+
+    def last_row(logits, real=generation._last_row):
+        now[0] += 1_000_000 * (logits.shape()[1] if logits.shape()[1] > 1 else 2)
+        return real(logits)
+
+    monkeypatch.setattr(generation, "_last_row", last_row)
+    monkeypatch.setattr(clock, "now_ns", lambda: now[0])
+
+
+def test_each_length_of_prompt_has_its_own_figures(cli, scripted):
+    done = cli("bench", exported_by_genai(), "--prompt-tokens 10,40 --new-tokens 5 -I 12 --json r.json")
+    prompts = execnet.load_result("r.json").runs[0].generation.prompts
+    assert [each.values for each in prompts] == [pytest.approx({"ttft": n, "tpot": 2, "tokens": 500}) for n in (10, 40)]
+    assert [each.prompt_tokens_per_s for each in prompts] == pytest.approx([1000, 1000])
+    assert [each.intervals["ttft"] for each in prompts] == [(10, 10), (40, 40)]
+    assert "40  40.0 ms ±0.0%  2.00 ms ±0.0%  500/s ±0.0%" in done.out
+    assert cli("report r.json --print ttft").out == "10\n40\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "code"),
+    [
+        ("'ttft<41ms'", 0),
+        ("'ttft<20ms'", 1),
+        ("'ttft>20ms'", 1),
+        ("'tokens>499'", 0),
+        ("'tpot<1ms'", 1),
+        ("'tpot<1h' -I 1", 1),
+    ],
+)
+def test_a_limit_applies_to_every_length(cli, scripted, flags, code):
+    assert cli("bench", exported_by_genai(), "--prompt-tokens 10,40 -I 4 --require", flags).code == code
+
+
+def test_a_folder_generates_by_default_with_its_session_options(cli):
+    done = cli("run", exported_by_genai(intra_op_num_threads=3, provider_options=[]), "--json -")
+    run = done.json["runs"][0]
+    assert (run["threads"], run["inputs"][0]["shape"], run["generation"]["new_tokens"], done.err) == (
+        3,
+        [1, 128],
+        32,
+        "",
+    )
+    assert cli("run lm --threads 1 --json -").json["runs"][0]["threads"] == 1
+    assert "past_key_values.0.key" in cli("inspect lm").out
+    bare = cli("run lm/model.onnx --json -")
+    assert (bare.json["runs"][0]["generation"], "--prompt-tokens 128 --new-tokens 32" in bare.err) == (None, True)
+
+
+def test_text_goes_through_the_tokenizer(cli):
+    words = {f"w{number}": number for number in range(VOCABULARY)}
+    model = {"type": "WordLevel", "vocab": words, "unk_token": "w0"}
+    cli("run", exported_by_optimum(), "--prompt w1").refused(2, "tokenizer.json")
+    Path("tokenizer.json").write_text(
+        json.dumps({"version": "1.0", "added_tokens": [], "pre_tokenizer": {"type": "Whitespace"}, "model": model})
+    )
+    out = cli("run m.onnx --new-tokens 4 --prompt 'w3 w1 w4 w1 w5'").out
+    assert "".join(f"w{token}" for token in plain_loop("m.onnx", 4)) in out.partition("Text: ")[2].replace(" ", "")
+
+
+@pytest.mark.parametrize(
+    ("flags", "phrase"),
+    [
+        ("m.onnx --prompt-tokens 190", "do not fit the model's context of 200"),
+        ("lm --prompt-tokens 5,169", "do not fit the model's context of 200"),
+        ("plain.onnx --new-tokens 2", "not an ONNX decoder"),
+        ("t5.onnx --new-tokens 2", "encoder-decoder"),
+        ("lm --dim batch_size=2", "--dim does not apply"),
+        ("lm --prompt x --prompt-tokens 3", "Give one of them"),
+        ("plain.onnx --require ttft<1s", "Add --prompt-tokens"),
+    ],
+)
+def test_what_cannot_generate_is_refused_before_it_runs(cli, fake, flags, phrase):
+    exported_by_optimum(), exported_by_genai(), identity(name="plain.onnx")
+    graph = Builder()
+    graph.output("y", graph.input("encoder_hidden_states", [1, "n", 8]))
+    graph.save(Path("t5.onnx"))
+    cli("bench", flags).refused(2, phrase)
+    assert not fake.loads
+
+
+def test_a_comparison_judges_both_times_and_feeds_the_baselines_tokens():
+    quick = {"prompt_tokens": 5, "new_tokens": 8, "threads": 1, "tolerance": "900%", "min_top1_agreement": "90%"}
+    result = execnet.compare(exported_by_optimum("a.onnx"), exported_by_optimum("b.onnx", flipped=True), **quick)
+    assert [each.metric for each in result.comparisons] == ["tpot", "ttft"]
+    (found,) = result.comparisons[0].agreement
+    # With tokens of its own, the candidate's logits would not stay the exact opposite.
+    assert (found.top1_agreement, found.min_cosine, result.exit_code) == (0, pytest.approx(-1), 1)
+    assert "unrepresentative" in result.report()
+    assert execnet.Settings.of(new_tokens=2, metric="p50").only(["new-tokens", "metric"]).compared_metrics == ("p50",)
+
+
+def test_a_gate_on_tpot_catches_a_decoder_that_is_slower_only_in_later_steps(cli):
+    git("init", "-b", "main")
+    assert (
+        cli("gate --init", exported_by_optimum(), "--prompt-tokens 5 --threads 1 --metric tpot --budget 1h").code == 0
+    )
+    commit()
+    assert cli("gate").code == 0
+    exported_by_optimum(late_work=10_000)
+    done = cli("gate")
+    assert (done.code, "worse in tpot" in done.out.splitlines()[0]) == (1, True)
+
+
+def test_a_gate_takes_a_folder(cli):
+    git("init", "-b", "main")
+    assert cli("gate --init", exported_by_genai(), "--require ttft<1h -I 2").code == 0
+    commit()
+    result = cli("gate --json -").json
+    assert (result["cases"], result["comparisons"][0]["identical"], result["checks"][0]["held"]) == (["lm"], True, True)
+
+
+@given(st.integers(6, 300))
+def test_the_interval_of_a_median_covers_it(count):
+    draws = np.random.default_rng(count).lognormal(0, 1, (60, count))
+    assert sum(low <= 1 <= high for low, high in map(median_interval, draws)) >= 52
