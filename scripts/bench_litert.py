@@ -25,7 +25,8 @@ from execnet_bench.measuring.subject import Subject
 
 WHEELS = ("mediapipe==0.10.14", "openwakeword==0.5.1", "basic-pitch==0.4.0")
 TIMED = ("weather_v0.1", "timer_v0.1", "embedding_model", "face_detection_short_range", "selfie_segmentation")
-_TURNS, _TURN_SECONDS = 41, 0.02
+# Shorter turns would mostly measure how two workers start and end.
+_TURNS, _TURN_SECONDS = 15, 0.2
 
 
 def models(folder: Path) -> dict[str, Path]:

@@ -19,7 +19,7 @@ from ..runtimes.interface import Loading, Tracing
 from ..runtimes.threads import plan_threads
 from ..schedule.engine import Outcome, Request
 from ..support import clock, system
-from ..support.errors import ModelError
+from ..support.errors import ModelError, OutOfMemory
 from ..support.units import counted
 from ..tensors.spec import Values
 from ..workload.plan import Planner
@@ -172,6 +172,8 @@ class LoadedModel:
         """Find inputs that run, and load afresh so that the load time and first inference stay true."""
         if not self._is_planned_here or self.workload.decoder:
             raise error
+        if isinstance(error, OutOfMemory) and self.settings.memory.arena_max_mem:
+            raise error  # smaller inputs would hide that the user's limit was reached
 
         def attempt(workload: Workload) -> None:
             assert self.network

@@ -44,12 +44,15 @@ def test_every_flag_does_what_the_table_says(armnn, monkeypatch, flag):
     monkeypatch.setattr("execnet_bench.profiling.profile.add_profiles", lambda *_: None)
     Path("y.txt").write_text("y: 0 0 0 ")
     value = VALUES.get(flag.long, "1") if flag.argument else ""
+    treatment = flag.treatment
+    if treatment == "for .tflite":  # and this is an ONNX model
+        treatment = "error" if flag.long == "compare-with-tflite" else "no effect"
     for spelling in filter(None, (f"--{flag.long}", flag.short and f"-{flag.short}")):
         done = armnn(spelling, value)
         warnings = [line for line in done.out.splitlines() if f"'{flag.long}'" in line and "no effect" in line]
-        assert done.code == (flag.treatment == "error"), done
+        assert done.code == (treatment == "error"), done
         if flag.long not in ("quantize-input", "dequantize-output", "enable-fast-math"):  # these depend on the model
-            assert len(warnings) == (flag.treatment == "no effect")
+            assert len(warnings) == (treatment == "no effect")
 
 
 def test_the_docs_table_is_the_codes():
@@ -102,7 +105,7 @@ def test_backends(monkeypatch):
         ("-x 1", "Fatal: An ONNX model has one main graph"),
         ("-T tflite", "Fatal: TensorFlow Lite's interpreter"),
         ("--iteration 2", "Fatal: Option 'iteration' does not exist. Did you mean 'iterations'?"),
-        ("-m m.tflite", "Fatal: m.tflite is a TensorFlow Lite model. Convert it"),
+        ("-m m.tflite", "Fatal: The model m.tflite does not exist"),
         ("-m lookup.onnx -d five.txt -P 2 -I 2", "Fatal: The inference failed at the Gather node"),
     ],
 )

@@ -33,7 +33,8 @@ def test_a_noisy_runner_is_inconclusive(cli, fake, flags, code):
 def test_sides_may_differ_in_an_option_alone(cli, fake):
     fake.cost = lambda inference: 1 / inference.threads
     done = cli("compare", chain(2), "--baseline threads=1 --candidate threads=2")
-    assert done.out.startswith("2 threads=2 is faster than 2 threads=1: p50 -50")
+    assert done.out.startswith("The comparison passed")
+    assert "\n2 threads=2 is faster than 2 threads=1: p50 -50" in done.out
 
 
 def test_a_slowdown_on_a_rare_shape_does_not_hide(cli, fake):

@@ -113,7 +113,7 @@ def test_outputs_whose_shape_depends_on_the_data(cli):
         ("m.onnx", b"", "is empty"),
         ("m.onnx", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         ("m.onnx", b"<html>404</html>", "not an ONNX model"),
-        ("m.tflite", b"\x1c\0\0\0TFL3", "tf2onnx"),
+        ("m.tflite", b"\x1c\0\0\0TFL3", "cut off"),
         ("m.onnx", "half", "cut off"),
     ],
 )

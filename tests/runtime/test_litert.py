@@ -260,9 +260,7 @@ def test_a_gate_in_git_catches_a_slower_model(cli):
 
 
 def test_a_sweep_prints_code_that_runs(cli):
-    result = execnet.sweep(
-        dense_layers(MODEL, 20, 256), {"provider": ["reference", "xnnpack"]}, threads=1, budget="10s"
-    )
+    result = execnet.sweep(dense_layers(MODEL, 2, 256), {"provider": ["reference", "xnnpack"]}, threads=1, budget="2s")
     names = {}
     exec(result.sweep.python, names)
     assert names["session"].get_input_details()[0]["name"] == "x"

@@ -169,7 +169,7 @@ def test_without_spinning_an_idle_thread_goes_to_sleep():
 def test_the_log_has_its_id_and_is_otherwise_silent(cli):
     log = log_of("--log-id my-session --log-verbosity 1")
     assert (":my-session," in log, "only a debug build" in log) == (True, True)
-    assert cli("run example:encoder").err == ""
+    assert cli("run example:encoder --dim sequence=128").err == ""
 
 
 def extensions(flags, models="example:encoder"):

@@ -25,7 +25,7 @@ class NoisyLoop:
         self.now, self._taken = 0, 0
         self.samples, self.stop = [Samples(cap=0)], threading.Event()
         self.samples[0].count_by_set = np.array([1])
-        self.models = [SimpleNamespace(workload=SimpleNamespace(feedback=None, sets=[{}], order=[0]))]
+        self.models = [SimpleNamespace(workload=SimpleNamespace(feedback=None, decoder=None, sets=[{}], order=[0]))]
         kernel = 0.8 ** np.arange(40)
         noise = np.convolve(np.random.default_rng(seed).normal(size=8000), kernel / np.linalg.norm(kernel), "valid")
         self._durations = (MEDIAN_NS * np.exp(spread * noise)).astype(np.int64)
