@@ -41,17 +41,17 @@ class Inputs(msgspec.Struct, frozen=True):
     """Inputs"""
 
     input_tensor_data: Annotated[Words, Option(
-        "Input data: files or folders. Several sets rotate over the inferences.", "[NAME=]PATH",
+        "Read inputs from a file or folder. Several input sets are used in turn.", "[NAME=]PATH",
         short="-d", alias="data", names_files=True)] = ()
     input_tensor_shape: Annotated[Words, Option(
-        "An input's shape, as 1x3x224x224.", "[NAME=]SHAPE", short="-s", alias="shape")] = ()
+        "Set an input's shape, such as 1x3x224x224.", "[NAME=]SHAPE", short="-s", alias="shape")] = ()
     input_name: Annotated[Words, Option("The inputs that -d and -s refer to, in order.", "NAME", short="-i")] = ()
     output_name: Annotated[Words, Option("Fetch only these outputs.", "NAME", short="-o")] = ()
     dim: Annotated[Words, Option(
-        "The size of a free dimension, or a mix such as 16:70%,64:30%.", "NAME=N", assignment)] = ()
+        "Set a free dimension, such as batch=4. A mix is written as batch=1:70%,4:30%.", "NAME=N", assignment)] = ()
     fill: Annotated[Words, Option(
-        "Generated values: zeros, ones, random, positions, LO..HI, one value or a list.", "[NAME=]FILL")] = ()
-    seed: Annotated[int, Option("Seeds generated values, mixes and arrivals.", "N", whole(0, 2**32 - 1))] = 0
+        "How to generate values: zeros, ones, random, positions, LO..HI, one value or a list.", "[NAME=]FILL")] = ()
+    seed: Annotated[int, Option("The random seed for inputs and arrival times.", "N", whole(0, 2**32 - 1))] = 0
     input_sets: Annotated[int | None, Option(
         "Generate this many different input sets.", "N", whole(1, MAX_INPUT_SETS))] = None
     inputs: Annotated[str | None, Option(
@@ -65,7 +65,7 @@ class Inputs(msgspec.Struct, frozen=True):
     feed: Annotated[Words, Option(
         "Pass an output to the next step's input; * matches any text.", "OUTPUT=INPUT", assignment)] = ()
     steps: Annotated[int | None, Option(
-        "Steps in a sequence, after which the state resets.", "N", whole(1, 10**9))] = None
+        "Reset the state after this many steps.", "N", whole(1, 10**9))] = None
     prompt_tokens: Annotated[tuple[int, ...], Option(
         "Generate text after a prompt of this length. Give several lengths to measure each. [default: 128]", "N,...",
         comma_list(whole(1, MAX_TOKENS)))] = ()
@@ -74,7 +74,7 @@ class Inputs(msgspec.Struct, frozen=True):
     prompt: Annotated[Words, Option(
         "Generate text after this prompt. It needs a tokenizer.json beside the model.", "TEXT")] = ()
     items: Annotated[str | None, Option(
-        "Also count items a second: the size of this dimension, or of A*B.", "DIM")] = None
+        "Also report items per second. An inference has as many items as this dimension, or as A*B.", "DIM")] = None
 
     @property
     def generates(self) -> bool:
@@ -87,16 +87,19 @@ class Outputs(msgspec.Struct, frozen=True):
     do_not_print_output: Annotated[bool, switch("Do not print outputs.", "-N")] = False
     full_output: Annotated[bool, switch("Print every value.")] = False
     top_k: Annotated[int | None, Option("Print the K largest values, ranked.", "K", whole(1, 10_000))] = None
-    labels: Annotated[str | None, Option("Class names for --top-k, one a line.", "FILE", names_files=True)] = None
+    labels: Annotated[str | None, Option("Class names for --top-k, one per line.", "FILE", names_files=True)] = None
     write_outputs_to_file: Annotated[Words, Option(
-        "Write outputs, one file each, in the format of its extension.", "FILE,...", short="-w")] = ()
+        "Write one file per output. Its extension chooses the format.", "FILE,...", short="-w")] = ()
     output_dir: Annotated[str | None, Option("Write every inference's outputs under this folder.", "DIR")] = None
-    save_inputs: Annotated[str | None, Option("Write what was fed under this folder, for -d.", "DIR")] = None
+    save_inputs: Annotated[str | None, Option(
+        "Write the inputs to this folder, so that -d can read them.", "DIR")] = None
     dequantize_output: Annotated[bool, switch("Turn quantized outputs into floats.", "-l")] = False
     postprocess: Annotated[str | None, Option(
-        "Show and compare what your function makes of (inputs, outputs).", "FILE.py:FN", function_reference,
+        "Call your function with (inputs, outputs), and use its result as the outputs.",
+        "FILE.py:FN", function_reference,
         names_files=True)] = None
-    expect: Annotated[Words, Option("Fail unless the outputs equal these.", "[NAME=]PATH", names_files=True)] = ()
+    expect: Annotated[Words, Option(
+        "Fail unless the outputs match those in this file or folder.", "[NAME=]PATH", names_files=True)] = ()
     rtol: Annotated[float, Option("Relative tolerance for outputs.", "X", units.number)] = 1e-3
     atol: Annotated[float, Option("Absolute tolerance for outputs.", "X", units.number)] = 1e-5
     check_consistency: Annotated[bool, switch("Fail unless all inferences of one input agree.")] = False
@@ -106,21 +109,23 @@ class Load(msgspec.Struct, frozen=True):
     """How many, and how many at once"""
 
     iterations: Annotated[int | None, Option(
-        "The number of inferences, for each model.", "N", whole(1, 10**12), short="-I")] = None
+        "The number of inferences per model.", "N", whole(1, 10**12), short="-I")] = None
     mode: Annotated[str | None, choice("How inferences are scheduled.", "sync", "pool", "futures")] = None
     thread_pool_size: Annotated[int, Option(
-        "Run on a pool of K workers.", "K", whole(0, MAX_THREADS), short="-P", alias="workers")] = 0
+        "Run inferences at once on a pool of K workers.", "K", whole(0, MAX_THREADS), short="-P", alias="workers")] = 0
     concurrent: Annotated[bool, switch("Run asynchronously: through futures, unless -P is given.", "-n")] = False
     simultaneous_iterations: Annotated[int | None, Option(
-        "Keep N inferences in flight. Implies -n.", "N", whole(1, MAX_IN_FLIGHT))] = None
+        "Keep N inferences submitted at once, through futures unless -P is given.",
+        "N", whole(1, MAX_IN_FLIGHT))] = None
     priority: Annotated[Words, Option(
         "Each model's queue in the pool: high, medium or low.", "LEVEL,...",
         comma_list(one_of("high", "medium", "low")))] = ()
     streams: Annotated[int | None, Option(
         "Run N streams, each with its own state and its steps in order.", "N", whole(1, MAX_IN_FLIGHT))] = None
-    period: Annotated[float | None, timed("Pace each stream: one step every TIME, due before the next.")] = None
+    period: Annotated[float | None, timed(
+        "Each stream takes one step this often. A step must end before the next is due.")] = None
     rate: Annotated[float | None, Option(
-        "Open loop: requests arrive at R a second, whether or not we keep up.", "R",
+        "Send R requests per second, even if the model cannot keep up.", "R",
         between(units.rate, 0.01, 1e6), "{:.12g}".format)] = None
     arrival: Annotated[str | None, choice("The spacing of arrivals. [default: poisson]", "constant", "poisson")] = None
 
@@ -129,13 +134,15 @@ class Length(msgspec.Struct, frozen=True):
     """How long to measure"""
 
     warmup: Annotated[str | None, Option(
-        "Warm up for N inferences or a time, not until timing settles.", "N|TIME", count_or_duration)] = None
-    duration: Annotated[float | None, timed("Measure for this long; with --target-error, at most this long.")] = None
+        "Warm up for N inferences or for a time. [default: until the times are steady]",
+        "N|TIME", count_or_duration)] = None
+    duration: Annotated[float | None, timed(
+        "Measure for this long, such as 10s. With --target-error, it is an upper limit.")] = None
     target_error: Annotated[float | None, percent(
-        "Stop once the median is known this well. [default: 1%]", 1e-4, 1)] = None
+        "Stop when the error of the median is this small. [default: 1%]", 1e-4, 1)] = None
     find_rate: Annotated[bool, switch("Search for the highest arrival rate that holds every --require.")] = False
     cold: Annotated[int | None, Option(
-        "Time N fresh processes from spawn to first output.", "N", whole(1, 1000))] = None
+        "Start N new processes, and time each until its first output.", "N", whole(1, 1000))] = None
     evict_cache: Annotated[bool, switch("Drop the model's files from the page cache before each cold start.")] = False
 
 
@@ -143,7 +150,7 @@ class Limits(msgspec.Struct, frozen=True):
     """Limits"""
 
     require: Annotated[Words, Option(
-        f"Fail unless this holds, as 'p99<20ms'. Metrics: {', '.join(metrics.LIMITABLE)}.", "LIMIT",
+        f"Fail unless this limit holds, such as 'p99<20ms'. Metrics: {', '.join(metrics.LIMITABLE)}.", "LIMIT",
         lambda value: metrics.parse_limit(value).text)] = ()
     threshold_time: Annotated[float, Option(
         "Fail if any inference takes longer.", "MS", units.milliseconds, short="-r")] = 0.0
@@ -157,18 +164,20 @@ class Judging(msgspec.Struct, frozen=True):
     tolerance: Annotated[float, percent(
         "A change smaller than this counts as 'same'. A change of up to half this size is called slower at most 1 "
         "time in 100.", 1e-4)] = 0.02
-    budget: Annotated[
-        float | None, timed("Give up after this long. [default: 30s; sweep: 60s; language models: 2min]")
-    ] = None
+    budget: Annotated[float | None, timed(
+        "Stop after this long, even with no verdict. [default: 30s; sweep: 60s; language models: 2min]")] = None
     strict: Annotated[bool, switch(
         "Exit 4 if a comparison is inconclusive, or could have missed a loss of parallelism above 25%.")] = False
-    max_undetected: Annotated[float | None, percent("Fail while the interval admits a slowdown this large.")] = None
-    max_abs_error: Annotated[float | None, Option("Fail if an output value differs by more.", "X", units.number)] = None
+    max_undetected: Annotated[float | None, percent(
+        "Fail if the measurements are too noisy to rule out a slowdown of this size.")] = None
+    max_abs_error: Annotated[float | None, Option(
+        "Fail if an output value differs from the baseline's by more than X.", "X", units.number)] = None
     min_cosine: Annotated[float | None, Option(
-        "Fail if an output's cosine similarity is lower.", "X", between(signed, -1, 1))] = None
-    min_top1_agreement: Annotated[float | None, percent("Fail if fewer top classes agree.", 0, 1)] = None
+        "Fail if the cosine similarity of the two models' outputs is below X.", "X", between(signed, -1, 1))] = None
+    min_top1_agreement: Annotated[float | None, percent(
+        "Fail if the two models choose the same class or token less often than this.", 0, 1)] = None
     layers: Annotated[bool, switch(
-        "Compare the intermediate tensors too, to show where the two models' answers part.")] = False
+        "Compare the intermediate tensors too, to show where the two models start to differ.")] = False
     pair: Annotated[Words, Option(
         "Pair an input or an output of the baseline with one of the candidate.", "NAME=NAME", assignment)] = ()
     drift: Annotated[float, percent("For saved results: how far the machine may have drifted between them.")] = 0.10
@@ -180,7 +189,7 @@ class Threads(msgspec.Struct, frozen=True):
     """Threads"""
 
     number_of_threads: Annotated[int, Option(
-        "Threads within one inference. [default: the usable CPUs, shared among the workers]", "N",
+        "The threads that one inference uses. [default: the CPUs, divided among the workers]", "N",
         whole(0, MAX_THREADS), alias="threads")] = 0
     inter_op_threads: Annotated[int, Option(
         "Threads that run branches side by side. Implies --parallel-execution.", "N", whole(0, MAX_THREADS))] = 0
@@ -245,9 +254,10 @@ class Providers(msgspec.Struct, frozen=True):
         "A plug-in provider's library or folder, or a LiteRT delegate.", "PATH", short="-b", names_files=True)] = ()
     no_fallback: Annotated[bool, switch("Fail if any node would fall back to the CPU.")] = False
     device: Annotated[tuple[int, ...], Option(
-        "Load a network on each device, and spread the workers over them.", "ID,...", comma_list(whole(0, 1023)))] = ()
+        "Load the model on each device, and spread the workers over them.", "ID,...", comma_list(whole(0, 1023)))] = ()
     io_memory: Annotated[str, choice(
-        "Where bound tensors live; with 'device', copies are not timed.", "host", "pinned", "device")] = "host"
+        "Where inputs and outputs are kept. With 'device', copies to and from it are not timed.", "host", "pinned",
+        "device")] = "host"
 # fmt: on
 
 

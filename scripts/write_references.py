@@ -1,4 +1,4 @@
-"""Rewrites what follows from the declarations: the option types, the result schema, the armnn table and the picture.
+"""Rewrites what follows from the declarations: the options' types and page, the schema, armnn's table and the picture.
 
 python scripts/write_references.py [--picture]
 """
@@ -10,9 +10,13 @@ import shlex
 import sys
 from pathlib import Path
 
+import click
+
 import execnet_bench
 from execnet_bench import settings
 from execnet_bench.armnn.command_line import FLAGS
+from execnet_bench.cli.main import COMMANDS
+from execnet_bench.cli.main import execnet as group
 from execnet_bench.results import json_schema
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -77,6 +81,36 @@ def option_types() -> str:
     return text
 
 
+_OPTIONS_HEAD = """# Options
+
+This page lists every option, with the commands that take it. `execnet COMMAND --help-all` prints the same for one
+command. The options of `armnn` are in [ExecuteNetwork](armnn.md#flags).
+
+A time needs a unit, such as `500ms`, `10s` or `2min`.
+
+<!-- scripts/write_references.py writes this page. -->
+"""
+
+
+def options_page() -> str:
+    topics: dict[str, dict[tuple[str, str], list[str]]] = {}
+    for name in COMMANDS:
+        if name == "armnn":
+            continue
+        command = group.get_command(None, name)
+        for title, records in command.sections(click.Context(command)).items():
+            for record in records:
+                if not record[0].startswith(("--help", "-h,")):
+                    topics.setdefault(title, {}).setdefault(record, []).append(name)
+    text = _OPTIONS_HEAD
+    for title, options in sorted(topics.items(), key=lambda topic: topic[0] == "Reports"):
+        text += f"\n## {title}\n\n| Option | Meaning | Commands |\n|---|---|---|\n"
+        for (spelling, meaning), users in options.items():
+            cells = (f"`{spelling}`", meaning.replace("*", r"\*"), ", ".join(users))
+            text += "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |\n"
+    return text
+
+
 def write_armnn_table() -> None:
     rows = "".join(
         f"| `{f'-{flag.short} ' if flag.short else ''}--{flag.long}` | {flag.treatment} | {flag.meaning} |\n"
@@ -103,6 +137,7 @@ def write_picture() -> None:
 if __name__ == "__main__":
     (DOCS / "result.schema.json").write_text(json.dumps(json_schema(), indent=1) + "\n", "utf-8")
     (DOCS.parent / "execnet/option_types.py").write_text(option_types(), "utf-8")
+    (DOCS / "options.md").write_text(options_page(), "utf-8")
     write_armnn_table()
     if "--picture" in sys.argv:
         write_picture()

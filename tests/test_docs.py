@@ -12,8 +12,10 @@ from pathlib import Path
 import needs
 import onnx
 import pytest
+import write_references
 from fake_runtime import keep_children_in_process
 from graphs import layers
+from language_models import exported_by_genai
 from support import decoder
 
 from execnet_bench.benchmarking import length, rate_search
@@ -37,6 +39,8 @@ def shell(cli, brief, monkeypatch, request, page):
         shutil.copy(locate("example:encoder"), f"{name}.onnx")
     save_slower_copy("model.onnx", "slower.onnx")
     decoder()
+    if page.stem == "language-models":
+        exported_by_genai("smollm2"), exported_by_genai("smollm2-float")
     if page.stem == "litert":
         pytest.importorskip("ai_edge_litert", reason="LiteRT has no build for this Python")
         importlib.import_module("tflite_graphs").dense_layers(Path("model.tflite"), 2)
@@ -112,11 +116,27 @@ def test_a_pages_commands_run(shell, page):
 
 @pytest.mark.parametrize("name", [name for name in COMMANDS if name != "armnn"])
 def test_help_is_grouped_and_its_examples_parse(cli, name):
-    out = cli(name, "--help").out
+    out = cli(name, "--help-all").out
     examples = [shlex.split(line) for line in out.partition("Examples:")[2].strip().splitlines()]
     assert ("\nReports:\n" in out, bool(examples)) == (True, True)
     for words in examples:
         assert group.get_command(None, words[1]).make_context(name, words[2:]).command.name == name
+
+
+@pytest.mark.parametrize("name", [name for name in COMMANDS if name != "armnn"])
+def test_the_short_help_fits_a_screen_and_the_long_one_has_every_flag(cli, monkeypatch, name):
+    monkeypatch.setenv("COLUMNS", "80")
+    short, whole = cli(name, "--help").out, cli(name, "--help-all").out
+    assert len(short.splitlines()) <= 52
+    assert "--help-all" in short
+    assert "Examples:" in short
+    options = [each for each in group.get_command(None, name).params if each.param_type_name == "option"]
+    assert [flag for each in options for flag in each.opts if flag not in whole] == []
+
+
+def test_the_options_page_follows_the_declarations():
+    written = (needs.ROOT / "docs/options.md").read_text("utf-8")
+    assert written == write_references.options_page(), "Run scripts/write_references.py"
 
 
 def test_links_and_flags_in_the_docs_exist():

@@ -22,6 +22,7 @@ PRINT = Flag(
     BENCH_KEYS,
     PRINT,
     *reporting(),
+    common="-d --dim -P --threads -c --duration --rate --require --prompt-tokens --print --json",
     examples="""
         execnet bench example:encoder
         execnet bench example:encoder -P 2 --duration 2s --require 'p99<50ms'
@@ -30,5 +31,5 @@ PRINT = Flag(
     """,
 )
 def command(models: list[str], options: Values, flags: Values) -> int:
-    """Measure latency, throughput and memory, for as long as it takes to know them."""
+    """Measure latency, throughput and memory. By default, execnet chooses how long to measure."""
     return Delivery(flags, models).carry_out("bench", lambda: api().measure(*models, **options))

@@ -36,14 +36,28 @@ def _files(_ctx: object, _param: object, typed: str) -> list[CompletionItem]:
 
 
 class Command(click.Command):
-    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+    common: Sequence[str] = ()
+    """The flags that --help shows, in order. If there are none, it shows them all."""
+
+    def sections(self, ctx: click.Context) -> dict[str, list[tuple[str, str]]]:
+        """Every option's spelling and help, by topic."""
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
         for parameter in self.get_params(ctx):
             if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
                 sections.setdefault(getattr(parameter, "section", "Options"), []).append(record)
+        return sections
+
+    def _common_section(self, ctx: click.Context) -> dict[str, list[tuple[str, str]]]:
+        by_flag = {flag: parameter for parameter in self.params for flag in parameter.opts}
+        records = [by_flag[flag].get_help_record(ctx) for flag in (*self.common, "--help-all")]
+        return {"Common options": [record for record in records if record]}
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        is_short = self.common and not ctx.meta.get("help_all")
+        sections = self._common_section(ctx) if is_short else self.sections(ctx)
         for title, records in sections.items():
             with formatter.section(title):
-                formatter.write_dl(records, col_max=34)
+                formatter.write_dl(records, col_max=22 if is_short else 34)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
@@ -53,6 +67,18 @@ class Command(click.Command):
             if (error.option_name.startswith("--") and is_option(error.option_name)) or error.option_name in shorts:
                 raise click.UsageError(f"{error.option_name} is not an option of {self.name}.", ctx) from None
             raise
+
+
+def _show_all_help(ctx: click.Context, _parameter: click.Parameter, is_given: bool) -> None:
+    if is_given and not ctx.resilient_parsing:
+        ctx.meta["help_all"] = True
+        click.echo(ctx.get_help())
+        ctx.exit()
+
+
+def _help_all_flag() -> Flag:
+    text = "Show every option of this command."
+    return Flag(["--help-all"], is_flag=True, is_eager=True, expose_value=False, callback=_show_all_help, help=text)
 
 
 def _flag(declared: Declaration) -> Flag:
@@ -79,7 +105,7 @@ def reporting(*, without: Collection[str] = ()) -> Iterator[Flag]:
         ["--format"],
         _REPORTING,
         type=click.Choice(FORMATS),
-        help="The form of stdout. [default: rich on a terminal, else plain]",
+        help="The format of the printed report. [default: tables on a terminal, and plain elsewhere]",
     )
     for name, export in EXPORTS.items():
         if name not in without:
@@ -89,7 +115,7 @@ def reporting(*, without: Collection[str] = ()) -> Iterator[Flag]:
 
 
 def command_for(
-    keys: Collection[str], *own: click.Parameter, operands: str = "MODEL...", examples: str = ""
+    keys: Collection[str], *own: click.Parameter, operands: str = "MODEL...", common: str = "", examples: str = ""
 ) -> Callable[[Callable[[list[str], Values, Values], int]], Command]:
     """The function gets its operands, the settings that were given, and its other flags; it returns the exit code."""
 
@@ -106,17 +132,19 @@ def command_for(
         )
         if "MODEL" in operands:
             parameters.append(
-                Flag(["--model-path", "-m"], multiple=True, metavar="MODEL", help="A model, as an option.")
+                Flag(["--model-path", "-m"], multiple=True, metavar="MODEL", help="Another way to name a model.")
             )
         first = [each for each in own if getattr(each, "section", "") != _REPORTING]
-        parameters += [*first, *map(_flag, declared), *(each for each in own if each not in first)]
+        parameters += [*first, *map(_flag, declared), *(each for each in own if each not in first), _help_all_flag()]
         epilog = (
             "\b\nExamples:\n" + "\n".join(f"  {line.strip()}" for line in examples.strip().split("\n"))
             if examples
             else None
         )
         name = function.__module__.rpartition(".")[2]
-        return Command(name, callback=callback, params=parameters, help=function.__doc__, epilog=epilog)
+        command = Command(name, callback=callback, params=parameters, help=function.__doc__, epilog=epilog)
+        command.common = common.split()
+        return command
 
     return build
 
@@ -128,6 +156,6 @@ def one_model(operands: Sequence[str], command: str) -> str:
 
 
 def findings_reporting() -> Iterator[Flag]:
-    yield Flag(["--format"], _REPORTING, type=click.Choice(("plain", "markdown", "json")), help="The form of stdout.")
-    yield Flag(["--json"], _REPORTING, metavar="FILE", help="Save it as JSON; '-' makes that the only thing on stdout.")
+    yield Flag(["--format"], _REPORTING, type=click.Choice(("plain", "markdown", "json")), help="The printed format.")
+    yield Flag(["--json"], _REPORTING, metavar="FILE", help="Save the report as JSON. With '-', print only that JSON.")
     yield Flag(["--verbose"], _REPORTING, is_flag=True, help="Show all that is known about an error.")

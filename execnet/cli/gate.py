@@ -32,6 +32,7 @@ _NEED_EVERY_CASE_TIMED = ("time_unchanged", "bencher", "github_benchmark", "gith
     Flag(["--cluster"], metavar="ADDRESS", help="Run the cases on this Dask scheduler's workers."),
     *reporting(without=("csv", "trace")),
     operands="[FILE]",
+    common="--init --against --only --accept --reason --tolerance --budget --strict --markdown --junit --json",
     examples="""
         execnet gate --init model.onnx
         execnet gate
@@ -40,7 +41,10 @@ _NEED_EVERY_CASE_TIMED = ("time_unchanged", "bencher", "github_benchmark", "gith
     """,
 )
 def command(operands: list[str], options: Values, flags: Values) -> int:
-    """Run the cases of execnet.toml, or of [tool.execnet] in pyproject.toml. Options here win over the file's."""
+    """Compare each of your models with its baseline, and exit 1 if one has become worse.
+
+    Each model is a case in execnet.toml, or in [tool.execnet] of pyproject.toml. Flags override that file.
+    """
     if flags.pop("init"):
         return _init(operands, options, flags)
     if len(operands) > 1 or any(each.endswith((".onnx", ".ort", ".tflite")) for each in operands):

@@ -15,15 +15,15 @@ from . import streams
 
 COMMANDS = {
     "run": "Run a model, N at a time, and print each inference's times and outputs.",
-    "bench": "How fast is it, and how sure are we?",
-    "compare": "Is B slower than A?",
-    "gate": "May this change merge?",
-    "sweep": "Which settings should I ship?",
-    "profile": "Where does the time go?",
-    "inspect": "What does it take and give?",
+    "bench": "Measure a model's latency, throughput and memory.",
+    "compare": "Find out whether one model is slower than another.",
+    "gate": "Fail a CI job if a change makes your models slower or less accurate.",
+    "sweep": "Find the fastest settings for a model.",
+    "profile": "Show which operators and nodes take the time.",
+    "inspect": "Show a model's inputs, outputs and operators.",
     "report": "Show, merge or convert saved results.",
-    "doctor": "What can this machine run, and how noisy is it?",
-    "armnn": "Arm NN ExecuteNetwork's own command line and printed lines.",
+    "doctor": "Show what this machine can run, and how noisy it is.",
+    "armnn": "Run a model with the command line of Arm NN's ExecuteNetwork.",
 }
 
 
@@ -54,7 +54,7 @@ A model is a path, example:NAME, hf:OWNER/REPO/FILE or git:REF:PATH.""",
 )
 @click.version_option(__version__, message="execnet %(version)s")
 def execnet() -> None:
-    """Benchmark ONNX models on ONNX Runtime. With no command, 'run' is meant."""
+    """Benchmark .onnx models on ONNX Runtime, and .tflite models on LiteRT. The default command is 'run'."""
 
 
 def _with_command(arguments: list[str]) -> list[str]:

@@ -9,11 +9,12 @@ from .flags import Values, command_for, reporting
     PROFILE_KEYS,
     *reporting(without=("csv", "junit", "bencher", "github-benchmark", "github-benchmark-throughput")),
     operands="MODEL [MODEL]",
+    common="-d -s --dim -I --threads -c --trace --html --json",
     examples="""
         execnet profile example:encoder --trace trace.json
         execnet profile old.onnx new.onnx
     """,
 )
 def command(models: list[str], options: Values, flags: Values) -> int:
-    """Show time by operator and by node; for two models, what changed."""
+    """Show the time that each operator and node takes. With two models, show what changed."""
     return Delivery(flags, models).carry_out("profile", lambda: api().profile(*models, **options))

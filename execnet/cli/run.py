@@ -9,6 +9,7 @@ from .flags import Flag, Values, command_for, reporting
     RUN_KEYS,
     Flag(["-e", "--event-based-profiling", "profiled"], is_flag=True, help="Afterwards, profile some more runs."),
     *reporting(),
+    common="-d -s --dim -I -P --simultaneous-iterations --threads -c -N --top-k --expect --prompt --json",
     examples="""
         execnet run example:digits -d example:digit-7.txt --top-k 3
         execnet run example:encoder -P 2 -I 8 -N

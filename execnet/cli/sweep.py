@@ -18,10 +18,11 @@ from .flags import Flag, Values, command_for, one_model, reporting
         ["--goal"],
         default="latency",
         metavar="|".join(GOALS),
-        help="What is best. [default: latency]",
+        help="What to optimize. [default: latency]",
     ),
     *reporting(without=("csv", "trace")),
     operands="MODEL",
+    common="--vary --goal --require --budget -d --dim --items -c --json",
     examples="""
         execnet sweep model.onnx
         execnet sweep model.onnx --vary batch=1,4,16 --items batch --goal throughput
@@ -29,7 +30,7 @@ from .flags import Flag, Values, command_for, one_model, reporting
     """,
 )
 def command(models: list[str], options: Values, flags: Values) -> int:
-    """Race settings against each other, and say which to ship."""
+    """Compare several settings for one model, and report the best."""
     model, delivery, sweep = one_model(models, "sweep"), Delivery(flags, models), api().sweep
     from ..sweeping.variations import parse_variations
 

@@ -25,17 +25,19 @@ class Export(NamedTuple):
 
 
 EXPORTS = {
-    "json": Export("Save the result; '-' makes it the only thing on stdout.", "exports.whole"),
+    "json": Export("Save the result as JSON. With '-', print only that JSON.", "exports.whole"),
     "csv": Export("Write a row for each inference.", "csv_tables.inferences", needs_samples=True),
     "trace": Export("Write a Chrome trace, for ui.perfetto.dev.", "trace.trace", needs_samples=True),
-    "html": Export("Write one self-contained page.", "html.html"),
+    "html": Export("Write the report as one HTML page.", "html.html"),
     "markdown": Export("Write the report as Markdown.", "markdown.markdown"),
     "junit": Export("Write JUnit XML.", "junit.junit"),
     "bencher": Export("Write Bencher's JSON, for --adapter json_v0.", "trackers.bencher"),
     "github-benchmark": Export(
         "Write JSON for github-action-benchmark's customSmallerIsBetter.", "trackers.smaller_is_better"
     ),
-    "github-benchmark-throughput": Export("The same for its customBiggerIsBetter.", "trackers.bigger_is_better"),
+    "github-benchmark-throughput": Export(
+        "Write JSON for github-action-benchmark's customBiggerIsBetter.", "trackers.bigger_is_better"
+    ),
 }
 
 
