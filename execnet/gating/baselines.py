@@ -77,6 +77,16 @@ class Baselines:
         found.warnings += _link_warnings(path, own) if own else []
         return found
 
+    def file_beside(self, baseline: Baseline, name: str) -> Path | None:
+        """The baseline's own version of a file that goes with the model. `name` starts from the model's folder."""
+        if baseline.source.startswith("git:") and baseline.source.count(":") >= 2:
+            _, ref, model = baseline.source.split(":", 2)
+            path = Path(os.path.normpath((self._folder / locate(model)).parent / name))
+            return self._snapshot(ref, path).copy_of(path)
+        if baseline.path is not None and (baseline.path.parent / name).is_file():
+            return baseline.path.parent / name
+        return None
+
     def lies_in(self, baseline: str, model: str) -> bool:
         """Whether a model is itself one of the earlier models, as when a wide pattern has matched it."""
         root = (self._folder / baseline).resolve()

@@ -14,6 +14,7 @@ from ..measuring import context, overwriting
 from ..measuring.subject import Subject
 from ..process.launcher import Launcher
 from ..results import Acceptance, Problem, Result, Shard
+from ..sources import genai
 from ..stats.sequential import ALPHA
 from ..support import progress
 from ..support.errors import ExecnetError, UsageError
@@ -224,6 +225,10 @@ def _job(case: GateCase, folder: Path, baselines: Baselines, options: GateOption
         if origin.path is None:
             return job
         source, path = origin.source, origin.path
+        if case.genai_config and (earlier := baselines.file_beside(origin, case.genai_config.name)):
+            # A change to its session options is a change to the model.
+            given = case.settings.updated(dict.fromkeys(case.genai_config.keys))
+            before = genai.with_its_options(given, earlier.parent).updated(case.baseline_options)
     baseline = Subject(f"{case.name} (baseline)", source, path, before, relative=candidate.path)
     identical = before == settings and have_same_files(path, candidate.path)
     return replace(job, baseline=baseline, identical=identical)

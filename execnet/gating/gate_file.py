@@ -3,6 +3,7 @@
 import fnmatch
 import glob
 import hashlib
+import os
 import re
 import tomllib
 from collections.abc import Sequence
@@ -35,6 +36,16 @@ class Against:
 
 
 @dataclass(frozen=True)
+class GenaiConfig:
+    """The genai_config.json of a case whose model is a folder."""
+
+    name: str
+    """Its path, from the decoder's folder."""
+    keys: tuple[str, ...]
+    """The options that it set."""
+
+
+@dataclass(frozen=True)
 class GateCase:
     name: str
     model: str
@@ -50,6 +61,7 @@ class GateCase:
     limits: dict[str, object] = field(default_factory=dict)
     """Those that hold against the first baseline alone."""
     later_baselines: tuple[Against, ...] = ()
+    genai_config: GenaiConfig | None = None
 
     def against_each_baseline(self) -> list["GateCase"]:
         """The case as it is judged against its first baseline, and then against each later one."""
@@ -244,10 +256,11 @@ def _cases(table: dict[str, Any], baselines: list[Against] | None, folder: Path,
     matches = {each: _matches(each, folder) for each in patterns}
     models = {model: not found for each, found in matches.items() for model in found or [each]}
     several = len(models) > 1 or any(glob.has_magic(each) for each in patterns)
-    return [
+    cases = [
         GateCase(
             f"{name}: {model}" if name and several else name or model,
-            *_model_and_settings(model, settings, folder),
+            model,
+            settings,
             False if baselines is None else first.baseline or None,
             before,
             after,
@@ -258,14 +271,17 @@ def _cases(table: dict[str, Any], baselines: list[Against] | None, folder: Path,
         )
         for model, missing in models.items()
     ]
+    return [_as_decoder(case, folder) if genai.is_model_folder(folder / case.model) else case for case in cases]
 
 
-def _model_and_settings(model: str, settings: Settings, folder: Path) -> tuple[str, Settings]:
+def _as_decoder(case: GateCase, folder: Path) -> GateCase:
     """A language model's folder stands for its decoder."""
-    if not genai.is_model_folder(folder / model):
-        return model, settings
-    name = genai.decoder_file(folder / model).relative_to(folder / model)
-    return (Path(model) / name).as_posix(), genai.with_its_options(settings, folder / model)
+    own = folder / case.model
+    decoder, settings = genai.decoder_file(own), genai.with_its_options(case.settings, own)
+    keys = tuple(key for key in settings.changed() if key not in case.settings.changed())
+    config = GenaiConfig(os.path.relpath(own / genai.NAME, decoder.parent), keys)
+    model = (Path(case.model) / decoder.relative_to(own)).as_posix()
+    return replace(case, model=model, settings=settings, genai_config=config)
 
 
 def _side_options(table: object) -> dict[str, object]:

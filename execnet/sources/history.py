@@ -90,13 +90,20 @@ class Snapshot:
         found = self._find(path)
         return found is not None and isinstance(found.content, Path) and found.content.samefile(path)
 
-    def extract(self, path: Path) -> Path | None:
-        """A copy of the model with every file that it needs. None if it was not there yet."""
+    def copy_of(self, path: Path) -> Path | None:
+        """One file as the commit had it, in a folder of its own. None if it was not there yet."""
         found = self._find(path)
         if found is None:
             return None
         target = files.scratch_folder() / path.name
         _copy(found.content, target)
+        return target
+
+    def extract(self, path: Path) -> Path | None:
+        """A copy of the model with every file that it needs. None if it was not there yet."""
+        found, target = self._find(path), self.copy_of(path)
+        if found is None or target is None:
+            return None
         for name in runtimes.for_file(target).companion_files(target):
             if Path(name).is_absolute() or ".." in Path(name).parts:
                 raise UsageError(f"{path} at {self.ref} looks for weights outside its folder ({name}).")

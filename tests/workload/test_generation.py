@@ -165,6 +165,19 @@ def test_a_gate_takes_a_folder(cli):
     assert (result["cases"], result["comparisons"][0]["identical"], result["checks"][0]["held"]) == (["lm"], True, True)
 
 
+@pytest.mark.parametrize("against", ["git:main", "earlier"])
+def test_a_gate_gives_each_side_its_own_session_options(cli, against):
+    git("init", "-b", "main")
+    exported_by_genai("earlier/lm", intra_op_num_threads=1)
+    assert cli("gate --init", exported_by_genai(intra_op_num_threads=1), "--prompt-tokens 4 --new-tokens 2").code == 0
+    commit()
+    assert cli("gate --json - --against", against).json["comparisons"][0]["identical"]
+    exported_by_genai(intra_op_num_threads=2)
+    result = cli("gate --json - --budget 1s --against", against).json
+    assert not result["comparisons"][0]["identical"]
+    assert [run["threads"] for run in result["runs"]] == [1, 2]
+
+
 @given(st.integers(6, 300))
 def test_the_interval_of_a_median_covers_it(count):
     draws = np.random.default_rng(count).lognormal(0, 1, (60, count))
