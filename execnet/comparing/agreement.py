@@ -16,6 +16,8 @@ from ..tensors.spec import Value, Values
 
 _NAMES_OF_SCORES = re.compile("logit|prob|score|class|label|softmax|pred", re.IGNORECASE)
 _WIDTHS_OF_IMAGENET = ((1000,), (1001,))
+_SINGLE_NUMBER = "a cosine cannot judge an output that is one number. Use --max-abs-error"
+_ROUNDING = 1e-5
 _NOTHING_FINITE = "no finite value was compared"
 
 
@@ -97,6 +99,12 @@ class _Limit:
     holds: Callable[[float], bool]
     form: str = ".6g"
 
+    def covers(self, found: Agreement) -> bool:
+        """The cosine of two single numbers is 1 however far apart they are, unless their signs differ."""
+        if self.field == "min_cosine" and found.values == found.sets and (found.min_cosine or 0) > 0:
+            return (found.max_abs_error or 0) <= _ROUNDING
+        return getattr(found, self.field) is not None
+
 
 def _limits(judging: Judging) -> list[_Limit]:
     limits = []
@@ -121,10 +129,9 @@ def judge(result: Result, name: str, found: Sequence[Agreement], judging: Judgin
         result.checks.append(_check(name, found, limit))
         if result.checks[-1].held:
             for each in found:
-                if each.values and getattr(each, limit.field) is None:
-                    result.not_checked.append(
-                        NotChecked(name, f"{limit.label} on '{each.output}'", "it has no classes")
-                    )
+                if each.values and not limit.covers(each):
+                    reason = _SINGLE_NUMBER if limit.field == "min_cosine" else "it has no classes"
+                    result.not_checked.append(NotChecked(name, f"{limit.label} on '{each.output}'", reason))
     if renamed := [f"'{each.candidate_output}' with '{each.output}'" for each in found if each.candidate_output]:
         result.warnings.append(f"The outputs have other names, and were paired by their order: {', '.join(renamed)}.")
     if not limits:
@@ -158,8 +165,10 @@ def _hides_a_bad_row(found: Agreement, limit: float) -> bool:
 def _check(name: str, found: Sequence[Agreement], limit: _Limit) -> Check:
     if broken := next((each for each in found if each.problem), None):
         return Check(name, limit.label, False, f"{broken.output}: {broken.problem}")
-    having = [each for each in found if getattr(each, limit.field) is not None]
+    having = [each for each in found if limit.covers(each)]
     if not having:
+        if limit.field == "min_cosine" and any(each.values for each in found):
+            return Check(name, limit.label, False, _SINGLE_NUMBER)
         is_empty = bool(found) and not any(each.values for each in found)
         return Check(
             name, limit.label, False, _NOTHING_FINITE if is_empty else "no output could be compared in this way"

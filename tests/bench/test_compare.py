@@ -6,7 +6,7 @@ from graphs import Builder, layers
 from support import scaling
 
 import execnet_bench as execnet
-from execnet_bench.comparing import compare
+from execnet_bench.comparing import agreement, compare
 
 
 def chain(count):
@@ -108,3 +108,11 @@ def test_a_real_round_gives_a_ratio_for_each_kind_of_workload(cli, monkeypatch, 
     monkeypatch.setattr(compare, "MAX_ROUNDS", 1)
     (found,) = cli("compare", flags, "--candidate optimization-level=basic --json -").json["comparisons"]
     assert (found["rounds"], found["verdict"], np.isfinite(found["ratio"])) == (1, "inconclusive", True)
+
+
+@pytest.mark.parametrize(("after", "held"), [(0.0001, False), (-0.9, False), (0.900001, True)])
+def test_a_cosine_does_not_vouch_for_a_single_number(after, held):
+    sides = [[{"score": np.array([[value]], np.float32)}] for value in (0.9, after)]
+    result, judging = execnet.Result(), execnet.Settings.of(min_cosine=0.99).judging
+    agreement.judge(result, "m", agreement.agreement(*sides), judging, sides[1])
+    assert [check.held for check in result.checks] == [held]
