@@ -3,7 +3,6 @@
 import importlib.util
 import os
 import pickle
-import select
 import signal
 import threading
 import time
@@ -14,6 +13,7 @@ from ..support import files, interrupts, progress, system
 from ..support.errors import presentable
 
 _NEEDED = ("onnxruntime", "numpy", "msgspec")
+_PARENT_CHECK_SECONDS = 0.5
 _pipes: list[BinaryIO] = []
 
 
@@ -23,7 +23,7 @@ def serve(parent: int) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # what libraries print must not reach the pipe
     if os.name == "posix" and not system.LINUX:
-        threading.Thread(target=_exit_when_closed, args=(requests,), daemon=True).start()
+        threading.Thread(target=_exit_when_orphaned, args=(parent,), daemon=True).start()
     _serve_on(requests, replies)
     interrupts.leave(0)
 
@@ -90,10 +90,10 @@ def reap(pid: int, timeout: float | None) -> tuple[int, int | None]:
         time.sleep(0.002)
 
 
-def _exit_when_closed(requests: BinaryIO) -> None:
-    watch = select.poll()
-    watch.register(requests, select.POLLHUP)
-    watch.poll()
+def _exit_when_orphaned(parent: int) -> None:
+    """macOS cannot be asked to end a process with its parent, and does not report a closed pipe reliably."""
+    while os.getppid() == parent:
+        time.sleep(_PARENT_CHECK_SECONDS)
     os._exit(1)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from .arm_cores import describe_cores
 from .errors import UsageError
 
 LINUX = sys.platform == "linux"
@@ -103,7 +104,8 @@ def machine_cpu_seconds() -> float | None:
 def cpu_model() -> str:
     import platform
 
-    return _field(_read(PROC / "cpuinfo"), "model name") or platform.processor() or platform.machine()
+    cpuinfo = _read(PROC / "cpuinfo")
+    return describe_cores(cpuinfo) or _field(cpuinfo, "model name") or platform.processor() or platform.machine()
 
 
 def governor() -> str | None:

@@ -36,6 +36,16 @@ def test_nodes_that_fall_back_draw_a_warning_or_an_error(cli, openvino):
     cli("run m.onnx --no-fallback", *openvino).refused(3, "--no-fallback forbids")
 
 
+def test_an_ort_file_cannot_fall_back_unseen(cli):
+    if "AzureExecutionProvider" not in onnxruntime.get_available_providers():
+        pytest.skip("it needs a build with the Azure provider, which takes no ordinary node")
+    cli("run", scaling(), "--save-optimized-model m.ort")
+    assert "may run on the CPU" in cli("run m.ort -c azure").err
+    cli("run m.ort -c azure --no-fallback").refused(3, "cannot be checked")
+    cli("bench m.ort -c azure --no-fallback -I 3").refused(3, "cannot be checked")
+    assert cli("run m.ort --no-fallback").code == 0
+
+
 def test_an_absent_device_is_an_error_not_the_cpu(cli, openvino):
     cli("run", scaling(), *openvino, "--provider-option device_type=NPU").refused(3, OPENVINO)
 

@@ -142,7 +142,13 @@ def audit(session: Any, settings: Settings) -> tuple[dict[str, int], list[str]]:
             )
     if names[0] == CPU:
         return dict(nodes), []
-    if nodes and not nodes[names[0]]:
+    if not nodes:
+        # For an .ort file the runtime reports no placement, and it ignores session.disable_cpu_ep_fallback too.
+        unknown = f"The runtime does not say which nodes of this model run on {names[0]}"
+        if settings.providers.no_fallback:
+            raise ModelError(f"{unknown}, so --no-fallback cannot be checked. Give the model as an .onnx file.")
+        return {}, [f"{unknown}, so some or all may run on the CPU. To find out, give the model as an .onnx file."]
+    if not nodes[names[0]]:
         raise ModelError(
             f"{names[0]} took none of the model's nodes, so the figures would not be its. Choose another -c."
         )
