@@ -4,11 +4,13 @@ python scripts/bench_litert.py FOLDER [outputs] [times] [pairs]
 """
 
 import json
+import random
 import statistics
 import subprocess
 import sys
 import time
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,8 +27,9 @@ from execnet_bench.measuring.subject import Subject
 
 WHEELS = ("mediapipe==0.10.14", "openwakeword==0.5.1", "basic-pitch==0.4.0")
 TIMED = ("weather_v0.1", "timer_v0.1", "embedding_model", "face_detection_short_range", "selfie_segmentation")
-# Shorter turns would mostly measure how two workers start and end.
-_TURNS, _TURN_SECONDS = 15, 0.2
+_LOADS, _TURNS, _TURN_SECONDS = 10, 12, 0.02
+# A shorter turn would mostly measure how two workers start and end.
+_SCALING_SECONDS = 0.2
 
 
 def models(folder: Path) -> dict[str, Path]:
@@ -75,16 +78,20 @@ def measurement(path: Path, engine: str, workers: int) -> Measurement:
     return found
 
 
-def turn(found: Measurement) -> tuple[float, float]:
+def turn(found: Measurement, seconds: float = _TURN_SECONDS) -> tuple[float, float]:
     """The median in µs, and the inferences per second."""
     found.begin()
-    found.measure(_TURN_SECONDS)
+    found.measure(seconds)
     samples = found.samples[0]
     return float(np.median(samples.latencies(samples.rows))) / 1e3, samples.count / samples.seconds
 
 
-def loop_turn(interpreter: Interpreter) -> float:
-    times, end = [], time.perf_counter() + _TURN_SECONDS
+def median_us(found: Measurement) -> float:
+    return turn(found)[0]
+
+
+def loop_turn(interpreter: Interpreter, seconds: float = _TURN_SECONDS) -> float:
+    times, end = [], time.perf_counter() + seconds
     while time.perf_counter() < end:
         start = time.perf_counter_ns()
         interpreter.invoke()
@@ -101,19 +108,20 @@ def litert_script_us(path: Path, folder: Path) -> float:
 def timed_row(name: str, path: Path, folder: Path) -> list[str]:
     """Each of several loads takes turns with the others, since one load can be a few percent off by itself."""
     loops, native, python, scaling, peer = [], [], [], [], []
-    for _ in range(5):
+    for _ in range(_LOADS):
         ours = [measurement(path, *each) for each in (("native", 1), ("python", 1), ("native", 2))]
         interpreter = plain_interpreter(path, list(ours[0].models[0].workload.sets[0].values()))
-        for _ in range(_TURNS // 5):
-            loops.append(loop_turn(interpreter))
-            (one_us, one_rate), (python_us, _), (_, two_rate) = map(turn, ours)
-            native.append(one_us / loops[-1])
-            python.append(python_us / loops[-1])
-            scaling.append(two_rate / one_rate)
+        ways = [partial(loop_turn, interpreter), partial(median_us, ours[0]), partial(median_us, ours[1])]
+        for _ in range(_TURNS):
+            medians = {place: ways[place]() for place in random.sample(range(len(ways)), len(ways))}
+            loops.append(medians[0])
+            native.append(medians[1] / medians[0])
+            python.append(medians[2] / medians[0])
+        scaling.append(turn(ours[2], _SCALING_SECONDS)[1] / turn(ours[0], _SCALING_SECONDS)[1])
         for each in ours:
             each.finish()
     for _ in range(3):
-        peer.append(litert_script_us(path, folder) / loop_turn(interpreter))
+        peer.append(litert_script_us(path, folder) / loop_turn(interpreter, _SCALING_SECONDS))
     ratios = [f"{statistics.median(each):.3f}" for each in (native, python, peer, scaling)]
     return [name, f"{statistics.median(loops):.0f} µs", *ratios]
 

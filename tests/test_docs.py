@@ -40,7 +40,7 @@ def shell(cli, brief, monkeypatch, request, page):
     save_slower_copy("model.onnx", "slower.onnx")
     decoder()
     if page.stem == "language-models":
-        exported_by_genai("smollm2"), exported_by_genai("smollm2-float")
+        exported_by_genai("smollm2")
     if page.stem == "litert":
         pytest.importorskip("ai_edge_litert", reason="LiteRT has no build for this Python")
         importlib.import_module("tflite_graphs").dense_layers(Path("model.tflite"), 2)

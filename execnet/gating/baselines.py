@@ -4,12 +4,13 @@ import filecmp
 import fnmatch
 import glob
 import os
+import shutil
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..runtimes import open_model
-from ..sources import git, history
+from ..sources import genai, git, history
 from ..sources.locate import SCHEMES, locate
 from ..support.errors import UsageError
 
@@ -40,15 +41,33 @@ class Baselines:
 
     def find(self, baseline: str, model: str, libraries: Sequence[str] = ()) -> Baseline:
         """`libraries` are the custom operators that the case loads."""
-        if baseline.startswith(("example:", "hf:")) or baseline.count(":") >= 2 or (self._folder / baseline).is_file():
+        if self._is_a_model(baseline):
             return self._named_model(baseline, model)
         if (self._folder / baseline).is_dir():
+            refuse_ambiguous(baseline, self._folder)
             return self._in_folder(baseline, model)
         if baseline.endswith((".onnx", ".ort", ".tflite", "/")) or baseline.startswith((".", "/")):
             raise UsageError(f"The baseline {baseline} does not exist. Check the path.")
         if model.startswith(SCHEMES):
             raise UsageError(f"{model} has no history in this repository. Give the case a model file as its baseline.")
         return self._in_git(baseline.removeprefix("git:"), model, libraries)
+
+    def _is_a_model(self, baseline: str) -> bool:
+        is_named = baseline.startswith(("example:", "hf:")) or baseline.count(":") >= 2
+        return is_named or (self._folder / baseline).is_file()
+
+    def decoder_of(self, baseline: str, model_folder: str) -> str | None:
+        """The decoder that a language model's folder had in the baseline, which may have had another name."""
+        name = (Path(model_folder) / genai.NAME).as_posix()
+        if self._is_a_model(baseline) or (baseline.startswith((".", "/")) and not (self._folder / baseline).is_dir()):
+            return None
+        if (self._folder / baseline).is_dir():
+            config = self._in_folder(baseline, name).path
+        else:
+            config = self._snapshot(baseline.removeprefix("git:"), self._folder / name).copy_of(self._folder / name)
+        if config is None:
+            return None
+        return (Path(model_folder) / genai.decoder_file(config.parent).relative_to(config.parent)).as_posix()
 
     def _named_model(self, baseline: str, model: str) -> Baseline:
         path = self.locate(baseline)
@@ -110,11 +129,13 @@ class Baselines:
                     f"{library.name} has changed since {ref}, but both sides load the new one. To judge it, name a "
                     "copy of the old one as custom-ops in baseline-options."
                 )
-        if snapshot.holds([path, *open_model(model, path).files[1:]]):
+        if path.is_file() and snapshot.holds([path, *open_model(model, path).files[1:]]):
             if snapshot.only_links_to(path) and ".git" not in path.resolve().parts:
                 found.warnings.append("Git keeps only a link to it, so a change to the file itself cannot be seen.")
             return found
         found.path = snapshot.extract(path)
+        if found.path is None and not path.is_file():
+            open_model(model, path)  # which says that it does not exist
         if found.path is None and (earlier := snapshot.earlier_name(path)):
             found.source, found.earlier_name = f"git:{ref}:{os.path.relpath(earlier, self._folder)}", earlier
             found.path = snapshot.extract(earlier)
@@ -140,11 +161,20 @@ class Baselines:
             return []
         whole = Path(os.path.normpath(self._folder / pattern))
         snapshot = self._snapshot(baseline.removeprefix("git:"), whole)
+        paths = snapshot.paths_below(snapshot.top)
         return sorted(
             Path(os.path.relpath(path, self._folder)).as_posix()
-            for path in snapshot.paths_below(snapshot.top)
+            for path in [*paths, *(each.parent for each in paths if each.name == genai.NAME)]
             if _matches(path.parts, whole.parts) and not path.exists() and path not in renamed
         )
+
+
+def refuse_ambiguous(name: str, folder: Path) -> None:
+    """For the name of a folder, which a branch or a tag may have too."""
+    if name.endswith("/") or name.startswith((".", "/")) or not shutil.which("git"):
+        return
+    if git.git(folder, "show-ref", "--", name):
+        raise UsageError(f"'{name}' is both a folder and a branch or tag. Write {name}/ or git:{name}.")
 
 
 def _is_same_place(first: Path, second: Path) -> bool:

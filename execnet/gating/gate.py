@@ -1,6 +1,7 @@
 """`gate`: may this change merge?"""
 
 import math
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,6 +11,7 @@ from itertools import chain
 from pathlib import Path
 
 from ..comparing.agreement import limit_labels
+from ..graph import config
 from ..measuring import context, overwriting
 from ..measuring.subject import Subject
 from ..process.launcher import Launcher
@@ -18,7 +20,7 @@ from ..sources import genai
 from ..stats.sequential import ALPHA
 from ..support import progress
 from ..support.errors import ExecnetError, UsageError
-from .baselines import Baselines, have_same_files
+from .baselines import Baseline, Baselines, have_same_files, refuse_ambiguous
 from .gate_file import GateCase, Suite
 from .job import CASE_TIMEOUT_SECONDS, Job, failed, file_sha256, has_own_checks, import_for_jobs, run_job
 from .merging import NOTHING_CHECKED
@@ -84,6 +86,8 @@ def _with_baseline(suite: Suite, options: GateOptions) -> list[GateCase]:
         replace(case, baseline_options={**case.baseline_options, **options.baseline_options}) for case in suite.cases
     ]
     if against:
+        if Path(against).is_dir():
+            refuse_ambiguous(against, Path())
         baseline = str(Path(against).absolute()) if Path(against).is_dir() else against
         cases = [case if case.baseline is False else replace(case, baseline=baseline) for case in cases]
     baselines = Baselines(suite.folder)
@@ -212,7 +216,10 @@ def _job(case: GateCase, folder: Path, baselines: Baselines, options: GateOption
     source, path = case.model, candidate.path
     if case.baseline:
         same_libraries = before.session.custom_ops == settings.session.custom_ops
-        origin = baselines.find(case.baseline, case.model, settings.session.custom_ops if same_libraries else ())
+        earlier_decoder = baselines.decoder_of(case.baseline, case.source) if case.genai_config else None
+        origin = baselines.find(
+            case.baseline, earlier_decoder or case.model, settings.session.custom_ops if same_libraries else ()
+        )
         job = replace(job, origin=origin)
         if origin.is_ignored:
             message = f"Git ignores {case.model}, so it can never have a baseline."
@@ -225,6 +232,7 @@ def _job(case: GateCase, folder: Path, baselines: Baselines, options: GateOption
         if origin.path is None:
             return job
         source, path = origin.source, origin.path
+        origin.warnings += _changed_configuration(candidate.path, origin, baselines)
         if case.genai_config and (earlier := baselines.file_beside(origin, case.genai_config.name)):
             # A change to its session options is a change to the model.
             given = case.settings.updated(dict.fromkeys(case.genai_config.keys))
@@ -232,3 +240,16 @@ def _job(case: GateCase, folder: Path, baselines: Baselines, options: GateOption
     baseline = Subject(f"{case.name} (baseline)", source, path, before, relative=candidate.path)
     identical = before == settings and have_same_files(path, candidate.path)
     return replace(job, baseline=baseline, identical=identical)
+
+
+def _changed_configuration(model: Path, origin: Baseline, baselines: Baselines) -> list[str]:
+    """Both sides are fed the same inputs, so other sizes in a file beside the model would go unseen."""
+    warnings = []
+    for path in (config.folder_of(model) / name for name in config.NAMES):
+        earlier = baselines.file_beside(origin, os.path.relpath(path, model.parent)) if path.is_file() else None
+        if earlier and config.sizes_in(earlier) != config.sizes_in(path):
+            warnings.append(
+                f"{path.name} gives other sizes than it did in the baseline. Both sides get the same inputs, so what "
+                "that costs is not measured. To limit it, give the case a limit with require."
+            )
+    return warnings

@@ -1,6 +1,5 @@
 """The gate file: execnet.toml, or [tool.execnet] in pyproject.toml."""
 
-import fnmatch
 import glob
 import hashlib
 import os
@@ -8,6 +7,7 @@ import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
 
@@ -39,6 +39,8 @@ class Against:
 class GenaiConfig:
     """The genai_config.json of a case whose model is a folder."""
 
+    folder: str
+    """The model's folder, as the gate file names it."""
     name: str
     """Its path, from the decoder's folder."""
     keys: tuple[str, ...]
@@ -72,6 +74,11 @@ class GateCase:
         ]
 
     @property
+    def source(self) -> str:
+        """The model as the gate file names it."""
+        return self.genai_config.folder if self.genai_config else self.model
+
+    @property
     def compares(self) -> bool:
         return bool(self.baseline or self.baseline_options or self.candidate_options)
 
@@ -92,20 +99,25 @@ class Suite:
     def fingerprint(self) -> str:
         return hashlib.sha256(repr([(case.name, case.settings.changed()) for case in self.cases]).encode()).hexdigest()
 
-    def named(self, text: str) -> list[GateCase]:
-        """The case of this name, or else those of this model, or else those that this pattern matches."""
+    def _matches(self, text: str) -> list[list[GateCase]]:
+        """The case of this name, the cases of this model, and the cases whose name or model this pattern matches."""
         path = Path(text).as_posix()
-        choices = (
+        matches = [
             [case for case in self.cases if case.name == text],
-            [case for case in self.cases if path in (case.model, Path(case.model).name, Path(case.model).stem)],
-            [case for case in self.cases if fnmatch.fnmatchcase(case.name, text)],
-        )
-        if not any(choices):
+            [case for case in self.cases if path in (case.source, Path(case.source).name, Path(case.source).stem)],
+            [case for case in self.cases if fnmatchcase(case.name, text) or fnmatchcase(case.source, path)],
+        ]
+        if not any(matches):
             raise UsageError(f"{self.path} has no case '{text}'. {suggestion(text, (c.name for c in self.cases))}")
-        return next(filter(None, choices))
+        return matches
+
+    def named(self, text: str) -> list[GateCase]:
+        """The closest kind of match."""
+        return next(filter(None, self._matches(text)))
 
     def only(self, texts: Sequence[str]) -> "Suite":
-        chosen = {case.name for text in texts for case in self.named(text)}
+        """Every kind of match, so that no case that was meant is left out."""
+        chosen = {case.name for text in texts for cases in self._matches(text) for case in cases}
         return replace(self, cases=[case for case in self.cases if case.name in chosen])
 
 
@@ -279,7 +291,7 @@ def _as_decoder(case: GateCase, folder: Path) -> GateCase:
     own = folder / case.model
     decoder, settings = genai.decoder_file(own), genai.with_its_options(case.settings, own)
     keys = tuple(key for key in settings.changed() if key not in case.settings.changed())
-    config = GenaiConfig(os.path.relpath(own / genai.NAME, decoder.parent), keys)
+    config = GenaiConfig(case.model, os.path.relpath(own / genai.NAME, decoder.parent), keys)
     model = (Path(case.model) / decoder.relative_to(own)).as_posix()
     return replace(case, model=model, settings=settings, genai_config=config)
 

@@ -78,6 +78,15 @@ def read_config(model: Path, metadata: Mapping[str, str]) -> Config:
     return config
 
 
+def sizes_in(path: Path) -> list[int | None]:
+    """What one file says in each place that we read."""
+    try:
+        document = read_json(path)
+    except UsageError:
+        return []  # read_config warns of it
+    return [_size_at(document, place) for places in _PLACES.values() for place in places]
+
+
 def _size_at(value: Any, place: str) -> int | None:
     for key in place.split("."):
         if isinstance(value, list):

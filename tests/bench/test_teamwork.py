@@ -34,6 +34,31 @@ def test_only_runs_the_named_cases_and_says_that_others_did_not_run(cli, slowed)
     cli("gate --only a.onx").refused(2, "Did you mean 'a.onnx'?")
 
 
+@pytest.mark.parametrize("text", ["a.onnx", "a.*"])
+def test_only_also_runs_the_named_cases_of_a_model(cli, slowed, text):
+    Path("execnet.toml").write_text(FILE + '\n[[case]]\nname = "big"\nmodel = "a.onnx"')
+    assert cli("gate --json - --only", text).json["cases"] == ["a.onnx", "big"]
+
+
+def test_a_name_of_both_a_folder_and_a_branch_is_refused(cli, slowed):
+    git("init", "-b", "old")
+    commit()
+    cli("gate --against old").refused(2, "old/ or git:old")
+    assert cli("gate").code == 2
+    assert cli("gate --against old/").code == 1
+    assert cli("gate --against git:old").code == 0
+
+
+def test_other_sizes_in_a_file_beside_the_model_draw_a_warning(cli, slowed):
+    Path("preprocessor_config.json").write_text('{"size": 64}')
+    git("init", "-b", "main")
+    commit()
+    Path("preprocessor_config.json").write_text('{"size": 64, "note": "new"}')
+    assert "other sizes" not in cli("gate --against main").err
+    Path("preprocessor_config.json").write_text('{"size": 512}')
+    assert "preprocessor_config.json gives other sizes" in cli("gate --against main").err
+
+
 def test_a_log_gets_a_line_as_each_case_ends(cli, slowed):
     lines = cli("gate").err.splitlines()
     assert lines[0].startswith("[1/3] a.onnx: FAIL: slower, ")

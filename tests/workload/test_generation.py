@@ -178,6 +178,28 @@ def test_a_gate_gives_each_side_its_own_session_options(cli, against):
     assert [run["threads"] for run in result["runs"]] == [1, 2]
 
 
+@pytest.mark.parametrize("against", ["git:main", "earlier", "earlier/lm"])
+def test_a_decoder_with_a_new_name_is_still_compared(cli, against):
+    git("init", "-b", "main")
+    exported_by_genai("earlier/lm")
+    assert cli("gate --init", exported_by_genai(), "--prompt-tokens 4 --new-tokens 2").code == 0
+    commit()
+    Path("lm/model.onnx").rename("lm/q4.onnx")
+    config = Path("lm/genai_config.json")
+    config.write_text(config.read_text().replace("model.onnx", "q4.onnx"))
+    (found,) = cli("gate --only lm --json - --against", against).json["comparisons"]
+    assert found["identical"]
+
+
+def test_a_deleted_folder_is_listed_as_removed(cli):
+    git("init", "-b", "main")
+    exported_by_genai("models/a"), exported_by_genai("models/b")
+    Path("execnet.toml").write_text('baseline = "git:main"\n[[case]]\nmodel = "models/*"')
+    commit()
+    git("rm", "-r", "models/b")
+    assert cli("gate --json -").json["removed"] == ["models/b"]
+
+
 @given(st.integers(6, 300))
 def test_the_interval_of_a_median_covers_it(count):
     draws = np.random.default_rng(count).lognormal(0, 1, (60, count))
