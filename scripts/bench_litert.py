@@ -3,13 +3,16 @@
 python scripts/bench_litert.py FOLDER [outputs] [times] [pairs]
 """
 
+import ctypes
 import json
+import math
 import random
 import statistics
 import subprocess
 import sys
 import time
 import zipfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +27,8 @@ from execnet_bench.measuring.concurrency import Concurrency
 from execnet_bench.measuring.loaded_model import LoadedModel
 from execnet_bench.measuring.measurement import Measurement
 from execnet_bench.measuring.subject import Subject
+from execnet_bench.runtimes.litert import c_api
+from execnet_bench.runtimes.litert.options import kernels_of
 
 WHEELS = ("mediapipe==0.10.14", "openwakeword==0.5.1", "basic-pitch==0.4.0")
 TIMED = ("weather_v0.1", "timer_v0.1", "embedding_model", "face_detection_short_range", "selfie_segmentation")
@@ -90,11 +95,30 @@ def median_us(found: Measurement) -> float:
     return turn(found)[0]
 
 
-def loop_turn(interpreter: Interpreter, seconds: float = _TURN_SECONDS) -> float:
+def plain_c_api(path: Path, inputs: list[np.ndarray]) -> tuple[Callable[[], object], object]:
+    """A bare call of LiteRtRunCompiledModel on a load of its own, and what must live as long as the call is used."""
+    model = c_api.CompiledModel(path, kernels_of(execnet.Settings()), 1, 0, profiled=False)
+    input_shapes = [value.shape for value in inputs]
+    arguments, blocks = [model.handle, ctypes.c_size_t(model.signature)], []
+    for side, shapes in (("Input", input_shapes), ("Output", model.resize(input_shapes))):
+        buffers = []
+        for place, ((_, tensor), shape) in enumerate(zip(model.tensors(side), shapes, strict=True)):
+            blocks.append(c_api.aligned(math.prod(shape) * model.element_bytes(tensor)))
+            if side == "Input":
+                blocks[-1][:] = inputs[place].ravel().view(np.uint8)
+            buffers.append(model.buffer(tensor, shape, blocks[-1]))
+        arguments += [ctypes.c_size_t(len(buffers)), (ctypes.c_void_p * len(buffers))(*buffers)]
+    call = partial(c_api.function("RunCompiledModel"), *arguments)
+    if status := call():
+        raise RuntimeError(f"LiteRT gave the status {status}.")
+    return call, (model, blocks)
+
+
+def loop_turn(invoke: Callable[[], object], seconds: float = _TURN_SECONDS) -> float:
     times, end = [], time.perf_counter() + seconds
     while time.perf_counter() < end:
         start = time.perf_counter_ns()
-        interpreter.invoke()
+        invoke()
         times.append(time.perf_counter_ns() - start)
     return statistics.median(times) / 1e3
 
@@ -107,22 +131,25 @@ def litert_script_us(path: Path, folder: Path) -> float:
 
 def timed_row(name: str, path: Path, folder: Path) -> list[str]:
     """Each of several loads takes turns with the others, since one load can be a few percent off by itself."""
-    loops, native, python, scaling, peer = [], [], [], [], []
+    loops, native, python, across, scaling, peer = [], [], [], [], [], []
     for _ in range(_LOADS):
         ours = [measurement(path, *each) for each in (("native", 1), ("python", 1), ("native", 2))]
-        interpreter = plain_interpreter(path, list(ours[0].models[0].workload.sets[0].values()))
-        ways = [partial(loop_turn, interpreter), partial(median_us, ours[0]), partial(median_us, ours[1])]
+        inputs = list(ours[0].models[0].workload.sets[0].values())
+        invoke, (call, _kept) = plain_interpreter(path, inputs).invoke, plain_c_api(path, inputs)
+        ways = [partial(loop_turn, invoke), partial(median_us, ours[0]), partial(median_us, ours[1])]
+        ways.append(partial(loop_turn, call))
         for _ in range(_TURNS):
             medians = {place: ways[place]() for place in random.sample(range(len(ways)), len(ways))}
             loops.append(medians[0])
-            native.append(medians[1] / medians[0])
+            native.append(medians[1] / medians[3])
+            across.append(medians[3] / medians[0])
             python.append(medians[2] / medians[0])
         scaling.append(turn(ours[2], _SCALING_SECONDS)[1] / turn(ours[0], _SCALING_SECONDS)[1])
         for each in ours:
             each.finish()
     for _ in range(3):
-        peer.append(litert_script_us(path, folder) / loop_turn(interpreter, _SCALING_SECONDS))
-    ratios = [f"{statistics.median(each):.3f}" for each in (native, python, peer, scaling)]
+        peer.append(litert_script_us(path, folder) / loop_turn(invoke, _SCALING_SECONDS))
+    ratios = [f"{statistics.median(each):.3f}" for each in (native, python, across, peer, scaling)]
     return [name, f"{statistics.median(loops):.0f} µs", *ratios]
 
 
@@ -142,7 +169,7 @@ if __name__ == "__main__":
             check_outputs(found)
     if "times" in parts:
         log.run({("times", name): 1 for name in TIMED}, lambda key, _: {"row": timed_row(key[1], found[key[1]], place)})
-        headers = ["Model", "Loop", "Native engine", "Python engine", "LiteRT's script", "Two workers"]
+        headers = ["Model", "Loop", "Native engine", "Python engine", "C API loop", "LiteRT's script", "Two workers"]
         print(tabulate([each["row"] for each in log.read("times")], headers, "github", disable_numparse=True))
     if "pairs" in parts:
         both = {("pairs", name): 1 for name, path in found.items() if path.with_suffix(".onnx").exists()}
