@@ -13,6 +13,7 @@ import sys
 import time
 import zipfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -123,6 +124,20 @@ def loop_turn(invoke: Callable[[], object], seconds: float = _TURN_SECONDS) -> f
     return statistics.median(times) / 1e3
 
 
+def plain_rate(calls: list[Callable[[], object]]) -> float:
+    """Inferences per second, with one thread for each call. It shows how well the machine itself scales."""
+
+    def rate(call: Callable[[], object]) -> float:
+        count, start = 0, time.perf_counter()
+        while (elapsed := time.perf_counter() - start) < _SCALING_SECONDS:
+            call()
+            count += 1
+        return count / elapsed
+
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return sum(pool.map(rate, calls))
+
+
 def litert_script_us(path: Path, folder: Path) -> float:
     tool = [sys.executable, "-m", "ai_edge_litert.tools.benchmark_litert_model", "--model", path, "--num_threads", "1"]
     subprocess.run([*tool, "--result_json", folder / "peer.json"], check=True, capture_output=True)
@@ -131,7 +146,7 @@ def litert_script_us(path: Path, folder: Path) -> float:
 
 def timed_row(name: str, path: Path, folder: Path) -> list[str]:
     """Each of several loads takes turns with the others, since one load can be a few percent off by itself."""
-    loops, native, python, across, scaling, peer = [], [], [], [], [], []
+    loops, native, python, across, scaling, plain_scaling, peer = ([] for _ in range(7))
     for _ in range(_LOADS):
         ours = [measurement(path, *each) for each in (("native", 1), ("python", 1), ("native", 2))]
         inputs = list(ours[0].models[0].workload.sets[0].values())
@@ -144,12 +159,15 @@ def timed_row(name: str, path: Path, folder: Path) -> list[str]:
             native.append(medians[1] / medians[3])
             across.append(medians[3] / medians[0])
             python.append(medians[2] / medians[0])
-        scaling.append(turn(ours[2], _SCALING_SECONDS)[1] / turn(ours[0], _SCALING_SECONDS)[1])
+        second_call, _also_kept = plain_c_api(path, inputs)
+        for _ in range(2):
+            scaling.append(turn(ours[2], _SCALING_SECONDS)[1] / turn(ours[0], _SCALING_SECONDS)[1])
+            plain_scaling.append(plain_rate([call, second_call]) / plain_rate([call]))
         for each in ours:
             each.finish()
     for _ in range(3):
         peer.append(litert_script_us(path, folder) / loop_turn(invoke, _SCALING_SECONDS))
-    ratios = [f"{statistics.median(each):.3f}" for each in (native, python, across, peer, scaling)]
+    ratios = [f"{statistics.median(each):.3f}" for each in (native, python, across, peer, scaling, plain_scaling)]
     return [name, f"{statistics.median(loops):.0f} µs", *ratios]
 
 
@@ -170,6 +188,7 @@ if __name__ == "__main__":
     if "times" in parts:
         log.run({("times", name): 1 for name in TIMED}, lambda key, _: {"row": timed_row(key[1], found[key[1]], place)})
         headers = ["Model", "Loop", "Native engine", "Python engine", "C API loop", "LiteRT's script", "Two workers"]
+        headers.append("Two plain threads")
         print(tabulate([each["row"] for each in log.read("times")], headers, "github", disable_numparse=True))
     if "pairs" in parts:
         both = {("pairs", name): 1 for name, path in found.items() if path.with_suffix(".onnx").exists()}
