@@ -290,7 +290,8 @@ def _as_decoder(case: GateCase, folder: Path) -> GateCase:
     """A language model's folder stands for its decoder."""
     own = folder / case.model
     decoder, settings = genai.decoder_file(own), genai.with_its_options(case.settings, own)
-    keys = tuple(key for key in settings.changed() if key not in case.settings.changed())
+    given = case.settings.changed()
+    keys = tuple(key for key in settings.changed() if key not in given)
     config = GenaiConfig(case.model, os.path.relpath(own / genai.NAME, decoder.parent), keys)
     model = (Path(case.model) / decoder.relative_to(own)).as_posix()
     return replace(case, model=model, settings=settings, genai_config=config)

@@ -95,15 +95,14 @@ class Snapshot:
         found = self._find(path)
         if found is None:
             return None
-        target = files.scratch_folder() / path.name
-        _copy(found.content, target)
-        return target
+        return _copy_to_scratch(found.content, path.name)
 
     def extract(self, path: Path) -> Path | None:
         """A copy of the model with every file that it needs. None if it was not there yet."""
-        found, target = self._find(path), self.copy_of(path)
-        if found is None or target is None:
+        found = self._find(path)
+        if found is None:
             return None
+        target = _copy_to_scratch(found.content, path.name)
         for name in runtimes.for_file(target).companion_files(target):
             if Path(name).is_absolute() or ".." in Path(name).parts:
                 raise UsageError(f"{path} at {self.ref} looks for weights outside its folder ({name}).")
@@ -256,6 +255,12 @@ def _has_content(content: _Blob | Path, path: Path) -> bool:
         algorithm = "sha1" if len(content.identifier) == 40 else "sha256"
         digest = hashlib.file_digest(file, lambda: hashlib.new(algorithm, b"blob %d\0" % content.size))
     return digest.hexdigest() == content.identifier
+
+
+def _copy_to_scratch(content: _Blob | Path, name: str) -> Path:
+    target = files.scratch_folder() / name
+    _copy(content, target)
+    return target
 
 
 def _copy(content: _Blob | Path, target: Path) -> None:
