@@ -33,19 +33,25 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
         RUNTIME: ${{ inputs.runtime }}
       run: |
+        # On a self-hosted runner, this Python may not find its own library otherwise.
+        if [ "$RUNNER_OS" = Linux ]; then export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"; fi
+        if [ "$RUNNER_OS" = Windows ]; then programs=Scripts; else programs=bin; fi
         "$PYTHON" -m venv "$RUNNER_TEMP/execnet"
         # In two steps, so that execnet's own onnxruntime is never installed over the one that was asked for.
-        "$RUNNER_TEMP/execnet/bin/pip" install --quiet "$RUNTIME" "huggingface_hub>=0.30" \
+        "$RUNNER_TEMP/execnet/$programs/python" -m pip install --quiet "$RUNTIME" "huggingface_hub>=0.30" \
           -r "$GITHUB_ACTION_PATH/requirements-without-runtime.txt"
-        "$RUNNER_TEMP/execnet/bin/pip" install --quiet --no-deps "$GITHUB_ACTION_PATH"
+        "$RUNNER_TEMP/execnet/$programs/python" -m pip install --quiet --no-deps "$GITHUB_ACTION_PATH"
     - name: Run the gate
       shell: bash
       env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
         FILE: ${{ inputs.file }}
         AGAINST: ${{ inputs.against }}
         SHARD: ${{ inputs.shard }}
         RESULTS: ${{ inputs.results }}
       run: |
+        if [ "$RUNNER_OS" = Linux ]; then export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"; fi
+        if [ "$RUNNER_OS" = Windows ]; then programs=Scripts; else programs=bin; fi
         mkdir -p "$RESULTS"
-        "$RUNNER_TEMP/execnet/bin/execnet" gate ${FILE:+"$FILE"} ${AGAINST:+"--against=$AGAINST"} \
+        "$RUNNER_TEMP/execnet/$programs/execnet" gate ${FILE:+"$FILE"} ${AGAINST:+"--against=$AGAINST"} \
           ${SHARD:+"--shard=$SHARD"} --json "$RESULTS/result.json" --junit "$RESULTS/junit.xml"

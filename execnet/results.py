@@ -48,6 +48,8 @@ class Machine(Record):
     cpu: str
     usable_cpus: int
     memory_mb: int
+    core_kinds: list[list[int]] = []
+    """If the usable cores differ, as big and little ones do: the CPUs of each kind, the fastest first."""
 
 
 class Model(Record):
@@ -187,6 +189,8 @@ class Profile(Record):
     nodes: list[Cost]
     events: list[tuple[str, str, int, int, int]] = []
     """For traces: name, operator, thread, start and duration in µs, over the first profiled runs."""
+    has_launch_times: bool = False
+    """The runtime did not time the device, so a node's time is only that of handing it to the device."""
 
 
 class Prompts(Record):
@@ -270,6 +274,8 @@ class Run(Record):
     """'native' or 'python', or 'back to back' where each worker repeats without a queue."""
     generation: Generation | None = None
     """For a language model. Each of its inferences is then one whole sequence."""
+    devices: list[str] = []
+    """The accelerators that it ran on. `memory` does not count theirs."""
 
     def metric(self, name: str) -> float | None:
         """A figure by the name that --require and --print use, or None if this run has none."""

@@ -296,6 +296,11 @@ class Settings(msgspec.Struct, frozen=True):
             ("tpot", "ttft") if self.inputs.generates and not self.judging.is_metric_given else (self.judging.metric,)
         )
 
+    @property
+    def judges_memory(self) -> bool:
+        limited = (metrics.parse_limit(text).metric for text in self.limits.require)
+        return "memory" in (self.judging.metric, *limited)
+
     def changed(self) -> dict[str, Any]:
         """The options that differ from their defaults, in a form that `updated` takes."""
         return {declared.key: declared.saved(value) for declared, value in self._changes()}

@@ -6,10 +6,9 @@ from ..runtimes import onnx
 from ..support.errors import ModelError
 
 
-def known() -> dict[str, str]:
-    """The Arm NN backends that can run here, each with its provider."""
-    here = onnx.available_providers()
-    gpu = next((name for name in onnx.GPU_PROVIDERS if name in here), None)
+def known(*, with_gpu: bool = True) -> dict[str, str]:
+    """The Arm NN backends that can run here, each with its provider. Looking for a GPU starts its driver."""
+    gpu = onnx.first_gpu_provider() if with_gpu else None
     return ({"GpuAcc": gpu} if gpu else {}) | {"CpuAcc": onnx.CPU_PROVIDER, "CpuRef": onnx.CPU_PROVIDER}
 
 
@@ -17,7 +16,9 @@ def options_for(names: Sequence[str], say: Callable[[str], None], *, plugins: bo
     """Those that are not here are passed over. With `plugins`, a name that is unknown so far may be a plug-in's."""
     names = list(dict.fromkeys(names))
     here = {onnx.short_provider_name(name): name for name in onnx.available_providers()}
-    here |= {name.lower(): provider for name, provider in known().items()}
+    here |= {onnx.short_provider_name(name): name for name in names if onnx.has_plugin_package(name)}
+    with_gpu = "gpuacc" in map(str.lower, names)
+    here |= {name.lower(): provider for name, provider in known(with_gpu=with_gpu).items()}
     unknown = [name for name in names if onnx.short_provider_name(name) not in here and name.lower() != "gpuacc"]
     if unknown and not plugins:
         say(f"Fatal: The list of preferred devices contains invalid backend IDs: {', '.join(unknown)}")

@@ -212,8 +212,7 @@ class _Benchmark:
             return
         from ..measuring.cold import ColdStarter
 
-        providers = model.environment.providers
-        starter = ColdStarter(model.settings, model.file.files, model.workload, model.threads, providers)
+        starter = ColdStarter(model.settings, model.file.files, model.workload, model.threads, model.environment)
         done = 0
         self._supervisor.status = lambda: (f"cold start {done + 1}", done / self._cold_starts)
         while done < self._cold_starts:

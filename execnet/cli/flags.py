@@ -1,5 +1,6 @@
 """click commands whose options come from settings.py, and whose help is grouped by topic."""
 
+import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from click.shell_completion import CompletionItem
 
 from ..report.exports import EXPORTS
 from ..settings import DECLARATIONS, Declaration, Settings, is_option
+from ..support import system
 from ..support.errors import UsageError
 
 _TITLES = {topic.name: topic.type.__doc__ for topic in msgspec.structs.fields(Settings)}
@@ -125,7 +127,7 @@ def command_for(
         def callback(**values: Any) -> int:
             given = {each.key: values.pop(each.field) for each in declared}
             options = {key: value for key, value in given.items() if value not in (None, ())}
-            return function([*values.pop("model_path", ()), *values.pop("operands", ())], options, values)
+            return function(_expanded([*values.pop("model_path", ()), *values.pop("operands", ())]), options, values)
 
         parameters: list[click.Parameter] = (
             [click.Argument(["operands"], nargs=-1, metavar=operands, shell_complete=_files)] if operands else []
@@ -147,6 +149,19 @@ def command_for(
         return command
 
     return build
+
+
+def _expanded(operands: list[str]) -> list[str]:
+    """Windows' shells leave patterns such as *.onnx to the program."""
+    if not system.WINDOWS:
+        return operands
+    import glob
+
+    paths = []
+    for operand in operands:
+        matches = [] if os.path.exists(operand) else sorted(glob.glob(operand))
+        paths += matches or [operand]
+    return paths
 
 
 def one_model(operands: Sequence[str], command: str) -> str:

@@ -1,6 +1,7 @@
 """stdout and stderr: results on one; progress, warnings and errors on the other."""
 
 import codecs
+import errno
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -8,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import click
 
-from ..support import clock, progress
+from ..support import clock, progress, system
 from ..support.errors import Failure, WriteError, reason
 
 _PLAINER = {"µ": "u", "±": "+-", "×": "x", "…": "..."}
@@ -29,7 +30,9 @@ def prepare() -> None:
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
-        getattr(sys, name).reconfigure(errors="execnet")
+        # Windows would write a file or a pipe in its old code page, which nothing that reads Markdown or CSV expects.
+        encoding = "utf-8" if system.WINDOWS and "PYTHONIOENCODING" not in os.environ else None
+        getattr(sys, name).reconfigure(encoding=encoding, errors="execnet")
 
 
 @contextmanager
@@ -41,7 +44,8 @@ def writing() -> Iterator[None]:
     except OSError as error:
         with suppress(OSError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if not isinstance(error, BrokenPipeError):
+        is_closed_pipe = isinstance(error, BrokenPipeError) or (system.WINDOWS and error.errno == errno.EINVAL)
+        if not is_closed_pipe:
             raise WriteError(f"Cannot write the output: {reason(error)}.") from None
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ..measuring.subject import Subject
-from ..measuring.survey import shared_cpu
+from ..measuring.survey import cores_of_one_kind, shared_cpu
 from ..metrics import Metric
 from ..process import launcher
 from ..process.child import Child
@@ -25,7 +25,9 @@ AT_ONCE, IN_TURNS, FRESH_PROCESSES = "at once", "in turns", "fresh processes"
 _AT_ONCE_ABOVE_NS = 50_000
 _LIKE_SIZE_RATIO, _LIKE_SIZE_BYTES = 1.05, 128 * 1024
 _MOST_WAITING, _MOST_WAITING_ONCE = 0.01, 0.1
+# The children of one server share its address layout. A round on new pages, without a load, counts as half a round.
 _ROUNDS_PER_SERVER = 6
+_ROUNDS_TO_PREPARE_A_SERVER = 3
 # Each load has a small bias of its own, which only more rounds average out. So a round measures for about as long
 # as rounds take to start, unless its metric or its input sets need more.
 _MEASURING_PER_LOADING = 0.7
@@ -78,7 +80,7 @@ class Rounds:
         self._launcher = launcher.Launcher(partial(import_for_rounds, sorted({subject.path for subject in subjects})))
         self._keep_going = keep_going
         self._draw = random.Random()
-        self._played_on_server = 0
+        self._played_on_server = 0.0
         self._longest_seconds = _LONGEST_SECONDS
         self._starts: list[float] = []
         self._processes: _Processes | None = None
@@ -106,11 +108,16 @@ class Rounds:
             processes.start_cold()
         else:
             began = clock.now_ns()
+            if method != AT_ONCE:  # by the wall clock, another process's work would show
+                self._launcher.wait_until_idle()
             try:
                 processes = self._start(sides, fresh=fresh or method == FRESH_PROCESSES)
             finally:  # a file that is half replaced is the better explanation for a failed load
                 for side in sides:
                     side.survey.require_same_files()
+            if method == AT_ONCE and self._played_on_server > _ROUNDS_PER_SERVER - _ROUNDS_TO_PREPARE_A_SERVER:
+                for side in sides:
+                    self._launcher.prepare_renewal(side.subject.settings)
             if method != FRESH_PROCESSES:
                 if metric.is_tail:  # also past the budget, since a shorter round would give no ratio at all
                     self._longest_seconds = max(self._longest_seconds, _LONGER_FOR_A_TAIL * seconds)
@@ -124,13 +131,14 @@ class Rounds:
             side.add(processes.readings[side], self._draw)
 
     def _start(self, sides: Sequence[Side], *, fresh: bool) -> "_Processes":
-        if self._played_on_server == _ROUNDS_PER_SERVER:  # the children of one server share its address layout
+        if self._played_on_server >= _ROUNDS_PER_SERVER:
             self._end_processes()
-            self._launcher.close()
+            self._launcher.renew()
             self._played_on_server = 0
-        self._played_on_server += 1
         if self._processes and not fresh and self._processes.start_again(sides):
+            self._played_on_server += 0.5
             return self._processes
+        self._played_on_server += 1
         self._end_processes()
         self._processes = _Processes(self._draw.sample(list(sides), len(sides)), self._draw, self._keep_going)
         self._processes.start(self._launcher, fresh=fresh)
@@ -190,8 +198,9 @@ class _Processes:
                 self._children[side] = process
         creating = {side: (SideProcess, side.subject, side.workload_file) for side in self.playing()}
         self._ask_together(creating, then_suspend=fresh)
-        cpu, began = shared_cpu([side.survey for side in self._sides], self._draw), clock.now_ns()
-        starting = {side: ("start", side.engine, cpu, fresh) for side in self.playing()}
+        surveys, began = [side.survey for side in self._sides], clock.now_ns()
+        cpus = (cores_of_one_kind(surveys), shared_cpu(surveys, self._draw))
+        starting = {side: ("start", side.engine, *cpus, fresh) for side in self.playing()}
         if fresh:
             for side, call in starting.items():
                 self.readings[side].of_process = self._ask_together({side: call}, then_suspend=True).get(side, {})

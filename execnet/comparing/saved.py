@@ -111,6 +111,7 @@ def _obstacle(first: Result, before: Run, second: Result, after: Run, metric: st
     cure = ". Give its gate --time-unchanged" if first.cases else ""
     causes = {
         "they come from different machines": hardware(first, before) != hardware(second, after),
+        "they ran on different devices": bool(before.devices and after.devices and before.devices != after.devices),
         "they come from different commands": first.kind != second.kind,
         _OTHER_INPUTS: before.workload_sha256 != after.workload_sha256,
         "they ran under different loads": load(before) != load(after),

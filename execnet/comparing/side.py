@@ -86,7 +86,7 @@ class Side:
         if self._cold is None:
             facts = self.survey.facts
             self._cold = ColdStarter(
-                self.subject.settings, self.survey.files, self.workload, facts.threads, facts.environment.providers
+                self.subject.settings, self.survey.files, self.workload, facts.threads, facts.environment
             )
         return self._cold.once()
 

@@ -38,13 +38,18 @@ class SideProcess:
     def _guarded(self, work: Callable[[], T]) -> T:
         return within_timeout(self._model.settings.session.timeout, work)
 
-    def start(self, engine: str, cpu: int | None, is_fresh: bool) -> dict[str, float]:
-        """Load and warm up, and return the process's metrics. With `cpu`, stay on it from then on."""
+    def start(self, engine: str, cores: list[int] | None, cpu: int | None, is_fresh: bool) -> dict[str, float]:
+        """Load and warm up, and return the process's metrics.
+
+        With `cores`, all threads keep to those. With `cpu`, this thread stays on it after the warm-up.
+        """
 
         def work() -> None:
             self._measurement.load(engine)
             self._measurement.warm_up()
 
+        if cores:
+            system.pin_thread(cores, "Pinning")
         if system.LINUX and not is_fresh:  # the holes would hide part of a fresh process's memory
             layout.scramble_heap()
         self._guarded(work)

@@ -15,7 +15,7 @@ from ..runtimes import RUNTIMES
 from ..settings import Settings
 from ..support import clock, system
 from ..support.errors import ExecnetError
-from ..support.units import show_bytes
+from ..support.units import show_bytes, show_cpus
 
 _NOISE_BLOCKS, _NOISE_BLOCK_NS = 20, 50_000_000
 
@@ -33,6 +33,8 @@ def diagnose() -> Diagnosis:
 
 
 def _extras() -> Iterator[Finding]:
+    if not system.LINUX:
+        return
     try:
         yield Finding("mimalloc", interpreter.variables(Settings.of(allocator="mimalloc"))["LD_PRELOAD"].split()[0])
     except ExecnetError as error:
@@ -47,21 +49,29 @@ def _processor() -> Iterator[Finding]:
     here, quota, governor = machine(), system.cpu_quota(), system.governor()
     yield Finding("machine", f"{here.cpu}, {here.system} {here.architecture}, {show_bytes(here.memory_mb * 1e6)}")
     usable = f"{here.usable_cpus} of {os.cpu_count()}, on {system.physical_cores()} core(s)"
-    advice = f"The runtime's default counts all {os.cpu_count()}. Set intra_op_num_threads in production."
+    advice = (
+        f"By default, the runtime starts threads for all {os.cpu_count()}. In production, set intra_op_num_threads."
+    )
     yield _finding("usable CPUs", usable, advice, needed=here.usable_cpus < (os.cpu_count() or 1))
-    advice = "Past its quota a process is stalled, which lengthens the tail. Prefer a cpuset."
+    if here.core_kinds:
+        advice = (
+            "A comparison keeps both models on one kind if their threads fit. To keep 'bench' on the fastest, start it "
+            f"with: taskset -c {show_cpus(here.core_kinds[:1])}"
+        )
+        yield Finding("kinds of cores", f"CPUs {show_cpus(here.core_kinds)}, the fastest first", advice)
+    advice = "A process that has used up its quota is paused, which makes some inferences slow. Prefer a cpuset."
     yield _finding("CPU quota", f"{quota:g} CPUs" if quota else "none", advice, needed=quota)
-    advice = "The clock speed follows the load. Run: cpupower frequency-set -g performance"
+    advice = "The CPU changes its speed with the load. To fix its speed, run: cpupower frequency-set -g performance"
     yield _finding("governor", governor or "not visible", advice, needed=governor not in (None, "performance"))
     if hasattr(os, "getloadavg"):
-        load, advice = os.getloadavg()[0], "Other work ran in the last minute. Let it end."
+        load, advice = os.getloadavg()[0], "Other programs were busy in the last minute. Wait until they have finished."
         yield _finding("load average", f"{load:.2f}", advice, needed=load > 0.5 * here.usable_cpus)
 
 
 def _noise() -> Iterator[Finding]:
     ticks = np.diff([clock.now_ns() for _ in range(10_000)])
     step_ns = max(int(ticks[ticks > 0].min(initial=10**9)), round(time.get_clock_info("perf_counter").resolution * 1e9))
-    advice = "Too coarse for short models: read the mean."
+    advice = "That is too coarse for very short inferences. Use their mean, not their median."
     yield _finding("clock", f"steps of {step_ns} ns or less", advice, needed=step_ns > 500)
     surroundings, work = Surroundings(), np.linspace(0, 1, 20_000)
     medians = []
@@ -75,4 +85,7 @@ def _noise() -> Iterator[Finding]:
     spread, others = (high - low) / middle, surroundings.cores_used_by_others()
     advice = "Two separate runs can differ by that much. Judge changes with 'execnet compare', which interleaves them."
     yield _finding("noise", f"fixed work varied by {spread:.1%} within a second", advice, needed=spread > 0.02)
-    yield _finding("other work", f"{others:.1f} CPUs", "Stop it before you measure.", needed=others > 0.3)
+    if others is None:
+        yield Finding("other work", "unknown")
+    else:
+        yield _finding("other work", f"{others:.1f} CPUs", "Stop it before you measure.", needed=others > 0.3)

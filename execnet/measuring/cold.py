@@ -9,6 +9,7 @@ from pathlib import Path
 from ..process import interpreter
 from ..results import ColdStart
 from ..runtimes import for_file
+from ..runtimes.interface import Environment
 from ..runtimes.threads import ThreadPlan
 from ..settings import Settings
 from ..support import clock, files, system
@@ -45,13 +46,15 @@ class ColdStarter:
         model_files: Sequence[Path],
         workload: Workload,
         threads: ThreadPlan,
-        providers: Sequence[str],
+        environment: Environment,
     ) -> None:
         if any(dtypes.is_exotic(spec.dtype) for spec in (*workload.inputs, *workload.outputs)):
             raise UsageError("A cold start uses a plain session.run, which takes no bfloat16, float8 or 4-bit tensors.")
-        if settings.providers.dynamic_backends_path or settings.providers.io_memory != "host":
+        if settings.providers.io_memory != "host" or (
+            settings.providers.dynamic_backends_path and not environment.plugins
+        ):
             raise UsageError(
-                "A cold start uses a plain session.run, with no plug-ins or bound memory. Leave out -b and --io-memory."
+                "A cold start takes its inputs from host memory, and uses no delegate. Leave out -b and --io-memory."
             )
         self._settings, self._files = settings, model_files
         inputs = files.scratch_folder() / "inputs"
@@ -63,7 +66,7 @@ class ColdStarter:
             restrict=system.pinning_code(system.allowed_cpus()[:cpus]) if cpus else "",
             die_with_parent=system.DIE_WITH_PARENT_CODE,
             inputs=str(inputs),
-            code=for_file(model_files[0]).plain_code(str(model_files[0]), settings, threads, providers),
+            code=for_file(model_files[0]).plain_code(str(model_files[0]), settings, threads, environment),
             peak=system.PEAK_KILOBYTES_CODE,
         )
         self._starts: list[tuple[list[float], float]] = []

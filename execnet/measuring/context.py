@@ -14,9 +14,12 @@ from .record import Facts
 
 def machine() -> Machine:
     memory_mb = round(system.total_memory() / 1e6)
-    return Machine(
+    found = Machine(
         platform.node(), platform.system(), platform.machine(), system.cpu_model(), system.usable_cpus(), memory_mb
     )
+    if len(kinds := system.core_kinds()) > 1:
+        found.core_kinds = kinds
+    return found
 
 
 def new_result(kind: str) -> Result:

@@ -76,6 +76,7 @@ def build_run(facts: Facts, samples: Samples | None = None, origin_ns: int | Non
         first_inference_ms=facts.first_inference_ms,
         memory=facts.memory,
         phases=facts.phases,
+        devices=facts.environment.devices,
         **findings,
     )
 

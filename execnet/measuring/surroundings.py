@@ -1,6 +1,7 @@
 """What else went on in the machine during a measurement."""
 
 from ..support import clock, pauses, system
+from ..support.units import show_cpus
 
 
 class Surroundings:
@@ -11,10 +12,11 @@ class Surroundings:
     def cores_used(self) -> float:
         return (clock.cpu_ns() / 1e9 - self._ours) / max(1e-9, pauses.working_seconds_since(self._began))
 
-    def cores_used_by_others(self) -> float:
+    def cores_used_by_others(self) -> float | None:
+        """None if the system does not tell, or it is too early to say."""
         now, seconds = system.machine_cpu_seconds(), pauses.working_seconds_since(self._began)
         if now is None or self._everyones is None or seconds < 0.5:  # the kernel counts in hundredths
-            return 0.0
+            return None
         return max(0.0, (now - self._everyones) / seconds - self.cores_used())
 
     def warnings(self) -> list[str]:
@@ -23,9 +25,14 @@ class Surroundings:
             found.append(
                 "The CPU was throttled, by a container's quota or by heat. Try fewer threads, or a larger quota."
             )
-        if (others := self.cores_used_by_others()) > max(0.3, 0.1 * len(system.allowed_cpus())):
+        if (others := self.cores_used_by_others() or 0.0) > max(0.3, 0.1 * len(system.allowed_cpus())):
             found.append(
                 f"The machine was busy: other work took {others:.1f} CPUs. Stop it, or use 'execnet compare', "
                 "which cancels such noise."
+            )
+        if len(kinds := system.core_kinds()) > 1:
+            found.append(
+                f"This machine has fast and slow cores (CPUs {show_cpus(kinds)}), and the system chooses among them. "
+                f"To measure on the fast ones only, start the command with: taskset -c {show_cpus(kinds[:1])}"
             )
         return found

@@ -63,6 +63,13 @@ class Survey:
         return sum(stamp[1] for stamp in self.stamps.values() if stamp)
 
     @property
+    def most_threads(self) -> int:
+        """That may run at one moment."""
+        threads = self.subject.settings.threads
+        branches = threads.inter_op_threads or (system.usable_cpus() if threads.parallel_execution else 1)
+        return self.facts.threads.count * self.facts.concurrency.workers * branches
+
+    @property
     def uses_one_cpu(self) -> bool:
         facts, threads = self.facts, self.subject.settings.threads
         if threads.parallel_execution or threads.inter_op_threads or threads.cpus or threads.pin_workers:
@@ -73,8 +80,20 @@ class Survey:
 def shared_cpu(surveys: Sequence[Survey], draw: random.Random) -> int | None:
     """Virtual CPUs differ in speed from moment to moment, so models that need only one share the same one."""
     if system.LINUX and all(each.uses_one_cpu for each in surveys):
-        return draw.choice(system.allowed_cpus())
+        return draw.choice(system.core_kinds()[0])
     return None
+
+
+def cores_of_one_kind(surveys: Sequence[Survey]) -> list[int] | None:
+    """Where the cores differ: the fastest kind that has room for each model's threads.
+
+    None if there is no such kind, or the user has chosen the CPUs. All the models then get the same mixture.
+    """
+    if any(each.subject.settings.threads.cpus or each.subject.settings.threads.thread_affinity for each in surveys):
+        return None
+    kinds = system.core_kinds()
+    needed = max(each.most_threads for each in surveys)
+    return next((kind for kind in kinds if len(kind) >= needed), None) if len(kinds) > 1 else None
 
 
 class Surveyor:

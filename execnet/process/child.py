@@ -1,5 +1,6 @@
 """The parent's end of a case process: start it, call into it, suspend it, end it."""
 
+import math
 import os
 import pickle
 import signal
@@ -11,14 +12,16 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO, Any, Protocol, TypeVar
 
+from ..runtimes.onnx import has_plugin_package
 from ..settings import Settings
-from ..support import clock, interrupts, progress, system
+from ..support import clock, interrupts, progress, system, windows
 from ..support.errors import ModelError, UsageError, reason
 from . import interpreter
 
 T = TypeVar("T")
 _TO_HAND_OVER = 0.8
 _TO_EXIT = 2.0
+_WAKE_EVERY_SECONDS = 0.1  # on Windows, Ctrl-C does not end a wait
 # The other environment need not have execnet: the child loads this very folder, and nothing else of ours.
 _BOOTSTRAP = """
 import importlib.util as u, os, sys
@@ -52,17 +55,22 @@ def spawn(settings: Settings, folder: Path | None = None, passed_fds: Sequence[i
     python = interpreter.executable(settings)
     package = [__name__.partition(".")[0], str(Path(__file__).parents[1]), str(os.getpid())]
     try:
-        return subprocess.Popen(
+        process = subprocess.Popen(
             [python, "-c", _BOOTSTRAP, *package],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=folder,
             env=interpreter.variables(settings),
             pass_fds=passed_fds,
-            process_group=0 if os.name == "posix" else None,  # a terminal's Ctrl-C is ours to pass on
+            # A terminal's Ctrl-C is ours to pass on.
+            process_group=None if system.WINDOWS else 0,
+            creationflags=windows.NEW_PROCESS_GROUP if system.WINDOWS else 0,
         )
     except OSError as error:
         raise ModelError(f"Cannot start {python}: {reason(error)}.") from None
+    if system.WINDOWS:
+        windows.end_with_us(process.pid)
+    return process
 
 
 class Child:
@@ -72,6 +80,9 @@ class Child:
         interrupts.check()  # one that came while the last child was being closed was only noted
         self._python = interpreter.executable(settings)
         self._process = start(settings, folder)
+        self.pid = self._process.pid
+        """Replaced by the id that the child reports: on Windows, a virtual environment's Python is only a launcher."""
+        self._is_suspended = False
         self._replies: SimpleQueue[tuple[str, Any]] = SimpleQueue()
         threading.Thread(target=self._read, name="execnet-replies", daemon=True).start()
 
@@ -94,11 +105,16 @@ class Child:
         """Raises what the call raised, or TimeoutError."""
         began = clock.now_ns()
         while True:
+            left = math.inf if timeout is None else max(0.0, timeout - clock.seconds_since(began))
             try:
-                kind, value = self._replies.get(timeout=timeout and max(0.0, timeout - clock.seconds_since(began)))
+                kind, value = self._replies.get(timeout=min(left, _WAKE_EVERY_SECONDS))
             except Empty:
-                raise TimeoutError from None
-            if kind == "progress":
+                if left <= _WAKE_EVERY_SECONDS:
+                    raise TimeoutError from None
+                continue
+            if kind == "pid":
+                self.pid = value
+            elif kind == "progress":
                 progress.report(*value)
             elif kind == "value":
                 return value
@@ -120,7 +136,10 @@ class Child:
         try:
             reply: T = self.receive(timeout)
         except KeyboardInterrupt:
-            self._process.send_signal(signal.SIGTERM)
+            if system.WINDOWS:
+                windows.ask_to_stop(self.pid)
+            else:
+                self._process.send_signal(signal.SIGTERM)
             try:
                 reply = self.receive(_TO_HAND_OVER)
             except (TimeoutError, ModelError):
@@ -136,9 +155,9 @@ class Child:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(_TO_EXIT)
         code = self._process.returncode
-        if code is None or code >= 0:
+        name = None if code is None else _crash_name(code)
+        if name is None:
             return ModelError(f"The measuring process ({self._python}) ended without an answer, with exit code {code}.")
-        name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
         if name == "SIGKILL":
             return ModelError("The measuring process was killed (SIGKILL). If memory ran out, use smaller inputs.")
         return ModelError(
@@ -152,9 +171,11 @@ class Child:
         self._set_suspended(False)
 
     def _set_suspended(self, suspended: bool) -> None:
-        if self._process.returncode is None:
+        # Windows counts how often a process has been suspended.
+        if self._process.returncode is None and suspended != self._is_suspended:
             with suppress(ProcessLookupError):  # the next call says why it is gone
-                system.suspend(self._process.pid, suspended)
+                system.suspend(self.pid, suspended)
+        self._is_suspended = suspended
 
     def close(self, *, orderly: bool = False) -> None:
         with interrupts.deferred():
@@ -175,12 +196,21 @@ class Child:
         self.close(orderly=error_type is None)
 
 
+def _crash_name(exit_code: int) -> str | None:
+    if system.WINDOWS:
+        return windows.crash_name(exit_code)
+    if exit_code >= 0:
+        return None
+    return signal.Signals(-exit_code).name if -exit_code in set(signal.Signals) else f"signal {-exit_code}"
+
+
 def needs_own_process(settings: Settings) -> bool:
     """Most of these settings cannot be undone for the life of a process, and a time-out may have to end it."""
     return bool(
         settings.threads.global_thread_pool
         or settings.threads.cpus
         or settings.providers.dynamic_backends_path
+        or any(map(has_plugin_package, settings.providers.compute))
         or settings.memory.allocator == "mimalloc"
         or settings.memory.shares_arena
         or settings.session.timeout

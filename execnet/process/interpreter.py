@@ -41,6 +41,7 @@ def variables(settings: Settings) -> dict[str, str]:
     with suppress(WriteError):  # a child that is killed cannot remove its own temporary files
         added[files.SCRATCH_VARIABLE] = str(files.scratch_root())
     if settings.memory.allocator == "mimalloc":
+        system.require_linux("--allocator mimalloc")
         added |= system.preloading(_mimalloc(settings.memory.mimalloc_path))
     inherited = {name: value for name, value in os.environ.items() if name not in _withheld.get()}
     if settings.session.python:  # our search path would shadow that environment's packages

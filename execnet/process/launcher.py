@@ -28,12 +28,25 @@ class Launcher:
         """Each server calls `warm_up` once, to import what its children will need."""
         self._warm_up = warm_up
         self._servers: dict[str, _Server] = {}
+        self._next_servers: dict[str, _Server] = {}
 
     def prepare(self, settings: Settings) -> None:
         """Start the server for these settings now, without waiting for it."""
+        self._start_server(self._servers, settings)
+
+    def prepare_renewal(self, settings: Settings) -> None:
+        """The same for the server that will take over at `renew`."""
+        self._start_server(self._next_servers, settings)
+
+    def _start_server(self, servers: dict[str, "_Server"], settings: Settings) -> None:
         python = interpreter.executable(settings)
-        if can_fork(settings) and python not in self._servers:
-            self._servers[python] = _Server(settings, self._warm_up)
+        if can_fork(settings) and python not in servers:
+            servers[python] = _Server(settings, self._warm_up)
+
+    def wait_until_idle(self) -> None:
+        """Until no server is still making its imports."""
+        for each in (*self._servers.values(), *self._next_servers.values()):
+            each.wait_until_warm()
 
     def start(self, settings: Settings, folder: Path | None = None, *, fresh: bool = False) -> child.Child:
         """A `fresh` process shares no memory with a server, as load times and memory figures require."""
@@ -42,10 +55,15 @@ class Launcher:
         self.prepare(settings)
         return child.Child(settings, folder, self._servers[interpreter.executable(settings)].fork)
 
-    def close(self) -> None:
+    def renew(self) -> None:
         """End the servers, after their children. Later children come from new ones, with a new address layout."""
         while self._servers:
             self._servers.popitem()[1].close()
+        self._servers, self._next_servers = self._next_servers, {}
+
+    def close(self) -> None:
+        while self._servers or self._next_servers:
+            self.renew()
 
     def __enter__(self) -> "Launcher":
         return self
@@ -63,10 +81,13 @@ class _Server:
         self._child.send(warm_up)
         self._is_warm = False
 
-    def fork(self, _settings: Settings, folder: Path | None) -> "_Forked":
+    def wait_until_warm(self) -> None:
         if not self._is_warm:
             self._is_warm = True
             self._child.receive()
+
+    def fork(self, _settings: Settings, folder: Path | None) -> "_Forked":
+        self.wait_until_warm()
         (their_input, our_output), (our_input, their_output) = os.pipe(), os.pipe()
         stdin, stdout = open(our_output, "wb"), open(our_input, "rb")  # noqa: SIM115
         try:

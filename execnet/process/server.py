@@ -6,10 +6,11 @@ import pickle
 import signal
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ..support import files, interrupts, progress, system
+from ..support import files, interrupts, progress, system, windows
 from ..support.errors import presentable
 
 _NEEDED = ("onnxruntime", "numpy", "msgspec")
@@ -24,6 +25,10 @@ def serve(parent: int) -> None:
     os.dup2(2, 1)  # what libraries print must not reach the pipe
     if os.name == "posix" and not system.LINUX:
         threading.Thread(target=_exit_when_orphaned, args=(parent,), daemon=True).start()
+    if system.WINDOWS:
+        windows.listen_for_stop(os.getpid())
+    with suppress(OSError):  # the parent may have gone already
+        _send(replies, "pid", os.getpid())
     _serve_on(requests, replies)
     interrupts.leave(0)
 

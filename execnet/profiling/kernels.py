@@ -79,7 +79,8 @@ def attribute(trace: Trace, warm_ups: int, unprofiled_ms: float, *, trim: bool) 
             traced += [(k.name, k.operator, k.thread, k.start - starts[0], k.duration) for k in inside[:_TRACED_EVENTS]]
     outside_ms = max(0.0, profiled_ms - covered / len(kept) / 1e3)
     kernels_ms = sum(node.ms for node in nodes)
-    return Profile(len(kept), profiled_ms, unprofiled_ms, kernels_ms, outside_ms, _by_operator(nodes), nodes, traced)
+    times = (profiled_ms, unprofiled_ms, kernels_ms, outside_ms)
+    return Profile(len(kept), *times, _by_operator(nodes), nodes, traced, trace.has_launch_times)
 
 
 def _take_out_nested(kernels: list[_Kernel]) -> int:

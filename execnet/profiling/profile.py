@@ -78,7 +78,14 @@ def profile_side_by_side(
         Profiled(each.name, times, each.subject.open().graph)
         for each, (_, times) in zip(surveys, finished, strict=True)
     )
-    return profiles, [explain(baseline, each) for each in candidates]
+    explanations = [explain(baseline, each) for each in candidates]
+    if any(found.has_launch_times for found in profiles):
+        for explanation in explanations:
+            explanation.nodes, explanation.operators, explanation.matched_share = [], [], None
+            explanation.graph_changes.append(
+                "The runtime does not time the nodes on this device, so none can be blamed."
+            )
+    return profiles, explanations
 
 
 def _in_turn(processes: Sequence[child.Child], *call: Any) -> list[Any]:

@@ -1,11 +1,11 @@
 """A whole result as blocks, the answer first."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from ..results import ONE_THREAD, Result
-from ..support.units import counted, show_bytes
+from ..results import ONE_THREAD, Result, Run
+from ..support.units import counted, show_bytes, show_cpus
 from . import generation, layers, profiles, runs, summary, verdicts, warnings
 from .blocks import Block, Facts, Folded, Heading, Lines, Picture, Text, tone_of
 
@@ -115,19 +115,32 @@ def _compared_runs(result: Result, *, is_whole: bool) -> Iterator[Block]:
     if not result.cases:
         yield Picture("distributions", result.runs)
         guesses = dict.fromkeys(shlex.join(run.guesses) for run in result.runs if run.guesses)
-        versions = [run.versions.get("onnxruntime") or f"LiteRT {run.versions.get('litert')}" for run in result.runs]
         pairs = [("guessed", each) for each in guesses] + [
             ("engine", ", ".join(dict.fromkeys(run.engine for run in result.runs)))
         ]
         if any("litert" in run.versions for run in result.runs):
             pairs += [(run.name, runs.providers(run)) for run in result.runs]
-        if len(set(versions)) > 1:
-            label = "onnxruntime" if "onnxruntime" in result.runs[0].versions else "runtime"
-            pairs.append((label, " against ".join(versions)))
+        pairs += [("device", each) for each in dict.fromkeys(name for run in result.runs for name in run.devices)]
+        pairs += _versions(result.runs)
         yield Facts(pairs)
     machines = {run.name: run.machine.name for run in result.runs if run.machine and run.name in result.cases}
     if set(machines.values()) - {result.machine.name if result.machine else ""}:
         yield Facts([(name, f"ran on {machine}") for name, machine in machines.items()])
+
+
+def _versions(compared: Sequence[Run]) -> list[tuple[str, str]]:
+    """A line that names the runtimes, if they differ."""
+    names = [
+        f"LiteRT {run.versions['litert']}"
+        if "litert" in run.versions
+        else f"onnxruntime {run.versions.get('onnxruntime')}"
+        for run in compared
+    ]
+    if len(set(names)) < 2:
+        return []
+    if any("litert" in run.versions for run in compared):
+        return [("runtimes", " against ".join(names))]
+    return [("onnxruntime", " against ".join(name.removeprefix("onnxruntime ") for name in names))]
 
 
 def _compared_values(result: Result) -> dict[tuple[str, str], float]:
@@ -169,6 +182,8 @@ def _provenance(result: Result) -> Iterator[Block]:
     if machine := result.machine:
         size = f"{counted(machine.usable_cpus, 'usable CPU')}, {show_bytes(machine.memory_mb * 1e6)}"
         pairs += [("processor", f"{machine.cpu} ({size})"), ("system", f"{machine.system} {machine.architecture}")]
+        if machine.core_kinds:
+            pairs.append(("kinds of cores", f"CPUs {show_cpus(machine.core_kinds)}, the fastest first"))
     yield Facts(
         [*pairs, ("versions", ", ".join(f"{k} {v}" for k, v in result.versions.items())), ("measured", result.created)]
     )

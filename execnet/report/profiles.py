@@ -18,13 +18,21 @@ def profile(found: Profile, listed: int = _LISTED) -> Iterator[Block]:
         return [show_ms(ms), f"{ms / total:.1%}"]
 
     cost = found.profiled_ms / found.unprofiled_ms - 1 if found.unprofiled_ms else 0.0
+    outside = "scheduling, and the profiler's own bookkeeping"
+    if found.has_launch_times:
+        outside = "the device's work, and the copies"
+        yield Text(
+            "The runtime did not time the device, so this profile cannot show where the device's time goes. "
+            "The times of operators and nodes below are only those of launching them.",
+            "unsure",
+        )
     yield Facts(
         [
             ("profiled", f"{show_ms(found.profiled_ms)} an inference, over {counted(found.runs, 'run')} after warm-up"),
             ("in kernels", " = ".join(share(found.kernels_ms))),
             (
                 "outside any kernel",
-                " = ".join(share(found.outside_ms)) + ": scheduling, and the profiler's own bookkeeping",
+                f"{' = '.join(share(found.outside_ms))}: {outside}",
             ),
             ("profiler's cost", f"{cost:+.0%}: an inference takes {show_ms(found.unprofiled_ms)} without it"),
         ]
@@ -54,7 +62,7 @@ def explanation(found: Explanation) -> Iterator[Block]:
         yield Text(" ".join(found.graph_changes))
     if nodes:
         yield _changes("node", nodes)
-    else:
+    elif found.nodes:
         yield Text("No single node changed by more than the noise of the profile.")
     if operators:
         yield _changes("operator", operators)
@@ -66,6 +74,8 @@ def cause(found: Explanation) -> str:
     """The likeliest reason for a slowdown, in a sentence or two."""
     slower = [each for each in found.nodes if each.clear and difference_ms(each) > 0]
     slower = slower or [each for each in found.operators if each.clear and difference_ms(each) > 0]
+    if not found.nodes:
+        return " ".join(dict.fromkeys([*found.graph_changes[:1], *found.graph_changes[-1:]]))
     if not slower:
         return " ".join([*found.graph_changes[:1], "No single node is clearly slower."])
     worst = slower[0]

@@ -10,6 +10,11 @@ from . import generation
 from .blocks import Block, Facts, Heading, Lines, Picture, Table, Text
 
 _LISTED_INPUTS = 8
+_TIMED = {
+    "host": "the device's work, and the copies from and to host memory",
+    "pinned": "the device's work, and the copies from and to pinned memory",
+    "device": "the device's work, without the copies",
+}
 
 
 def setup(run: Run) -> Iterator[Block]:
@@ -18,6 +23,8 @@ def setup(run: Run) -> Iterator[Block]:
     pairs = [("runtime", f"{providers(run)}, {run.engine} engine"), ("schedule", f"{_schedule(run)}; {threads}")]
     if run.scheduler and run.mode != "sync":
         pairs.append(("scheduler", run.scheduler))
+    if run.devices:
+        pairs += [("device", ", ".join(run.devices)), ("timed", _TIMED[run.settings.get("io-memory", "host")])]
     inputs = [f"{each.name} {each.dtype}{_shape(each.shape)}, {each.source}" for each in run.inputs[:_LISTED_INPUTS]]
     inputs += [f"and {len(run.inputs) - _LISTED_INPUTS} more"] if len(run.inputs) > _LISTED_INPUTS else []
     label = "inputs" if run.input_sets == 1 else f"inputs (first of {run.input_sets:,} sets)"
@@ -183,6 +190,8 @@ def _figures(run: Run) -> Iterator[tuple[str, str]]:
             "memory",
             f"{show_bytes(run.memory.load_mb * 1e6)} loaded, {show_bytes(run.memory.peak_mb * 1e6)} at the peak",
         )
+        if run.devices:
+            yield "", "That is the host's memory. The device's own is not counted."
     if cold := run.cold:
         cache = "model evicted from the page cache" if cold.evicted else "files cached"
         yield (

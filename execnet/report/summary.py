@@ -163,7 +163,7 @@ def _main_figures(result: Result) -> str:
         return f"{run.name}: {show_ms(ttft)} to the first token, and then {figure(rate)} tokens/s"
     if run.summary:
         return f"{run.name}: median {show_ms(run.summary.p50_ms)}, {figure(run.summary.throughput_per_s)} inferences/s"
-    if run.profile and run.profile.operators:
+    if run.profile and run.profile.operators and not run.profile.has_launch_times:
         return f"{run.name}: {run.profile.operators[0].name} takes the most time"
     return f"{run.name}: cold start {show_ms(run.cold.total_ms)}" if run.cold else run.name
 

@@ -10,13 +10,16 @@ from ..graph.decoder import Decoder
 from ..graph.model_file import ModelFile
 from ..graph.structure import Graph
 from ..settings import Settings
+from ..support import system
 from ..tensors.spec import Spec, Values
 from .threads import ThreadPlan
 
 if TYPE_CHECKING:
     from .bound import BoundNetwork
 
-NOT_BUILT = "it was not built, since no C compiler was found at install. Install one, and then execnet again"
+NOT_BUILT = "it was not built, because the installation found no C compiler. Install one, and then execnet again"
+if system.WINDOWS:
+    NOT_BUILT = "it does not exist for Windows"
 
 
 class Workload(Protocol):
@@ -46,6 +49,10 @@ class Environment:
     warnings: list[str] = field(default_factory=list)
     default_threads: str = ""
     """What to call the default number of threads, if it is not the runtime's own."""
+    plugins: dict[str, str] = field(default_factory=dict)
+    """The library of each provider that is a plug-in."""
+    devices: list[str] = field(default_factory=list)
+    """The names of the accelerators."""
 
 
 class Tracing(NamedTuple):
@@ -90,6 +97,8 @@ class Trace(NamedTuple):
     executed: Graph | None = None
     has_numbered_kernels: bool = False
     """Their names only count them, so they say nothing about which kernel of another model is the same."""
+    has_launch_times: bool = False
+    """A device ran the kernels, and their times are only those of handing them over."""
 
 
 class Probe(Protocol):
@@ -146,7 +155,7 @@ class Runtime(Protocol):
 
     def save_optimized(self, model: ModelFile, settings: Settings, target: Path) -> None: ...
 
-    def plain_code(self, path: str, settings: Settings, threads: ThreadPlan, names: Sequence[str]) -> PlainCode: ...
+    def plain_code(self, path: str, settings: Settings, threads: ThreadPlan, prepared: Environment) -> PlainCode: ...
 
     def findings(self) -> Iterator[Finding]:
         """For `doctor`."""

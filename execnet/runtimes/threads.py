@@ -24,6 +24,8 @@ def plan_threads(settings: Settings, workers: int, usable: int | None = None) ->
         return ThreadPlan(asked)
     cores = system.physical_cores()
     if workers == 1 and usable == os.cpu_count():
-        return ThreadPlan(cores, "the runtime's default", left_to_runtime=True)
+        # On macOS the runtime does not count the cores. It assumes two hardware threads for each.
+        default = max(1, usable // 2) if system.MACOS else cores
+        return ThreadPlan(default, "the runtime's default", left_to_runtime=True)
     count = max(1, min(cores, usable // workers))
     return ThreadPlan(count, f"chosen for {counted(workers, 'worker')} on {counted(usable, 'usable CPU')}")

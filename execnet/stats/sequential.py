@@ -10,7 +10,7 @@ from ..results import Verdict
 
 ALPHA = 0.01
 MIN_ROUNDS = 4
-_ROUNDS_PER_TRIMMED = 15
+_ROUNDS_PER_TRIMMED = 6
 _PRIOR_PRECISION = 0.1
 # The martingale's bound allows for infinitely many looks, and over real numbers of rounds it is crossed far less often
 # than it allows. This factor takes up that slack. Simulations in the tests hold the error rates that result.
@@ -34,10 +34,10 @@ def estimate(log_ratios: Sequence[float], alpha: float = ALPHA, *, trim: bool = 
     """A confidence sequence for the trimmed mean.
 
     The bound inverts the scale-invariant t-test martingale with a Gaussian mixture (Lai; Wang and Ramdas). Trimming,
-    with Yuen's winsorized variance, keeps one disturbed round from holding up the verdict.
+    with Yuen's winsorized variance, keeps disturbed rounds from holding up the verdict.
     """
     values = np.sort(np.array(log_ratios, float))
-    cut = (len(values) + 1) // _ROUNDS_PER_TRIMMED if trim else 0
+    cut = max(0, len(values) - MIN_ROUNDS) // _ROUNDS_PER_TRIMMED if trim else 0
     kept = values[cut : len(values) - cut]
     centre, count = float(kept.mean()), len(kept)
     level = ((_SLACK * alpha) ** 2 * _PRIOR_PRECISION / (count + _PRIOR_PRECISION)) ** (1 / count)

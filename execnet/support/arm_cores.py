@@ -39,13 +39,19 @@ _ARM_PARTS = {
 }
 
 
-def describe_cores(cpuinfo: str) -> str | None:
-    """One name, or the count and name of each kind if the cores differ. None if this is not Arm's /proc/cpuinfo."""
-    implementers, parts = (
-        [int(number, 16) for number in re.findall(rf"^CPU {field}\s*: (0x[0-9a-fA-F]+)", cpuinfo, re.M)]
-        for field in ("implementer", "part")
+def core_names(cpuinfo: str) -> dict[int, str]:
+    """By the number of the CPU. Empty if this is not Arm's /proc/cpuinfo."""
+    entries = (
+        re.findall(r"^processor\s*: (\d+).*?^CPU implementer\s*: (0x\w+).*?^CPU part\s*: (0x\w+)", cpuinfo, re.M | re.S)
+        if "CPU part" in cpuinfo
+        else []
     )
-    counts = Counter(map(_name, implementers, parts))
+    return {int(cpu): _name(int(implementer, 16), int(part, 16)) for cpu, implementer, part in entries}
+
+
+def describe_cores(cpuinfo: str) -> str | None:
+    """One name, or the count and name of each kind if the cores differ."""
+    counts = Counter(core_names(cpuinfo).values())
     if len(counts) > 1:
         return " + ".join(f"{count} x {name}" for name, count in counts.items())
     return next(iter(counts), None)

@@ -91,6 +91,12 @@ def scratch_root() -> Path:
     return _scratch[1]
 
 
+def shared_scratch_root() -> Path:
+    """A temporary folder that the children of one process all see."""
+    parent = os.environ.get(SCRATCH_VARIABLE, "")
+    return Path(parent) if os.path.isdir(parent) else scratch_root()
+
+
 def scratch_folder() -> Path:
     """A new, empty folder that lasts until the process ends."""
     return _temporary_folder(scratch_root())

@@ -18,6 +18,8 @@ _abandoned: list[threading.Thread] = []
 
 def _signals() -> list[int]:
     """Under nohup, a hang-up is meant to be ignored."""
+    if ctrl_break := getattr(signal, "SIGBREAK", None):  # only on Windows
+        return [signal.SIGINT, signal.SIGTERM, ctrl_break]
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         return [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
     return [signal.SIGINT, signal.SIGTERM]

@@ -9,13 +9,17 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .arm_cores import describe_cores
+from .arm_cores import core_names, describe_cores
 from .errors import UsageError
 
 LINUX = sys.platform == "linux"
+WINDOWS = sys.platform == "win32"
+MACOS = sys.platform == "darwin"
 PROC = Path("/proc")
 CGROUP = Path("/sys/fs/cgroup")
 CPUS = Path("/sys/devices/system/cpu")
+# Cores of one design are binned, and their top speeds differ by a few percent.
+_SAME_KIND_ABOVE = 0.85
 
 
 def _read(path: Path) -> str:
@@ -33,7 +37,7 @@ def _kilobytes(path: Path, name: str) -> int:
     return int((_field(_read(path), name) or "0").split()[0]) * 1024
 
 
-def _require_linux(feature: str) -> None:
+def require_linux(feature: str) -> None:
     if not LINUX:
         raise UsageError(f"{feature} works only on Linux. Leave it out.")
 
@@ -78,9 +82,31 @@ def physical_cores() -> int:
     return psutil.cpu_count(logical=False) or os.cpu_count() or 1
 
 
+def core_kinds() -> list[list[int]]:
+    """The CPUs that this process may use, by kind, the fastest first. Only Linux tells big cores from little ones."""
+    if not LINUX:
+        return [allowed_cpus()]
+    names = core_names(_read(PROC / "cpuinfo"))
+    speeds = dict.fromkeys(allowed_cpus(), 0)
+    for file in ("cpufreq/cpuinfo_max_freq", "cpu_capacity"):  # the later one is the better evidence
+        found = {cpu: int(text) for cpu in speeds if (text := _read(CPUS / f"cpu{cpu}" / file)).isdecimal()}
+        if len(found) == len(speeds) and len(set(found.values())) > 1:
+            speeds = found
+    kinds: list[list[int]] = []
+    # Where no speed is known, the big cores usually have the highest numbers.
+    for cpu in sorted(speeds, key=lambda cpu: (speeds[cpu], cpu), reverse=True):
+        for kind in kinds:
+            if names.get(cpu) == names.get(kind[0]) and speeds[cpu] >= _SAME_KIND_ABOVE * speeds[kind[0]]:
+                kind.append(cpu)
+                break
+        else:
+            kinds.append([cpu])
+    return [sorted(kind) for kind in kinds]
+
+
 def pin_thread(cpus: Iterable[int], feature: str) -> None:
     """Keep the calling thread, and the threads that it starts from now on, on these CPUs."""
-    _require_linux(feature)
+    require_linux(feature)
     os.sched_setaffinity(0, set(cpus))
 
 
@@ -94,7 +120,10 @@ def throttled_periods() -> int:
 def machine_cpu_seconds() -> float | None:
     """CPU time that anyone has used on our CPUs, with what the hypervisor took from them."""
     if not LINUX:
-        return None
+        import psutil
+
+        times = psutil.cpu_times()
+        return times.user + times.system or None
     ours = {f"cpu{cpu}" for cpu in allowed_cpus()}
     rows = [words for line in _read(PROC / "stat").splitlines() if (words := line.split())[0] in ours]
     ticks = sum(int(value) for row in rows for value in (*row[1:4], *row[6:9]))
@@ -167,7 +196,7 @@ def reset_peak_memory() -> None:
 
 
 def evict_from_page_cache(path: Path) -> None:
-    _require_linux("--evict-cache")
+    require_linux("--evict-cache")
     with path.open("rb") as file:
         with suppress(OSError):
             os.fsync(file.fileno())  # dirty pages cannot be dropped
@@ -208,8 +237,12 @@ def suspend(pid: int, suspended: bool) -> None:
         return
     import psutil
 
-    process = psutil.Process(pid)
-    process.suspend() if suspended else process.resume()
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(pid)
+        if suspended:
+            process.suspend()
+        else:
+            process.resume()
 
 
 @contextmanager
@@ -243,7 +276,6 @@ def sharpen_sleep() -> None:
 
 def preloading(library: str) -> dict[str, str]:
     """The environment variables that load `library` into a new process ahead of the C library."""
-    _require_linux("--allocator mimalloc")
     return {"LD_PRELOAD": f"{library} {os.environ.get('LD_PRELOAD', '')}".strip()}
 
 

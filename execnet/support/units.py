@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 
 _NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0}
@@ -53,7 +54,7 @@ def fraction(value: object) -> float:
 
 
 def rate(value: object) -> float:
-    return _quantity(value, {"": 1, "/s": 1, "hz": 1}, "a number a second, such as 200 or 200/s")
+    return _quantity(value, {"": 1, "/s": 1, "hz": 1}, "a number per second, such as 200 or 200/s")
 
 
 def figure(value: float) -> str:
@@ -82,6 +83,11 @@ def show_percent(share: float) -> str:
 
 def show_change(ratio: float) -> str:
     return f"{ratio - 1:+.1%}" if ratio < 11 else f"{figure(ratio)}x"
+
+
+def show_cpus(kinds: Iterable[Iterable[int]]) -> str:
+    """Groups of CPUs, each as taskset takes it."""
+    return " and ".join(",".join(map(str, kind)) for kind in kinds)
 
 
 def counted(count: int, noun: str) -> str:

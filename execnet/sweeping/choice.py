@@ -20,7 +20,7 @@ def recommend(sweep: Sweep, side: Side) -> None:
     settings = subject.settings.updated(dict.fromkeys(("require", "tolerance", "budget", "evict-cache", "arrival")))
     sweep.flags = settings.flags()
     path = subject.source if subject.path.name in subject.source and ":" not in subject.source else subject.path.name
-    code = for_file(subject.path).plain_code(path, settings, facts.threads, facts.environment.providers)
+    code = for_file(subject.path).plain_code(path, settings, facts.threads, facts.environment)
     lines = [code.imports, "", code.load]
     if (workers := side.concurrency.workers) > 1:
         shared = "each with a session of its own" if settings.threads.session_per_worker else "which share this session"

@@ -79,9 +79,11 @@ def test_backends(monkeypatch):
     said = []
     reference = {"compute": ["CPUExecutionProvider"], "optimization-level": "none", "number-of-threads": 1}
     monkeypatch.setattr(backends.onnx, "available_providers", lambda: ["CPUExecutionProvider"])
+    monkeypatch.setattr(backends.onnx, "first_gpu_provider", lambda: None)
     assert backends.options_for(["GpuAcc", "CpuRef", "CpuAcc"], said.append, plugins=False) == reference
     assert said == ["Warning: Running on CpuRef (CPUExecutionProvider). Not available: GpuAcc."]
     monkeypatch.setattr(backends.onnx, "available_providers", lambda: ["CUDAExecutionProvider", "CPUExecutionProvider"])
+    monkeypatch.setattr(backends.onnx, "first_gpu_provider", lambda: "CUDAExecutionProvider")
     for names in (["GpuAcc", "CpuAcc"], ["CUDAExecutionProvider", "cpu"]):
         assert backends.options_for(names, print, plugins=False) == {
             "compute": ["CUDAExecutionProvider", "CPUExecutionProvider"]

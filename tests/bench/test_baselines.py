@@ -356,10 +356,12 @@ def commands_of(service):
     action = yaml.safe_load((needs.ROOT / "action.yml").read_text())
     inputs = {name: each["default"] for name, each in action["inputs"].items()} | job["steps"][1]["with"]
     step = action["runs"]["steps"][-1]
-    return step["run"], {name: inputs[re.search(r"inputs\.(\w+)", text)[1]] for name, text in step["env"].items()}
+    given = {name: re.search(r"inputs\.(\w+)", text) for name, text in step["env"].items()}
+    variables = {name: inputs[found[1]] for name, found in given.items() if found}
+    return step["run"], variables | {"PYTHON": "python/bin/python", "RUNNER_OS": service.partition(" on ")[2]}
 
 
-@pytest.mark.parametrize("service", ["github", "gitlab"])
+@pytest.mark.parametrize("service", ["github on Linux", "github on Windows", "gitlab"])
 @pytest.mark.parametrize(("ours", "code"), [(5, 0), (9, 1)])
 def test_the_documented_ci_files_judge_only_the_change_on_a_merge_commit(cli, fake, service, ours, code):
     documented = re.search(r"```toml\n(# execnet.toml.*?)```", (needs.ROOT / "docs/gate.md").read_text(), re.S)[1]
@@ -377,7 +379,7 @@ def test_the_documented_ci_files_judge_only_the_change_on_a_merge_commit(cli, fa
     git("switch", "--detach")
     git("merge", "--no-ff", "-m", "merge", "change")
     # The script's execnet only notes its words, and they are then run here, on the scripted clock.
-    program = Path("tools/execnet/bin/execnet")
+    program = Path("tools/execnet", "Scripts" if "Windows" in service else "bin", "execnet")
     program.parent.mkdir(parents=True)
     program.write_text('#!/bin/sh\nprintf "%s\\n" "$@" > words\n')
     program.chmod(0o755)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import needs
 import onnx
+import psutil
 import pytest
 from graphs import Builder, layers
 from support import commit, git, scaling
@@ -220,6 +221,21 @@ def test_forked_processes_share_a_server_and_report_their_own_crash():
         source.close()
         with source.start(settings) as later:
             assert later.call(os.getppid) != server
+
+
+@needs.linux
+def test_a_server_that_was_prepared_takes_over_and_none_is_left():
+    settings, before = execnet.Settings(), set(psutil.Process().children())
+    with launcher.Launcher(dict) as source:
+        with source.start(settings) as first:
+            old_server = first.call(os.getppid)
+            source.prepare_renewal(settings)
+            (new_server,) = {each.pid for each in set(psutil.Process().children()) - before} - {old_server}
+        source.renew()
+        with source.start(settings) as second:
+            assert second.call(os.getppid) == new_server
+        source.prepare_renewal(settings)
+    assert set(psutil.Process().children()) <= before
 
 
 @needs.linux

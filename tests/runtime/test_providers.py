@@ -9,7 +9,7 @@ from graphs import Builder
 from support import scaling
 
 import execnet_bench as execnet
-from execnet_bench.runtimes.onnx import loading, providers
+from execnet_bench.runtimes.onnx import devices, providers
 
 CUDA, OPENVINO = "CUDAExecutionProvider", "OpenVINOExecutionProvider"
 gpu = pytest.mark.skipif(CUDA not in onnxruntime.get_available_providers(), reason="it needs onnxruntime-gpu and a GPU")
@@ -86,16 +86,16 @@ def test_device_options_are_refused_on_the_cpu(cli, flags, phrase):
     cli("run example:digits", flags).refused(2, phrase)
 
 
-@pytest.mark.parametrize(("own_sessions", "devices"), [(False, ["0", "1"]), (True, ["0", "1", "0", "1", "0"])])
-def test_workers_are_spread_over_devices(monkeypatch, own_sessions, devices):
+@pytest.mark.parametrize(("own_sessions", "numbers"), [(False, ["0", "1"]), (True, ["0", "1", "0", "1", "0"])])
+def test_workers_are_spread_over_devices(monkeypatch, own_sessions, numbers):
     monkeypatch.setattr(providers, "available", lambda: [CUDA, providers.CPU])
     settings = execnet.Settings.of(compute="cuda", device="0,1", session_per_worker=own_sessions, io_memory="device")
     added = []
     options = SimpleNamespace(add_provider=lambda _name, values: added.append(values))
-    for device in loading.session_devices(settings, 5):
+    for device in devices.session_devices(settings, 5):
         providers.add_to(options, settings, device)
-        assert loading.placement(settings, device).device == device
-    assert [each["device_id"] for each in added] == devices
+        assert devices.placement(settings, device).device == device
+    assert [each["device_id"] for each in added] == numbers
     assert all(("use_ep_level_unified_stream" in each) == own_sessions for each in added)
 
 

@@ -2,7 +2,7 @@
 
 import importlib.util
 import platform
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +46,7 @@ class LiteRt:
 
         kernels = options.kernels_of(settings)
         versions = {"litert": library.version(), "python": platform.python_version(), "numpy": np.__version__}
-        return Environment(kernels.names, versions, kernels.delegate is None, default_threads="one for each core")
+        return Environment(kernels.names, versions, kernels.delegate is None, default_threads="execnet's default")
 
     def native_obstacle(self, workload: Workload, settings: Settings) -> str | None:
         from . import native_engine
@@ -70,7 +70,7 @@ class LiteRt:
     def save_optimized(self, model: ModelFile, settings: Settings, target: Path) -> None:
         raise UsageError("LiteRT cannot save an optimized model.")
 
-    def plain_code(self, path: str, settings: Settings, threads: ThreadPlan, names: Sequence[str]) -> PlainCode:
+    def plain_code(self, path: str, settings: Settings, threads: ThreadPlan, prepared: Environment) -> PlainCode:
         from .snippet import plain_code
 
         return plain_code(path, settings, threads)

@@ -1,30 +1,32 @@
 """ONNX Runtime. Only the names in this module may be used from outside its folder."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from ...findings import Finding
 from ...graph.model_file import ModelFile
 from ...graph.structure import Graph
 from ...settings import Settings
-from ...support.errors import UsageError
+from ...support.errors import ExecnetError, UsageError
 from ..bound import BoundNetwork
 from ..interface import Environment, Loading, PlainCode, Probe, Workload
 from ..threads import ThreadPlan
-from . import environment, installation, loading, providers, reader, sessions, snippet
+from . import devices, environment, installation, loading, nvidia, plugins, providers, reader, sessions, snippet
+from .plugins import has_package as has_plugin_package
 from .providers import CPU as CPU_PROVIDER
-from .providers import GPU_MEMORY as GPU_PROVIDERS
 from .providers import available as available_providers
+from .providers import first_gpu_provider
 from .providers import short as short_provider_name
 from .rewriting import Layer, from_text, layer_outputs, to_float16
 
 __all__ = [
     "CPU_PROVIDER",
-    "GPU_PROVIDERS",
     "Layer",
     "OnnxRuntime",
     "available_providers",
+    "first_gpu_provider",
     "from_text",
+    "has_plugin_package",
     "layer_outputs",
     "short_provider_name",
     "to_float16",
@@ -59,6 +61,12 @@ class OnnxRuntime:
         environment.configure(settings, threads.count)
         names = list(providers.requested(settings))
         prepared = Environment(names, environment.versions(), is_cpu_only=names == [providers.CPU])
+        prepared.plugins = {name: str(library) for name in names if (library := plugins.library_of(name))}
+        if set(nvidia.PROVIDERS) & set(names):  # now, so that the libraries are no part of the model's memory
+            nvidia.preload_libraries()
+        prepared.devices = devices.names(settings)
+        if prepared.devices and settings.judges_memory:
+            prepared.warnings.append("The metric 'memory' counts only the host's memory, and not the device's.")
         if clash := installation.clash():
             prepared.warnings.append(clash)
         if settings.session.log_verbosity and "Debug" not in environment.runtime().get_build_info():
@@ -81,11 +89,11 @@ class OnnxRuntime:
     def save_optimized(self, model: ModelFile, settings: Settings, target: Path) -> None:
         loading.save_optimized(model, settings, target)
 
-    def plain_code(self, path: str, settings: Settings, threads: ThreadPlan, names: Sequence[str]) -> PlainCode:
+    def plain_code(self, path: str, settings: Settings, threads: ThreadPlan, prepared: Environment) -> PlainCode:
         return PlainCode(
             imports="import onnxruntime as ort",
             quieten="ort.disable_telemetry_events()\nort.set_default_logger_severity(4)",
-            load=snippet.session_code(path, settings, threads, names),
+            load=snippet.session_code(path, settings, threads, prepared),
             run="session.run(names, feeds)",
         )
 
@@ -95,13 +103,19 @@ class OnnxRuntime:
         yield from (Finding(name, version) for name, version in environment.versions().items())
         if clash := installation.clash():
             yield Finding("runtime packages", ", ".join(build.name for build in installation.builds()), clash)
+        for name in plugins.packaged():
+            try:
+                providers.resolve(name)
+            except ExecnetError as error:
+                yield Finding("plug-in", f"{name} cannot be used", str(error))
         yield Finding("providers", ", ".join(map(providers.short, providers.available())))
         for each in environment.runtime().get_ep_devices():
-            device = f"{providers.short(each.ep_name)}: {each.device.vendor} {each.device.type.name}"
-            yield Finding("device", device.strip())
+            yield Finding("device", f"{providers.short(each.ep_name)}: {devices.describe(each.device)}")
         if cause := native_engine.obstacle():
             yield Finding(
-                "native engine", "not built", f"Times under about 50 µs include Python's call cost, as {cause}."
+                "native engine",
+                "not built",
+                f"Times under about 50 µs include the cost of a call from Python, since {cause}.",
             )
         else:
             yield Finding("native engine", "built")

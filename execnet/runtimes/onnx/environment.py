@@ -10,15 +10,15 @@ from typing import Any
 
 from ...settings import LOG_SEVERITIES, Settings
 from ...support import system
-from ...support.errors import ModelError, UsageError
+from ...support.errors import ModelError
 from ..bound import open_networks
+from . import plugins
 
 OLDEST_RUNTIME = (1, 24)
 _FATAL_ONLY = 4
 _lock = threading.RLock()
 _runtime: ModuleType | None = None
 _configuration: object = None
-_plugins: list[str] = []
 
 
 def runtime() -> Any:
@@ -89,40 +89,8 @@ def configure(settings: Settings, threads: int) -> None:
                 place = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
                 ort.create_and_register_allocator(place, ort.OrtArenaCfg(arena))
             for path in settings.providers.dynamic_backends_path:
-                _register_plugins(Path(path))
+                plugins.register_path(ort, Path(path))
             _configuration = wanted
-
-
-def _register_plugins(path: Path) -> None:
-    from .failures import parse_failure
-
-    if not path.exists():
-        raise UsageError(f"-b: {path} does not exist. Give a provider's library, or a folder of them.")
-    libraries = (
-        [p for p in sorted(path.iterdir()) if p.suffix in (".so", ".dll", ".dylib")] if path.is_dir() else [path]
-    )
-    causes = []
-    for library in libraries:
-        # A plug-in's folder also holds the libraries that it needs.
-        if path.is_dir() and not _mentions(library, b"CreateEpFactories"):
-            continue
-        try:
-            runtime().register_execution_provider_library(library.stem, str(library.resolve()))
-            _plugins.append(library.stem)
-            causes.append("")
-        except Exception as error:
-            causes.append(parse_failure(error).message)
-    if not causes or any(causes):
-        raise ModelError(f"-b: no provider could be loaded from {path}: {max(causes, default='it holds no plug-in.')}")
-
-
-def _mentions(path: Path, symbol: bytes) -> bool:
-    import mmap
-
-    if not path.stat().st_size:
-        return False
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return data.find(symbol) >= 0
 
 
 def shutdown() -> None:
@@ -133,8 +101,7 @@ def shutdown() -> None:
         return  # a worker is inside a node, and must not have its session freed under it
     for network in open_networks():
         network.close()
-    while _plugins:
-        runtime().unregister_execution_provider_library(_plugins.pop())
+    plugins.unregister_all(runtime())
 
 
 def versions() -> dict[str, str]:

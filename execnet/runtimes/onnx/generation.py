@@ -13,6 +13,7 @@ from ...tensors import dtypes
 from ...tensors.spec import Values
 from ..bound import FAILED, BoundMemory, BoundNetwork
 from . import environment
+from .devices import Placement
 from .failures import explained
 
 _CACHE_AXIS = -2
@@ -47,13 +48,13 @@ class _Steps:
 
 
 class GeneratingMemory(BoundMemory[Values]):
-    def __init__(self, network: BoundNetwork, session: Any, run_options: Any, device: tuple[str, int]) -> None:
+    def __init__(self, network: BoundNetwork, session: Any, run_options: Any, placement: Placement) -> None:
         super().__init__(network.id, network.workload)
         assert network.workload.decoder
         self.decoder, self._generated = network.workload.decoder, network.generated
-        self._ort, self._session, self._run_options, self._device = environment.runtime(), session, run_options, device
-        self._host = self._ort.OrtDevice.make("cpu", 0)._get_c_device()
-        self._cache_device = self._ort.OrtDevice.make(*device)._get_c_device()
+        self._ort, self._session, self._run_options = environment.runtime(), session, run_options
+        self._placement, self._host = placement, Placement().runtime_device()
+        self._cache_device = placement.runtime_device()
         self._steps: _Steps | None = None
         self._since = 0
 
@@ -62,7 +63,12 @@ class GeneratingMemory(BoundMemory[Values]):
         return self._ort.OrtValue.ortvalue_from_numpy(array)
 
     def on_device(self, array: np.ndarray) -> Any:
-        return self._ort.OrtValue.ortvalue_from_numpy(array, *self._device)
+        place, make = self._placement, self._ort.OrtValue
+        if place.default_memory is None:
+            return make.ortvalue_from_numpy(array, place.kind, place.device)
+        value = make.ortvalue_from_shape_and_type(list(array.shape), array.dtype.type, memory_info=place.default_memory)
+        self._ort.copy_tensors([self.wrapped(array)], [value])
+        return value
 
     def execute(self, request: Request) -> Outcome:
         first = self._workload.sets[request.input_set]
@@ -95,13 +101,13 @@ class GeneratingMemory(BoundMemory[Values]):
         )
         wrapper = self._session.io_binding()
         binding, held = wrapper._iobinding, {name: self.wrapped(value) for name, value in first.items()} | steps.buffers
-        for name, value in held.items():
-            binding.bind_ortvalue_input(name, value._ortvalue)
         binding.bind_output(decoder.logits, self._host)
         for name, buffer in steps.buffers.items():
             binding.bind_ortvalue_output(decoder.caches[name], buffer._ortvalue)
         chained = {} if steps.buffers else decoder.caches
         tokens, times, start = list[int](), list[int](), now()
+        for name, value in held.items():  # on the clock, since this copies the prompt to a device
+            binding.bind_ortvalue_input(name, value._ortvalue)
         for step in range(decoder.new_tokens):
             for name in chained.values():  # each step's cache is larger, so the runtime must allocate it
                 binding.bind_output(name, self._cache_device)

@@ -1,4 +1,4 @@
-"""Loading a model's sessions: one, one a device, or one a worker."""
+"""Loading a model's sessions: one in all, one per device, or one per worker."""
 
 import os
 from contextlib import suppress
@@ -12,30 +12,16 @@ from ..bound import BoundNetwork
 from ..interface import Loading
 from ..threads import ThreadPlan
 from . import providers, reader, sessions
-from .python_engine import Placement, PythonNetwork
+from .devices import placement, refuse_unsafe_graph_capture, session_devices
+from .python_engine import PythonNetwork
 from .sessions import create_session, session_options
-
-
-def session_devices(settings: Settings, workers: int) -> list[int | None]:
-    """The device of each session. Worker i uses session i, counted round."""
-    devices: list[int | None] = [*settings.providers.device] or [None]
-    return (
-        [devices[worker % len(devices)] for worker in range(workers)]
-        if settings.threads.session_per_worker
-        else devices
-    )
-
-
-def placement(settings: Settings, device: int | None) -> Placement:
-    first, options = next(iter(providers.requested(settings).items()))
-    number = device if device is not None else int(options.get("device_id", 0))
-    return Placement(settings.providers.io_memory, providers.GPU_MEMORY.get(first, "cpu"), number, first)
 
 
 def load(what: Loading) -> BoundNetwork:
     settings = what.settings
+    refuse_unsafe_graph_capture(what)
     devices = session_devices(settings, what.workers)
-    options = [session_options(settings, what.threads, device) for device in devices]
+    options = [session_options(settings, what.threads, device, what.path) for device in devices]
     executed = None
     if what.tracing:
         options[0].enable_profiling, options[0].profile_file_prefix = True, str(what.tracing.folder / "profile")

@@ -19,7 +19,7 @@ from ...tensors import dtypes
 from ...tensors.spec import Spec, Values
 from ..bound import FAILED, BoundMemory, BoundNetwork, can_bind
 from ..interface import NOT_BUILT, Workload
-from . import arena, environment
+from . import arena, environment, providers
 from .failures import CODES, explained
 
 _MAX_RANK = 64
@@ -96,7 +96,12 @@ def obstacle(workload: Workload | None = None, settings: Settings | None = None)
     if workload and not can_bind(workload):
         return "it takes only numeric tensors, and this model has strings, sequences, maps or optionals"
     if settings and settings.providers.io_memory != "host":
-        return "it keeps its tensors in host memory"
+        return "it works only with --io-memory host"
+    if settings and providers.WEBGPU in providers.requested(settings):
+        # Only the Python engine can keep several sessions from calling WebGPU at once.
+        has_several_sessions = settings.threads.session_per_worker or len(settings.providers.device) > 1
+        if has_several_sessions or settings.session.engine != "native":
+            return "WebGPU allows it only one session"
     return None
 
 

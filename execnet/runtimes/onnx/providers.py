@@ -6,13 +6,16 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from ...settings import Settings
 from ...support.errors import ModelError, UsageError, suggestion
-from . import installation
+from . import installation, nvidia, plugins
 from .environment import log_severity, runtime
 from .failures import parse_failure
+from .plugins import short
+from .wire import encoded
 
 CPU = "CPUExecutionProvider"
 # The providers that take a device_id, and the runtime's name for their memory.
@@ -25,10 +28,7 @@ GPU_MEMORY = {
     "CANNExecutionProvider": "cann",
 }
 _PACKAGES = {"cuda": "onnxruntime-gpu", "tensorrt": "onnxruntime-gpu", "openvino": "onnxruntime-openvino"}
-
-
-def short(name: str) -> str:
-    return name.lower().removesuffix("executionprovider")
+WEBGPU = "WebGpuExecutionProvider"
 
 
 def available() -> list[str]:
@@ -42,7 +42,16 @@ def resolve(name: str) -> str:
     here = {short(each): each for each in available()}
     if short(name) in here:
         return here[short(name)]
-    known = {short(each) for each in runtime().get_all_providers()} | here.keys()
+    if plugins.has_package(name):
+        if offered := plugins.register_package(runtime(), name):
+            return offered[0]
+        raise ModelError(
+            f"The package onnxruntime-ep-{short(name)} is installed, but it found no device to run on. "
+            "Check the device's driver."
+        )
+    if short(name) == short(WEBGPU):
+        raise ModelError("The provider webgpu is not installed. Install it with: pip install onnxruntime-ep-webgpu")
+    known = {short(each) for each in (*runtime().get_all_providers(), *plugins.packaged(), WEBGPU)} | here.keys()
     if short(name) not in known:
         raise UsageError(f"There is no provider '{name}'. {suggestion(short(name), sorted(known))}")
     package = _PACKAGES.get(short(name), "a build of onnxruntime that has it")
@@ -64,7 +73,7 @@ def requested(settings: Settings) -> dict[str, dict[str, str]]:
         chosen[provider][key] = value
     if CPU in list(chosen)[:-1]:
         raise UsageError("The CPU provider takes every node, so those after it would never run. Put cpu last in -c.")
-    if first not in GPU_MEMORY and settings.providers.io_memory != "host":
+    if first not in GPU_MEMORY and settings.providers.io_memory != "host" and not _plugin_devices(first):
         raise UsageError(f"--io-memory {settings.providers.io_memory} needs a GPU provider first in -c, not {first}.")
     if first not in GPU_MEMORY and settings.providers.device and not _plugin_devices(first):
         raise UsageError(f"--device needs a provider with numbered devices first in -c, such as cuda, not {first}.")
@@ -72,13 +81,12 @@ def requested(settings: Settings) -> dict[str, dict[str, str]]:
 
 
 def _plugin_devices(name: str) -> list[Any]:
-    ort = runtime()
-    return (
-        [] if name in ort.get_available_providers() else [each for each in ort.get_ep_devices() if each.ep_name == name]
-    )
+    if plugins.library_of(name) is None and name in runtime().get_available_providers():  # it is built in
+        return []
+    return [each for each in runtime().get_ep_devices() if each.ep_name == name]
 
 
-def add_to(options: Any, settings: Settings, device: int | None) -> None:
+def add_to(options: Any, settings: Settings, device: int | None, model: Path | None = None) -> None:
     """On the options, not the session, so that the native engine gets them too."""
     for name, values in requested(settings).items():
         if name == CPU:
@@ -88,7 +96,11 @@ def add_to(options: Any, settings: Settings, device: int | None) -> None:
             raise ModelError(f"{name} has no device {device}: it offers {len(plugged)}, numbered from 0.")
         if device is not None and name in GPU_MEMORY:
             values = {"device_id": str(device)} | values
-        if name == "CUDAExecutionProvider" and settings.threads.session_per_worker:
+        if name in nvidia.PROVIDERS:
+            nvidia.preload_libraries()
+        if name == nvidia.TENSORRT and model and not any(key.startswith("trt_engine_cache") for key in values):
+            values = nvidia.engine_cache(model, settings) | values
+        if name == nvidia.CUDA and settings.threads.session_per_worker:
             values = {"use_ep_level_unified_stream": "1"} | values
         with _captured_log(settings) as log:
             try:
@@ -96,11 +108,42 @@ def add_to(options: Any, settings: Settings, device: int | None) -> None:
                     options.add_provider_for_devices([plugged[device or 0]], values)
                 else:
                     options.add_provider(name, values)
+                if name == nvidia.TENSORRT and not plugged:
+                    nvidia.register_tensorrt_operators(options, values)
                 continue
             except Exception as error:
                 failure = parse_failure(error)
         cause = parse_failure(Exception(log[0])).message if log else failure.message
         raise ModelError(f"The provider {name} could not start: {cause}", failure)
+
+
+def first_gpu_provider() -> str | None:
+    """The first that can load a model. The GPU wheel lists TensorRT and CUDA even where neither can start."""
+    names = [name for name in GPU_MEMORY if name in available()]
+    if WEBGPU in available() or plugins.has_package(WEBGPU):
+        names.append(WEBGPU)
+    return next(filter(_starts, names), None)
+
+
+def _starts(name: str) -> bool:
+    ort, settings = runtime(), Settings.of(compute=name)
+    options = ort.SessionOptions()
+    options.log_severity_level = log_severity(settings)
+    try:
+        add_to(options, settings, None)
+        with _captured_log(settings):
+            return name in ort.InferenceSession(_smallest_model(), options, enable_fallback=0).get_providers()
+    except Exception:
+        return False
+
+
+def _smallest_model() -> bytes:
+    """One Identity node on a float, in opset 13. The numbers are the fields of onnx.proto."""
+    a_float = encoded(2, encoded(1, b"\x08\x01" + encoded(2, b"")))
+    node = encoded(1, b"x") + encoded(2, b"y") + encoded(4, b"Identity")
+    graph = encoded(1, node) + encoded(2, b"probe")
+    graph += encoded(11, encoded(1, b"x") + a_float) + encoded(12, encoded(1, b"y") + a_float)
+    return b"\x08\x08" + encoded(7, graph) + encoded(8, b"\x10\x0d")
 
 
 @contextmanager

@@ -44,7 +44,10 @@ def option_values(settings: Settings, threads: ThreadPlan) -> tuple[dict[str, An
     return attributes, entries | dict(text.split("=", 1) for text in settings.session.session_config)
 
 
-def session_options(settings: Settings, threads: ThreadPlan, device: int | None = None) -> Any:
+def session_options(
+    settings: Settings, threads: ThreadPlan, device: int | None = None, model: Path | None = None
+) -> Any:
+    """With `model`, a provider that compiles it may keep the result for the next load."""
     ort = environment.runtime()
     options = ort.SessionOptions()
     attributes, entries = option_values(settings, threads)
@@ -71,7 +74,7 @@ def session_options(settings: Settings, threads: ThreadPlan, device: int | None 
             options.register_custom_ops_library(str(Path(library).resolve()))
         except Exception as error:
             raise explained(error, f"Cannot load the custom operators in {library}") from None
-    providers.add_to(options, settings, device)
+    providers.add_to(options, settings, device, model)
     return options
 
 

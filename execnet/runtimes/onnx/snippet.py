@@ -1,20 +1,23 @@
 """Settings as plain onnxruntime Python, to paste or to run in a process that knows nothing of us."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from ...settings import Settings
+from ..interface import Environment
 from ..threads import ThreadPlan
+from . import nvidia
 from .environment import arena_options
 from .providers import CPU, GPU_MEMORY, short
 from .sessions import option_values
 
 
-def session_code(path: str, settings: Settings, threads: ThreadPlan, provider_names: Sequence[str]) -> str:
+def session_code(path: str, settings: Settings, threads: ThreadPlan, prepared: Environment) -> str:
     """Lines that make `session`, given `import onnxruntime as ort`."""
     attributes, entries = option_values(settings, threads)
     lines = [*_process_lines(settings, threads), "options = ort.SessionOptions()"]
-    lines += [f"options.{name} = {'ort.' * isinstance(value, str)}{value}" for name, value in attributes.items()]
+    lines += [
+        f"options.{name} = {'ort.' if isinstance(value, str) else ''}{value}" for name, value in attributes.items()
+    ]
     lines += [f"options.add_session_config_entry({key!r}, {value!r})" for key, value in entries.items()]
     for by, texts in (("name", settings.session.fix_dim), ("denotation", settings.session.fix_denotation)):
         pairs = (text.rpartition("=") for text in texts)
@@ -22,9 +25,7 @@ def session_code(path: str, settings: Settings, threads: ThreadPlan, provider_na
     lines += [
         f"options.register_custom_ops_library({str(Path(each).absolute())!r})" for each in settings.session.custom_ops
     ]
-    for name in provider_names:
-        if name != CPU:
-            lines.append(f"options.add_provider({name!r}, {_provider_options(settings, name, provider_names[0])!r})")
+    lines += _provider_lines(settings, prepared)
     return "\n".join([*lines, f"session = ort.InferenceSession({path!r}, options)"])
 
 
@@ -37,6 +38,23 @@ def _process_lines(settings: Settings, threads: ThreadPlan) -> list[str]:
             "cpu = ort.OrtMemoryInfo('Cpu', ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)"
         )
         lines.append(f"ort.create_and_register_allocator(cpu, ort.OrtArenaCfg({arena!r}))")
+    return lines
+
+
+def _provider_lines(settings: Settings, prepared: Environment) -> list[str]:
+    lines = ["ort.preload_dlls()"] if set(nvidia.PROVIDERS) & set(prepared.providers) else []
+    for library in dict.fromkeys(prepared.plugins.values()):
+        lines.append(f"ort.register_execution_provider_library({Path(library).stem!r}, {library!r})")
+    for name in prepared.providers:
+        options = _provider_options(settings, name, prepared.providers[0])
+        if name in prepared.plugins:
+            number = settings.providers.device[0] if settings.providers.device else 0
+            lines.append(f"devices = [each for each in ort.get_ep_devices() if each.ep_name == {name!r}]")
+            lines.append(f"options.add_provider_for_devices([devices[{number}]], {options!r})")
+        elif name != CPU:
+            lines.append(f"options.add_provider({name!r}, {options!r})")
+            if name == nvidia.TENSORRT:
+                lines.append(f"ort.capi._pybind_state.register_tensorrt_plugins_as_custom_ops(options, {options!r})")
     return lines
 
 
