@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from .settings import Settings
     from .support.errors import CheckFailed, ExecnetError, Failure, ModelError, UsageError, WriteError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AsyncCallbackManager",
     "CheckFailed",

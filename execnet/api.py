@@ -111,8 +111,9 @@ def run(
             add_profiles(result, subjects)
         return result
 
+    words = [*chosen.flags(), "-e"] if profiled else chosen.flags()
     with _paths(models) as paths:
-        return _finished(work, reproducing("run", paths, chosen.flags() + ["-e"] * profiled), on_error)
+        return _finished(work, reproducing("run", paths, words), on_error)
 
 
 def measure(
@@ -225,7 +226,9 @@ def gate(
         "--cluster": cluster,
         "--case-timeout": case_timeout,
     }
-    words = [word for flag, value in own.items() if value for word in (flag, value)] + ["--calibrate"] * calibrate
+    words = [word for flag, value in own.items() if value for word in (flag, value)]
+    if calibrate:
+        words.append("--calibrate")
     words += [word for name in names for word in ("--only", name)] + _assignments("--baseline", baseline or {})
     side = gate_file.side_from_command_line(_with_files(baseline or {}))
     how = gates.GateOptions(against, calibrate, shard, cluster, seconds, time_unchanged, names, side, on_case=on_case)
@@ -245,8 +248,8 @@ def sweep(
     on_error: OnError = None,
     **options: Unpack[option_types.SweepOptions],
 ) -> Result:
-    """Race settings against each other. The keys of `vary` are options or free dimensions."""
-    from .sweeping.sweep import sweep as race
+    """Compare several settings, and find the best. The keys of `vary` are options or free dimensions."""
+    from .sweeping.sweep import sweep as sweep_subject
 
     chosen, variations = _settings(settings, options, keys.SWEEP_KEYS, "sweep"), vary or {}
     words = []
@@ -258,7 +261,7 @@ def sweep(
     with _paths([model]) as (source,):
         command = reproducing("sweep", [source], [*words, "--goal", goal, *chosen.flags()])
         subject = Subject.unchecked(source, chosen)
-        return _finished(lambda: race(subject, variations, goal), command, on_error, options)
+        return _finished(lambda: sweep_subject(subject, variations, goal), command, on_error, options)
 
 
 def profile(

@@ -95,7 +95,7 @@ class Group(Record):
 
 
 class Rows(Record):
-    """One list a column. Times are nanoseconds from the run's start."""
+    """One list per column. Times are nanoseconds from the run's start."""
 
     id: Column = field(default_factory=Column)
     worker: Column = field(default_factory=Column)

@@ -153,7 +153,7 @@ class Limits(msgspec.Struct, frozen=True):
         f"Fail unless this limit holds, such as 'p99<20ms'. Metrics: {', '.join(metrics.LIMITABLE)}.", "LIMIT",
         lambda value: metrics.parse_limit(value).text)] = ()
     threshold_time: Annotated[float, Option(
-        "Fail if any inference takes longer.", "MS", units.milliseconds, short="-r")] = 0.0
+        "Fail if any inference takes more milliseconds than this.", "MS", units.milliseconds, short="-r")] = 0.0
 
 
 class Judging(msgspec.Struct, frozen=True):
@@ -167,7 +167,7 @@ class Judging(msgspec.Struct, frozen=True):
     budget: Annotated[float | None, timed(
         "Stop after this long, even with no verdict. [default: 30s; sweep: 60s; language models: 2min]")] = None
     strict: Annotated[bool, switch(
-        "Exit 4 if a comparison is inconclusive, or could have missed a loss of parallelism above 25%.")] = False
+        "Exit 4 if a comparison is inconclusive, or could have missed a slowdown of 25% on the default threads.")] = False
     max_undetected: Annotated[float | None, percent(
         "Fail if the measurements are too noisy to rule out a slowdown of this size.")] = None
     max_abs_error: Annotated[float | None, Option(
@@ -196,9 +196,10 @@ class Threads(msgspec.Struct, frozen=True):
     parallel_execution: Annotated[bool, switch("Use the runtime's parallel executor.")] = False
     spinning: Annotated[bool | None, switch("Whether idle threads spin or sleep.")] = None
     thread_affinity: Annotated[tuple[int, ...], Option(
-        "A CPU, counted from 0, for each intra-op thread but the caller.", "CPU,...", comma_list(whole(0, 4095)))] = ()
+        "The CPU for each of the runtime's extra threads. CPUs count from 0.",
+        "CPU,...", comma_list(whole(0, 4095)))] = ()
     pin_workers: Annotated[bool, switch("Keep each worker on one CPU.")] = False
-    cpus: Annotated[int | None, Option("Restrict the case to N CPUs.", "N", whole(1, 4096))] = None
+    cpus: Annotated[int | None, Option("Use only N of the CPUs.", "N", whole(1, 4096))] = None
     global_thread_pool: Annotated[bool, switch("One pool of runtime threads for all sessions.")] = False
     session_per_worker: Annotated[bool, switch("Load the model once for each worker.")] = False
 
@@ -209,9 +210,10 @@ class Memory(msgspec.Struct, frozen=True):
     allocator: Annotated[str, choice("Where tensors come from.", "arena", "system", "mimalloc")] = "arena"
     mimalloc_path: Annotated[str | None, Option("The mimalloc library, if it is not found.", "FILE")] = None
     shared_arena: Annotated[bool | None, switch("One arena for all sessions. The --arena options imply it.")] = None
-    arena_max_mem: Annotated[int | None, sized("The most the arena may hold, as 64MiB.", 1, 2**60)] = None
+    arena_max_mem: Annotated[int | None, sized("The most that the arena may hold, such as 64MiB.", 1, 2**60)] = None
     arena_initial_chunk: Annotated[int | None, sized("The arena's first allocation.", 1, 2**31 - 1)] = None
-    arena_max_dead_bytes: Annotated[int | None, sized("Split a chunk that would waste more.", 1, 2**31 - 1)] = None
+    arena_max_dead_bytes: Annotated[int | None, sized(
+        "Split a free chunk if using it whole would waste more than this.", 1, 2**31 - 1)] = None
     arena_extend: Annotated[str | None, choice("How the arena grows.", "next-power-of-two", "same-as-requested")] = None
     memory_pattern: Annotated[bool | None, switch("Whether one block is planned for all intermediate tensors.")] = None
 
@@ -227,16 +229,18 @@ class Session(msgspec.Struct, frozen=True):
     engine: Annotated[str, choice("What calls the runtime and takes the times.", "auto", "native", "python")] = "auto"
     signature: Annotated[str | None, Option(
         "For a .tflite model: the signature to run, or the number of a subgraph.", "TEXT")] = None
-    optimization_level: Annotated[str, choice("Graph optimization.", "none", "basic", "extended", "all")] = "all"
+    optimization_level: Annotated[str, choice(
+        "How much the runtime optimizes the graph.", "none", "basic", "extended", "all")] = "all"
     save_optimized_model: Annotated[str | None, Option("Write the optimized graph, as .onnx or .ort.", "FILE")] = None
     fix_dim: Annotated[Words, Option("Fix a free dimension at load, for the optimizer.", "NAME=N", sized_name)] = ()
-    fix_denotation: Annotated[Words, Option("The same by denotation, as DATA_BATCH=1.", "NAME=N", sized_name)] = ()
+    fix_denotation: Annotated[Words, Option(
+        "Fix a free dimension by its denotation, such as DATA_BATCH=1.", "NAME=N", sized_name)] = ()
     session_config: Annotated[Words, Option("Any other session configuration entry.", "KEY=VALUE", assignment)] = ()
     custom_ops: Annotated[Words, Option("A library of custom operators.", "LIB", names_files=True)] = ()
     log_severity: Annotated[str | None, choice("Show the runtime's log from this level up.", *LOG_SEVERITIES)] = None
     log_verbosity: Annotated[int, Option("The detail of the verbose log, in debug builds.", "N", whole(0, 100))] = 0
     log_id: Annotated[str | None, Option("The session's name in the runtime's log.", "TEXT")] = None
-    timeout: Annotated[float | None, timed("End an inference that runs longer.")] = None
+    timeout: Annotated[float | None, timed("Stop with an error if one inference runs longer than this.")] = None
     python: Annotated[str | None, Option(
         "Measure in another Python environment: its interpreter or folder.", "PATH")] = None
 
@@ -245,7 +249,7 @@ class Providers(msgspec.Struct, frozen=True):
     """Providers and devices"""
 
     compute: Annotated[Words, Option(
-        "Execution providers, as cuda,cpu. Later ones take the nodes that the first leaves. For a .tflite model: "
+        "Execution providers, such as cuda,cpu. Later ones take the nodes that the first leaves. For a .tflite model: "
         "xnnpack, cpu or reference.", "NAME,...",
         comma_list(str), short="-c", alias="provider")] = ()
     provider_option: Annotated[Words, Option(

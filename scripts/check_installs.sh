@@ -63,8 +63,8 @@ PATH=$PWD/uv/bin:$PATH UV_NO_PROGRESS=1 bash -c "${repair:?two builds drew no wa
 runs_on_openvino openvino
 echo "ok: two builds over each other draw a warning, whose command repairs them"
 
-step=$(sed -n '/-m venv "\$RUNNER_TEMP/,/--no-deps "\$GITHUB_ACTION_PATH"/p' clone/action.yml)
-PYTHON=$python RUNNER_TEMP=$PWD GITHUB_ACTION_PATH=$PWD/clone RUNTIME=onnxruntime-openvino bash -e -c "$step"
+step=$(sed -n '/# On a self-hosted runner/,/--no-deps "\$GITHUB_ACTION_PATH"/p' clone/action.yml)
+PYTHON=$python RUNNER_OS=Linux RUNNER_TEMP=$PWD GITHUB_ACTION_PATH=$PWD/clone RUNTIME=onnxruntime-openvino bash -e -c "$step"
 runs_on_openvino execnet
 echo "ok: the Action installs exactly the runtime that it is given"
 

@@ -76,7 +76,7 @@ build_git_for_windows() (
     apt-get "${options[@]}" update
     apt-get "${options[@]}" source --download-only git
     tar xf git_*.orig.tar.* -C source --strip-components 1
-    for header in NTSecAPI.h Psapi.h; do echo "#include <${header,,}>" > "source/compat/$header"; done # letter case
+    for header in NTSecAPI.h Psapi.h tlHelp32.h; do echo "#include <${header,,}>" > "source/compat/$header"; done # letter case
     make -s -C source -j "$(nproc)" git.exe uname_S=MINGW MSYSTEM=MINGW64 CFLAGS='-O0 -w' LDFLAGS=-static \
         CC=x86_64-w64-mingw32-gcc AR=x86_64-w64-mingw32-ar RC='x86_64-w64-mingw32-windres -O coff' \
         NO_CURL=1 NO_EXPAT=1 NO_GETTEXT=1 NO_ICONV=1 NO_OPENSSL=1 USE_LIBPCRE= USE_GETTEXT_SCHEME= EXTLIBS='-lws2_32 -lntdll -lz -lssp'
@@ -114,4 +114,4 @@ if [ $# -eq 0 ]; then
     set -- test_every_platform.py runtime/test_platforms.py runtime/test_native_engine.py cli/test_run.py \
         schedule/test_threadpool.py tensors/test_formats.py armnn/test_transcripts.py report/test_results.py
 fi
-"python_on_$platform" -m pytest -q -p no:cacheprovider "$@"
+"python_on_$platform" -m pytest -q -p no:cacheprovider -o addopts=--import-mode=importlib -ra "$@"

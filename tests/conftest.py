@@ -1,6 +1,11 @@
 import os
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # the tests import onnxruntime themselves too
+# pytest-xdist starts its workers with PyPI's execnet, which the checkout's folder of that name would hide.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.pop("PYTHONSAFEPATH", None)
+else:
+    os.environ["PYTHONSAFEPATH"] = "1"
 
 import subprocess
 from contextlib import suppress

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -46,8 +47,13 @@ def hub_file(name):
 @cache
 def _has_silero(folder):
     # Only its model file is wanted, and its dependencies are gigabytes.
-    command = [sys.executable, "-m", "pip", "install", "-q", "--retries=1", "--no-deps", "-t", folder, "silero-vad"]
-    return folder.exists() or not subprocess.run(command, capture_output=True).returncode
+    partial = folder.with_name(f"silero-{os.getpid()}")  # another test process may be fetching it too
+    command = [sys.executable, "-m", "pip", "install", "-q", "--retries=1", "--no-deps", "-t", partial, "silero-vad"]
+    if not folder.exists() and not subprocess.run(command, capture_output=True).returncode:
+        with suppress(OSError):
+            partial.rename(folder)
+    shutil.rmtree(partial, ignore_errors=True)
+    return folder.exists()
 
 
 def silero():

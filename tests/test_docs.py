@@ -118,7 +118,8 @@ def test_a_pages_commands_run(shell, page):
 def test_help_is_grouped_and_its_examples_parse(cli, name):
     out = cli(name, "--help-all").out
     examples = [shlex.split(line) for line in out.partition("Examples:")[2].strip().splitlines()]
-    assert ("\nReports:\n" in out, bool(examples)) == (True, True)
+    assert "\nReports:\n" in out
+    assert bool(examples)
     for words in examples:
         assert group.get_command(None, words[1]).make_context(name, words[2:]).command.name == name
 

@@ -77,8 +77,9 @@ class Execution:
         if "serialize-to-armnn" in given:
             return 0
         outputs = self._run(subject, first=True)
-        for other in others if outputs else ():
-            self._compare_with(outputs, self._run(other, first=False))
+        if outputs:
+            for other in others:
+                self._compare_with(outputs, self._run(other, first=False))
         if "compare-output" in given and outputs:
             self._compare_with_files(outputs, given["compare-output"])
         return int(self._failed)
@@ -136,8 +137,9 @@ class Execution:
                 return _layers_by_probe(subject, inputs)
             return where_it_must_run(subject.settings, onnx.layer_outputs, model, subject.settings, inputs)
 
-        for input_set in range(min(count, len(ran.inputs))) if printing else ():
-            self._write(layer_line(number, *layer) for number, layer in enumerate(layers(input_set)))
+        if printing:
+            for input_set in range(min(count, len(ran.inputs))):
+                self._write(layer_line(number, *layer) for number, layer in enumerate(layers(input_set)))
         if "print-intermediate-layers-to-file" in self._given:
             _write_layers(layers((count - 1) % len(ran.inputs)))
 
@@ -156,11 +158,12 @@ class Execution:
         """For each output, the worst over the inferences."""
         flat, both = tensor_files.flat, ours.keys() & theirs.keys()
         pairs = {(id(ours[number]), id(theirs[number])): (ours[number], theirs[number]) for number in both}.values()
-        for name in self._translation.outputs if pairs else ():
-            flattened = [(flat(a[name]), flat(b[name])) for a, b in pairs]
-            worst = max(flattened, key=lambda pair: tensor_files.byte_level_error(*pair))
-            self._report_error(tensor_files.byte_level_error(*worst))
-            _warn_of_differences(name, *worst, "the other backend's")
+        if pairs:
+            for name in self._translation.outputs:
+                flattened = [(flat(a[name]), flat(b[name])) for a, b in pairs]
+                worst = max(flattened, key=lambda pair: tensor_files.byte_level_error(*pair))
+                self._report_error(tensor_files.byte_level_error(*worst))
+                _warn_of_differences(name, *worst, "the other backend's")
 
     def _compare_with_files(self, outputs: dict[int, Values], paths: Sequence[str]) -> None:
         by_file = _by_file(outputs, len(paths))

@@ -253,6 +253,6 @@ class _Benchmark:
             doubts += untimed_warnings(samples.untimed_sets(sets), sets, "Raise --duration or -I.")
         if stable is False and not samples.queued and math.isfinite(stopping.worst_error(samples)):
             doubts.append(
-                "Timing did not settle, so the figures are unstable. Try a longer --duration, or a quieter machine."
+                "The times kept changing, so the figures are unstable. Try a longer --duration, or a quieter machine."
             )
         return doubts if model.workload.decoder else doubts + symptoms(samples)

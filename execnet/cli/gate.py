@@ -25,16 +25,16 @@ _NEED_EVERY_CASE_TIMED = ("time_unchanged", "bencher", "github_benchmark", "gith
     Flag(["--accept"], metavar="NAME", help="Measure this case, and record in the file that its slowdown is intended."),
     Flag(["--reason"], metavar="TEXT", help="Why the slowdown is intended. It is shown in every report."),
     Flag(["--baseline"], multiple=True, metavar="KEY=VALUE", help="An option for the baselines, such as python=ENV."),
-    Flag(["--calibrate"], is_flag=True, help="Compare each case with itself, and say what tolerance holds here."),
+    Flag(["--calibrate"], is_flag=True, help="Compare each model with itself, to find the smallest usable tolerance."),
     Flag(["--time-unchanged"], is_flag=True, help="Time the unchanged cases too, to compare the saved result later."),
-    Flag(["--case-timeout"], metavar="TIME", help="Fail a case that takes longer. [default: 15min]"),
-    Flag(["--shard"], metavar="I/N", help="Run only this share of the cases; 'report' merges the shares."),
+    Flag(["--case-timeout"], metavar="TIME", help="Fail a case that takes longer than this. [default: 15min]"),
+    Flag(["--shard"], metavar="I/N", help="Run part I of N of the cases. 'execnet report' merges the parts."),
     Flag(["--cluster"], metavar="ADDRESS", help="Run the cases on this Dask scheduler's workers."),
     *reporting(without=("csv", "trace")),
     operands="[FILE]",
     common="--init --against --only --accept --reason --tolerance --budget --strict --markdown --junit --json",
     examples="""
-        execnet gate --init model.onnx
+        execnet gate --init models/*.onnx
         execnet gate
         execnet gate --against origin/main --junit gate.xml
         execnet gate --accept model.onnx --reason 'The larger input improves recall'
@@ -58,7 +58,7 @@ def command(operands: list[str], options: Values, flags: Values) -> int:
     own["baseline"] = parse_assignments(flags["baseline"], "--baseline")
     if not sys.stderr.isatty():  # a terminal has the progress bar
         own["on_case"] = _log_case
-    own["shard"] = shard and (int(shard[1]), int(shard[2]))
+    own["shard"] = (int(shard[1]), int(shard[2])) if shard else None
     own["time_unchanged"] = any(flags[name] for name in _NEED_EVERY_CASE_TIMED)
     code = Delivery(flags, operands).carry_out("gate", lambda: api().gate(*operands, **own, **options))
     if flags["accept"] and code == 0:

@@ -92,5 +92,6 @@ def invoke(arguments: Sequence[str]) -> int:
 
 def invoke_as_program() -> int:
     streams.prepare()
-    as_armnn = Path(sys.argv[0]).stem == "ExecuteNetwork"
-    return invoke(["armnn"] * as_armnn + sys.argv[1:])
+    if Path(sys.argv[0]).stem == "ExecuteNetwork":
+        return invoke(["armnn", *sys.argv[1:]])
+    return invoke(sys.argv[1:])

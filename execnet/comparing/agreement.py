@@ -151,9 +151,10 @@ def judge(result: Result, name: str, found: Sequence[Agreement], judging: Judgin
                 f"{each.worst_row_cosine:.4f}. To judge single values, add --max-abs-error."
             )
     paired = {each.candidate_output or each.output for each in found}
-    for output in candidate[0] if found else ():
-        if output not in paired:
-            result.not_checked.append(NotChecked(name, f"The output '{output}'", "the baseline has no such output"))
+    if found:
+        for output in candidate[0]:
+            if output not in paired:
+                result.not_checked.append(NotChecked(name, f"The output '{output}'", "the baseline has no such output"))
 
 
 def _hides_a_bad_row(found: Agreement, limit: float) -> bool:

@@ -119,7 +119,7 @@ class Decision:
         if self.as_given.is_decided:
             return msgspec.structs.replace(given, decided_on=DEFAULT_THREADS, **both)
         if _rules_out(given, one.verdict):
-            note = f"One thread says '{one.verdict}', but the interval on the default threads rules that out."
+            note = f"On one thread the verdict is '{one.verdict}', but the default threads contradict it."
             return msgspec.structs.replace(given, note=note, **both)
         if not self.one_thread.is_decided and (self._points_the_other_way() or _width(given) < _width(one)):
             return msgspec.structs.replace(given, **both)

@@ -1,4 +1,4 @@
-"""`compare --layers`: where two models' answers part."""
+"""`compare --layers`: where two models' outputs start to differ."""
 
 import math
 from collections.abc import Iterator, Sequence

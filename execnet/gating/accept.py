@@ -8,7 +8,7 @@ from ..support import files
 from ..support.errors import ExecnetError, UsageError
 from . import accepted_entries
 from .gate import GateOptions, gate
-from .gate_file import Suite
+from .suite import Suite
 
 # A verdict can come after a few rounds, with a bound that is far too high to hold later runs to.
 _LEAST_SECONDS = 15.0

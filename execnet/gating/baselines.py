@@ -93,7 +93,8 @@ class Baselines:
         if own and _is_same_place(path, own):
             raise UsageError(f"The baseline {baseline} holds this very file. Give a folder of the earlier models.")
         found = Baseline(baseline, path, earlier_name=None if path == places[0] else path)
-        found.warnings += _link_warnings(path, own) if own else []
+        if own:
+            found.warnings += _link_warnings(path, own)
         return found
 
     def file_beside(self, baseline: Baseline, name: str) -> Path | None:

@@ -21,9 +21,9 @@ from ..stats.sequential import ALPHA
 from ..support import progress
 from ..support.errors import ExecnetError, UsageError
 from .baselines import Baseline, Baselines, have_same_files, refuse_ambiguous
-from .gate_file import GateCase, Suite
 from .job import CASE_TIMEOUT_SECONDS, Job, failed, file_sha256, has_own_checks, import_for_jobs, run_job
 from .merging import NOTHING_CHECKED
+from .suite import GateCase, Suite
 
 
 @dataclass(frozen=True)

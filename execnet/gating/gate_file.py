@@ -1,23 +1,22 @@
 """The gate file: execnet.toml, or [tool.execnet] in pyproject.toml."""
 
 import glob
-import hashlib
 import os
 import re
 import tomllib
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from ..results import Acceptance
 from ..settings import GATE_KEYS, SIDE_KEYS, Settings, declaration, doubtful_percentages, is_option, keys_of
 from ..sources import genai
 from ..sources.locate import SCHEMES
 from ..support import files
 from ..support.errors import UsageError, suggestion
 from . import accepted_entries
+from .suite import Against, GateCase, GenaiConfig, Suite
 
 FORMAT = 1
 DEFAULT_NAME = "execnet.toml"
@@ -25,100 +24,6 @@ MAX_CASES = 10_000
 _MAX_BYTES = 4 * 2**20
 _OWN_KEYS = ("name", "model", "baseline", "baseline-options", "candidate-options")
 _KEYS_OF_A_BASELINE = keys_of("judging") & GATE_KEYS
-
-
-@dataclass(frozen=True)
-class Against:
-    """One of a case's baselines, with the limits that hold against it alone."""
-
-    baseline: str
-    options: dict[str, object] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class GenaiConfig:
-    """The genai_config.json of a case whose model is a folder."""
-
-    folder: str
-    """The model's folder, as the gate file names it."""
-    name: str
-    """Its path, from the decoder's folder."""
-    keys: tuple[str, ...]
-    """The options that it set."""
-
-
-@dataclass(frozen=True)
-class GateCase:
-    name: str
-    model: str
-    settings: Settings
-    baseline: str | Literal[False] | None
-    """False means that it must have none, whatever --against says."""
-    baseline_options: dict[str, object]
-    candidate_options: dict[str, object]
-    missing: bool = False
-    """Its pattern matched no file."""
-    patterns: tuple[str, ...] = ()
-    """Those of its table that have wildcards."""
-    limits: dict[str, object] = field(default_factory=dict)
-    """Those that hold against the first baseline alone."""
-    later_baselines: tuple[Against, ...] = ()
-    genai_config: GenaiConfig | None = None
-
-    def against_each_baseline(self) -> list["GateCase"]:
-        """The case as it is judged against its first baseline, and then against each later one."""
-        first = replace(self, settings=self.settings.updated(self.limits))
-        return [first] + [
-            replace(self, baseline=each.baseline, settings=self.settings.updated(each.options))
-            for each in self.later_baselines
-        ]
-
-    @property
-    def source(self) -> str:
-        """The model as the gate file names it."""
-        return self.genai_config.folder if self.genai_config else self.model
-
-    @property
-    def compares(self) -> bool:
-        return bool(self.baseline or self.baseline_options or self.candidate_options)
-
-
-@dataclass(frozen=True)
-class Suite:
-    path: Path
-    cases: list[GateCase]
-    warnings: list[str] = field(default_factory=list)
-    accepted: dict[str, list[Acceptance]] = field(default_factory=dict)
-    """By the name of the case."""
-
-    @property
-    def folder(self) -> Path:
-        """What the file's paths start from."""
-        return self.path.absolute().parent
-
-    def fingerprint(self) -> str:
-        return hashlib.sha256(repr([(case.name, case.settings.changed()) for case in self.cases]).encode()).hexdigest()
-
-    def _matches(self, text: str) -> list[list[GateCase]]:
-        """The case of this name, the cases of this model, and the cases whose name or model this pattern matches."""
-        path = Path(text).as_posix()
-        matches = [
-            [case for case in self.cases if case.name == text],
-            [case for case in self.cases if path in (case.source, Path(case.source).name, Path(case.source).stem)],
-            [case for case in self.cases if fnmatchcase(case.name, text) or fnmatchcase(case.source, path)],
-        ]
-        if not any(matches):
-            raise UsageError(f"{self.path} has no case '{text}'. {suggestion(text, (c.name for c in self.cases))}")
-        return matches
-
-    def named(self, text: str) -> list[GateCase]:
-        """The closest kind of match."""
-        return next(filter(None, self._matches(text)))
-
-    def only(self, texts: Sequence[str]) -> "Suite":
-        """Every kind of match, so that no case that was meant is left out."""
-        chosen = {case.name for text in texts for cases in self._matches(text) for case in cases}
-        return replace(self, cases=[case for case in self.cases if case.name in chosen])
 
 
 def find() -> Path:
@@ -222,6 +127,15 @@ def _checked(table: dict[str, Any], place: str) -> dict[str, Any]:
     return checked
 
 
+@contextmanager
+def _errors_at(place: str) -> Iterator[None]:
+    """In a gate file, an option is a key and not a flag."""
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{place}: {error}".replace(" for --", " for ")) from None
+
+
 def _baselines(value: object, overrides: dict[str, object], place: str) -> list[Against] | None:
     """None for `baseline = false`."""
     if value is False:
@@ -245,10 +159,8 @@ def _against(entry: object, overrides: dict[str, object], place: str) -> Against
     options = _checked(table, place)
     if other := next((key for key in options if key not in _KEYS_OF_A_BASELINE), None):
         raise UsageError(f"{place}: '{other}' cannot be set for one baseline. Set it for the whole case.")
-    try:
+    with _errors_at(place):
         Settings().updated(options)
-    except UsageError as error:
-        raise UsageError(f"{place}: {error}".replace(" for --", " for ")) from None
     return Against(baseline, {key: value for key, value in options.items() if key not in overrides})
 
 
@@ -260,11 +172,9 @@ def _cases(table: dict[str, Any], baselines: list[Against] | None, folder: Path,
     if not isinstance(name, str | None):
         raise UsageError(f"{place}: the name is text, in quotes.")
     first, *later = baselines or [Against("")]
-    try:
+    with _errors_at(place):
         settings = Settings().updated(table)
         before, after = map(_side_options, sides)
-    except UsageError as error:
-        raise UsageError(f"{place}: {error}".replace(" for --", " for ")) from None
     matches = {each: _matches(each, folder) for each in patterns}
     models = {model: not found for each, found in matches.items() for model in found or [each]}
     several = len(models) > 1 or any(glob.has_magic(each) for each in patterns)

@@ -6,7 +6,7 @@ from ..results import Problem, Result, load_result
 from ..support.errors import EXIT_CANNOT_RUN, UsageError
 
 NOTHING_CHECKED = (
-    "Nothing was checked, and that is no pass. Give the cases a baseline, a limit (require) or expected outputs."
+    "Nothing was checked, so the gate cannot pass. Give the cases a baseline, a limit (require) or expected outputs."
 )
 
 

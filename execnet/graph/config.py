@@ -65,7 +65,8 @@ def read_config(model: Path, metadata: Mapping[str, str]) -> Config:
         documents.append({"size": {"height": int(exported[1]), "width": int(exported[2])}})
     for path in (folder_of(model) / name for name in NAMES):
         try:
-            documents += [read_json(path)] if path.is_file() else []
+            if path.is_file():
+                documents.append(read_json(path))
         except UsageError as error:
             config.warnings.append(f"{error} It was not used to choose the sizes of the inputs.")
     for fact, places in _PLACES.items():

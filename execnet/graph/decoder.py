@@ -97,8 +97,9 @@ def longest_sequence(decoder: Decoder, flow: Flow | None, roles: Mapping[str, Ro
     """What the model's own tables of positions allow."""
     positions = [roles[name] for name, kind in decoder.followers.items() if kind == "positions"]
     rows = [size for role in positions for _, _, size in role.tables]
-    for node in flow.graph.nodes if flow else ():
-        slot = {"GroupQueryAttention": 7, "RotaryEmbedding": 2}.get(node.op)
-        if flow and slot and node.domain == "com.microsoft" and (shape := flow.shape(node, slot)):
-            rows.append(shape[0] if isinstance(shape[0], int) else None)
+    if flow:
+        for node in flow.graph.nodes:
+            slot = {"GroupQueryAttention": 7, "RotaryEmbedding": 2}.get(node.op)
+            if slot and node.domain == "com.microsoft" and (shape := flow.shape(node, slot)):
+                rows.append(shape[0] if isinstance(shape[0], int) else None)
     return min(filter(None, rows), default=None)

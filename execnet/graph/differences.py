@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ..support.units import counted
+from ..support.units import counted, listed
 from ..tensors.spec import show_shape
 from .matching import Dataflow, family, original_name
 
@@ -18,9 +18,8 @@ def differences(baseline: Dataflow, candidate: Dataflow, pairs: dict[str, str]) 
     removed = [value for value in baseline.nodes if value not in pairs]
     for verb, side, values in (("added", candidate, added), ("removed", baseline, removed)):
         if names := _named(side, [value for value in values if original_name(value) == value]):
-            sentences.append(
-                f"{counted(len(names), 'node')} {'was' if len(names) == 1 else 'were'} {verb}: {_listed(names)}."
-            )
+            tense = "was" if len(names) == 1 else "were"
+            sentences.append(f"{counted(len(names), 'node')} {tense} {verb}: {listed(names, _LISTED)}.")
     is_requantized = baseline.is_quantized != candidate.is_quantized
     changed = dict.fromkeys(
         text
@@ -68,11 +67,6 @@ def _named(side: Dataflow, values: Sequence[str]) -> list[str]:
     return [
         f"{side.label(each)} ({side.nodes[each].op})" for each in sorted(by_node.values(), key=weight, reverse=True)
     ]
-
-
-def _listed(names: Sequence[str]) -> str:
-    rest = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
-    return ", ".join(names[:_LISTED]) + rest
 
 
 def _of_a_node(baseline: Dataflow, old: str, candidate: Dataflow, new: str, is_requantized: bool) -> str:

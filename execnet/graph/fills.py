@@ -20,6 +20,7 @@ _FIXED = {
     "overlap": "0.5",
     "least score": "0.25",
 }
+SMALL_VOCABULARY = 100
 _COUNTS = {"trip count": 100, "top count": 10, "box count": 100}
 _USUAL_LENGTH, _USUAL_SIDE, _NEW_TOKENS = 64, 512, 32
 _SETTING_THE_WORK = {*_COUNTS, "token limit", "output size", "zoom", "repeats"}

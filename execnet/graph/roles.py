@@ -51,21 +51,10 @@ _BY_SLOT = {
 }
 # Where an input has several uses, the first of these counts.
 _KINDS_IN_ORDER = (
-    *(
-        "constant",
-        "digits",
-        "last position",
-        "total length",
-        "index",
-        "branch",
-        "trip count",
-        "length",
-        "start",
-        "mask",
-    ),
-    *("state", "token limit", "top count", "box count", "overlap", "least score", "output size", "zoom", "repeats"),
-    *("scale", "positive"),
-)
+    "constant", "digits", "last position", "total length", "index", "branch", "trip count", "length", "start", "mask",
+    "state", "token limit", "top count", "box count", "overlap", "least score", "output size", "zoom", "repeats",
+    "scale", "positive",
+)  # fmt: skip
 _REFINED = {
     ("index", "positions"),
     ("index", "mask"),
@@ -179,7 +168,8 @@ def _from_values(spec: Spec, flow: Flow, role: Role) -> None:
         elif node.op in ("LabelEncoder", "OneHotEncoder", "CategoryMapper"):
             keys = (node.attributes.get(f"{a}_{b}") for a in ("keys", "cats") for b in ("strings", "int64s"))
             role.constants += [str(key) for key in next(filter(None, keys), [])[:1]]
-            kinds |= {"constant"} if role.constants else set()
+            if role.constants:
+                kinds.add("constant")
         elif spec.dtype == "string" and node.op == "Cast" and node.attributes.get("to") != dtypes.NUMBER["string"]:
             kinds.add("digits")
         elif place in _BY_SLOT:

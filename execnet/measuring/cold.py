@@ -73,8 +73,9 @@ class ColdStarter:
 
     def once(self) -> float:
         """Milliseconds from spawn to first output."""
-        for path in self._files if self._settings.length.evict_cache else ():
-            system.evict_from_page_cache(path)
+        if self._settings.length.evict_cache:
+            for path in self._files:
+                system.evict_from_page_cache(path)
         command = [interpreter.executable(self._settings), "-P", "-c", self._script]
         variables = interpreter.variables(self._settings)
         spawned = clock.now_ns()

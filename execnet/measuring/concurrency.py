@@ -17,7 +17,7 @@ class Concurrency:
     in_flight: int = 1
     streams: int = 0
     rate: float | None = None
-    """Arrivals a second, in an open loop."""
+    """Arrivals per second, in an open loop."""
 
     @property
     def most_at_once(self) -> int:

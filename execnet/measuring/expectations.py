@@ -78,8 +78,9 @@ class Expectations:
         if self._options.expect:
             specs = (Spec(name, dtypes.name_of(np.asarray(value))) for name, value in values.items())
             sets = self._expected or self._read(list(specs), list(values))
-            for name in sets[0].keys() - values.keys() if self._options.postprocess else ():
-                self._count(f"expect {name}", None, sets[0][name].value, count, place)
+            if self._options.postprocess:
+                for name in sets[0].keys() - values.keys():
+                    self._count(f"expect {name}", None, sets[0][name].value, count, place)
             index = step if self._model.workload.feedback else input_set
             for name, datum in sets[index % len(sets)].items():
                 if name in values:

@@ -106,7 +106,7 @@ class LoadedModel:
         if self.threads.left_to_runtime and self.environment.default_threads:
             self.threads = replace(self.threads, note=self.environment.default_threads)
         if self.settings.session.engine == "native" and (cause := self.native_obstacle()):
-            raise ModelError(f"The native engine cannot serve: {cause}. Or use --engine python.")
+            raise ModelError(f"The native engine cannot serve: {cause}. To run without it, use --engine python.")
 
     def load(self, engine: str = "python", tracing: Tracing | None = None) -> None:
         """Afresh. The load time and the memory figures start here."""

@@ -33,7 +33,7 @@ def _rules(settings: Settings) -> list[tuple[object, str]]:
         (load.arrival and not (load.rate or length.find_rate), "--arrival needs --rate or --find-rate."),
         (
             (load.rate or load.period or length.find_rate) and load.simultaneous_iterations,
-            "With arrivals at a rate, the number in flight is not ours to choose. Leave out --simultaneous-iterations.",
+            "The arrival rate decides how many inferences are in flight. Leave out --simultaneous-iterations.",
         ),
         (
             not settings.inputs.generates and any(METRICS[name].is_of_generation for name in metrics),

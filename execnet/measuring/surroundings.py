@@ -28,7 +28,7 @@ class Surroundings:
         if (others := self.cores_used_by_others() or 0.0) > max(0.3, 0.1 * len(system.allowed_cpus())):
             found.append(
                 f"The machine was busy: other work took {others:.1f} CPUs. Stop it, or use 'execnet compare', "
-                "which cancels such noise."
+                "which measures both models under the same load."
             )
         if len(kinds := system.core_kinds()) > 1:
             found.append(

@@ -50,7 +50,7 @@ class Survey:
     def require_same_files(self) -> None:
         if stamps_of(self.stamps) != self.stamps:
             raise ModelError(
-                f"{self.subject.source} changed while it was being measured, so the figures belong to no one model. "
+                f"{self.subject.source} changed while it was being measured, so the figures may mix two versions. "
                 "Run this again once the file is final."
             )
 

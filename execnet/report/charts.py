@@ -101,7 +101,7 @@ def _timeline(axes: Axes, runs: Sequence[Run]) -> str | None:
     _in_ms(axes.xaxis)
     _legend(axes, handles, [run.name for run in runs])
     cut = any(len(run.samples.id) > _TIMELINE_INFERENCES for run in runs)
-    return "Inferences on each worker" + f": the first {_TIMELINE_INFERENCES}" * cut
+    return f"Inferences on each worker: the first {_TIMELINE_INFERENCES}" if cut else "Inferences on each worker"
 
 
 def _distribution(axes: Axes, runs: Sequence[Run]) -> str | None:
@@ -157,9 +157,7 @@ def _ratios(axes: Axes, comparisons: Sequence[Comparison]) -> str | None:
     axes.use_sticky_edges = False
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5]))
     _rows_high(axes, len(parts))
-    return (
-        "Ratio to the baseline with its interval; above 1 is worse. The band is the tolerance, and each tick a round."
-    )
+    return "The ratio to the baseline. Above 1 is worse. The band is the tolerance, and each tick is one round."
 
 
 def _frontier(axes: Axes, sweep: Sweep) -> str | None:
@@ -191,7 +189,7 @@ def _frontier(axes: Axes, sweep: Sweep) -> str | None:
             )
             labelled.append((x, y))
     axes.margins(0.1)
-    axes.set(xlabel="median latency", ylabel="throughput, a second", xlim=(0, None), ylim=(0, None))
+    axes.set(xlabel="median latency", ylabel="throughput per second", xlim=(0, None), ylim=(0, None))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: figure(value)))
     axes.grid()
     _in_ms(axes.xaxis)

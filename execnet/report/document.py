@@ -166,7 +166,8 @@ def _runs(result: Result, brief: bool) -> Iterator[Block]:
                 yield Text(f"{len(run.samples.id):,} inferences are not listed; --json and --csv hold them.", "quiet")
             else:
                 yield from runs.listing(run)
-            yield from [] if several else [Picture("timeline", [run])]
+            if not several:
+                yield Picture("timeline", [run])
             yield from runs.run_summary(run)
         elif not run.profile:
             yield from runs.measurement(run)

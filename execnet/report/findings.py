@@ -12,11 +12,12 @@ from .blocks import Block, Facts, Heading, Table
 def inspection(found: Inspection) -> Iterator[Block]:
     yield Heading(found.name, found.source)
     pairs = [("size", show_bytes(found.bytes)), ("sha256", found.sha256)]
-    pairs += [("parameters", f"{found.parameters:,}")] if found.parameters is not None else []
-    pairs += (
-        [("opsets", ", ".join(f"{name} {version}" for name, version in found.opsets.items()))] if found.opsets else []
-    )
-    pairs += [("external data", ", ".join(found.external_files[:8]))] if found.external_files else []
+    if found.parameters is not None:
+        pairs.append(("parameters", f"{found.parameters:,}"))
+    if found.opsets:
+        pairs.append(("opsets", ", ".join(f"{name} {version}" for name, version in found.opsets.items())))
+    if found.external_files:
+        pairs.append(("external data", ", ".join(found.external_files[:8])))
     yield Facts(
         [*pairs, *((key, value if len(value) <= 200 else f"{value[:200]}...") for key, value in found.metadata.items())]
     )
@@ -53,5 +54,7 @@ def inspection(found: Inspection) -> Iterator[Block]:
 def diagnosis(found: Diagnosis) -> Iterator[Block]:
     pairs = []
     for each in found.findings:
-        pairs += [(each.topic, each.value), *([("", f"-> {each.advice}")] if each.advice else [])]
+        pairs.append((each.topic, each.value))
+        if each.advice:
+            pairs.append(("", f"-> {each.advice}"))
     yield Facts(pairs)

@@ -34,7 +34,7 @@ def cause(found: Layers) -> str:
 
 def layers(found: Layers) -> Iterator[Block]:
     sets = counted(found.input_sets, "input set")
-    yield Heading("Where the answers part", f"from {found.baseline} to {found.candidate}, on {sets}")
+    yield Heading("Where the outputs start to differ", f"from {found.baseline} to {found.candidate}, on {sets}")
     yield Text(cause(found))
     if worst := _worst(found):
         rows = [

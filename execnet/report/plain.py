@@ -13,7 +13,9 @@ def lines(blocks: Iterable[Block]) -> Iterator[str]:
     for block in unfolded(blocks):
         drawn = block_lines(block)
         if (first := next(drawn, None)) is not None:
-            yield from ["", first] if gap else [first]
+            if gap:
+                yield ""
+            yield first
             yield from drawn
             gap = not isinstance(block, Heading)
 

@@ -47,7 +47,8 @@ def profile(found: Profile, listed: int = _LISTED) -> Iterator[Block]:
     yield Table(["node", "operator", "time", "share", "calls", "provider", "shapes"], rows, "llrrrll", "Time by node")
     if rest := found.nodes[listed:]:
         yield Text(
-            f"{len(rest):,} more nodes take {show_ms(sum(each.ms for each in rest))}; --format csv lists all.", "quiet"
+            f"{len(rest):,} more nodes take {show_ms(sum(each.ms for each in rest))}. --format csv lists them all.",
+            "quiet",
         )
 
 
@@ -66,6 +67,8 @@ def explanation(found: Explanation) -> Iterator[Block]:
         yield Text("No single node changed by more than the noise of the profile.")
     if operators:
         yield _changes("operator", operators)
+    if nodes or operators:
+        yield Text("The profiler slows each node down, so these times are higher than in ordinary runs.", "quiet")
     if found.matched_share is not None and found.matched_share < _WELL_MATCHED:
         yield Text(f"Only {found.matched_share:.0%} of the time is spent on nodes that both models have.", "quiet")
 

@@ -26,12 +26,14 @@ def setup(run: Run) -> Iterator[Block]:
     if run.devices:
         pairs += [("device", ", ".join(run.devices)), ("timed", _TIMED[run.settings.get("io-memory", "host")])]
     inputs = [f"{each.name} {each.dtype}{_shape(each.shape)}, {each.source}" for each in run.inputs[:_LISTED_INPUTS]]
-    inputs += [f"and {len(run.inputs) - _LISTED_INPUTS} more"] if len(run.inputs) > _LISTED_INPUTS else []
+    if len(run.inputs) > _LISTED_INPUTS:
+        inputs.append(f"and {len(run.inputs) - _LISTED_INPUTS} more")
     label = "inputs" if run.input_sets == 1 else f"inputs (first of {run.input_sets:,} sets)"
     pairs += [("" if at else label, text) for at, text in enumerate(inputs)]
     if found := run.generation:
         pairs += [("generates", f"{found.new_tokens:,} tokens after each prompt, greedily"), ("cache", found.cache)]
-    pairs += [("guessed", shlex.join(run.guesses))] if run.guesses else []
+    if run.guesses:
+        pairs.append(("guessed", shlex.join(run.guesses)))
     yield Facts([*pairs, ("loading time", show_ms(run.load_ms))])
 
 
@@ -75,10 +77,11 @@ def outputs(run: Run) -> Iterator[str]:
     rows = run.samples
     for inference_id, input_set, index in zip(rows.id, rows.input_set, rows.output, strict=False):
         place = f"inference {inference_id}" + (f" (input set {input_set})" if run.input_sets > 1 else "")
-        for output in run.outputs[index] if index >= 0 else ():
-            yield f"{place}: {_output(output)}"
-            for rank, (at, label, value) in enumerate(output.top, 1):
-                yield f"  {rank}. {f'{label} ' if label else ''}[{at}] {value}"
+        if index >= 0:
+            for output in run.outputs[index]:
+                yield f"{place}: {_output(output)}"
+                for rank, (at, label, value) in enumerate(output.top, 1):
+                    yield f"  {rank}. {f'{label} ' if label else ''}[{at}] {value}"
 
 
 def _output(output: Output) -> str:
@@ -102,7 +105,8 @@ def run_summary(run: Run) -> Iterator[Block]:
             f"{name} {show_ms(getattr(summary, f'{name}_ms'))}" for name in ("min", "mean", "p50", "max")
         )
         pairs += [("inferences", f"{summary.count:,} ok" + (f", {run.failed:,} failed" if run.failed else ""))]
-        pairs += [("duration", spread), ("throughput", _throughput(summary))] if summary.count > 1 else []
+        if summary.count > 1:
+            pairs += [("duration", spread), ("throughput", _throughput(summary))]
     yield Facts(pairs)
     if run.generation:
         yield from generation.table(run.generation)
@@ -160,9 +164,11 @@ def _latency(run: Run, summary: Summary) -> Iterator[Block]:
     if run.groups:
         yield _groups(run.groups)
     notes = ["Latency counts from each request's scheduled time." if run.pace else "Back to back, without queueing."]
-    notes += ["Intervals hold for this load of the model; another can differ by 3%."] if summary.intervals_ms else []
-    thin = summary.thin or any(group.summary.thin for group in run.groups)
-    yield Text(" ".join(notes + ["* Too few samples lie beyond it."] * bool(thin)), "quiet")
+    if summary.intervals_ms:
+        notes.append("The interval covers this run only. To compare two models, use 'execnet compare'.")
+    if summary.thin or any(group.summary.thin for group in run.groups):
+        notes.append("* marks a percentile with too few slower inferences to be reliable.")
+    yield Text(" ".join(notes), "quiet")
 
 
 def _figures(run: Run) -> Iterator[tuple[str, str]]:
@@ -199,7 +205,8 @@ def _figures(run: Run) -> Iterator[tuple[str, str]]:
             f"{show_ms(cold.total_ms)} ({show_ms(cold.min_ms)} to {show_ms(cold.max_ms)} over {cold.count}; {cache})",
         )
         yield from ((f"  {name}", show_ms(ms)) for name, ms in cold.parts_ms.items())
-        yield from [("  peak memory", show_bytes(cold.peak_mb * 1e6))] if cold.peak_mb else []
+        if cold.peak_mb:
+            yield "  peak memory", show_bytes(cold.peak_mb * 1e6)
     if run.warmup:
         yield "warmed up", run.warmup
     if run.summary:

@@ -3,73 +3,17 @@
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 from ..metrics import METRICS, show_metric
-from ..results import Check, Comparison, Problem, Result
+from ..results import Check, Comparison, Result
 from ..support.units import counted, figure, show_change, show_ms
 from . import layers, profiles
 from .blocks import Block, Facts, Table, Text, Tone
+from .cases import Case, cases_of
 
 _NAMED = 3
 _CHOOSING_CASES = {"--only", "--shard", "--accept", "--reason"}
 _ENDINGS = {0: "passed", 4: "is undecided", 130: "was interrupted"}
-
-
-@dataclass
-class Case:
-    """All that a result says about one case of a gate, one candidate or one model."""
-
-    name: str
-    comparisons: list[Comparison] = field(default_factory=list)
-    checks: list[Check] = field(default_factory=list)
-    errors: list[Problem] = field(default_factory=list)
-
-    @property
-    def failed_checks(self) -> list[Check]:
-        return [check for check in self.checks if not check.held]
-
-    @property
-    def outcome(self) -> str:
-        verdicts = {each.verdict for each in self.comparisons}
-        if self.errors or verdicts & {"error", "not_comparable"}:
-            return "in error"
-        if self.failed_checks or any(each.is_regression for each in self.comparisons):
-            return "failed"
-        if "inconclusive" in verdicts:
-            return "inconclusive"
-        return "new" if verdicts == {"new"} else "passed"
-
-    @property
-    def is_unchanged(self) -> bool:
-        return bool(self.comparisons) and all(each.identical for each in self.comparisons[:1]) and not self.shown
-
-    @property
-    def shown(self) -> list[Comparison]:
-        """The comparisons that say something. A later baseline's is left out if it says no more than 'fine'."""
-        first = [each for each in self.comparisons if each.against == self.comparisons[0].against]
-        shown = [each for each in first if not each.identical]
-        return shown + [each for each in self.comparisons[len(first) :] if each.verdict in ("slower", "inconclusive")]
-
-    def against(self, comparison: Comparison) -> str:
-        """Words that name the baseline, where there is more than one."""
-        return f" against {comparison.against}" if len({each.against for each in self.comparisons}) > 1 else ""
-
-
-def cases_of(result: Result) -> list[Case]:
-    cases = {name: Case(name) for name in result.cases}
-
-    def case(name: str) -> Case:
-        return cases.setdefault(name, Case(name))
-
-    for comparison in result.comparisons:
-        case(comparison.case or comparison.candidate).comparisons.append(comparison)
-    for check in result.checks:
-        case(check.run).checks.append(check)
-    for problem in result.errors:
-        if problem.run:
-            case(problem.run).errors.append(problem)
-    return list(cases.values())
 
 
 def is_gate(result: Result) -> bool:
@@ -177,6 +121,8 @@ def _accuracy(comparison: Comparison) -> str:
         return ""
     if not any(each.max_abs_error for each in found):
         return "identical"
+    if all(each.values == each.sets for each in found):  # the cosine of single numbers says nothing
+        return f"error {max(each.max_abs_error or 0 for each in found):.2g}"
     tops = [each.top1_agreement for each in found if each.has_classes and each.top1_agreement is not None]
     cosine = "cosine > 0.9999" if min(cosines) > 0.9999 else f"cosine {min(cosines):.4f}"
     return f"{cosine}, top-1 {min(tops):.0%}" if tops and min(tops) < 1 else cosine
@@ -298,9 +244,9 @@ def _next_steps(case: Case, result: Result) -> list[str]:
     if not any(check.compares_outputs for check in case.failed_checks):
         return []
     if not is_gate(result):
-        return ["To see where the answers part, add --layers."]
+        return ["To see where the outputs start to differ, add --layers."]
     words = result.command or ["execnet", "gate"]
     kept = [
         word for at, word in enumerate(words) if not {word, words[at - 1]} & _CHOOSING_CASES and word != "execnet.toml"
     ]
-    return [f"To see where the answers part, run: {shlex.join([*kept, '--only', case.name, '--layers'])}"]
+    return [f"To see where the outputs start to differ, run: {shlex.join([*kept, '--only', case.name, '--layers'])}"]

@@ -109,7 +109,7 @@ def _table(table: Table, console: Console) -> Iterator[str | RichText]:
 
 
 def _timeline(runs: Sequence[Run], width: int) -> Iterator[RichText]:
-    """A lane a worker. Neighbouring inferences differ in shade, and models in colour."""
+    """One lane per worker. Neighbouring inferences differ in shade, and models in colour."""
     end_ns = max((max(run.samples.end_ns, default=0) for run in runs), default=0)
     if sum(len(run.samples.id) for run in runs) < 2 or end_ns <= 0 or width < 10:
         return

@@ -1,4 +1,4 @@
-"""A Chrome trace, for ui.perfetto.dev: a lane a worker, queue waits, and operators within their inferences."""
+"""A Chrome trace, for ui.perfetto.dev: one lane per worker, queue waits, and operators within their inferences."""
 
 import itertools
 import json

@@ -40,8 +40,8 @@ def sentence(comparison: Comparison) -> str:
 
 
 _METHODS = {
-    "at once": "both at once on one CPU, by CPU time",
-    "in turns": "in turns, by wall time",
+    "at once": "by CPU time, with both models running on one CPU",
+    "in turns": "by wall time, with the models taking turns",
     "fresh processes": "in fresh processes",
 }
 
@@ -58,8 +58,11 @@ def how_measured(comparison: Comparison) -> str:
         sentences.append("One thread decided.")
     elif comparison.decided_on == ONE_THREAD:
         loss = comparison.unseen_parallelism_loss
-        size = "of any size" if loss is None else f"of up to {loss:.0%}"
-        sentences.append(f"One thread decided, so a loss of parallelism {size} could have gone unseen.")
+        if loss is None:
+            limit = "There were too few rounds on the default threads to rule out a slowdown there."
+        else:
+            limit = f"On the default threads, a further slowdown of up to {loss:.0%} could be hidden by the noise."
+        sentences.append(f"One thread decided. {limit}")
     return " ".join(filter(None, sentences))
 
 
@@ -129,7 +132,9 @@ def agreement(comparisons: Sequence[Comparison], *, is_whole: bool, judges_top1:
     elif any(each.agreement for each in comparisons):
         yield Text("The outputs are identical.", "quiet")
     if any(any(map(says_something, each.agreement)) and not each.representative for each in comparisons):
-        yield Text("Agreement on generated inputs is unrepresentative. Give real ones with -d or --inputs.", "quiet")
+        yield Text(
+            "These inputs were generated, so real ones may differ more or less. Give them with -d or --inputs.", "quiet"
+        )
 
 
 def check_table(checks: Sequence[Check]) -> Table:

@@ -3,8 +3,9 @@
 import re
 
 from ..results import NotChecked, Result
+from ..support.units import listed
 
-_NAMED = 3
+_NAMED = 4
 
 
 def merged(result: Result) -> list[str]:
@@ -19,7 +20,7 @@ def merged(result: Result) -> list[str]:
         own = owners.setdefault(warning[match.end() :] if match else warning, {})
         if match:
             own[match[1]] = None
-    return [f"{_listed(list(own))}: {text}" if own else text for text, own in owners.items()]
+    return [f"{listed(list(own), _NAMED)}: {text}" if own else text for text, own in owners.items()]
 
 
 def of_run(name: str, message: str, result: Result) -> str:
@@ -29,9 +30,3 @@ def of_run(name: str, message: str, result: Result) -> str:
 
 def _not_checked(skipped: NotChecked, result: Result) -> str:
     return of_run(skipped.run, f"{skipped.what} was not checked: {skipped.reason}.", result)
-
-
-def _listed(names: list[str]) -> str:
-    if len(names) > _NAMED + 1:
-        return f"{', '.join(names[:_NAMED])} and {len(names) - _NAMED} more"
-    return ", ".join(names)

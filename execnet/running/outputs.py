@@ -59,7 +59,7 @@ class OutputKeeper:
         options, shown = self._options, self._model.workload.shown
         if options.output_dir and total > MAX_OUTPUT_FOLDERS:
             raise UsageError(
-                f"--output-dir makes a folder an inference, and the limit is {MAX_OUTPUT_FOLDERS:,}. Lower -I."
+                f"--output-dir makes one folder per inference, and the limit is {MAX_OUTPUT_FOLDERS:,}. Lower -I."
             )
         for folder in filter(None, (options.output_dir, options.save_inputs)):
             files.check_writable(Path(folder), folder=True)
@@ -112,7 +112,8 @@ class OutputKeeper:
         self._waiting, self._latest, self._waiting_bytes = [], {}, 0
         for distinct in waiting:
             values = self._presenter.present(distinct.input_set, distinct.values)
-            self.values += [values] if self._retain else []
+            if self._retain:
+                self.values.append(values)
             if not options.do_not_print_output:
                 style = {"full": options.full_output, "top_k": options.top_k or 0, "labels": self._labels}
                 self.records.append([each for name, value in values.items() for each in describe(name, value, **style)])  # type: ignore[arg-type]
@@ -134,20 +135,21 @@ class OutputKeeper:
             and not any(isinstance(each, list) for each in values.values())
         ):
             found.append(
-                f"--labels has {len(self._labels)} names, and no output has that many classes. They may be shifted."
+                f"--labels has {len(self._labels)} names, but no output has that many classes. Check that file."
             )
         self._model.warnings += [warning for warning in found if warning not in self._model.warnings]
 
     def _store(self, distinct: _Distinct, values: Values) -> None:
         sets = self._file_sets(list(values)) if self._files else 0
-        for inference_id in distinct.ids if sets or self._options.output_dir else ():
-            if sets and inference_id >= self._for_files.get(inference_id % sets, (0,))[0]:
-                self._for_files[inference_id % sets] = (inference_id, values)
-            if self._options.output_dir:
-                folder = Path(self._options.output_dir, self._subfolder, f"inference_{inference_id}")
-                self._written_ids.add(inference_id)
-                self._written_names.update(values)
-                folders.write_folder(folder, values, [self._spec(name) for name in values])
+        if sets or self._options.output_dir:
+            for inference_id in distinct.ids:
+                if sets and inference_id >= self._for_files.get(inference_id % sets, (0,))[0]:
+                    self._for_files[inference_id % sets] = (inference_id, values)
+                if self._options.output_dir:
+                    folder = Path(self._options.output_dir, self._subfolder, f"inference_{inference_id}")
+                    self._written_ids.add(inference_id)
+                    self._written_names.update(values)
+                    folders.write_folder(folder, values, [self._spec(name) for name in values])
 
     def finish(self) -> None:
         self._settle()

@@ -97,7 +97,7 @@ class BoundMemory(abc.ABC, Generic[Binding]):
 
 
 class BoundNetwork(abc.ABC):
-    """One model's sessions. Worker i uses session i, counted round."""
+    """One model's sessions. The workers use them in turn."""
 
     engine: str
 

@@ -145,19 +145,25 @@ def keep_in_flight(
     """
     limits = [each.next_id + count for each in traffic]
     busy: list[set[int]] = [set() for _ in traffic]
-    flying = [0] * len(traffic)
-    lock, landed = threading.Lock(), threading.Event()
+    running = [0] * len(traffic)
+    lock, all_ended = threading.Lock(), threading.Event()
     faults: list[BaseException] = []
 
     def admit(index: int) -> bool:
         each = traffic[index]
         stream = each.next_id % each.streams if each.streams else None
-        if flying[index] >= in_flight or each.next_id >= limits[index] or stream in busy[index] or faults or stopping():
+        if (
+            running[index] >= in_flight
+            or each.next_id >= limits[index]
+            or stream in busy[index]
+            or faults
+            or stopping()
+        ):
             return False
         now = clock.now_ns()
         dispatcher.submit(index, each.ticket(each.next_id, now, now))
         each.next_id += 1
-        flying[index] += 1
+        running[index] += 1
         if stream is not None:
             busy[index].add(stream)
         return True
@@ -165,23 +171,23 @@ def keep_in_flight(
     def on_completion() -> None:
         with lock:
             index, ticket, worker, outcome, error = dispatcher.next_completed()
-            flying[index] -= 1
+            running[index] -= 1
             busy[index].discard(ticket.stream)
             try:
                 traffic[index].finish(ticket, worker, outcome, error)
                 while admit(index):
                     pass
-            except BaseException as fault:  # the caller's to raise, once the rest have landed
+            except BaseException as fault:  # the caller's to raise, once the rest have ended
                 faults.append(fault)
-            if not any(flying):
-                landed.set()
+            if not any(running):
+                all_ended.set()
 
     with dispatcher.together(on_completion), lock:
         while sum(map(admit, range(len(traffic)))):
             pass
-        if not any(flying):
-            landed.set()
-    landed.wait()
+        if not any(running):
+            all_ended.set()
+    all_ended.wait()
     for each in traffic:
         each.flush()
     if faults:

@@ -29,7 +29,7 @@ class Plan:
     in_flight: int = 1
     arrivals: Arrivals | None = None
     enough: Callable[[], bool] | None = None
-    """An open loop cannot pause for its caller to look at the samples, so it asks this twice a second."""
+    """An open loop cannot pause for its caller to look at the samples, so it asks this twice per second."""
     order: Sequence[int] | None = None
     """The input sets to run, in place of the traffic's own cycle."""
     as_requests: bool = False

@@ -83,7 +83,7 @@ class Threadpool:
     def load_working_memories(self, memories: Sequence[WorkingMemory]) -> int:
         """Register a network, and return its id."""
         if len(memories) != self._size:
-            raise ValueError(f"The pool needs {self._size} working memories, one a worker; got {len(memories)}.")
+            raise ValueError(f"The pool needs {self._size} working memories, one per worker; got {len(memories)}.")
         network_id = memories[0].network_id
         if any(memory.network_id != network_id for memory in memories):
             raise ValueError("The working memories belong to different networks.")

@@ -30,7 +30,7 @@ class Ticket(NamedTuple):
 @dataclass
 class Traffic:
     memories: Sequence[WorkingMemory]
-    """One a worker."""
+    """One per worker."""
     samples: Samples
     order: Sequence[int] = (0,)
     """The cycle of input sets."""

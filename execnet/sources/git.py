@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 from ..support import files
@@ -10,11 +11,17 @@ from ..support.errors import UsageError
 
 def git(folder: Path, *arguments: str) -> str | None:
     """What git prints, or None if it fails."""
+    output = git_bytes(folder, *arguments)
+    # Not os.fsdecode, which on Windows refuses a name that is not UTF-8.
+    return None if output is None else output.decode(sys.getfilesystemencoding(), "surrogateescape").removesuffix("\n")
+
+
+def git_bytes(folder: Path, *arguments: str) -> bytes | None:
     try:
         done = subprocess.run(["git", "-C", folder, *arguments], capture_output=True, stdin=subprocess.DEVNULL)
     except FileNotFoundError:
         raise UsageError("Reading a model from history needs git. Install it.") from None
-    return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+    return None if done.returncode else done.stdout
 
 
 def top_of(folder: Path) -> Path | None:

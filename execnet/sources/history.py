@@ -1,7 +1,6 @@
 """Files as a git commit had them, whatever lay on their path: links, submodules or Git LFS."""
 
 import hashlib
-import os
 import re
 from collections import deque
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from pathlib import Path
 from .. import runtimes
 from ..support import files
 from ..support.errors import UsageError
-from .git import commit_of, git, top_of, write_output
+from .git import commit_of, git, git_bytes, top_of, write_output
 
 _MAX_LINKS = 40
 _LARGEST_POINTER = 1024
@@ -240,8 +239,8 @@ def _pointer(blob: _Blob) -> bytes | None:
     """The Git LFS pointer that stands in for the content, if there is one."""
     if blob.size >= _LARGEST_POINTER:
         return None
-    text = os.fsencode(git(blob.repository, "cat-file", "blob", blob.identifier) or "")
-    return text + b"\n" if text.startswith(_LFS_POINTER) else None
+    text = git_bytes(blob.repository, "cat-file", "blob", blob.identifier) or b""
+    return text if text.startswith(_LFS_POINTER) else None
 
 
 def _has_content(content: _Blob | Path, path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""The verdict on a comparison, from one log-ratio a round. It stays valid however often it is asked."""
+"""The verdict on a comparison, from one log-ratio per round. It stays valid however often it is asked."""
 
 import math
 from collections.abc import Sequence

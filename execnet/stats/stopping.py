@@ -17,7 +17,7 @@ def has_settled(medians: Sequence[float]) -> bool:
 
 def bounds_ms(samples: Samples, metric: str) -> tuple[float, float] | None:
     bounds = interval(samples.latency, metric)
-    return bounds and (bounds[0] / 1e6, bounds[1] / 1e6)
+    return (bounds[0] / 1e6, bounds[1] / 1e6) if bounds else None
 
 
 def is_decided(samples: Samples, limit: Limit) -> bool:

@@ -51,7 +51,7 @@ def outliers(series: Series) -> str | None:
     if share < 0.01:
         return None
     return (
-        f"{share:.1%} of the inferences took over three times the median, which lifts the mean and the tail. "
+        f"{share:.1%} of the inferences took over three times the median, which raises the mean and the p99. "
         "Stop other work on the machine, or try fewer threads."
     )
 
@@ -64,8 +64,8 @@ def lateness(samples: Samples) -> str | None:
     for name, quantile in (("median", 0.5), ("99th percentile", 0.99)):
         if late.quantile(quantile) > 0.1 * latency.quantile(quantile):
             return (
-                f"Our own lateness in issuing requests ({show_ms(late.quantile(quantile) / 1e6)} at the {name}) "
-                "distorts these latencies. Leave a CPU free with fewer workers or threads, or read the service time."
+                f"execnet sent the requests late (by {show_ms(late.quantile(quantile) / 1e6)} at the {name}), which "
+                "distorts these latencies. Use fewer workers or threads to leave a CPU free, or read the 'service' row."
             )
     return None
 

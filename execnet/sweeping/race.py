@@ -18,7 +18,7 @@ from ..support.errors import ExecnetError
 from ..support.units import counted
 
 BUDGET_SECONDS = 60.0
-_HEAT = 6
+_CASES_AT_A_TIME = 6
 _ENOUGH_ROUNDS = 6
 _ROUNDS_IN_A_BUDGET = 24
 _ROUNDS_BEFORE_DROPPING = 3
@@ -92,24 +92,24 @@ class Race:
         self.live = [name for name, side in self.sides.items() if side.error is None]
 
     def _play(self, rounds: Rounds, played: int, seconds: float) -> None:
-        """In heats, which bound the memory. The leader runs in each, and anchors the scores."""
-        anchor = self.sides[ranking.leader(self.scores, self.live) if played else self.live[0]]
-        others = [self.sides[name] for name in self.live if name != anchor.name]
+        """In groups, which bound the memory. The leader runs in each, and the others are scored against it."""
+        leader = self.sides[ranking.leader(self.scores, self.live) if played else self.live[0]]
+        others = [self.sides[name] for name in self.live if name != leader.name]
         random.shuffle(others)
-        for start in range(0, len(others) or 1, _HEAT - 1):
-            heat = [anchor, *others[start : start + _HEAT - 1]]
-            self._play_heat(rounds, heat, seconds)
-            for side in heat:
+        for start in range(0, len(others) or 1, _CASES_AT_A_TIME - 1):
+            group = [leader, *others[start : start + _CASES_AT_A_TIME - 1]]
+            self._play_group(rounds, group, seconds)
+            for side in group:
                 if side.error is not None:
                     self.drop(side.name, "failed", str(side.error))
-                elif anchor.error is None:
-                    if (score := log_ratio(anchor.readings[-1], side.readings[-1], self._metric)) is not None:
+                elif leader.error is None:
+                    if (score := log_ratio(leader.readings[-1], side.readings[-1], self._metric)) is not None:
                         self.scores[side.name][played] = score
                     self.cases[side.name].rounds = len(self.scores[side.name])
-            if anchor.error:
+            if leader.error:
                 return
 
-    def _play_heat(self, rounds: Rounds, heat: list[Side], seconds: float) -> None:
+    def _play_group(self, rounds: Rounds, group: list[Side], seconds: float) -> None:
         """Measure the goal last, and before it whatever else the limits need."""
         needed = {self._metric.name, *(limit.metric for limit in self._limits)}
         fresh = any(METRICS[name].scope == "process" for name in needed - {"cold"})
@@ -121,7 +121,7 @@ class Race:
         if "cold" in needed:
             steps.insert(len(steps) if self._metric.name == "cold" else 0, (METRICS["cold"], FRESH_PROCESSES))
         for metric, how in steps:
-            rounds.play([side for side in heat if side.error is None], metric, how, seconds, fresh=fresh)
+            rounds.play([side for side in group if side.error is None], metric, how, seconds, fresh=fresh)
 
     def drop(self, name: str, status: str, note: str = "") -> None:
         self.live.remove(name)

@@ -80,12 +80,13 @@ def read_csv(path: Path, specs: Collection[Spec]) -> Table | None:
     lines = io.StringIO(files.read_text(path, advice="Save it as .npy instead.").replace("\0", "\ufffd"))
     best = (0, 0, 0, "")
     for number, line in enumerate(islice(lines, _LINES_BEFORE_A_HEADING)):
-        for delimiter in _DELIMITERS if len(line) < csv.field_size_limit() else ():
-            cells = next(csv.reader([line.strip("\n")], delimiter=delimiter, skipinitialspace=True), [])
-            matched = len(match_columns(cells, specs))
-            # Any sentence could hold the name of an input, so a line that is split at spaces must be all names.
-            if matched > best[0] and (delimiter != " " or matched == len(list(filter(None, cells))) > 1):
-                best = (matched, number, len(cells), delimiter)
+        if len(line) < csv.field_size_limit():
+            for delimiter in _DELIMITERS:
+                cells = next(csv.reader([line.strip("\n")], delimiter=delimiter, skipinitialspace=True), [])
+                matched = len(match_columns(cells, specs))
+                # Any sentence could hold the name of an input, so a line that is split at spaces must be all names.
+                if matched > best[0] and (delimiter != " " or matched == len(list(filter(None, cells))) > 1):
+                    best = (matched, number, len(cells), delimiter)
     matched, number, width, delimiter = best
     lines.seek(0)
     skipped = [line for line in islice(lines, number) if line.strip()]

@@ -51,7 +51,7 @@ def read_numbers(path: Path, spec: Spec, note: Callable[[str], None]) -> Numbers
         delimiter = "," if any("," in line for _, line in lines[-3:]) else " "
     rows, heading = _without_headings(path, [(number, _cells(line, delimiter)) for number, line in lines], spec, note)
     if not rows:
-        raise UsageError(f"{path} holds no numbers.")
+        raise UsageError(f"{path} holds no numbers. Check that it is the right file.")
     rows = _without_padding(rows, len(heading) or (spec.shape[-1] if spec.shape and len(spec.shape) > 1 else None))
     wide_axes = [dim for dim in spec.shape or () if dim != 1]
     is_float = dtypes.is_float(spec.dtype)
@@ -200,7 +200,7 @@ def _number(word: str) -> int | float | None:
 
 
 def read_strings(path: Path) -> np.ndarray:
-    """A CSV file's cells, or else one string a line."""
+    """A CSV file's cells, or else one string per line."""
     text = files.read_text(path, advice=_CURE)
     if not text.strip():
         raise UsageError(f"{path} holds no strings. For an empty tensor, give [] in a .json file.")
@@ -238,12 +238,12 @@ def to_text(array: np.ndarray, path: Path) -> str:
 
 
 def read_labels(path: Path) -> list[str]:
-    """One name a line, a JSON list, or a JSON object by class number (a model's config.json will do)."""
+    """One name per line, a JSON list, or a JSON object by class number (a model's config.json will do)."""
     import json
 
     text = files.read_text(path, 64 * 2**20)
     if not text.strip():
-        raise UsageError(f"{path} holds no labels. Give one name a line.")
+        raise UsageError(f"{path} holds no labels. Give one name per line.")
     if path.suffix.lower() != ".json":
         return [line.strip() for line in text.strip("\n").split("\n")]
     try:

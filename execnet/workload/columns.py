@@ -7,16 +7,15 @@ import numpy as np
 
 from ..settings import MAX_INPUT_SETS
 from ..support.errors import UsageError, suggestion
-from ..support.units import counted
+from ..support.units import counted, listed
 from ..tensors import formats, tables
 from ..tensors.spec import Spec, Values, show_shape
 
 _LISTED = 8
 
 
-def listed(names: Collection[str]) -> str:
-    rest = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
-    return ", ".join(f"'{name}'" for name in list(names)[:_LISTED]) + rest
+def quoted(names: Collection[str]) -> str:
+    return listed([f"'{name}'" for name in names], _LISTED)
 
 
 def read_sets(
@@ -35,13 +34,13 @@ def read_sets(
     missing = [name for name in needed if name not in arrays]
     if missing and left:
         raise UsageError(
-            f"{path} has no column for {listed(missing)}. {suggestion(missing[0], left)} "
+            f"{path} has no column for {quoted(missing)}. {suggestion(missing[0], left)} "
             f"Rename the column, or give --fill {missing[0]}=VALUE."
         )
     if missing and table.delimiter:
-        note(f"{path} has no column for {listed(missing)}, so the values are generated.")
+        note(f"{path} has no column for {quoted(missing)}, so the values are generated.")
     if left:
-        note(f"{path}: left out {listed(left)}, which the model does not have.")
+        note(f"{path}: left out {quoted(left)}, which the model does not have.")
     return in_batches(path, arrays, specs)
 
 
@@ -64,7 +63,7 @@ def require_width(path: Path, heading: Collection[str], spec: Spec) -> None:
         return
     cure = f"Keep only its columns, or name them {spec.name}_0 to {spec.name}_{width - 1}."
     raise UsageError(
-        f"{path} has {counted(len(heading), 'column')} ({listed(heading)}), but '{spec.name}' "
+        f"{path} has {counted(len(heading), 'column')} ({quoted(heading)}), but '{spec.name}' "
         f"{show_shape(spec.shape)} takes {width:,}. {cure if width > 1 else f'Name its column {spec.name}.'}"
     )
 

@@ -47,9 +47,10 @@ def _fitted(source: Spec, target: Spec, basis: str) -> Counterpart | None:
         return Counterpart(source.name, target.name, basis)
     # The channels are the smaller axis, which tells the two layouts apart where both would fit.
     orders = sorted(_TRANSPOSES, key=lambda axes: (axes == _TO_CHANNELS_LAST) == (shape[1:2] > shape[-1:]))
-    for axes in orders if len(shape) == 4 else ():
-        if target.admits(tuple(shape[axis] for axis in axes)):
-            return Counterpart(source.name, target.name, basis, axes=axes)
+    if len(shape) == 4:
+        for axes in orders:
+            if target.admits(tuple(shape[axis] for axis in axes)):
+                return Counterpart(source.name, target.name, basis, axes=axes)
     wanted = tuple(dim if isinstance(dim, int) else 1 for dim in target.shape or ())
     if [size for size in wanted if size != 1] == [size for size in shape if size != 1]:
         return Counterpart(source.name, target.name, basis, wanted)
@@ -78,12 +79,13 @@ def counterparts(
     for source in list(left.values()):
         if target := named(free, source.name) or named(free, source.alias):
             take(source, target, "name")
-    for source in list(left.values()) if by_shape else ():
-        fitting = [target for target in free.values() if _fitted(source, target, "")]
-        rivals = [other for other in left.values() if fitting and _fitted(other, fitting[0], "")]
-        if source.name in left and len(rivals) == len(fitting):
-            for rival, target in zip(rivals, fitting, strict=True):
-                take(rival, target, "shape" if len(fitting) == 1 else "order")
+    if by_shape:
+        for source in list(left.values()):
+            fitting = [target for target in free.values() if _fitted(source, target, "")]
+            rivals = [other for other in left.values() if fitting and _fitted(other, fitting[0], "")]
+            if source.name in left and len(rivals) == len(fitting):
+                for rival, target in zip(rivals, fitting, strict=True):
+                    take(rival, target, "shape" if len(fitting) == 1 else "order")
     return [found[spec.name] for spec in sources if spec.name in found]
 
 

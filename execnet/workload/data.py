@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..settings import MAX_INPUT_SETS
 from ..sources.locate import locate
+from ..support import files
 from ..support.errors import UsageError
 from ..support.units import counted
 from ..tensors import audio, dtypes, folders, formats, images, tables, text
@@ -17,6 +18,7 @@ from .names import named_paths, unknown
 
 # What lies beside inputs in ONNX test data, and in most other folders.
 _COMPANION = re.compile(r"output_?[0-9]+\.pb|.*\.(onnx|tflite|md)|(readme|license)(\.txt)?", re.IGNORECASE)
+_SMALL_FILE_BYTES = 1024
 
 
 @dataclass
@@ -63,6 +65,8 @@ class DataReader:
                 unnamed.append(self._files(path))
         order = [name for name in self._order if name not in by_name and not any(name in each for each in whole_sets)]
         if unnamed and (not order or len(unnamed) % len(order)):
+            if empty := next((path for paths in unnamed for path in paths if _is_blank(path)), None):
+                raise UsageError(f"{self._flag}: {empty} is empty. Check that it is the right file.")
             raise UsageError(
                 f"{self._flag} has {counted(len(unnamed), 'unnamed file')} for {counted(len(order), self._role)} "
                 f"({', '.join(order) or 'all are given'}). Give one for each, or name them: {self._flag} NAME=FILE."
@@ -97,7 +101,7 @@ class DataReader:
             if path.stem not in self.companions and not _COMPANION.fullmatch(path.name)
         ]
         if names:
-            self._note(f"{folder}: ignored {columns.listed(names)}.")
+            self._note(f"{folder}: ignored {columns.quoted(names)}.")
 
     def _files(self, path: Path) -> list[Path]:
         if not path.is_dir():
@@ -152,7 +156,7 @@ class DataReader:
         if not needed or not set(needed) <= set(names.values()):
             return values
         if left := [key for key, name in names.items() if name is None]:
-            self._note(f"{path}: left out {columns.listed(left)}, which the model does not have.")
+            self._note(f"{path}: left out {columns.quoted(left)}, which the model does not have.")
         return {name: values[key] for key, name in names.items() if name is not None}
 
     def named(self, values: dict[str, Value], origin: str) -> DataSet:
@@ -195,6 +199,10 @@ class DataReader:
         if sets is None:
             return [Datum(str(path), formats.read_value(path, spec, self._note), shaped=False)]
         return [Datum(str(path), each[spec.name]) for each in sets]
+
+
+def _is_blank(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size < _SMALL_FILE_BYTES and not files.read_text(path).strip()
 
 
 def _is_media(path: Path) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..graph.config import Config
 from ..graph.decoder import LOGITS, TOKENS, find_decoder, longest_sequence
-from ..graph.fills import Context, fill_for
+from ..graph.fills import SMALL_VOCABULARY, Context, fill_for
 from ..graph.model_file import ModelFile
 from ..graph.roles import role_of
 from ..graph.structure import Graph
@@ -18,8 +18,6 @@ from . import prompts, user_code
 from .data import DataReader
 from .plan import Planner
 from .workload import GENERATED, Workload
-
-_SMALL_VOCABULARY = 100
 
 
 def plan_generation(
@@ -39,7 +37,7 @@ def plan_generation(
     data = [reader.named(each, options.inputs or "the given data") for each in given] or reader.read(
         options.input_tensor_data
     )
-    vocabulary = config.facts.get("vocabulary", _SMALL_VOCABULARY)
+    vocabulary = config.facts.get("vocabulary", SMALL_VOCABULARY)
     fill = fill_for(spec, replace(roles[spec.name], kind="index"), Context({}, None, 0, 1, 0, vocabulary))
     sets = prompts.prompts(options, spec, data, model.path, fill)
     lengths = [each[spec.name].value.shape[1] for each in sets]

@@ -76,9 +76,10 @@ class Guessed:
             for name, fill in self.fills.items()
             if self.roles[name].kind == "output size" and fill.isdecimal()
         }
-        for halvings in range(1, _MOST_HALVINGS + 1) if sizes or counts else ():
-            fills = {name: str(max(1, count >> halvings)) for name, count in counts.items()}
-            yield Guess({key: max(1, size >> halvings) for key, size in sizes.items()}, fills)
+        if sizes or counts:
+            for halvings in range(1, _MOST_HALVINGS + 1):
+                fills = {name: str(max(1, count >> halvings)) for name, count in counts.items()}
+                yield Guess({key: max(1, size >> halvings) for key, size in sizes.items()}, fills)
 
     def advice(self, node_name: str | None, message: str) -> str:
         """Which guessed input to set, after every guess has failed at this node."""

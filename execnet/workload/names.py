@@ -45,7 +45,8 @@ def name_list(texts: Sequence[str], known: Collection[str], what: str, flag: str
                 raise UsageError(f"{flag} names '{name}' twice.")
             if name and name not in known:
                 raise unknown(name, known, what, flag)
-            names += [name] if name else []
+            if name:
+                names.append(name)
     return names
 
 

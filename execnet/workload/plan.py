@@ -11,7 +11,7 @@ import numpy as np
 
 from ..graph import quantization
 from ..graph.config import Config
-from ..graph.fills import Context, fill_for, sets_the_work
+from ..graph.fills import SMALL_VOCABULARY, Context, fill_for, sets_the_work
 from ..graph.flow import is_repeatable
 from ..graph.model_file import ModelFile
 from ..graph.relations import relations, solve
@@ -31,7 +31,7 @@ from .names import name_list, with_short_names
 from .state import Feedback, parse_feeds, suggested_feeds
 from .workload import GENERATED, Workload, shuffled_cycle, weighted_cycle
 
-_USUAL_SAMPLE_RATE, _SMALL_VOCABULARY = 16000, 100
+_USUAL_SAMPLE_RATE = 16000
 _NAMED_IN_A_WARNING = 4
 
 
@@ -74,7 +74,8 @@ class Planner:
                 "This model keeps state in variables. Each output that is shown or checked starts from a fresh state. "
                 "To carry the state through a sequence, add --steps N."
             )
-        self._notes += config.warnings if self._dims else []
+        if self._dims:
+            self._notes += config.warnings
         self._guessed_dims: set[DimKey] = set()
         self._guessed_fills: dict[str, str] = {}
         self._refuse_clashes()
@@ -218,7 +219,7 @@ class Planner:
         if rates:
             self._notes += sound.rate_warnings(rates[0], facts.get("sample rate"), self._roles.values())
         rate = rates[0] if rates else facts.get("sample rate", _USUAL_SAMPLE_RATE)
-        vocabulary = facts.get("vocabulary", _SMALL_VOCABULARY)
+        vocabulary = facts.get("vocabulary", SMALL_VOCABULARY)
         return Context(shapes, lengths[0] if lengths else None, cached or 0, new_tokens or 1, rate, vocabulary)
 
     def _learn_sizes(self, spec: Spec, layout: _Layout, chosen: dict[DimKey, int]) -> None:
@@ -299,7 +300,8 @@ class Planner:
         flags: list[str] = []
         for key in self._dims:
             size = common([str(each.sizes[key]) if key in each.guessed else None for each in layouts])
-            flags += ["--dim", f"{key}={size}"] if size and isinstance(key, str) else []
+            if size and isinstance(key, str):
+                flags += ["--dim", f"{key}={size}"]
         fills = {}
         unnamed = {key[0] for key in layouts[0].guessed if isinstance(key, tuple)}
         for spec in self._specs:
@@ -327,7 +329,8 @@ class Planner:
             if spec.name in self._fed_back or "encoder" in words_of(spec.name):
                 continue
             if kind in followers:
-                followers[kind] += [spec.name] if kind != "mask" or not spec.is_static else []
+                if kind != "mask" or not spec.is_static:
+                    followers[kind].append(spec.name)
                 continue
             for axis, dim in enumerate(spec.shape or ()):
                 if not isinstance(dim, int) and self._dims[key_of(spec, axis)].kind == "sequence":

@@ -132,7 +132,7 @@ def suggested_feeds(outputs: Sequence[Spec], inputs: Sequence[Spec], roles: Mapp
         output = max(fitting, key=lambda out: difflib.SequenceMatcher(None, out.name, spec.name).ratio())
         del free[output.name]
         if _tail(output.name) and _tail(output.name) == _tail(spec.name):
-            kind = "*" + "".join(re.findall(r"\.decoder\.", spec.name)[:1] + ["*"] * (".decoder." in spec.name))
+            kind = "*.decoder.*" if ".decoder." in spec.name else "*"
             found[f"{output.name.partition('.')[0]}.{kind}={spec.name.partition('.')[0]}.{kind}"] = None
         elif not _tail(spec.name):
             found[f"{output.name}={spec.name}"] = None

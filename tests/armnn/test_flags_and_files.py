@@ -116,7 +116,8 @@ def test_faults_exit_one(armnn, flags, line):
     Path("five.txt").write_text("5")
     lookup("lookup.onnx")
     done = armnn(flags)
-    assert (done.code, any(each.startswith(line) for each in done.out.splitlines())) == (1, True), done
+    assert done.code == (1), done
+    assert any(each.startswith(line) for each in done.out.splitlines()), done
 
 
 def test_required_flags_and_backends_that_are_not_here(cli):
@@ -125,7 +126,8 @@ def test_required_flags_and_backends_that_are_not_here(cli):
         "Fatal: Some required arguments are missing",
     ]
     done = cli("armnn -c Ethos -m example:digits")
-    assert (done.code, "invalid backend IDs: Ethos\n" in done.out) == (1, True)
+    assert done.code == (1)
+    assert "invalid backend IDs: Ethos\n" in done.out
 
 
 def test_text_is_read_as_leniently_as_the_original_reads_it(armnn):
@@ -173,7 +175,8 @@ def test_a_2021_file_compares_and_quantized_tensors_are_shown(armnn):
     Path("y.txt").write_text("y: 13 15 17 ")
     out = armnn("-q -d x.txt -C y.txt").out
     assert "y, [3], QAsymmU8 Quantization Offset: 10 Quantization scale: 0.5\n" in out
-    assert ("\ny: 12 14 16 \n" in out, out.endswith("error: 1\n")) == (True, True)
+    assert "\ny: 12 14 16 \n" in out
+    assert out.endswith("error: 1\n")
     assert "\ny: 1.000000 2.000000 3.000000 \n" in armnn("-q -l -d x.txt").out
 
 
@@ -188,11 +191,9 @@ def test_the_other_backend_really_runs(armnn, monkeypatch):
 
     monkeypatch.setattr(sessions, "create_session", create)
     out = armnn("-B CpuRef").out
-    assert (levels, out.count("Network Info"), out.endswith("error: 0\n")) == (
-        ["ORT_ENABLE_ALL", "ORT_DISABLE_ALL"],
-        2,
-        True,
-    )
+    assert levels == (["ORT_ENABLE_ALL", "ORT_DISABLE_ALL"])
+    assert out.count("Network Info") == (2)
+    assert out.endswith("error: 0\n")
 
 
 def test_layers_graph_and_profile(armnn):
@@ -200,8 +201,10 @@ def test_layers_graph_and_profile(armnn):
     first = json.loads(next(line for line in out.splitlines() if line.startswith("{")))
     assert (first["layerName"], first["data"], first["max"]) == ("Mul_0", [2, 4, 6], 6)
     assert json.loads(Path("ArmNNIntermediateLayerOutputs/Mul_0.numpy").read_text()) == first
-    assert ('"Mul\\nMul_0"' in Path("m.dot").read_text(), "Identity" in Path("m.dot").read_text()) == (True, False)
-    assert ("outside any kernel" in out, out.count("Inference time")) == (True, 1)
+    assert '"Mul\\nMul_0"' in Path("m.dot").read_text()
+    assert "Identity" not in Path("m.dot").read_text()
+    assert "outside any kernel" in out
+    assert out.count("Inference time") == (1)
 
 
 def test_text_models_float16_and_serializing(armnn):

@@ -60,7 +60,9 @@ def transcript(cli, monkeypatch):
         date = time.ctime(WALL_NS / 1e9)
         before, opening, rest = done.out.partition(OPENING.format(manner=manner, notices=notices, date=date))
         ending = ENDING.format(end=WALL_NS + 25_000_000 // together, date=date)
-        assert (bool(opening), rest.endswith(ending), done.err) == (True, True, ""), done.out
+        assert bool(opening), done.out
+        assert rest.endswith(ending), done.out
+        assert done.err == (""), done.out
         return done.code, before.splitlines(), rest.removesuffix(ending).split("\n")[:-1]
 
     monkeypatch.setattr("execnet_bench.runtimes.onnx.native_engine.library_path", lambda: None)  # it has its own clock

@@ -19,7 +19,7 @@ def test_the_report_has_every_figure(cli):
     out = cli("bench example:digits -I 200").out
     for phrase in ("loading time", "p99", "95% from", "throughput", "first inference", "CPU use", "memory", "stopped"):
         assert phrase in out
-    assert "Back to back, without queueing. Intervals hold for this load" in out
+    assert "Back to back, without queueing. The interval covers this run only" in out
 
 
 def test_counts_are_obeyed_by_every_worker_together(cli):
@@ -61,7 +61,8 @@ def test_an_open_loop_keeps_its_schedule_and_shows_the_parts(cli):
 
 def test_overload_fails_with_a_message(cli):
     done = cli("bench", looping(), "--fill 2000 --rate 1000000 --duration 1h")
-    assert (done.code, "overloaded" in done.out) == (1, True)
+    assert done.code == (1)
+    assert "overloaded" in done.out
 
 
 @pytest.mark.parametrize("highest", [60, 400, 880])
@@ -95,7 +96,8 @@ def test_one_stall_in_the_confirmation_does_not_lower_the_rate():
 
 def test_find_rate_fails_when_no_rate_holds(cli):
     done = cli("bench example:encoder --find-rate --require 'max<1ns' --duration 20ms")
-    assert (done.code, "none of the rates tried" in done.out) == (1, True)
+    assert done.code == (1)
+    assert "none of the rates tried" in done.out
 
 
 def test_a_busy_or_throttled_machine_is_warned_about(monkeypatch):
@@ -104,7 +106,8 @@ def test_a_busy_or_throttled_machine_is_warned_about(monkeypatch):
     monkeypatch.setattr(system, "throttled_periods", lambda: next(ticks))
     monkeypatch.setattr(surroundings.pauses, "working_seconds_since", lambda _: 1.0)
     throttled, busy = surroundings.Surroundings().warnings()
-    assert ("throttled" in throttled, "busy" in busy) == (True, True)
+    assert "throttled" in throttled
+    assert "busy" in busy
 
 
 @needs.linux

@@ -121,7 +121,7 @@ def test_strict_refuses_a_large_loss_of_parallelism_that_could_have_gone_unseen(
     fake.cost, fake.noise_of_threads = slower_by(1, 0.9), 0.6
     done = cli("compare", *pair(), "--budget 5s --strict")
     assert done.code == 4
-    assert "One thread decided, so a loss of parallelism of" in done.out
+    assert "One thread decided. On the default threads, a further slowdown of up to" in done.out
 
 
 @pytest.mark.parametrize(
@@ -176,7 +176,11 @@ def test_an_unchanged_case_is_loaded_and_run_once(cli, fake, gated):
     assert done.code == 0
     assert (len(fake.loads), fake.inferences) == (2, 2)
     for found in execnet.load_result("r.json").comparisons:
-        assert (found.verdict, found.identical, found.ratio, found.low, found.high) == ("same", True, 1, 1, 1)
+        assert found.verdict == ("same")
+        assert found.identical is True
+        assert found.ratio == (1)
+        assert found.low == (1)
+        assert found.high == (1)
     assert "unchanged" in done.out
 
 

@@ -74,7 +74,8 @@ def test_the_rate_goal_ranks_by_the_open_loop(cli, fake, model, monkeypatch):
     fake.cost = lambda each: 1 / each.threads
     monkeypatch.setattr("execnet_bench.sweeping.choice.measured_afresh", measured)
     found = cli("sweep", model, "--vary threads=1,2 --goal rate --require 'p50<1s' --json -").json["sweep"]
-    assert (found["winner"], "A fresh run at 90.0/s held" in found["conclusion"]) == ("threads=1", True)
+    assert found["winner"] == ("threads=1")
+    assert "A fresh run at 90.0/s held" in found["conclusion"]
 
 
 def test_an_interrupted_sweep_reports_what_it_has(cli, fake, model, monkeypatch):
@@ -85,7 +86,9 @@ def test_an_interrupted_sweep_reports_what_it_has(cli, fake, model, monkeypatch)
 
     fake.cost = cost
     done = cli("sweep", model, "--vary threads=1,2")
-    assert (done.code, "Incomplete" in done.out, "threads=2" in done.out) == (130, True, True)
+    assert done.code == (130)
+    assert "Incomplete" in done.out
+    assert "threads=2" in done.out
 
 
 def test_with_nothing_to_vary_it_explores_threads_and_workers(monkeypatch):

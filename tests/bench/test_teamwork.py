@@ -198,5 +198,6 @@ def test_an_upgrade_of_the_runtime_is_gated_on_unchanged_models(cli):
         "gate --json - --threads 1 --tolerance 900% --baseline", Path(f"python={needs.prepared('oldest')}")
     ).json
     (found,) = result["comparisons"]
-    assert (found["identical"], found["verdict"]) == (False, "same")
+    assert found["identical"] is False
+    assert found["verdict"] == ("same")
     assert found["differences"].startswith("onnxruntime from 1.24.1 to ")

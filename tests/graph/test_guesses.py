@@ -52,7 +52,9 @@ def disguise(request):
 def test_minilm_gets_a_sentence(minilm, disguise):
     ids, mask, segments = fed(disguise(minilm))
     assert ids.shape == mask.shape == segments.shape == (1, 128)
-    assert (len(set(ids.flat)) > 100, mask.all(), segments.max() <= 1) == (True, True, True)
+    assert len(set(ids.flat)) > 100
+    assert mask.all()
+    assert segments.max() <= 1
 
 
 def test_silero_gets_a_chunk_at_16000_hz(disguise):
@@ -68,13 +70,15 @@ def test_piper_gets_a_length_equal_to_its_dimension(disguise):
 
 def test_iris_gives_its_map(cli):
     done = cli("run", Path(onnxruntime.datasets.get_example("logreg_iris.onnx")))
-    assert (done.code, "probabilities[0] map [3] = 0: " in done.out) == (0, True)
+    assert done.code == (0)
+    assert "probabilities[0] map [3] = 0: " in done.out
 
 
 def test_an_image_classifier_meets_its_published_output(cli):
     folder = Path(onnx.__file__).parent / "backend/test/data/light"
     done = cli("run", folder / "light_shufflenet.onnx", "--expect", folder / "light_shufflenet_output_0.pb")
-    assert (done.code, "gpu_0/data_0 float32 [1, 3, 224, 224]" in done.out) == (0, True)
+    assert done.code == (0)
+    assert "gpu_0/data_0 float32 [1, 3, 224, 224]" in done.out
 
 
 def test_a_decoder_gets_a_prompt_an_empty_cache_and_a_hint():
@@ -131,7 +135,9 @@ def reshaping(size):
 
 def test_a_guess_that_fails_gives_way_to_one_that_runs(cli):
     done = cli("run", reshaping(77))
-    assert (done.code, "--dim sequence=77" in done.out, "first guess" in done.err) == (0, True, True)
+    assert done.code == (0)
+    assert "--dim sequence=77" in done.out
+    assert "first guess" in done.err
 
 
 def test_with_no_working_guess_the_error_names_the_input_and_the_flag(cli):

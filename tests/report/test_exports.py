@@ -29,9 +29,11 @@ def hostile():
 
 def test_names_stay_text(cli, hostile):
     done = cli("report", hostile, "--markdown r.md --csv r.csv --junit r.xml")
-    assert ("\x1b" in done.out, "\\x1b[31m" in done.out) == (False, True)
+    assert "\x1b" not in done.out
+    assert "\\x1b[31m" in done.out
     outside_code = Path("r.md").read_text("utf-8").split("```")[0]
-    assert ("=<img" in outside_code, r"\<img src=x onerror=alert(1)\>\|\[a\]" in outside_code) == (False, True)
+    assert "=<img" not in outside_code
+    assert r"\<img src=x onerror=alert(1)\>\|\[a\]" in outside_code
     with open("r.csv", encoding="utf-8") as file:
         assert next(csv.DictReader(file))["run"].startswith("'=<img")
     assert "<img" in next(iter(next(iter(junitparser.JUnitXml.fromfile("r.xml"))))).name
@@ -105,7 +107,8 @@ def test_every_kind_of_page_works_in_a_browser(cli, hostile):
             assert page.locator("figure svg").count() > 0
             assert page.locator("h1 + p").inner_text().endswith((".", ")."))
             assert page.evaluate("document.documentElement.scrollWidth") <= 375
-        assert (page.locator("img").count(), "<img src=x" in page.inner_text("body")) == (0, True)
+        assert page.locator("img").count() == (0)
+        assert "<img src=x" in page.inner_text("body")
         backgrounds = set()
         for scheme in ("light", "dark"):
             page.emulate_media(color_scheme=scheme)

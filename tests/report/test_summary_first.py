@@ -81,7 +81,7 @@ def test_rows_that_say_nothing_are_left_out(fake):
 def test_a_warning_that_cases_share_is_said_once():
     texts = [f"{name}: It is odd." for name in ("a", "a (baseline)", "b", "c: d", "e", "f")]
     result = Result(cases=["a", "b", "c: d", "e", "f"], warnings=[*texts, "b: Another.", "For all."])
-    assert warnings.merged(result) == ["a, b, c: d and 2 more: It is odd.", "b: Another.", "For all."]
+    assert warnings.merged(result) == ["a, b, c: d, e and 1 more: It is odd.", "b: Another.", "For all."]
 
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)

@@ -9,7 +9,6 @@ import threading
 from pathlib import Path
 
 import needs
-import numpy as np
 import onnx
 import pytest
 from graphs import Builder, layers
@@ -168,7 +167,8 @@ def test_without_spinning_an_idle_thread_goes_to_sleep():
 
 def test_the_log_has_its_id_and_is_otherwise_silent(cli):
     log = log_of("--log-id my-session --log-verbosity 1")
-    assert (":my-session," in log, "only a debug build" in log) == (True, True)
+    assert ":my-session," in log
+    assert "only a debug build" in log
     assert cli("run example:encoder --dim sequence=128").err == ""
 
 
@@ -285,13 +285,17 @@ def test_custom_operators(cli):
 
 def test_a_failure_is_one_sentence_with_the_rest_behind_it(cli):
     done = cli("run", lookup(), "--fill 7")
-    assert (done.code, done.err.count("\n"), "\x1b" in done.err) == (3, 1, False)
+    assert done.code == (3)
+    assert done.err.count("\n") == (1)
+    assert "\x1b" not in done.err
     assert "  node: find" in cli("run m.onnx --fill 7 --verbose").err
     graph, failures = Builder(), []
     graph.output("y", graph.node("Reshape", graph.input("x", ["n"]), [7], name="fold"))
     execnet.run(graph.save(Path("m.onnx")), shape="3", fill="ones", on_error=failures.append).save("r.json")
     (failure,) = failures
-    assert (failure.node, failure.operator, failure.file.endswith("reshape_helper.h")) == ("fold", "Reshape", True)
+    assert failure.node == ("fold")
+    assert failure.operator == ("Reshape")
+    assert failure.file.endswith("reshape_helper.h")
     assert "ReshapeHelper" in failure.function
     assert json.loads(Path("r.json").read_text())["errors"][0]["failure"]["line"] == failure.line > 0
 
@@ -330,8 +334,9 @@ def test_doctor_reports_with_advice(cli, monkeypatch):
     found = {each["topic"]: each for each in cli("doctor --json -").json["findings"]}
     assert {"onnxruntime", "providers", "usable CPUs", "CPU quota", "clock", "noise"} <= found.keys()
     assert "cpupower" in found["governor"]["advice"]
-    assert (found["native engine"]["value"], "compiler" in found["native engine"]["advice"]) == ("not built", True)
-    assert np.isfinite(float(found["other work"]["value"].split()[0]))
+    assert found["native engine"]["value"] == ("not built")
+    assert "compiler" in found["native engine"]["advice"]
+    assert found["other work"]["value"] == "unknown"  # the test cuts the measurement short
 
 
 def test_off_linux_features_are_lost_but_not_the_program(cli, brief, monkeypatch):

@@ -59,7 +59,7 @@ def test_our_own_lateness_is_shown_apart_and_warned_about(monkeypatch):
         MS,
         3 * MS,
     )
-    assert "lateness" in lateness(samples)
+    assert "requests late" in lateness(samples)
 
 
 def test_overload_ends_at_a_bounded_backlog(monkeypatch):

@@ -99,7 +99,8 @@ def test_a_folder_generates_by_default_with_its_session_options(cli):
     assert cli("run lm --threads 1 --json -").json["runs"][0]["threads"] == 1
     assert "past_key_values.0.key" in cli("inspect lm").out
     bare = cli("run lm/model.onnx --json -")
-    assert (bare.json["runs"][0]["generation"], "--prompt-tokens 128 --new-tokens 32" in bare.err) == (None, True)
+    assert bare.json["runs"][0]["generation"] is None
+    assert "--prompt-tokens 128 --new-tokens 32" in bare.err
 
 
 def test_text_goes_through_the_tokenizer(cli):
@@ -141,7 +142,7 @@ def test_a_comparison_judges_both_times_and_feeds_the_baselines_tokens():
     (found,) = result.comparisons[0].agreement
     # With tokens of its own, the candidate's logits would not stay the exact opposite.
     assert (found.top1_agreement, found.min_cosine, result.exit_code) == (0, pytest.approx(-1), 1)
-    assert "unrepresentative" in result.report()
+    assert "These inputs were generated" in result.report()
     assert execnet.Settings.of(new_tokens=2, metric="p50").only(["new-tokens", "metric"]).compared_metrics == ("p50",)
 
 
@@ -154,7 +155,8 @@ def test_a_gate_on_tpot_catches_a_decoder_that_is_slower_only_in_later_steps(cli
     assert cli("gate").code == 0
     exported_by_optimum(late_work=10_000)
     done = cli("gate")
-    assert (done.code, "worse in tpot" in done.out.splitlines()[0]) == (1, True)
+    assert done.code == (1)
+    assert "worse in tpot" in done.out.splitlines()[0]
 
 
 def test_a_gate_takes_a_folder(cli):
@@ -162,7 +164,9 @@ def test_a_gate_takes_a_folder(cli):
     assert cli("gate --init", exported_by_genai(), "--require ttft<1h -I 2").code == 0
     commit()
     result = cli("gate --json -").json
-    assert (result["cases"], result["comparisons"][0]["identical"], result["checks"][0]["held"]) == (["lm"], True, True)
+    assert result["cases"] == (["lm"])
+    assert result["comparisons"][0]["identical"] is True
+    assert result["checks"][0]["held"] is True
 
 
 @pytest.mark.parametrize("against", ["git:main", "earlier"])

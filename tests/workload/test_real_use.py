@@ -41,7 +41,8 @@ def test_the_users_functions_make_the_inputs_and_what_is_shown(cli):
         "def gain(inputs, outputs):\n    return (outputs['y'] - inputs['x']).sum()\n"
     )
     done = cli("run", scaling(), "--inputs mine.py:sets --postprocess mine.py:gain")
-    assert ("(input set 1): gain float32 [] = 6.0" in done.out, done.err) == (True, "chatter\n")
+    assert "(input set 1): gain float32 [] = 6.0" in done.out
+    assert done.err == ("chatter\n")
 
 
 def test_their_exception_points_at_their_line(cli):

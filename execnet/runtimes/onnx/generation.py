@@ -41,10 +41,11 @@ class _Steps:
             for position in range(length, length + decoder.new_tokens - 1)
         ]
         self.buffers = {}
-        for name in decoder.caches if decoder.binding == SHARED_BUFFER else ():
-            shape = list(first[name].shape)
-            shape[_CACHE_AXIS] = length + decoder.new_tokens
-            self.buffers[name] = memory.on_device(np.zeros(shape, first[name].dtype))
+        if decoder.binding == SHARED_BUFFER:
+            for name in decoder.caches:
+                shape = list(first[name].shape)
+                shape[_CACHE_AXIS] = length + decoder.new_tokens
+                self.buffers[name] = memory.on_device(np.zeros(shape, first[name].dtype))
 
 
 class GeneratingMemory(BoundMemory[Values]):
