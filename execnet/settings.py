@@ -167,7 +167,7 @@ class Judging(msgspec.Struct, frozen=True):
     budget: Annotated[float | None, timed(
         "Stop after this long, even with no verdict. [default: 30s; sweep: 60s; language models: 2min]")] = None
     strict: Annotated[bool, switch(
-        "Exit 4 if a comparison is inconclusive, or could have missed a slowdown of 25% on the default threads.")] = False
+        "Exit 4 if a comparison is inconclusive, or could have missed a 25% slowdown on the default threads.")] = False
     max_undetected: Annotated[float | None, percent(
         "Fail if the measurements are too noisy to rule out a slowdown of this size.")] = None
     max_abs_error: Annotated[float | None, Option(

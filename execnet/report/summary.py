@@ -226,6 +226,8 @@ def reasons(result: Result, *, with_errors: bool) -> Iterator[Block]:
                 sentences.append(f"Accepted up to {bound}{case.against(each)}: {each.accepted.reason.rstrip('.')}.")
             if each.note and (each.verdict in ("slower", "inconclusive") or result.kind == "calibrate"):
                 sentences.append(each.note)
+        if differences := next((each.differences for each in case.comparisons if each.is_regression), ""):
+            sentences.append(f"The settings changed: {differences}.")
         sentences += [profiles.cause(each) for each in result.explanations if each.candidate == case.name][:1]
         found = [each for each in result.layers if each.candidate == case.name]
         sentences += [layers.cause(each) for each in found[:1]]

@@ -255,8 +255,8 @@ class Planner:
         listed = " ".join(flags[:_NAMED_IN_A_WARNING]) + (" ..." if len(flags) > _NAMED_IN_A_WARNING else "")
         what = "value" if layout.setting_the_work and not keys else "size"
         if len(flags) > 1:
-            return [f"These {what}s are assumed, and they set the amount of work. Give your own: {listed}"]
-        return [f"This {what} is assumed, and it sets the amount of work. Give your own: {listed}"]
+            return [f"These {what}s are assumed, and they decide how long the model takes. Set them with: {listed}"]
+        return [f"This {what} is assumed, and it decides how long the model takes. Set it with: {listed}"]
 
     def _is_rank_guessed(self, spec: Spec, layout: _Layout) -> bool:
         return spec.shape is None and spec.name not in self._choices.shapes and spec.name in layout.fills

@@ -37,7 +37,7 @@ def saved(graph, source):
 
 def test_a_trip_count_is_realistic_and_named(cli):
     done = cli("run", looping())
-    assert "sets the amount of work. Give your own: --fill turns=100" in done.err
+    assert "decides how long the model takes. Set it with: --fill turns=100" in done.err
     assert cli("run loop.onnx --fill turns=5").err == ""
 
 

@@ -117,3 +117,9 @@ def test_a_long_command_can_still_be_pasted():
     shown = on_terminal([Text(f"To see more, run: {command}")], 60)
     assert " ".join(shown.replace("\\\n", "").splitlines()[1].split()) == command
     assert list(plain.lines([Text(command)])) == [command]
+
+
+def test_a_slowdown_names_the_settings_that_changed(cli, fake):
+    fake.cost = lambda each: 10 / each.threads
+    done = cli("compare example:digits --candidate threads=1 --format markdown")
+    assert "The settings changed: number-of-threads from the default to 1." in done.out

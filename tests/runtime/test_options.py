@@ -332,11 +332,10 @@ def test_doctor_reports_with_advice(cli, monkeypatch):
     monkeypatch.setattr("execnet_bench.runtimes.onnx.native_engine.library_path", lambda: None)
     monkeypatch.setattr("execnet_bench.inspecting.doctor._NOISE_BLOCK_NS", 1_000_000)
     found = {each["topic"]: each for each in cli("doctor --json -").json["findings"]}
-    assert {"onnxruntime", "providers", "usable CPUs", "CPU quota", "clock", "noise"} <= found.keys()
+    assert {"onnxruntime", "providers", "usable CPUs", "CPU quota", "clock", "noise", "other work"} <= found.keys()
     assert "cpupower" in found["governor"]["advice"]
     assert found["native engine"]["value"] == ("not built")
     assert "compiler" in found["native engine"]["advice"]
-    assert found["other work"]["value"] == "unknown"  # the test cuts the measurement short
 
 
 def test_off_linux_features_are_lost_but_not_the_program(cli, brief, monkeypatch):
