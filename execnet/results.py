@@ -449,6 +449,11 @@ class Comparison(Record):
         return self.verdict == "slower" and self.accepted is None
 
     @property
+    def is_on_one_thread(self) -> bool:
+        """Whether its figures are those of one thread, although the user's settings have more."""
+        return self.one_thread is not None and self.threads == 1
+
+    @property
     def is_doubtful(self) -> bool:
         """Whether --strict refuses it."""
         if self.verdict in ("same", "faster") and self.decided_on == ONE_THREAD:

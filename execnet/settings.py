@@ -162,10 +162,11 @@ class Judging(msgspec.Struct, frozen=True):
     metric: Annotated[str, choice(
         "What to compare. For a language model, the default is both ttft and tpot.", *metrics.COMPARABLE)] = "p50"
     tolerance: Annotated[float, percent(
-        "A change smaller than this counts as 'same'. A change of up to half this size is called slower at most 1 "
-        "time in 100.", 1e-4)] = 0.02
+        "A change smaller than this counts as 'same'. If the real change is at most half of it, the chance of a "
+        "false 'slower' is at most 1 in 100.", 1e-4)] = 0.02
     budget: Annotated[float | None, timed(
-        "Stop after this long, even with no verdict. [default: 30s; sweep: 60s; language models: 2min]")] = None
+        "Stop comparing after this long, even with no verdict. "
+        "[default: 30s; sweep: 60s; language models: 2min]")] = None
     strict: Annotated[bool, switch(
         "Exit 4 if a comparison is inconclusive, or could have missed a 25% slowdown on the default threads.")] = False
     max_undetected: Annotated[float | None, percent(

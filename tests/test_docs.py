@@ -151,7 +151,9 @@ def test_links_and_flags_in_the_docs_exist():
         text = page.read_text("utf-8")
         for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", text):
             linked = (page.parent / target).read_text("utf-8")
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in linked.lower(), (page, target, anchor)
+            headings = re.findall(r"^#+ (.*)", linked.lower(), re.M)
+            anchors = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+            assert not anchor or anchor in anchors, (page, target, anchor)
         if page.stem not in ("armnn", "other-tools"):
             flags = set(re.findall(r"`(--[a-z][a-z0-9-]*)", text)) - own - {"--help", "--adapter"}
             assert not [flag for flag in flags if not is_option(flag)], page

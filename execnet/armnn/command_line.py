@@ -51,7 +51,7 @@ FLAGS = {flag.long: flag for flag in (
     Flag("visualize-optimized-model", "v", "", "carried out", "Write the optimized graph beside the model, as .dot."),
     Flag("subgraph-number", "x", "count", "carried out", "The subgraph to run. An ONNX model has only 0."),
     Flag("dynamic-backends-path", "b", "text", "carried out", "A folder of plug-in providers, or a delegate."),
-    Flag("tflite-executor", "T", "text", "for .tflite", "parser, delegate or opaquedelegate use -c; tflite does not."),
+    Flag("tflite-executor", "T", "text", "for .tflite", "With 'tflite', -c is ignored. The other values use -c."),
     Flag("armnn-tflite-delegate", "D", "", "for .tflite", "The same as -T delegate."),
     Flag("compare-output", "C", "list", "carried out", "Compare with files that -w wrote."),
     Flag("compare-output-with-backend", "B", "list", "carried out", "Run again on these backends, and compare."),

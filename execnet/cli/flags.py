@@ -132,7 +132,7 @@ def command_for(
         parameters: list[click.Parameter] = (
             [click.Argument(["operands"], nargs=-1, metavar=operands, shell_complete=_files)] if operands else []
         )
-        if "MODEL" in operands:
+        if operands.startswith("MODEL"):
             parameters.append(
                 Flag(["--model-path", "-m"], multiple=True, metavar="MODEL", help="Another way to name a model.")
             )

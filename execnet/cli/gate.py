@@ -31,8 +31,8 @@ _NEED_EVERY_CASE_TIMED = ("time_unchanged", "bencher", "github_benchmark", "gith
     Flag(["--shard"], metavar="I/N", help="Run part I of N of the cases. 'execnet report' merges the parts."),
     Flag(["--cluster"], metavar="ADDRESS", help="Run the cases on this Dask scheduler's workers."),
     *reporting(without=("csv", "trace")),
-    operands="[FILE]",
-    common="--init --against --only --accept --reason --tolerance --budget --strict --markdown --junit --json",
+    operands="[FILE | --init MODELS]",
+    common="--init --against --only --accept --reason --metric --tolerance --min-cosine --strict --markdown --json",
     examples="""
         execnet gate --init models/*.onnx
         execnet gate

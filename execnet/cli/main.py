@@ -14,7 +14,7 @@ from ..support.errors import EXIT_USAGE, presentable, suggestion
 from . import streams
 
 COMMANDS = {
-    "run": "Run a model, N at a time, and print each inference's times and outputs.",
+    "run": "Run a model's inferences, alone or at once, and print their times and outputs.",
     "bench": "Measure a model's latency, throughput and memory.",
     "compare": "Find out whether one model is slower than another.",
     "gate": "Fail a CI job if a change makes your models slower or less accurate.",

@@ -18,5 +18,5 @@ from .flags import Flag, Values, command_for, reporting
     """,
 )
 def command(models: list[str], options: Values, flags: Values) -> int:
-    """Run a model, N at a time, and print each inference's times and outputs."""
+    """Run a model's inferences, alone or at once, and print their times and outputs."""
     return Delivery(flags, models).carry_out("run", lambda: api().run(*models, profiled=flags["profiled"], **options))

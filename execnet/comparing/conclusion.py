@@ -4,7 +4,7 @@ from ..measuring import context, limits
 from ..measuring.measurement import untimed_warnings
 from ..measuring.survey import Survey
 from ..metrics import METRICS
-from ..results import Acceptance, Check, Comparison, Result
+from ..results import Acceptance, Check, Comparison, NotChecked, Result
 from ..support.units import show_ms, show_percent
 from . import acceptance, agreement, judging, output_pairs
 from .decision import Decision
@@ -62,7 +62,10 @@ def _judge_outputs(result: Result, comparison: Comparison, before: Survey, after
             each.candidate_output = outputs.names[each.output]
     if agreement.limit_labels(options):
         result.not_checked += after.facts.not_checked
-    if output := agreement.newly_not_finite(outputs.baseline, outputs.candidate):
+        if after.workload.feedback and not after.workload.steps:
+            result.not_checked.append(NotChecked(name, "Any step after the second", "the case has no --steps"))
+    hidden = (output for place, output in after.hidden_not_finite.items() if place not in before.hidden_not_finite)
+    if output := agreement.newly_not_finite(outputs.baseline, outputs.candidate) or next(hidden, None):
         detail = f"'{output}' holds NaN or Inf where the baseline has numbers"
         if in_a_gate:
             result.checks.append(Check(name, "finite outputs", False, detail))

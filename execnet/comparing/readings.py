@@ -54,7 +54,8 @@ class Reading:
         weights = (shares / np.maximum(1, counts))[groups]
         if by_medians:
             for index in np.flatnonzero(counts):
-                latencies[groups == index] = np.median(latencies[groups == index])
+                own = groups == index
+                latencies[own] = self._typical(latencies[own], rows["input_set"][own])
         counted = weights > 0
         timings = Timings.exact(latencies[counted], weights[counted])
         # Wall and CPU time are known for a block as a whole. Each inference gets its share by its latency.
@@ -69,6 +70,12 @@ class Reading:
                 for each in (ttft, tpot)
             )
         return timings
+
+    def _typical(self, latencies: np.ndarray, input_sets: np.ndarray) -> float:
+        """A range's median would hide one slow shape, so a range takes the mean of its input sets' medians."""
+        if not self.grouping.has_ranges:
+            return float(np.median(latencies))
+        return float(np.mean([np.median(latencies[input_sets == each]) for each in np.unique(input_sets)]))
 
     def value(self, metric: Metric, group: int | None = None, block: int | None = None) -> float | None:
         """Over the round, or over one of its blocks. None if there were too few inferences."""
@@ -88,9 +95,10 @@ def log_ratio(baseline: Reading, candidate: Reading, metric: Metric, group: int 
     """Above zero if the candidate is worse.
 
     A median is taken in each pair of blocks that ran together, and then over the pairs, which cancels the machine's
-    drift within the round. Every other statistic needs all of the round's inferences.
+    drift within the round. Every other statistic, and a range of shapes, needs all of the round's inferences.
     """
-    places: list[int | None] = [*range(len(baseline.blocks))] if metric.quantile == 0.5 else [None]
+    is_by_block = metric.quantile == 0.5 and not baseline.grouping.has_ranges
+    places: list[int | None] = [*range(len(baseline.blocks))] if is_by_block else [None]
     ratios = []
     for place in places:
         before, after = baseline.value(metric, group, place), candidate.value(metric, group, place)

@@ -29,6 +29,8 @@ def compare_saved(paths: Sequence[str], settings: Settings) -> Result:
     for path, each in zip(paths, saved, strict=True):
         if not each.runs:
             raise UsageError(f"{path} holds no measured run. Save one with: execnet bench MODEL --json FILE")
+        if failed := [check.check for check in each.checks if not check.held]:
+            result.warnings.append(f"{path} failed its own check {failed[0]}. Only its speed is compared here.")
     for path, other in zip(paths[1:], saved[1:], strict=True):
         _compare_results(result, (paths[0], path), saved[0], other, settings.judging)
     if not any(comparison.ratio or comparison.verdict == "not_comparable" for comparison in result.comparisons):

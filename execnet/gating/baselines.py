@@ -24,6 +24,8 @@ class Baseline:
     is_head: bool = False
     is_ignored: bool = False
     """Git ignores the model, so no commit will ever have it."""
+    is_only_linked: bool = False
+    """Git has a link to the model, and not its content."""
     is_empty_folder: bool = False
     earlier_name: Path | None = None
     """Where it lay in the baseline, if that is not its own place."""
@@ -132,6 +134,7 @@ class Baselines:
                 )
         if path.is_file() and snapshot.holds([path, *open_model(model, path).files[1:]]):
             if snapshot.only_links_to(path) and ".git" not in path.resolve().parts:
+                found.is_only_linked = True
                 found.warnings.append("Git keeps only a link to it, so a change to the file itself cannot be seen.")
             return found
         found.path = snapshot.extract(path)
@@ -195,6 +198,10 @@ def _below(folder: Path, model: str) -> tuple[str, ...]:
     if path.is_absolute():
         return path.relative_to(folder).parts if path.is_relative_to(folder) else path.parts[1:]
     return tuple(part for part in path.parts if part != "..")
+
+
+def matches(model: str, pattern: str) -> bool:
+    return _matches(Path(model).parts, Path(pattern.replace("\\", "/")).parts)
 
 
 def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:

@@ -20,7 +20,7 @@ from ..sources import genai
 from ..stats.sequential import ALPHA
 from ..support import progress
 from ..support.errors import ExecnetError, UsageError
-from .baselines import Baseline, Baselines, have_same_files, refuse_ambiguous
+from .baselines import Baseline, Baselines, have_same_files, matches, refuse_ambiguous
 from .job import CASE_TIMEOUT_SECONDS, Job, failed, file_sha256, has_own_checks, import_for_jobs, run_job
 from .merging import NOTHING_CHECKED
 from .suite import GateCase, Suite
@@ -86,9 +86,10 @@ def _with_baseline(suite: Suite, options: GateOptions) -> list[GateCase]:
         replace(case, baseline_options={**case.baseline_options, **options.baseline_options}) for case in suite.cases
     ]
     if against:
+        is_a_path = Path(against).is_dir() or (Path(against).is_file() and bool(Path(against).suffix))
         if Path(against).is_dir():
             refuse_ambiguous(against, Path())
-        baseline = str(Path(against).absolute()) if Path(against).is_dir() else against
+        baseline = str(Path(against).absolute()) if is_a_path else against
         cases = [case if case.baseline is False else replace(case, baseline=baseline) for case in cases]
     baselines = Baselines(suite.folder)
 
@@ -96,7 +97,11 @@ def _with_baseline(suite: Suite, options: GateOptions) -> list[GateCase]:
         places = [case.baseline, *(each.baseline for each in case.later_baselines)]
         return bool(case.patterns) and any(baselines.lies_in(place, case.model) for place in places if place)
 
-    return [case for case in cases if not is_an_earlier_model(case)] or cases
+    # A pattern that matches nothing but such files is a mistake, which its cases must report.
+    others = [case for case in cases if not is_an_earlier_model(case)]
+    patterns = {pattern for case in others for pattern in case.patterns if matches(case.source, pattern)}
+    names = {case.name for case in others}
+    return [case for case in cases if case.name in names or not any(matches(case.source, each) for each in patterns)]
 
 
 def _plan(
@@ -227,6 +232,11 @@ def _job(case: GateCase, folder: Path, baselines: Baselines, options: GateOption
             if accuracy_limits:
                 raise UsageError(f"{message} {accuracy_limits[0]} needs one. {cure}")
             origin.warnings.append(f"{message} {cure}")
+        if origin.is_only_linked and accuracy_limits:
+            raise UsageError(
+                f"Git keeps only a link to {case.model}, so {accuracy_limits[0]} cannot be checked. "
+                "Commit the file itself, or give the case a folder as its baseline."
+            )
         if origin.is_empty_folder and accuracy_limits:
             raise UsageError(f"The baseline {case.baseline} holds no model, so {accuracy_limits[0]} cannot be checked.")
         if origin.path is None:
@@ -239,6 +249,8 @@ def _job(case: GateCase, folder: Path, baselines: Baselines, options: GateOption
             before = genai.with_its_options(given, earlier.parent).updated(case.baseline_options)
     baseline = Subject(f"{case.name} (baseline)", source, path, before, relative=candidate.path)
     identical = before == settings and have_same_files(path, candidate.path)
+    if identical and options.against and Path(options.against).is_file() and path.absolute() == candidate.path:
+        raise UsageError(f"--against names {case.model} itself. Give an earlier version of the model.")
     return replace(job, baseline=baseline, identical=identical)
 
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..metrics import parse_limit
 from ..settings import GATE_KEYS, SIDE_KEYS, Settings, declaration, doubtful_percentages, is_option, keys_of
 from ..sources import genai
 from ..sources.locate import SCHEMES
@@ -45,18 +46,25 @@ def read_suite(path: Path, overrides: dict[str, object]) -> Suite:
     accepted = accepted_entries.read(document.pop("accepted", []), path)
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in (defaults, *tables)):
         raise UsageError(f"{path}: write each case as a [[case]] table, and what they share as [defaults].")
-    shared = _checked(document, f"{path}") | _checked(defaults, f"{path}, [defaults]")
+    at_the_top = _checked(document, f"{path}")
+    shared = at_the_top | _checked(defaults, f"{path}, [defaults]")
     if not tables and "model" not in shared:
         raise UsageError(f'{path} has no cases, so it checks nothing. Add [[case]] with model = "model.onnx".')
     cases: list[GateCase] = []
     warnings = _unused_file_warnings(path)
-    for number, table in enumerate(tables or [{}], 1):
+    tables = [_checked(table, f"{path}, case {number}") for number, table in enumerate(tables, 1)]
+    has_unused_model = "model" in at_the_top and all("model" in table for table in tables)
+    for number, table in enumerate([*tables, {}] if has_unused_model or not tables else tables, 1):
         place = f"{path}, case {number}"
-        options = shared | _checked(table, place) | overrides
+        options = shared | table | overrides
+        warnings += _replaced_limits(place, [shared, table, overrides])
         baselines = _baselines(options.pop("baseline", None), overrides, place)
         for limits in (options, *(each.options for each in baselines or ())):
             warnings += [f"{path}: {each}" for each in doubtful_percentages(limits)]
-        cases += _cases(options, baselines, path.parent, place)
+        found = _cases(options, baselines, path.parent, place)
+        if number > len(tables):  # the model at the top is a case too, unless a table has it
+            found = [case for case in found if case.source not in {each.source for each in cases}]
+        cases += found
     names = [case.name for case in cases]
     if len(cases) > MAX_CASES:
         raise UsageError(f"{path} makes {len(cases):,} cases, and the limit is {MAX_CASES:,}.")
@@ -64,6 +72,17 @@ def read_suite(path: Path, overrides: dict[str, object]) -> Suite:
         twice = next(name for name in names if names.count(name) > 1)
         raise UsageError(f"{path} has two cases named '{twice}'. Give each its own name = \"...\".")
     return Suite(path, cases, list(dict.fromkeys(warnings)), accepted)
+
+
+def _replaced_limits(place: str, tables: list[dict[str, Any]]) -> list[str]:
+    """A later `require` replaces an earlier one, which is easily taken for adding to it."""
+    with _errors_at(place):
+        lists = [Settings.of(require=table["require"]).limits.require for table in tables if "require" in table]
+    kept = {parse_limit(text).metric for limits in lists[-1:] for text in limits}
+    lost = [text for limits in lists[:-1] for text in limits if parse_limit(text).metric not in kept]
+    if not lost:
+        return []
+    return [f"{place}: {', '.join(lost)} is not checked, because another require replaces it. Repeat it there."]
 
 
 def _document(path: Path) -> dict[str, Any]:
@@ -79,6 +98,8 @@ def _document(path: Path) -> dict[str, Any]:
         tools = document.get("tool")
         if not isinstance(tools, dict) or not isinstance(tools.get("execnet"), dict):
             raise UsageError(f"{path} has no [tool.execnet] table.")
+        if stray := next((key for key in document if key.lower() in ("case", "cases", "defaults", "accepted")), None):
+            raise UsageError(f"{path}: '{stray}' is outside [tool.execnet]. Write it as tool.execnet.{stray}.")
         document = tools["execnet"]
     return _merged_spellings(document, path)
 

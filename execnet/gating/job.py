@@ -132,13 +132,14 @@ def judge(job: Job) -> Result:
         _label(result, job)
         return result
     is_benchmarked = has_own_checks(settings) or job.always_timed
-    if job.identical or job.is_new:
-        _run_once(result, job, keep_run=not is_benchmarked)
     if result.complete and is_benchmarked and not job.calibrating:
         found = bench.bench([replace(job.candidate, settings=_for_benchmarking(job))])
         if result.runs:  # only the interleaved runs may be read against each other
             found.runs[0].name = f"{job.name} (alone)"
         result.absorb(found)
+    # Afterwards, since an earlier load in this process would lower the benchmark's load time and memory.
+    if (job.identical or job.is_new) and result.complete and not result.errors:
+        _run_once(result, job, keep_run=not is_benchmarked)
     _label(result, job)
     return result
 

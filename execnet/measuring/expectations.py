@@ -67,6 +67,8 @@ class Expectations:
             if stem in known or re.fullmatch(r"input_?\d+", stem) or path.suffix.lower() in (".onnx", ".tflite", ".md"):
                 continue
             is_a_tensor = path.suffix.lower() in (ignored[path], ".npy", ".pb")
+            if path.suffix == ".json" and re.fullmatch(r"inference_\d+", path.parent.name):  # --output-dir wrote it
+                is_a_tensor = True
             if is_a_tensor and not self._model.settings.inputs.output_name:
                 self._lost.append(Check(self._model.name, f"expect {stem}", False, "the model has no such output"))
             elif not is_a_tensor:

@@ -46,6 +46,8 @@ class Survey:
     """If it was given another model's inputs."""
     state_feeds: list[str] = field(default_factory=list)
     """--feed values for a state of a fixed size that is not fed back."""
+    hidden_not_finite: dict[int, str] = field(default_factory=dict)
+    """By place in `outputs`: an output that held NaN or Inf before it was post-processed."""
 
     def require_same_files(self) -> None:
         if stamps_of(self.stamps) != self.stamps:
@@ -144,10 +146,12 @@ def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Su
     if model.workload.shapes and not model.workload.decoder:
         outcomes = map(model.execute, model.workload.one_set_per_shape())
         typical_ns = float(np.mean([each.end_ns - each.start_ns for each in outcomes]))
-    outputs, began = [], clock.now_ns()
+    outputs: list[Values] = []
+    not_finite: dict[int, str] = {}
+    began = clock.now_ns()
     if with_outputs:
         model.note_sets_beyond_the_sequence()
-        outputs = _outputs_of(model, presenter)
+        outputs, not_finite = _outputs_of(model, presenter)
     outputs_ns = clock.now_ns() - began
     if not model.workload.decoder and not all(spec.is_static for spec in model.workload.outputs):
         is_at_hand = outputs and not subject.settings.outputs.postprocess
@@ -166,22 +170,27 @@ def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Su
         outputs=outputs,
         outputs_ns=outputs_ns,
         input_pairs=pairs,
+        hidden_not_finite=not_finite,
         state_feeds=[] if model.workload.decoder or model.planner.has_cache else model.planner.feed_hint(),
     )
 
 
-def _outputs_of(model: LoadedModel, presenter: Presenter) -> list[Values]:
+def _outputs_of(model: LoadedModel, presenter: Presenter) -> tuple[list[Values], dict[int, str]]:
     """A language model is judged by its logits. The tokens that a baseline chose are fed to both sides from now on."""
-    decoder, outputs, chosen = model.workload.decoder, [], []
+    decoder, chosen = model.workload.decoder, []
+    outputs: list[Values] = []
+    not_finite: dict[int, str] = {}
     if decoder:
         model.workload.shown[:] = [LOGITS]
     for index, _, values in model.outputs_of_every_set():
+        if model.settings.outputs.postprocess:
+            not_finite |= {len(outputs): name for name in model.workload.shown if has_non_finite(values[name])}
         outputs.append(presenter.present(index, values))
         if decoder:
             chosen.append(values[TOKENS].tolist())
     if decoder and not decoder.forced:
         decoder.forced = chosen
-    return outputs
+    return outputs, not_finite
 
 
 def run_once(subject: Subject, every_set: bool) -> tuple[Facts, list[str]]:

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from ..results import ONE_THREAD, Result, Run
+from ..results import Result, Run
 from ..support.units import counted, show_bytes, show_cpus
 from . import generation, layers, profiles, runs, summary, verdicts, warnings
 from .blocks import Block, Facts, Folded, Heading, Lines, Picture, Text, tone_of
@@ -107,11 +107,13 @@ def _compared_runs(result: Result, *, is_whole: bool) -> Iterator[Block]:
     shown = [run for run in result.runs if is_whole or run.summary or run.cold]
     if not shown:
         return
-    if any(each.decided_on == ONE_THREAD for each in result.comparisons):
+    if any(each.is_on_one_thread for each in result.comparisons):
         yield Text("The figures below are for the default threads.", "quiet")
-    if any(run.generation for run in shown):
+    if any(run.generation and run.generation.prompts for run in shown):
         yield generation.side_by_side(shown)
     yield runs.side_by_side(shown, _compared_values(result))
+    if any(run.summary and run.summary.thin for run in shown):
+        yield Text(runs.THIN_TAIL, "quiet")
     if not result.cases:
         yield Picture("distributions", result.runs)
         guesses = dict.fromkeys(shlex.join(run.guesses) for run in result.runs if run.guesses)

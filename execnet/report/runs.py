@@ -10,6 +10,7 @@ from . import generation
 from .blocks import Block, Facts, Heading, Lines, Picture, Table, Text
 
 _LISTED_INPUTS = 8
+THIN_TAIL = "* marks a percentile with too few slower inferences to be reliable."
 _TIMED = {
     "host": "the device's work, and the copies from and to host memory",
     "pinned": "the device's work, and the copies from and to pinned memory",
@@ -167,7 +168,7 @@ def _latency(run: Run, summary: Summary) -> Iterator[Block]:
     if summary.intervals_ms:
         notes.append("The interval covers this run only. To compare two models, use 'execnet compare'.")
     if summary.thin or any(group.summary.thin for group in run.groups):
-        notes.append("* marks a percentile with too few slower inferences to be reliable.")
+        notes.append(THIN_TAIL)
     yield Text(" ".join(notes), "quiet")
 
 

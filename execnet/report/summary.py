@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ..metrics import METRICS, show_metric
 from ..results import Check, Comparison, Result
-from ..support.units import counted, figure, show_change, show_ms
+from ..support.units import counted, figure, listed, show_change, show_ms
 from . import layers, profiles
 from .blocks import Block, Facts, Table, Text, Tone
 from .cases import Case, cases_of
@@ -76,12 +76,19 @@ def headline(result: Result) -> Text:
             return Text(f"The comparison {ending}. {_failures(result)}".strip(), tone)
         if outcomes["inconclusive"]:
             return Text("The comparison passed, but it is inconclusive: a slowdown was not ruled out.", tone)
-        return Text(f"The comparison passed: there is no slowdown{_held(result, ', and')}.", tone)
+        return Text(f"The comparison passed: {_good_news(result.comparisons)}{_held(result, ', and')}.", tone)
     if code:
         return Text(f"The run {ending}. {_failures(result)}".strip(), tone)
     if result.checks:
         return Text(f"The run passed:{_held(result, '')}. {_main_figures(result)}.", tone)
     return Text(f"{_main_figures(result)}.")
+
+
+def _good_news(comparisons: Sequence[Comparison]) -> str:
+    first = comparisons[0]
+    if len(comparisons) == 1 and (first.verdict, first.metric) == ("faster", "p50") and first.ratio:
+        return f"{first.candidate} takes {1 - first.ratio:.1%} less time"
+    return "there is no slowdown"
 
 
 def _held(result: Result, start: str) -> str:
@@ -210,6 +217,10 @@ def counts(result: Result) -> Iterator[Block]:
         sentences.append(f"{counted(unchanged, 'case')} {'is' if unchanged == 1 else 'are'} unchanged.")
     if others := len(quiet) - unchanged:
         sentences.append(f"{counted(others, 'case')} without a baseline passed.")
+    if any(each.is_on_one_thread for each in result.comparisons) and result.kind == "gate":
+        on_one = {each.case for each in result.comparisons if each.is_on_one_thread}
+        is_all = all(each.is_on_one_thread for each in result.comparisons if each.rounds)
+        sentences.append(f"The times {'' if is_all else f'of {listed(sorted(on_one), _NAMED)} '}are for one thread.")
     if sentences and is_gate(result):
         yield Text(" ".join(sentences))
     if result.removed:

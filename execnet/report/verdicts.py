@@ -36,6 +36,8 @@ def sentence(comparison: Comparison) -> str:
     )
     figures = f"{measure} {show_change(comparison.ratio)} ({bounds}tolerance {show_percent(comparison.tolerance)})"
     note = f"Accepted: {comparison.accepted.reason}" if comparison.accepted else comparison.note
+    if comparison.is_on_one_thread:
+        note = f"That is on one thread. {note}"
     return f"{comparison.candidate} {verb} {comparison.baseline}: {figures}. {note}".strip()
 
 
@@ -53,16 +55,17 @@ def how_measured(comparison: Comparison) -> str:
         return f"Measured {_METHODS[comparison.method]}." if comparison.method in _METHODS else ""
     sentences = [_on_threads("On one thread", one), _on_threads(f"On the default {default.threads} threads", default)]
     if comparison.decided_on == DEFAULT_THREADS:
-        sentences.append("The default threads decided.")
+        sentences.append("The verdict is that of the default threads.")
     elif comparison.decided_on == ONE_THREAD and comparison.verdict == "slower":
-        sentences.append("One thread decided.")
+        sentences.append("The verdict is that of one thread.")
     elif comparison.decided_on == ONE_THREAD:
         loss = comparison.unseen_parallelism_loss
         if loss is None:
             limit = "There were too few rounds on the default threads to rule out a slowdown there."
         else:
             limit = f"On the default threads, a further slowdown of up to {loss:.0%} could be hidden by the noise."
-        sentences.append(f"One thread decided. {limit}")
+        advice = " With --strict, it measures them for longer." if comparison.is_doubtful else ""
+        sentences.append(f"The verdict is that of one thread. {limit}{advice}")
     return " ".join(filter(None, sentences))
 
 
@@ -133,7 +136,7 @@ def agreement(comparisons: Sequence[Comparison], *, is_whole: bool, judges_top1:
         yield Text("The outputs are identical.", "quiet")
     if any(any(map(says_something, each.agreement)) and not each.representative for each in comparisons):
         yield Text(
-            "These inputs were generated, so real ones may differ more or less. Give them with -d or --inputs.", "quiet"
+            "These inputs were generated. With real ones (-d), the difference may be larger or smaller.", "quiet"
         )
 
 

@@ -39,6 +39,8 @@ class Grouping:
         """`new_tokens` is set if each inference is a generated sequence."""
         self.new_tokens = new_tokens
         self.names = list(names)
+        self.has_ranges = any(".." in name for name in names)
+        """Whether a group holds several shapes, as in n=17..20."""
         self._group_of_set = None if group_of_set is None else np.array(group_of_set)
 
     def of(self, rows: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from ..benchmarking import bench
 from ..comparing import compare
 from ..comparing.side import Side
 from ..measuring.subject import Subject
+from ..metrics import METRICS
 from ..process import child
 from ..results import Result, Sweep
 from ..runtimes import for_file
@@ -52,7 +53,7 @@ def confirm(result: Result, chosen: Subject, rival: Subject, metric: str) -> str
     if not found.comparisons:
         return ""
     them = "the defaults" if rival.name == "defaults" else rival.name
-    change = show_change(found.comparisons[0].ratio or 1)
+    change = show_change(METRICS[metric].cost(found.comparisons[0].ratio or 1))  # of the goal's own figure
     return {
         "faster": f" Fresh measurements confirm that it beats {them} ({change}).",
         "same": f" On fresh measurements it equals {them}.",

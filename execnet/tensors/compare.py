@@ -9,6 +9,9 @@ import numpy as np
 from . import dtypes
 from .spec import Value, show_shape
 
+# Quantized scores use most of their range, and labels only its start.
+_MOST_8_BIT_LABELS = 32
+
 
 @dataclass
 class Difference:
@@ -151,12 +154,38 @@ def _errors(
 
 
 def _top1_agreement(got: np.ndarray, wanted: np.ndarray) -> float | None:
-    """Scores agree if their largest along the last axis is the same; labels, if they are equal."""
-    if got.dtype.kind == "f" or (got.dtype.itemsize == 1 and got.dtype.kind in "iu"):
-        if not got.ndim or got.shape[-1] < 2:
-            return None
-        broken = (np.isnan(got) != np.isnan(wanted)).any(-1)
-        judged = (_is_finite(got) | _is_finite(wanted)).any(-1)
-        agrees = (got.argmax(-1) == wanted.argmax(-1)) & ~broken
-        return float(agrees[judged].mean()) if judged.any() else None
-    return float(np.mean(got == wanted))
+    """Labels agree if they are equal, and scores if the same class has the largest.
+
+    Where the values could be either, both readings must agree.
+    """
+    is_8_bit = got.dtype.itemsize == 1 and got.dtype.kind in "iu"
+    if got.dtype.kind != "f" and not is_8_bit:
+        return float(np.mean(got == wanted))
+    readings = [_agreement_of_scores(got, wanted)]
+    if is_8_bit and wanted.min() >= 0 and wanted.max() < _MOST_8_BIT_LABELS:
+        as_labels = float(np.mean(got == wanted))
+        readings = [as_labels] if got.ndim > 2 else [*readings, as_labels]
+    elif got.ndim == 1 and got.size > 1 and _are_separate_probabilities(wanted):
+        readings.append(float(np.mean((got > 0.5) == (wanted > 0.5))))
+    return min((each for each in readings if each is not None), default=None)
+
+
+def _are_separate_probabilities(values: np.ndarray) -> bool:
+    return bool(values.dtype.kind == "f" and values.min() >= 0 and values.max() <= 1 and abs(values.sum() - 1) > 0.01)
+
+
+def _agreement_of_scores(got: np.ndarray, wanted: np.ndarray) -> float | None:
+    axis = _class_axis(got.shape)
+    if not got.ndim or got.shape[axis] < 2:
+        return None
+    broken = (np.isnan(got) != np.isnan(wanted)).any(axis)
+    judged = (_is_finite(got) | _is_finite(wanted)).any(axis)
+    agrees = (got.argmax(axis) == wanted.argmax(axis)) & ~broken
+    return float(agrees[judged].mean()) if judged.any() else None
+
+
+def _class_axis(shape: tuple[int, ...]) -> int:
+    """The last, unless the scores are a picture with its channels first."""
+    if len(shape) < 4 or shape[1] == shape[2] != shape[-1]:
+        return -1
+    return 1 if shape[-2] == shape[-1] or shape[1] < shape[-1] else -1

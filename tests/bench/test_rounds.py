@@ -121,7 +121,7 @@ def test_strict_refuses_a_large_loss_of_parallelism_that_could_have_gone_unseen(
     fake.cost, fake.noise_of_threads = slower_by(1, 0.9), 0.6
     done = cli("compare", *pair(), "--budget 5s --strict")
     assert done.code == 4
-    assert "One thread decided. On the default threads, a further slowdown of up to" in done.out
+    assert "The verdict is that of one thread. On the default threads, a further slowdown of up to" in done.out
 
 
 @pytest.mark.parametrize(

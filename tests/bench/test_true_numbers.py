@@ -177,3 +177,18 @@ def test_cpu_time_can_be_printed_and_limited(cli, fake):
     done = cli("bench", scaling(), "-I 100 --print cpu --require 'cpu<1ms'")
     assert float(done.out) == pytest.approx(2)
     assert done.code == 1
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_a_gates_own_limits_are_judged_on_the_first_load_of_its_process(cli, fake, is_new):
+    scaling(name="old/other.onnx" if is_new else "old/m.onnx")
+    Path("execnet.toml").write_text(f'baseline = "old"\nmodel = "{scaling()}"\nrequire = ["load<50ms"]\niterations = 3')
+    load = fake.load
+
+    def load_quickly_from_then_on(what):
+        network = load(what)
+        fake.load_ms = 1
+        return network
+
+    fake.load = load_quickly_from_then_on
+    assert cli("gate").code == 1

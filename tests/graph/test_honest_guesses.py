@@ -51,7 +51,7 @@ def test_a_value_that_sets_an_outputs_size_is_named(cli, operator, slots, count,
     values, notes = planned(saved(graph, graph.node(operator, *earlier, graph.input("n", [count], np.int64))))
     assert values["n"].tolist() == expected
     assert "--fill n=" in notes
-    assert cli("run m.onnx", notes.partition("own: ")[2]).err == ""
+    assert cli("run m.onnx", notes.partition("with: ")[2]).err == ""
 
 
 def attention(past, head_size=16):

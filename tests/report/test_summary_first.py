@@ -42,7 +42,7 @@ def test_markdown_shows_the_answer_and_folds_the_rest(five):
     )
     assert lines[2] == "| case | before | after | change | accuracy | result |"
     assert re.fullmatch(r"\| c\.onnx \| .* ms \| .* ms \| \+2[45]\.\d% \| identical \| ❌ FAIL: slower \|", lines[4])
-    assert "4 cases are unchanged." in lines
+    assert any(line.startswith("4 cases are unchanged.") for line in lines)
     assert len(lines) < 15
     assert "a.onnx" not in visible + folded.partition("Machine")[0]
     assert folded.rstrip().endswith("</details>")
