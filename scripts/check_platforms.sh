@@ -111,7 +111,10 @@ copy_checkout
 "install_$platform"
 cd checkout/tests
 if [ $# -eq 0 ]; then
-    set -- test_every_platform.py runtime/test_platforms.py runtime/test_native_engine.py cli/test_run.py \
-        schedule/test_threadpool.py tensors/test_formats.py armnn/test_transcripts.py report/test_results.py
+    # The sanitizers' test would build with the host's compiler.
+    set -- -k 'not sanitizers' test_every_platform.py runtime/test_platforms.py runtime/test_native_engine.py \
+        cli/test_run.py schedule/test_threadpool.py tensors/test_formats.py armnn/test_transcripts.py
+    # Its jsonschema needs a system library that Wine 8 lacks.
+    [ "$platform" = windows ] || set -- "$@" report/test_results.py
 fi
 "python_on_$platform" -m pytest -q -p no:cacheprovider -o addopts=--import-mode=importlib -ra "$@"

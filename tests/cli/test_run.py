@@ -118,6 +118,8 @@ def test_outputs_whose_shape_depends_on_the_data(cli):
     ],
 )
 def test_a_bad_model_file_is_named_for_what_it_is(cli, name, content, phrase):
+    if name.endswith(".tflite"):
+        pytest.importorskip("ai_edge_litert", reason="LiteRT is not installed")
     if content is not None:
         Path(name).write_bytes(scaling().read_bytes()[:40] if content == "half" else content)
     cli("run", name).refused(2, phrase)
