@@ -2,12 +2,14 @@
 
 import os
 import signal
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 import huggingface_hub
 import needs
 import numpy as np
+import psutil
 import pytest
 from graphs import Builder, layers
 from support import scaling, spawned, wait_for, with_external_data
@@ -124,7 +126,13 @@ def test_a_hang_up_saves_the_result_and_leaves_no_temporary_folder(started, monk
     before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, the child would rightly ignore it
     process = started("compare example:digits example:digits --tolerance 0.01% --budget 1h --json r.json")
     signal.signal(signal.SIGHUP, before)
-    wait_for(lambda: any(temporary.rglob("workload")))
+
+    def is_in_a_round():
+        with suppress(psutil.NoSuchProcess):
+            return any(child.status() == psutil.STATUS_STOPPED for child in process.children(recursive=True))
+
+    wait_for(is_in_a_round)  # before that, there is no result to save
+    assert any(temporary.iterdir())
     process.send_signal(signal.SIGHUP)
     process.communicate(timeout=60)
     assert process.returncode == 128 + signal.SIGHUP
