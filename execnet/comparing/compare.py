@@ -160,13 +160,10 @@ def _decisions(
     agree_on_engine(sides)
     decisions = {}
     for metric in settings.compared_metrics:
-        entry, options = (
-            acceptance.applying(accepted, metric, baseline, candidate),
-            settings.updated({"metric": metric}).judging,
-        )
-        decisions[Decision(*sides, options, alpha / len(settings.compared_metrics), entry.up_to if entry else 1.0)] = (
-            entry
-        )
+        entry = acceptance.applying(accepted, metric, baseline, candidate)
+        options = settings.updated({"metric": metric}).judging
+        decision = Decision(*sides, options, alpha / len(settings.compared_metrics), entry.up_to if entry else 1.0)
+        decisions[decision] = entry
     return decisions
 
 

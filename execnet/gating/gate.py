@@ -86,10 +86,11 @@ def _with_baseline(suite: Suite, options: GateOptions) -> list[GateCase]:
         replace(case, baseline_options={**case.baseline_options, **options.baseline_options}) for case in suite.cases
     ]
     if against:
-        is_a_path = Path(against).is_dir() or (Path(against).is_file() and bool(Path(against).suffix))
-        if Path(against).is_dir():
+        path = Path(against)
+        if path.is_dir():
             refuse_ambiguous(against, Path())
-        baseline = str(Path(against).absolute()) if is_a_path else against
+        is_a_path = path.is_dir() or (path.is_file() and bool(path.suffix))
+        baseline = str(path.absolute()) if is_a_path else against
         cases = [case if case.baseline is False else replace(case, baseline=baseline) for case in cases]
     baselines = Baselines(suite.folder)
 

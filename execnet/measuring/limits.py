@@ -7,7 +7,7 @@ from ..results import Check, Generation, Run
 from ..settings import Settings
 from ..stats.samples import Samples
 from ..support.errors import UsageError
-from ..support.units import figure, show_ms
+from ..support.units import figure
 
 
 def limits_of(settings: Settings) -> list[Limit]:
@@ -31,9 +31,15 @@ def check(run: Run, limit: Limit) -> Check:
     if run.summary and limit.metric in run.summary.thin:
         detail += ", from too few samples: raise --duration"
     elif run.summary and (bounds := run.summary.intervals_ms.get(limit.metric)):
-        detail += f" ({show_ms(bounds[0])} to {show_ms(bounds[1])})"
-        detail += "" if limit.holds(bounds[0]) == limit.holds(bounds[1]) else ", too close to the limit to be sure"
+        detail += _show_interval(limit, *bounds)
     return Check(run.name, limit.text, limit.holds(value), detail)
+
+
+def _show_interval(limit: Limit, low: float, high: float) -> str:
+    text = f" ({show_metric(limit.metric, low)} to {show_metric(limit.metric, high)})"
+    if limit.holds(low) != limit.holds(high):
+        text += ", too close to the limit to be sure"
+    return text
 
 
 def _check_each_prompt(run: Run, generation: Generation, limit: Limit) -> Check:
@@ -41,8 +47,7 @@ def _check_each_prompt(run: Run, generation: Generation, limit: Limit) -> Check:
     worst = max(generation.prompts, key=lambda each: (not limit.holds(each.values[name]), cost(each.values[name])))
     detail = f"{name} is {show_metric(name, worst.values[name])} after {worst.name} prompt tokens"
     if bounds := worst.intervals.get(name):
-        detail += f" ({show_metric(name, bounds[0])} to {show_metric(name, bounds[1])})"
-        detail += "" if limit.holds(bounds[0]) == limit.holds(bounds[1]) else ", too close to the limit to be sure"
+        detail += _show_interval(limit, *bounds)
     if len(generation.prompts) < generation.lengths:
         return Check(run.name, limit.text, False, "not every prompt length was measured. Raise --duration or -I")
     return Check(run.name, limit.text, limit.holds(worst.values[name]), detail)

@@ -51,13 +51,13 @@ class Profiler:
         assert self._model.network
         trace, workload = self._model.network.trace(), self._model.workload
         alike = not workload.shapes and workload.feedback is None and workload.decoder is None
+        steps = workload.decoder.new_tokens if workload.decoder else 1
         unprofiled_ms = 0.0
         if unprofiled_runs:
             self._load(unprofiled_runs, None)
             self.step(unprofiled_runs)
             samples = self._measurement.samples[0]
-            times = sorted(samples.latencies(samples.rows).tolist())
-            times = [each / (workload.decoder.new_tokens if workload.decoder else 1) for each in times]
+            times = sorted(each / steps for each in samples.latencies(samples.rows).tolist())
             unprofiled_ms = statistics.mean(times[: len(times) - len(times) // 4] if alike else times) / 1e6
-        warm_ups = len(self._warm_up_sets) * (workload.decoder.new_tokens if workload.decoder else 1)
+        warm_ups = len(self._warm_up_sets) * steps
         return attribute(trace, warm_ups, unprofiled_ms, trim=alike), kernel_times(trace, warm_ups)

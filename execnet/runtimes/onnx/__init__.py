@@ -42,9 +42,8 @@ class OnnxRuntime:
     def read_graph(self, path: Path, signature: str | None = None) -> Graph | None:
         if signature is not None:
             raise UsageError(f"--signature applies to .tflite models, and {path} is not one. Leave it out.")
-        with path.open("rb") as file:
-            if file.read(8)[4:] == b"ORTM":
-                return None
+        if reader.is_ort_format(path):
+            return None
         return reader.read_graph(path)
 
     def companion_files(self, path: Path) -> list[str]:

@@ -38,9 +38,7 @@ def engine_cache(model: Path, settings: Settings) -> dict[str, str]:
 
     TensorRT's own key leaves out the weights, so each model and its settings get a folder of their own.
     """
-    with model.open("rb") as file:
-        is_ort_format = file.read(8)[4:] == b"ORTM"
-    weights = [] if is_ort_format else sorted(reader.read_graph(model).external_files)
+    weights = [] if reader.is_ort_format(model) else sorted(reader.read_graph(model).external_files)
     paths = [model.absolute(), *(model.absolute().parent / name for name in weights)]
     identity = (stamps_of(paths), settings.inputs, settings.session, settings.providers, runtime().__version__)
     folder = files.shared_scratch_root() / f"tensorrt-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"

@@ -17,6 +17,11 @@ _SMALL = 8192
 _MAX_NODES = 2_000_000
 
 
+def is_ort_format(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(8)[4:] == b"ORTM"
+
+
 def read_graph(path: Path) -> Graph:
     try:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
