@@ -3,6 +3,7 @@
 import _thread
 import os
 import platform
+import signal
 import subprocess
 import sys
 import threading
@@ -78,7 +79,15 @@ def test_the_process_that_is_suspended_is_the_one_that_measures():
     assert Path("made").is_dir()
 
 
-def test_an_interrupt_is_noticed_while_the_child_is_silent():
+@pytest.fixture
+def interruptible():
+    """A shell starts a background job with SIGINT ignored, and interrupt_main then does nothing."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_an_interrupt_is_noticed_while_the_child_is_silent(interruptible):
     with pytest.raises(KeyboardInterrupt), Child(execnet.Settings()) as child:
         threading.Thread(target=lambda: wait_for(Path("begun").exists) and _thread.interrupt_main()).start()
         child.call(exec, "import os, threading; os.mkdir('begun'); threading.Event().wait()")
