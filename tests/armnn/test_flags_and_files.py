@@ -116,7 +116,7 @@ def test_faults_exit_one(armnn, flags, line):
     Path("five.txt").write_text("5")
     lookup("lookup.onnx")
     done = armnn(flags)
-    assert done.code == (1), done
+    assert done.code == 1, done
     assert any(each.startswith(line) for each in done.out.splitlines()), done
 
 
@@ -126,7 +126,7 @@ def test_required_flags_and_backends_that_are_not_here(cli):
         "Fatal: Some required arguments are missing",
     ]
     done = cli("armnn -c Ethos -m example:digits")
-    assert done.code == (1)
+    assert done.code == 1
     assert "invalid backend IDs: Ethos\n" in done.out
 
 
@@ -191,8 +191,8 @@ def test_the_other_backend_really_runs(armnn, monkeypatch):
 
     monkeypatch.setattr(sessions, "create_session", create)
     out = armnn("-B CpuRef").out
-    assert levels == (["ORT_ENABLE_ALL", "ORT_DISABLE_ALL"])
-    assert out.count("Network Info") == (2)
+    assert levels == ["ORT_ENABLE_ALL", "ORT_DISABLE_ALL"]
+    assert out.count("Network Info") == 2
     assert out.endswith("error: 0\n")
 
 
@@ -204,7 +204,7 @@ def test_layers_graph_and_profile(armnn):
     assert '"Mul\\nMul_0"' in Path("m.dot").read_text()
     assert "Identity" not in Path("m.dot").read_text()
     assert "outside any kernel" in out
-    assert out.count("Inference time") == (1)
+    assert out.count("Inference time") == 1
 
 
 def test_text_models_float16_and_serializing(armnn):

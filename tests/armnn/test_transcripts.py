@@ -62,7 +62,7 @@ def transcript(cli, monkeypatch):
         ending = ENDING.format(end=WALL_NS + 25_000_000 // together, date=date)
         assert bool(opening), done.out
         assert rest.endswith(ending), done.out
-        assert done.err == (""), done.out
+        assert done.err == "", done.out
         return done.code, before.splitlines(), rest.removesuffix(ending).split("\n")[:-1]
 
     monkeypatch.setattr("execnet_bench.runtimes.onnx.native_engine.library_path", lambda: None)  # it has its own clock

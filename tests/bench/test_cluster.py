@@ -59,5 +59,5 @@ def test_cases_run_on_workers_and_a_lost_one_runs_again(started, tmp_path, monke
     assert {check.run: check.held for check in result.checks} == {"models/right.onnx": True, "models/wrong.onnx": False}
     assert [run.machine.name for run in result.runs] == [result.machine.name] * 2
     places = Path("places").read_text().splitlines()
-    assert len(set(places)) == (3), "each ran on its own shipped copy"
+    assert len(set(places)) == 3, "each ran on its own shipped copy"
     assert str(tmp_path / "suite") not in places, "each ran on its own shipped copy"

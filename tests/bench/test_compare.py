@@ -27,7 +27,7 @@ def test_verdicts_and_exit_codes(cli, fake, count, verdict, code):
 def test_a_noisy_runner_is_inconclusive(cli, fake, flags, code):
     fake.noise = 0.2
     done = cli("compare", chain(2), chain(2), "--budget 4s", flags)
-    assert done.code == (code)
+    assert done.code == code
     assert "smallest change that could have been seen" in done.err
 
 
@@ -42,7 +42,7 @@ def test_a_slowdown_on_a_rare_shape_does_not_hide(cli, fake):
     fake.cost = lambda inference: 1.2 if inference.name == "3" and len(inference.inputs["x"]) == 9 else 1
     done = cli("compare", chain(2), chain(3), "--dim rows=1:70%,4:25%,9:5% --json -")
     (found,) = done.json["comparisons"]
-    assert done.code == (1)
+    assert done.code == 1
     assert found["ratio"] < 1.02
     assert [each["group"] for each in found["groups"] if each["verdict"] == "slower"] == ["rows=9"]
 
@@ -63,7 +63,7 @@ def test_agreement_is_judged_on_what_the_postprocessing_returns(fake):
     sides = scaling(2, name="a.onnx"), scaling(3, name="b.onnx")
     raw, signs = (execnet.compare(*sides, postprocess=each).comparisons[0] for each in (None, "mine.py:sign"))
     assert raw.agreement[0].max_abs_error > 0
-    assert signs.agreement[0].max_abs_error == (0)
+    assert signs.agreement[0].max_abs_error == 0
     assert raw.representative is False
 
 
@@ -107,8 +107,8 @@ def test_saved_results_allow_for_drift(cli, brief, change, verdict, code):
 def test_a_real_round_gives_a_ratio_for_each_kind_of_workload(cli, monkeypatch, flags):
     monkeypatch.setattr(compare, "MAX_ROUNDS", 1)
     (found,) = cli("compare", flags, "--candidate optimization-level=basic --json -").json["comparisons"]
-    assert found["rounds"] == (1)
-    assert found["verdict"] == ("inconclusive")
+    assert found["rounds"] == 1
+    assert found["verdict"] == "inconclusive"
     assert np.isfinite(found["ratio"])
 
 

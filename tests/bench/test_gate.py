@@ -84,7 +84,7 @@ def test_a_hang_and_a_missing_file_fail_only_their_own_cases(cli):
     )
     done = cli("gate --case-timeout 300ms --json -")
     errors = {each["run"]: each["message"] for each in done.json["errors"]}
-    assert done.code == (3)
+    assert done.code == 3
     assert "--case-timeout" in errors["loop.onnx"]
     assert "No file matches" in errors["absent.onnx"]
 

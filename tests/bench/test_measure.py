@@ -61,7 +61,7 @@ def test_an_open_loop_keeps_its_schedule_and_shows_the_parts(cli):
 
 def test_overload_fails_with_a_message(cli):
     done = cli("bench", looping(), "--fill 2000 --rate 1000000 --duration 1h")
-    assert done.code == (1)
+    assert done.code == 1
     assert "overloaded" in done.out
 
 
@@ -96,7 +96,7 @@ def test_one_stall_in_the_confirmation_does_not_lower_the_rate():
 
 def test_find_rate_fails_when_no_rate_holds(cli):
     done = cli("bench example:encoder --find-rate --require 'max<1ns' --duration 20ms")
-    assert done.code == (1)
+    assert done.code == 1
     assert "none of the rates tried" in done.out
 
 

@@ -27,6 +27,6 @@ def test_two_profiles_show_what_was_added_and_the_trace_nests(cli):
 
 def test_profiled_runs_come_after_the_timed_ones(cli):
     done = cli("run example:digits -I 2 -e")
-    assert done.code == (0)
+    assert done.code == 0
     assert "inferences    2 ok" in done.out
     assert "profiler's cost" in done.out

@@ -176,11 +176,11 @@ def test_an_unchanged_case_is_loaded_and_run_once(cli, fake, gated):
     assert done.code == 0
     assert (len(fake.loads), fake.inferences) == (2, 2)
     for found in execnet.load_result("r.json").comparisons:
-        assert found.verdict == ("same")
+        assert found.verdict == "same"
         assert found.identical is True
-        assert found.ratio == (1)
-        assert found.low == (1)
-        assert found.high == (1)
+        assert found.ratio == 1
+        assert found.low == 1
+        assert found.high == 1
     assert "unchanged" in done.out
 
 

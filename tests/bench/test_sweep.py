@@ -74,7 +74,7 @@ def test_the_rate_goal_ranks_by_the_open_loop(cli, fake, model, monkeypatch):
     fake.cost = lambda each: 1 / each.threads
     monkeypatch.setattr("execnet_bench.sweeping.choice.measured_afresh", measured)
     found = cli("sweep", model, "--vary threads=1,2 --goal rate --require 'p50<1s' --json -").json["sweep"]
-    assert found["winner"] == ("threads=1")
+    assert found["winner"] == "threads=1"
     assert "A fresh run at 90.0/s held" in found["conclusion"]
 
 
@@ -86,7 +86,7 @@ def test_an_interrupted_sweep_reports_what_it_has(cli, fake, model, monkeypatch)
 
     fake.cost = cost
     done = cli("sweep", model, "--vary threads=1,2")
-    assert done.code == (130)
+    assert done.code == 130
     assert "Incomplete" in done.out
     assert "threads=2" in done.out
 

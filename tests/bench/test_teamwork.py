@@ -199,5 +199,5 @@ def test_an_upgrade_of_the_runtime_is_gated_on_unchanged_models(cli):
     ).json
     (found,) = result["comparisons"]
     assert found["identical"] is False
-    assert found["verdict"] == ("same")
+    assert found["verdict"] == "same"
     assert found["differences"].startswith("onnxruntime from 1.24.1 to ")

@@ -47,7 +47,7 @@ def test_a_signal_saves_what_was_measured(started, command, number):
     process.send_signal(number)
     process.communicate(timeout=60)
     result = json.loads(Path("r.json").read_text())
-    assert process.returncode == (128 + number)
+    assert process.returncode == 128 + number
     assert result["complete"] is False
     assert result["runs"][0]["summary"]["count"] > 0
     assert not any(each.is_running() for each in children)
@@ -128,7 +128,7 @@ def test_any_path_works_in_an_ascii_locale():
     model = identity(name="模型 é/m.onnx")
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     done = spawned("bench", model, "-I 20 --warmup 1 --json r.json", env=ascii_only)
-    assert done.code == (0), done
+    assert done.code == 0, done
     assert done.out.isascii(), done
     assert json.loads(Path("r.json").read_bytes())["runs"][0]["model"]["source"] == "模型 é/m.onnx"
 

@@ -70,14 +70,14 @@ def test_piper_gets_a_length_equal_to_its_dimension(disguise):
 
 def test_iris_gives_its_map(cli):
     done = cli("run", Path(onnxruntime.datasets.get_example("logreg_iris.onnx")))
-    assert done.code == (0)
+    assert done.code == 0
     assert "probabilities[0] map [3] = 0: " in done.out
 
 
 def test_an_image_classifier_meets_its_published_output(cli):
     folder = Path(onnx.__file__).parent / "backend/test/data/light"
     done = cli("run", folder / "light_shufflenet.onnx", "--expect", folder / "light_shufflenet_output_0.pb")
-    assert done.code == (0)
+    assert done.code == 0
     assert "gpu_0/data_0 float32 [1, 3, 224, 224]" in done.out
 
 
@@ -135,7 +135,7 @@ def reshaping(size):
 
 def test_a_guess_that_fails_gives_way_to_one_that_runs(cli):
     done = cli("run", reshaping(77))
-    assert done.code == (0)
+    assert done.code == 0
     assert "--dim sequence=77" in done.out
     assert "first guess" in done.err
 

@@ -22,7 +22,7 @@ def test_external_data_is_found_through_a_link_and_hashed():
     before = execnet.inspect("link.onnx").sha256
     assert answer("link.onnx") == 3
     Path("folder/weights.bin").write_bytes(np.float32(4).tobytes())
-    assert answer(model) == (4)
+    assert answer(model) == 4
     assert execnet.inspect(model).sha256 != before
     os.remove("folder/weights.bin")
     with pytest.raises(execnet.UsageError, match=r"weights\.bin, which is missing"):

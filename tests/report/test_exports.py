@@ -107,7 +107,7 @@ def test_every_kind_of_page_works_in_a_browser(cli, hostile):
             assert page.locator("figure svg").count() > 0
             assert page.locator("h1 + p").inner_text().endswith((".", ")."))
             assert page.evaluate("document.documentElement.scrollWidth") <= 375
-        assert page.locator("img").count() == (0)
+        assert page.locator("img").count() == 0
         assert "<img src=x" in page.inner_text("body")
         backgrounds = set()
         for scheme in ("light", "dark"):

@@ -34,7 +34,7 @@ def test_a_format_1_result_opens_whole_and_converts(cli, path):
     saved = json.loads(path.read_text("utf-8"))
     jsonschema.validate(saved, SCHEMA)
     done = cli("report", path, "--json - --markdown r.md --junit r.xml --bencher b.json --github-benchmark g.json")
-    assert done.code == (int(path.stem == "gate"))
+    assert done.code == int(path.stem == "gate")
     assert holds(done.json, saved)
     assert all(cli("report", path, "--format", form).out for form in ("plain", "markdown", "csv"))
 
@@ -49,9 +49,9 @@ def test_a_format_1_gate_file_opens_whole():
         "max-undetected": "10%",
         "min-cosine": 0.99,
     }
-    assert second.name == ("example:digits")
+    assert second.name == "example:digits"
     assert second.baseline is False
-    assert second.settings.limits.require == (("p99<20ms", "memory<1GB"))
+    assert second.settings.limits.require == ("p99<20ms", "memory<1GB")
 
 
 def test_the_published_schema_is_the_codes():

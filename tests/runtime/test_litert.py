@@ -51,7 +51,7 @@ def test_outputs_equal_a_plain_interpreters(dtype, engine, mode):
 
 def test_the_file_is_known_by_its_content_and_litert_stays_quiet():
     done = spawned("bench", dense_layers(Path("m.bin"), 2), "-I 50 --cold 1 --json -")
-    assert done.code == (0)
+    assert done.code == 0
     assert "INFO" not in done.err
     assert done.json["runs"][0]["cold"]["total_ms"] > 0
     assert "litert" in done.json["versions"]
@@ -94,7 +94,7 @@ def two_signatures():
 @pytest.mark.parametrize("engine", ["python", "native"])
 def test_signatures_and_both_kinds_of_name(cli, engine):
     result = execnet.run(two_signatures(), fill="x=3", engine=engine)
-    assert values_of(result) == ([[3]])
+    assert values_of(result) == [[3]]
     assert "Choose with --signature" in result.warnings[0]
     assert values_of(execnet.run(MODEL, signature="negate", fill="negate_x:0=3", engine=engine)) == [[-3]]
     cli("run m.tflite --signature negat").refused(2, "Did you mean 'negate'?")
@@ -128,7 +128,7 @@ def accumulator():
 
 def test_variables_start_afresh_or_last_for_a_sequence():
     result = execnet.run(accumulator(), fill="2", iterations=4, workers=2)
-    assert values_of(result) == ([[2]] * 4)
+    assert values_of(result) == [[2]] * 4
     assert "--steps N" in result.warnings[0]
     assert values_of(execnet.run(MODEL, fill="2", steps=3, iterations=6)) == [[2], [4], [6]] * 2
     assert sorted(values_of(execnet.run(MODEL, fill="2", steps=2, streams=3, workers=2))) == [[2]] * 3 + [[4]] * 3
@@ -243,7 +243,7 @@ def test_an_ambiguous_pairing_still_compares_speed_and_can_be_settled():
     assert "--pair" in " ".join(result.warnings)
     assert execnet.compare("m.onnx", MODEL, pair="mixed=c", max_abs_error=1e-6, **QUICK).checks[0].held
     result = execnet.compare("m.onnx", dense_layers(MODEL, 1), **QUICK)
-    assert result.comparisons[0].agreement == ([])
+    assert result.comparisons[0].agreement == []
     assert "only their speed" in " ".join(result.warnings)
 
 
@@ -261,7 +261,7 @@ def test_a_gate_in_git_catches_a_slower_model(cli):
     assert cli("gate").code == 0
     dense_layers(MODEL, 40, 256)
     done = cli("gate")
-    assert done.code == (1)
+    assert done.code == 1
     assert "39 nodes were added" in done.out
 
 
@@ -278,8 +278,8 @@ def test_executenetworks_flags(cli):
     command = "armnn -m", dense_layers(MODEL, 1, 2, "int8"), "-f tflite-binary -d x.txt"
     done = cli(*command, "-c CpuAcc -y qasymms8 -z qsymms8 -D -A")
     assert "x, [1,2], QAsymmS8 Quantization Offset: -8 Quantization scale: 0.015625" in done.out
-    assert done.code == (0)
-    assert done.out.count("\ny: 24 8 \n") == (2)
+    assert done.code == 0
+    assert done.out.count("\ny: 24 8 \n") == 2
     assert done.out.endswith("square error: 0\n")
     assert "\ny: 0.500000 0.250000 \n" in cli(*command, "-c CpuRef -l").out
     assert cli(*command, "-c CpuAcc -T tflite -w y.txt -p -v").code == 0

@@ -285,16 +285,16 @@ def test_custom_operators(cli):
 
 def test_a_failure_is_one_sentence_with_the_rest_behind_it(cli):
     done = cli("run", lookup(), "--fill 7")
-    assert done.code == (3)
-    assert done.err.count("\n") == (1)
+    assert done.code == 3
+    assert done.err.count("\n") == 1
     assert "\x1b" not in done.err
     assert "  node: find" in cli("run m.onnx --fill 7 --verbose").err
     graph, failures = Builder(), []
     graph.output("y", graph.node("Reshape", graph.input("x", ["n"]), [7], name="fold"))
     execnet.run(graph.save(Path("m.onnx")), shape="3", fill="ones", on_error=failures.append).save("r.json")
     (failure,) = failures
-    assert failure.node == ("fold")
-    assert failure.operator == ("Reshape")
+    assert failure.node == "fold"
+    assert failure.operator == "Reshape"
     assert failure.file.endswith("reshape_helper.h")
     assert "ReshapeHelper" in failure.function
     assert json.loads(Path("r.json").read_text())["errors"][0]["failure"]["line"] == failure.line > 0
@@ -334,7 +334,7 @@ def test_doctor_reports_with_advice(cli, monkeypatch):
     found = {each["topic"]: each for each in cli("doctor --json -").json["findings"]}
     assert {"onnxruntime", "providers", "usable CPUs", "CPU quota", "clock", "noise", "other work"} <= found.keys()
     assert "cpupower" in found["governor"]["advice"]
-    assert found["native engine"]["value"] == ("not built")
+    assert found["native engine"]["value"] == "not built"
     assert "compiler" in found["native engine"]["advice"]
 
 

@@ -24,7 +24,7 @@ def openvino():
 def test_a_second_provider_runs_the_nodes(cli, openvino, command):
     Path("y.txt").write_text("2 2 2")
     result = cli(command, scaling(), *openvino, "--fill ones --expect y.txt --no-fallback --json -").json
-    assert list(result["runs"][0]["nodes_by_provider"]) == ([OPENVINO])
+    assert list(result["runs"][0]["nodes_by_provider"]) == [OPENVINO]
     assert result["checks"][0]["held"] is True
 
 
@@ -33,7 +33,7 @@ def test_nodes_that_fall_back_draw_a_warning_or_an_error(cli, openvino):
     x = graph.node("Relu", graph.node("MatMul", graph.input("x", [1, 4]), graph.weights(4, 4)))
     graph.output("y", graph.node("Binarizer", x, domain="ai.onnx.ml"), [1, 4])
     done = cli("run", graph.save(Path("m.onnx")), *openvino)
-    assert done.code == (0)
+    assert done.code == 0
     assert "fall back to the CPU (Binarizer)" in done.err
     cli("run m.onnx --no-fallback", *openvino).refused(3, "--no-fallback forbids")
 
@@ -68,7 +68,7 @@ def test_an_environment_that_lacks_packages_is_told_which(cli):
 def test_a_plug_in_is_registered_from_its_folder(cli):
     folder = next(needs.prepared("plugin").glob("*/*plugin*.so")).parent
     done = cli("run example:digits --log-severity info -b", folder)
-    assert done.code == (0)
+    assert done.code == 0
     assert "Loading EP library" in done.err
 
 

@@ -56,7 +56,7 @@ def test_the_interval_covers_the_true_median_with_the_stopping_rule_active(monke
 
 def test_a_run_that_never_settles_ends_unstable(monkeypatch):
     loop, (why, stable) = measured(monkeypatch, 0, 0.6)
-    assert round(loop.now / 1e9) == (10)
+    assert round(loop.now / 1e9) == 10
     assert stable is False
     assert "unstable" in why
 

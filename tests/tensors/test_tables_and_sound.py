@@ -120,7 +120,7 @@ def test_a_pipeline_that_is_fed_its_own_table_gives_its_predictions():
 
 def test_a_wide_input_takes_numbered_columns_and_no_others(cli):
     sets, notes = fed(identity(["n", 2]), written("t.csv", "label,X_1,x_0\ncat,2,1\ndog,4,3"))
-    assert sets == ([{"x": [[1, 2], [3, 4]]}])
+    assert sets == [{"x": [[1, 2], [3, 4]]}]
     assert "left out 'label'" in notes
     for name, content in (("t.csv", "a,b,c,d\n1,2,3,4"), ("t.json", '{"a": [1], "b": [2], "c": [3], "d": [4]}')):
         for shape in (["n", 2], [2, 2]):
@@ -134,7 +134,7 @@ def test_rows_become_input_sets_where_the_batch_is_fixed():
 
 def test_the_column_numbers_of_pandas_are_a_heading_or_draw_a_warning():
     sets, notes = fed(identity(["n", 3]), written("t.csv", "0,1,2\n5.5,3.5,1.5"))
-    assert sets == ([{"x": [[5.5, 3.5, 1.5]]}])
+    assert sets == [{"x": [[5.5, 3.5, 1.5]]}]
     assert "line 1 as a heading" in notes
     assert fed("m.onnx", written("t.csv", ",0,1,2\n4,5,3,1"))[0] == [{"x": [[5, 3, 1]]}]
     assert "column numbers" in fed("m.onnx", written("t.csv", "0,1,2\n5,3,1"))[1]

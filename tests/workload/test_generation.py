@@ -155,7 +155,7 @@ def test_a_gate_on_tpot_catches_a_decoder_that_is_slower_only_in_later_steps(cli
     assert cli("gate").code == 0
     exported_by_optimum(late_work=10_000)
     done = cli("gate")
-    assert done.code == (1)
+    assert done.code == 1
     assert "worse in tpot" in done.out.splitlines()[0]
 
 
@@ -164,7 +164,7 @@ def test_a_gate_takes_a_folder(cli):
     assert cli("gate --init", exported_by_genai(), "--require ttft<1h -I 2").code == 0
     commit()
     result = cli("gate --json -").json
-    assert result["cases"] == (["lm"])
+    assert result["cases"] == ["lm"]
     assert result["comparisons"][0]["identical"] is True
     assert result["checks"][0]["held"] is True
 

@@ -42,7 +42,7 @@ def test_the_users_functions_make_the_inputs_and_what_is_shown(cli):
     )
     done = cli("run", scaling(), "--inputs mine.py:sets --postprocess mine.py:gain")
     assert "(input set 1): gain float32 [] = 6.0" in done.out
-    assert done.err == ("chatter\n")
+    assert done.err == "chatter\n"
 
 
 def test_their_exception_points_at_their_line(cli):
