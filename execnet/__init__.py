@@ -2,8 +2,8 @@
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .api import Interrupted, compare, gate, inspect, measure, profile, run, sweep
-    from .results import Result, load_result
+    from .api.commands import Interrupted, compare, gate, inspect, measure, profile, run, sweep
+    from .results.records import Result, load_result
     from .schedule.callbacks import AsyncCallbackManager, Status
     from .schedule.threadpool import Priority, Threadpool
     from .settings import Settings
@@ -40,7 +40,14 @@ def __getattr__(name: str) -> object:
     import importlib
 
     if name in __all__:
-        for module in ("support.errors", "settings", "results", "schedule.callbacks", "schedule.threadpool", "api"):
+        for module in (
+            "support.errors",
+            "settings",
+            "results.records",
+            "schedule.callbacks",
+            "schedule.threadpool",
+            "api.commands",
+        ):
             if hasattr(found := importlib.import_module(f".{module}", __name__), name):
                 return getattr(found, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

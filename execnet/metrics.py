@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from .support import units
 
 if TYPE_CHECKING:
-    from .results import Run
+    from .results.records import Run
     from .stats.timings import Timings
 
 

@@ -16,7 +16,7 @@ from ..measuring.subject import Subject
 from ..measuring.surroundings import Surroundings
 from ..process.child import where_it_must_run
 from ..process.supervisor import Supervisor
-from ..results import Check, ColdStart, RateTrial, Result
+from ..results.records import Check, ColdStart, RateTrial, Result
 from ..stats import stopping
 from ..stats.samples import Samples
 from ..stats.symptoms import symptoms

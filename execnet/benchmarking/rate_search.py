@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..metrics import METRICS, Limit
-from ..results import RateTrial
+from ..results.records import RateTrial
 from ..stats.intervals import SAMPLES_BEYOND_A_TAIL
 from ..stats.samples import Samples
 from ..support.units import show_ms

@@ -13,7 +13,7 @@ from . import streams
 
 if TYPE_CHECKING:
     from ..report.blocks import Block
-    from ..results import Result, Run
+    from ..results.records import Result, Run
 
 _MAX_SUMMARY_BYTES = 1_000_000  # GitHub drops a step's summary past 1 MiB
 
@@ -21,9 +21,9 @@ _MAX_SUMMARY_BYTES = 1_000_000  # GitHub drops a step's summary past 1 MiB
 def api() -> Any:
     """The heavy imports, made only once there is work to do."""
     system.import_numpy_without_threads()
-    from .. import api as functions
+    from ..api import commands
 
-    return functions
+    return commands
 
 
 def show(blocks: Iterable["Block"], form: str | None) -> None:

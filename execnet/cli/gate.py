@@ -12,7 +12,7 @@ from .delivery import Delivery, api
 from .flags import Flag, Values, command_for, reporting
 
 if TYPE_CHECKING:
-    from ..results import Result
+    from ..results.records import Result
 
 _NEED_EVERY_CASE_TIMED = ("time_unchanged", "bencher", "github_benchmark", "github_benchmark_throughput")
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import msgspec
 
 from ..measuring.survey import Survey
-from ..results import Acceptance, Comparison
+from ..results.records import Acceptance, Comparison
 from ..stats import sequential
 from ..support.units import show_change
 

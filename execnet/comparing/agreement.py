@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..results import Agreement, Check, NotChecked, Result
+from ..results.records import Agreement, Check, NotChecked, Result
 from ..settings import Judging
 from ..support.units import counted, show_percent
 from ..tensors.compare import Difference, difference, has_new_non_finite

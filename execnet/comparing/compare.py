@@ -10,7 +10,7 @@ from ..measuring.shared_inputs import NotComparable
 from ..measuring.subject import Subject, distinct_names
 from ..measuring.survey import Survey, Surveyor
 from ..metrics import METRICS
-from ..results import Acceptance, Comparison, Result
+from ..results.records import Acceptance, Comparison, Result
 from ..settings import NEW_TOKENS, SIDE_KEYS, Settings, declaration
 from ..sources import genai
 from ..stats.sequential import ALPHA

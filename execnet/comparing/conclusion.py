@@ -4,7 +4,7 @@ from ..measuring import context, limits
 from ..measuring.measurement import untimed_warnings
 from ..measuring.survey import Survey
 from ..metrics import METRICS
-from ..results import Acceptance, Check, Comparison, NotChecked, Result
+from ..results.records import Acceptance, Check, Comparison, NotChecked, Result
 from ..support.units import show_ms, show_percent
 from . import acceptance, agreement, judging, output_pairs
 from .decision import Decision

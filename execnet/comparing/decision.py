@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import msgspec
 
 from ..metrics import METRICS
-from ..results import DEFAULT_THREADS, ONE_THREAD, Comparison
+from ..results.records import DEFAULT_THREADS, ONE_THREAD, Comparison
 from ..settings import Judging
 from .pairing import Pairing
 from .side import Side

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 from ..metrics import METRICS, Metric
-from ..results import Check, Comparison
+from ..results.records import Check, Comparison
 from ..settings import Judging
 from ..stats import sequential
 from ..support.units import show_change, show_percent

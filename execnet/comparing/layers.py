@@ -15,7 +15,7 @@ from ..measuring.subject import Subject
 from ..measuring.survey import Survey
 from ..process import child
 from ..profiling.origins import nodes_of
-from ..results import Layer, Layers
+from ..results.records import Layer, Layers
 from ..support import progress
 from ..support.errors import UsageError
 from ..tensors import dtypes

@@ -3,7 +3,7 @@
 import math
 
 from ..metrics import METRICS
-from ..results import Comparison
+from ..results.records import Comparison
 from ..settings import Judging
 from ..support import clock
 from . import judging

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from ..metrics import METRICS
-from ..results import Comparison, Result, Run, load_result
+from ..results.records import Comparison, Result, Run, load_result
 from ..settings import RUNTIME_KEYS, Judging, Settings
 from ..stats.sequential import Estimate
 from ..support.errors import UsageError

@@ -17,7 +17,7 @@ from ..measuring.cold import ColdStarter
 from ..measuring.concurrency import deadline_ns
 from ..measuring.record import build_run, pace_of
 from ..measuring.survey import Survey
-from ..results import Memory, Run
+from ..results.records import Memory, Run
 from ..runtimes.threads import ThreadPlan
 from ..stats.samples import Samples
 from ..support import files, system

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ..comparing import acceptance
-from ..results import Problem, Result
+from ..results.records import Problem, Result
 from ..support import files
 from ..support.errors import ExecnetError, UsageError
 from . import accepted_entries

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..results import Acceptance
+from ..results.records import Acceptance
 from ..support import files, units
 from ..support.errors import UsageError, suggestion
 

@@ -17,7 +17,7 @@ from ..measuring import option_files
 from ..measuring.subject import Subject
 from ..process import interpreter
 from ..process.launcher import Launcher
-from ..results import Result
+from ..results.records import Result
 from ..runtimes import open_model
 from ..support import progress, system
 from ..support.errors import ExecnetError, ModelError, UsageError, missing_extra, reason

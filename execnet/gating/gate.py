@@ -15,7 +15,7 @@ from ..graph import config
 from ..measuring import context, overwriting
 from ..measuring.subject import Subject
 from ..process.launcher import Launcher
-from ..results import Acceptance, Problem, Result, Shard
+from ..results.records import Acceptance, Problem, Result, Shard
 from ..sources import genai
 from ..stats.sequential import ALPHA
 from ..support import progress

@@ -18,7 +18,7 @@ from ..measuring.subject import Subject
 from ..measuring.survey import run_once
 from ..process.child import where_it_must_run
 from ..process.launcher import Launcher, can_fork
-from ..results import Acceptance, Check, Comparison, NotChecked, Result
+from ..results.records import Acceptance, Check, Comparison, NotChecked, Result
 from ..settings import BENCH_KEYS, COMPARE_KEYS, Settings
 from ..stats.sequential import ALPHA
 from ..support.errors import ExecnetError, ModelError

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..results import Problem, Result, load_result
+from ..results.records import Problem, Result, load_result
 from ..support.errors import EXIT_CANNOT_RUN, UsageError
 
 NOTHING_CHECKED = (

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
-from ..results import Acceptance
+from ..results.records import Acceptance
 from ..settings import Settings
 from ..support.errors import UsageError, suggestion
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ..results import Model
+from ..results.records import Model
 from ..support.errors import UsageError
 from .flow import Flow
 from .structure import Graph

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from .. import __version__
-from ..findings import Diagnosis, Finding
 from ..measuring.context import machine
 from ..measuring.surroundings import Surroundings
 from ..process import interpreter
+from ..results.findings import Diagnosis, Finding
 from ..runtimes import RUNTIMES
 from ..settings import Settings
 from ..support import clock, system

@@ -1,9 +1,9 @@
 """`inspect`: what a model takes and gives. It runs nothing."""
 
-from ..findings import Inspection, Port
 from ..graph import quantization
 from ..measuring.loaded_model import LoadedModel
 from ..measuring.subject import Subject
+from ..results.findings import Inspection, Port
 from ..tensors.spec import Spec
 
 

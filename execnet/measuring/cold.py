@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..process import interpreter
-from ..results import ColdStart
+from ..results.records import ColdStart
 from ..runtimes import for_file
 from ..runtimes.interface import Environment
 from ..runtimes.threads import ThreadPlan

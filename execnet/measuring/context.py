@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 
 from .. import __version__
-from ..results import Machine, Problem, Result, Run
+from ..results.records import Machine, Problem, Result, Run
 from ..support import clock, system
 from ..support.errors import ExecnetError
 from .record import Facts

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..results import Check, NotChecked
+from ..results.records import Check, NotChecked
 from ..support.errors import UsageError
 from ..support.units import counted
 from ..tensors import dtypes

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..metrics import METRICS, Limit, parse_limit, show_metric
-from ..results import Check, Generation, Run
+from ..results.records import Check, Generation, Run
 from ..settings import Settings
 from ..stats.samples import Samples
 from ..support.errors import UsageError

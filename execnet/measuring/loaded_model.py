@@ -13,7 +13,7 @@ from .. import runtimes
 from ..graph.config import Config, read_config
 from ..graph.model_file import ModelFile, stamps_of
 from ..graph.structure import Graph
-from ..results import Generation, Memory, NotChecked, Phase
+from ..results.records import Generation, Memory, NotChecked, Phase
 from ..runtimes.bound import BoundMemory, BoundNetwork
 from ..runtimes.interface import Loading, Tracing
 from ..runtimes.threads import plan_threads

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from ..results import Generation, Input, Memory, Model, NotChecked, Pace, Phase, Run
+from ..results.records import Generation, Input, Memory, Model, NotChecked, Pace, Phase, Run
 from ..runtimes.interface import Environment
 from ..runtimes.threads import ThreadPlan
 from ..settings import Settings

@@ -9,7 +9,7 @@ import numpy as np
 from ..graph.differences import differences
 from ..graph.matching import Dataflow, match
 from ..graph.structure import Graph
-from ..results import Change, Explanation
+from ..results.records import Change, Explanation
 from .kernels import KernelTimes
 from .origins import Key, Origins
 

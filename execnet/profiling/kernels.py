@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..graph.structure import Graph
-from ..results import Cost, Profile
+from ..results.records import Cost, Profile
 from ..runtimes.interface import Kernel, Trace
 from ..support.errors import ModelError
 

@@ -12,7 +12,7 @@ from ..measuring.record import build_run
 from ..measuring.subject import Subject
 from ..measuring.survey import Survey, shared_cpu, survey
 from ..process import child
-from ..results import Explanation, Profile, Result
+from ..results.records import Explanation, Profile, Result
 from ..settings import PROFILE_KEYS
 from ..support import clock, files, progress
 from ..support.errors import UsageError

@@ -8,7 +8,7 @@ from ..measuring.loaded_model import LoadedModel
 from ..measuring.measurement import Measurement
 from ..measuring.subject import Subject
 from ..process.supervisor import within_timeout
-from ..results import Profile
+from ..results.records import Profile
 from ..runtimes.interface import Tracing
 from ..support import system
 from ..workload.workload import Workload

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ..results import Check, Comparison, Problem, Result
+from ..results.records import Check, Comparison, Problem, Result
 
 
 @dataclass

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
-from ..results import Comparison, Profile, Run, Sweep
+from ..results.records import Comparison, Profile, Run, Sweep
 from ..support.units import figure, show_ms
 from .blocks import Picture, printable, tone_of
 

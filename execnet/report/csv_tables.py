@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..metrics import METRICS
-from ..results import Result
+from ..results.records import Result
 from .blocks import printable
 
 # Scripts count columns, so a sweep's note stays where it was before later metrics were added.

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from ..results import Result, Run
+from ..results.records import Result, Run
 from ..support.units import counted, show_bytes, show_cpus
 from . import generation, layers, profiles, runs, summary, verdicts, warnings
 from .blocks import Block, Facts, Folded, Heading, Lines, Picture, Text, tone_of

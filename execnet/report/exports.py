@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..support.errors import UsageError, suggestion
 
 if TYPE_CHECKING:
-    from ..results import Result
+    from ..results.records import Result
 
 
 class Export(NamedTuple):

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from ..findings import Diagnosis, Inspection
+from ..results.findings import Diagnosis, Inspection
 from ..support.units import show_bytes
 from ..tensors.spec import show_shape
 from .blocks import Block, Facts, Heading, Table

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ..metrics import show_metric
-from ..results import Generation, Prompts, Run
+from ..results.records import Generation, Prompts, Run
 from ..support.units import figure, show_ms
 from .blocks import Block, Heading, Table, Text
 

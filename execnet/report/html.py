@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..results import Result
+from ..results.records import Result
 from ..support.errors import missing_extra
 from . import document
 from .blocks import Block, Lines, Picture, Table, printable, tone_of, unfolded

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
-from ..results import Result
+from ..results.records import Result
 from . import plain, profiles, verdicts
 from .blocks import printable
 

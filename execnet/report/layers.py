@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..results import Layer, Layers
+from ..results.records import Layer, Layers
 from ..support.units import counted
 from .blocks import Block, Heading, Table, Text
 

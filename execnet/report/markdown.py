@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from ..results import Result
+from ..results.records import Result
 from . import document
 from .blocks import Block, Facts, Folded, Heading, Lines, Table, Text, printable, tone_of
 

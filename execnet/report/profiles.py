@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..results import Change, Explanation, Profile
+from ..results.records import Change, Explanation, Profile
 from ..support.units import counted, show_ms
 from .blocks import Block, Facts, Heading, Picture, Table, Text
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..metrics import LATENCIES, show_metric
-from ..results import Group, Output, Run, Summary
+from ..results.records import Group, Output, Run, Summary
 from ..support.units import counted, figure, show_bytes, show_ms
 from . import generation
 from .blocks import Block, Facts, Heading, Lines, Picture, Table, Text

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from ..metrics import METRICS, show_metric
-from ..results import Check, Comparison, Result
+from ..results.records import Check, Comparison, Result
 from ..support.units import counted, figure, listed, show_change, show_ms
 from . import layers, profiles
 from .blocks import Block, Facts, Table, Text, Tone

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from rich.console import Console
 from rich.text import Text as RichText
 
-from ..results import Run
+from ..results.records import Run
 from ..support.units import show_ms
 from . import plain
 from .blocks import Block, Facts, Heading, Lines, Picture, Table, Text, printable, tone_of, unfolded

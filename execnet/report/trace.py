@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ..results import Result, Run
+from ..results.records import Result, Run
 from .blocks import printable
 
 MAX_INFERENCES = 100_000

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ..metrics import METRICS
-from ..results import Result, Run
+from ..results.records import Result, Run
 from .blocks import printable
 
 

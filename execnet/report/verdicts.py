@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from ..metrics import METRICS, show_metric
-from ..results import DEFAULT_THREADS, ONE_THREAD, Agreement, Check, Comparison, Result, Sweep
+from ..results.records import DEFAULT_THREADS, ONE_THREAD, Agreement, Check, Comparison, Result, Sweep
 from ..support.units import counted, show_change, show_percent
 from .blocks import Block, Facts, Heading, Lines, Picture, Table, Text, tone_of
 

@@ -2,7 +2,7 @@
 
 import re
 
-from ..results import NotChecked, Result
+from ..results.records import NotChecked, Result
 from ..support.units import listed
 
 _NAMED = 4

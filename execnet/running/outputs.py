@@ -9,7 +9,7 @@ from ..measuring.expectations import Expectations
 from ..measuring.loaded_model import LoadedModel
 from ..measuring.overwriting import written_files
 from ..measuring.presentation import Presenter
-from ..results import Output
+from ..results.records import Output
 from ..schedule.traffic import Ticket, Traffic
 from ..sources.locate import locate
 from ..support import files

@@ -13,7 +13,7 @@ from ..measuring.record import build_run
 from ..measuring.subject import Subject
 from ..process.child import where_it_must_run
 from ..process.supervisor import Supervisor
-from ..results import Check, Generated, Result
+from ..results.records import Check, Generated, Result
 from ..schedule.traffic import Traffic
 from ..stats.samples import Samples
 from ..support import clock

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from ..findings import Finding
 from ..graph.decoder import Decoder
 from ..graph.model_file import ModelFile
 from ..graph.structure import Graph
+from ..results.findings import Finding
 from ..settings import Settings
 from ..support import system
 from ..tensors.spec import Spec, Values

@@ -33,7 +33,7 @@ def attempt(memory: WorkingMemory, request: Request) -> tuple[Outcome, BaseExcep
     """Run once. A failure is returned, not raised, so that the worker lives on."""
     began = clock.now_ns()
     try:
-        return memory.execute(request), None
+        return Outcome(*memory.execute(request)), None
     except BaseException as error:
         return Outcome(began, clock.now_ns()), error
 

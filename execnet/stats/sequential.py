@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..results import Verdict
+from ..results.records import Verdict
 
 ALPHA = 0.01
 MIN_ROUNDS = 4

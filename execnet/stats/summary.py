@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from ..metrics import METRICS
-from ..results import Column, Group, Rows, Summary
+from ..results.records import Column, Group, Rows, Summary
 from .intervals import interval, is_thin
 from .samples import Samples
 from .series import Series, bucket_edge

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..results import Prompts
+from ..results.records import Prompts
 from .samples import Samples
 
 FEWEST_FOR_AN_INTERVAL = 6

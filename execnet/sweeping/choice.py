@@ -8,7 +8,7 @@ from ..comparing.side import Side
 from ..measuring.subject import Subject
 from ..metrics import METRICS
 from ..process import child
-from ..results import Result, Sweep
+from ..results.records import Result, Sweep
 from ..runtimes import for_file
 from ..support.errors import ModelError
 from ..support.units import counted, figure, show_change

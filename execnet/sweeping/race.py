@@ -10,7 +10,7 @@ from ..measuring import limits, rules
 from ..measuring.subject import Subject
 from ..measuring.survey import survey
 from ..metrics import METRICS
-from ..results import Check, SweepCase
+from ..results.records import Check, SweepCase
 from ..settings import Settings
 from ..stats import ranking, sequential
 from ..support import clock, progress

@@ -8,7 +8,7 @@ from ..comparing import compare
 from ..measuring import context, limits, overwriting
 from ..measuring.subject import Subject
 from ..metrics import GOALS, METRICS
-from ..results import Check, Result, Sweep, SweepCase
+from ..results.records import Check, Result, Sweep, SweepCase
 from ..stats import ranking, sequential
 from ..support.errors import ExecnetError, ModelError, UsageError
 from ..support.units import counted

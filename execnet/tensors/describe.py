@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..results import Output
+from ..results.records import Output
 from . import dtypes
 from .spec import Value
 

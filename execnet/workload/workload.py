@@ -9,7 +9,7 @@ import numpy as np
 
 from ..graph.decoder import Decoder
 from ..graph.quantization import Quantization
-from ..results import Input
+from ..results.records import Input
 from ..stats.samples import Grouping
 from ..tensors import dtypes
 from ..tensors.compare import leaves

@@ -10,7 +10,7 @@ from graphs import Builder
 
 import execnet_bench as execnet
 from execnet_bench.cli.main import execnet as group
-from execnet_bench.results import Column, Rows
+from execnet_bench.results.records import Column, Rows
 
 SAVED = needs.ROOT / "tests/fixtures/format-1"
 HOSTILE = "=<img src=x onerror=alert(1)>|[a](b)\x1b[31m$x$"

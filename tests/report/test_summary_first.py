@@ -15,7 +15,7 @@ from support import scaling
 import execnet_bench as execnet
 from execnet_bench.report import document, plain, terminal, warnings
 from execnet_bench.report.blocks import Facts, Table, Text
-from execnet_bench.results import Result
+from execnet_bench.results.records import Result
 
 SAVED = sorted(needs.ROOT.glob("tests/fixtures/format-1/*.json"))
 

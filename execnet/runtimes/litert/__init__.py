@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ...findings import Finding
 from ...graph.model_file import ModelFile
 from ...graph.structure import Graph
+from ...results.findings import Finding
 from ...settings import Settings
 from ...support.errors import UsageError
 from ..bound import BoundNetwork

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...findings import Finding
 from ...graph.model_file import ModelFile
 from ...graph.structure import Graph
+from ...results.findings import Finding
 from ...settings import Settings
 from ...support.errors import ExecnetError, UsageError
 from ..bound import BoundNetwork

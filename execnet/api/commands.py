@@ -6,16 +6,16 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Union, Unpack
 
+from .. import settings as keys
+from ..measuring import overwriting
+from ..measuring.context import reproducing
+from ..measuring.subject import Subject, subjects_of
+from ..results.findings import Inspection
+from ..results.records import Result
+from ..settings import Settings
+from ..support import units
+from ..support.errors import ExecnetError, Failure, UsageError
 from . import option_types
-from . import settings as keys
-from .findings import Inspection
-from .measuring import overwriting
-from .measuring.context import reproducing
-from .measuring.subject import Subject, subjects_of
-from .results import Result
-from .settings import Settings
-from .support import units
-from .support.errors import ExecnetError, Failure, UsageError
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -98,7 +98,7 @@ def run(
     **options: Unpack[option_types.RunOptions],
 ) -> Result:
     """Run inferences, some at once, and record each one's times and outputs. `profiled` is -e."""
-    from .running.run import run as run_subjects
+    from ..running.run import run as run_subjects
 
     chosen = _settings(settings, options, keys.RUN_KEYS, "run")
 
@@ -106,7 +106,7 @@ def run(
         subjects = _protected(subjects_of(paths, chosen))
         result = run_subjects(subjects).result
         if profiled and result.complete and not result.errors:
-            from .profiling.profile import add_profiles
+            from ..profiling.profile import add_profiles
 
             add_profiles(result, subjects)
         return result
@@ -123,7 +123,7 @@ def measure(
     **options: Unpack[option_types.MeasureOptions],
 ) -> Result:
     """`execnet bench`: latency, throughput and memory, with their uncertainty."""
-    from .benchmarking.bench import bench
+    from ..benchmarking.bench import bench
 
     chosen = _settings(settings, options, keys.BENCH_KEYS, "bench")
     with _paths(models) as paths:
@@ -140,8 +140,8 @@ def compare(
     **options: Unpack[option_types.CompareOptions],
 ) -> Result:
     """Compare models, or saved results (.json), with the first. `baseline` and `candidate` are options for one side."""
-    from .comparing import compare as live
-    from .comparing import saved
+    from ..comparing import compare as live
+    from ..comparing import saved
 
     chosen = _settings(settings, options, keys.COMPARE_KEYS, "compare")
     own = {"--baseline": _with_files(baseline or {}), "--candidate": _with_files(candidate or {})}
@@ -194,9 +194,9 @@ def gate(
     With `time_unchanged`, unchanged cases are timed too, for a service that keeps a history of the figures.
     `on_case` gets each case's own result as it ends, how many cases have ended, and how many there are.
     """
-    from .gating import gate as gates
-    from .gating import gate_file
-    from .gating.accept import accept as accept_slowdown
+    from ..gating import gate as gates
+    from ..gating import gate_file
+    from ..gating.accept import accept as accept_slowdown
 
     prepared, names = _with_files(options), [only] if isinstance(only, str) else list(only)
     chosen = _settings(settings, prepared, keys.GATE_KEYS, "gate")
@@ -249,7 +249,7 @@ def sweep(
     **options: Unpack[option_types.SweepOptions],
 ) -> Result:
     """Compare several settings, and find the best. The keys of `vary` are options or free dimensions."""
-    from .sweeping.sweep import sweep as sweep_subject
+    from ..sweeping.sweep import sweep as sweep_subject
 
     chosen, variations = _settings(settings, options, keys.SWEEP_KEYS, "sweep"), vary or {}
     words = []
@@ -271,7 +271,7 @@ def profile(
     **options: Unpack[option_types.ProfileOptions],
 ) -> Result:
     """Time by operator and by node; for two models, also what changed."""
-    from .profiling.profile import profile as profile_subjects
+    from ..profiling.profile import profile as profile_subjects
 
     chosen = _settings(settings, options, keys.PROFILE_KEYS, "profile")
     with _paths(models) as paths:
@@ -283,7 +283,7 @@ def inspect(
     model: Model, *, settings: Settings | None = None, **options: Unpack[option_types.InspectOptions]
 ) -> Inspection:
     """A model's inputs, outputs and operators, and what would be guessed for it."""
-    from .inspecting.inspect import inspect as inspect_subject
+    from ..inspecting.inspect import inspect as inspect_subject
 
     chosen = _settings(settings, options, keys.INSPECT_KEYS, "inspect")
     with _paths([model]) as (path,):

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .support import files
-from .tensors import formats
-from .tensors.spec import Spec
+from ..support import files
+from ..tensors import formats
+from ..tensors.spec import Spec
 
 
 def _is_path(value: object) -> bool:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from .support import files
-from .support.errors import UsageError
-from .workload import user_code
+from ..support import files
+from ..support.errors import UsageError
+from ..workload import user_code
 
 
 @contextmanager

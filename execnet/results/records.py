@@ -9,9 +9,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec import field
 
-from .metrics import METRICS
-from .support import files
-from .support.errors import (
+from ..metrics import METRICS
+from ..support import files
+from ..support.errors import (
     EXIT_CANNOT_RUN,
     EXIT_CHECK_FAILED,
     EXIT_UNDECIDED,
@@ -526,27 +526,27 @@ class Result(Record):
     layers: list[Layers] = []
 
     def __repr__(self) -> str:
-        from .report.summary import headline
+        from ..report.summary import headline
 
         text = headline(self).text
         return f"<Result of {self.kind}: {text if len(text) <= _REPR_LENGTH else text[:_REPR_LENGTH] + '...'}>"
 
     def raise_for_status(self) -> None:
         """Raise CheckFailed, with the first lines of the report, unless the exit code is 0."""
-        from .report import document, plain
+        from ..report import document, plain
 
         if self.exit_code:
             raise CheckFailed("\n".join(plain.lines(document.first_blocks(self))), self.exit_code, self)
 
     def report(self, format: str = "plain") -> str:
         """The text of a report: 'plain', or the name of a report's flag, such as 'markdown', 'html' or 'junit'."""
-        from .report.exports import text_of
+        from ..report.exports import text_of
 
         return "".join(text_of(self, format))
 
     def write(self, path: str | Path, format: str | None = None) -> None:
         """Write a report. Without `format`, the file's extension decides."""
-        from .report.exports import format_of
+        from ..report.exports import format_of
 
         files.write_text(Path(path), self.report(format or format_of(Path(path))))
 

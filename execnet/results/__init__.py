@@ -1,0 +1,1 @@
+"""What a command found: the records, how they are judged, and their file."""
