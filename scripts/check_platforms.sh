@@ -112,9 +112,10 @@ copy_checkout
 cd checkout/tests
 if [ $# -eq 0 ]; then
     # The sanitizers' test would build with the host's compiler.
-    set -- -k 'not sanitizers' test_every_platform.py runtime/test_platforms.py runtime/test_native_engine.py \
-        cli/test_run.py schedule/test_threadpool.py tensors/test_formats.py armnn/test_transcripts.py
+    set -- -k 'not sanitizers' cli/test_commands.py cli/test_portability.py process/test_children.py \
+        runtimes/test_platforms.py runtimes/test_native_engine.py running/test_run.py schedule/test_threadpool.py \
+        tensors/test_formats.py armnn/test_transcripts.py
     # Its jsonschema needs a system library that Wine 8 lacks.
-    [ "$platform" = windows ] || set -- "$@" report/test_results.py
+    [ "$platform" = windows ] || set -- "$@" results/test_saved_files.py
 fi
 "python_on_$platform" -m pytest -q -p no:cacheprovider -o addopts=--import-mode=importlib -ra "$@"

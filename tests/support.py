@@ -13,7 +13,9 @@ import needs
 import numpy as np
 import onnx
 import onnxruntime
-from graphs import Builder
+from graphs import Builder, layers
+
+import execnet_bench as execnet
 
 EXECNET = [sys.executable, "-m", "execnet_bench"]
 
@@ -143,3 +145,53 @@ def decoder(name="decoder.onnx"):
 def with_external_data(path):
     onnx.save(onnx.load(path), path, save_as_external_data=True, location="weights.bin", size_threshold=0)
     return path
+
+
+def giving(path, **outputs):
+    """A model with these outputs, whatever it is fed."""
+    graph = Builder()
+    graph.input("x", [1])
+    for name, value in outputs.items():
+        graph.output(name, graph.constant(value), np.shape(value), np.asarray(value).dtype)
+    return graph.save(Path(path))
+
+
+def floats(*values):
+    return np.array(values, np.float32)
+
+
+GATE_FILE = '# Our models\nbaseline = "old"  # the last release\n\n[[case]]\nmodel = "*.onnx"\n# the end'
+
+
+def zoo(folder, **counts):
+    for name, count in counts.items():
+        layers(Path(folder, f"{name}.onnx"), count, 4)
+
+
+def pair():
+    return scaling(name="old.onnx"), scaling(name="new.onnx")
+
+
+ONE_TWO_THREE = np.array([1, 2, 3], np.float32)
+
+
+def saved_with_output(graph, source):
+    graph.output("y", source)
+    return graph.save(Path("m.onnx"))
+
+
+def picture(channels, name="m.onnx", timestep=False):
+    graph = Builder()
+    x = graph.node(
+        "Conv", graph.input("sample", ["batch", channels, "height", "width"]), graph.weights(4, channels, 1, 1)
+    )
+    x = graph.node("Resize", x, "", np.float32([1, 1, 2, 2]))
+    graph.output("y", graph.node("Add", x, graph.input("timestep", [1])) if timestep else x)
+    return graph.save(Path(name))
+
+
+def answer(model):
+    return execnet.run(model, fill="ones").runs[0].outputs[0][0].values[0]
+
+
+WINDOWS = sys.platform == "win32"

@@ -7,10 +7,22 @@ import needs
 import pytest
 import yaml
 from graphs import Builder
+from support import scaling
 
 import execnet_bench as execnet
 from execnet_bench.cli.main import execnet as group
 from execnet_bench.results.records import Column, Rows
+
+
+@pytest.mark.parametrize("name", ["::error::x", " ::warning::x", "a##[error]x", "##vso[task.complete]"])
+@pytest.mark.parametrize("form", ["plain", "csv", "markdown"])
+def test_a_name_never_becomes_a_command_of_the_ci_runner(cli, fake, name, form):
+    done = cli("compare", scaling(), scaling(3, name=f"./{name}.onnx"), "--max-abs-error 0 --format", form)
+    for line in (done.out + done.err).splitlines():
+        assert not line.lstrip().startswith("::")
+        assert "##[" not in line
+        assert "##vso[" not in line
+
 
 SAVED = needs.ROOT / "tests/fixtures/format-1"
 HOSTILE = "=<img src=x onerror=alert(1)>|[a](b)\x1b[31m$x$"

@@ -1,0 +1,75 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from graphs import layers
+from support import scaling
+
+from execnet_bench.comparing import compare
+
+
+def chain(count):
+    """On the fake runtime, its time is in proportion to `count`."""
+    return layers(Path(f"{count}.onnx"), count, 4, "rows")
+
+
+@pytest.mark.parametrize(("count", "verdict", "code"), [(20, "same", 0), (21, "slower", 1), (19, "faster", 0)])
+def test_verdicts_and_exit_codes(cli, fake, count, verdict, code):
+    done = cli("compare", chain(20), chain(count), "--json -")
+    (found,) = done.json["comparisons"]
+    assert (found["verdict"], done.code) == (verdict, code)
+    assert found["low"] < count / 20 < found["high"]
+    assert found["rounds"] < 10, "it stops once it is decided"
+
+
+@pytest.mark.parametrize(("flags", "code"), [("", 0), ("--strict", 4), ("--max-undetected 10%", 1)])
+def test_a_noisy_runner_is_inconclusive(cli, fake, flags, code):
+    fake.noise = 0.2
+    done = cli("compare", chain(2), chain(2), "--budget 4s", flags)
+    assert done.code == code
+    assert "smallest change that could have been seen" in done.err
+
+
+def test_sides_may_differ_in_an_option_alone(cli, fake):
+    fake.cost = lambda inference: 1 / inference.threads
+    done = cli("compare", chain(2), "--baseline threads=1 --candidate threads=2")
+    assert done.out.startswith("The comparison passed")
+    assert "\n2 threads=2 is faster than 2 threads=1: p50 -50" in done.out
+
+
+def test_a_slowdown_on_a_rare_shape_does_not_hide(cli, fake):
+    fake.cost = lambda inference: 1.2 if inference.name == "3" and len(inference.inputs["x"]) == 9 else 1
+    done = cli("compare", chain(2), chain(3), "--dim rows=1:70%,4:25%,9:5% --json -")
+    (found,) = done.json["comparisons"]
+    assert done.code == 1
+    assert found["ratio"] < 1.02
+    assert [each["group"] for each in found["groups"] if each["verdict"] == "slower"] == ["rows=9"]
+
+
+def test_models_that_take_different_inputs_are_not_comparable(cli, fake):
+    cli("compare", scaling(), scaling(shape=[4], name="other.onnx")).refused(2, "cannot take the baseline's inputs")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "example:encoder --dim sequence=4:90%,8:10% --metric throughput -P 2",
+        "example:stream --feed next_state=state --steps 4 --streams 2 --period 1ms",
+        "example:digits --metric cold",
+    ],
+)
+def test_a_real_round_gives_a_ratio_for_each_kind_of_workload(cli, monkeypatch, flags):
+    monkeypatch.setattr(compare, "MAX_ROUNDS", 1)
+    (found,) = cli("compare", flags, "--candidate optimization-level=basic --json -").json["comparisons"]
+    assert found["rounds"] == 1
+    assert found["verdict"] == "inconclusive"
+    assert np.isfinite(found["ratio"])
+
+
+def test_one_slow_shape_within_a_range_of_shapes_is_found(cli, fake):
+    Path("x.json").write_text(json.dumps([{"x": [1] * length} for length in range(1, 21)]))
+    fake.cost = lambda each: 3 if each.name == "new" and each.inputs["x"].size == 20 else 1
+    done = cli("compare", scaling(shape=["n"], name="old.onnx"), scaling(shape=["n"], name="new.onnx"), "-d x.json")
+    assert done.code == 1
+    assert "Slower on n=16..20" in done.out
