@@ -79,9 +79,9 @@ def complain(label: str, message: str) -> None:
 
     text = f"{label}: {printable(message)}"
     if sys.stderr.isatty():
-        from ..report.wrapping import wrapped_message
+        from ..report.terminal import wrapped
 
-        text = "\n".join(wrapped_message(text, _columns()))
+        text = "\n".join(wrapped(text, _columns()))
     note(click.style(f"{label}:", fg="yellow" if label == "Warning" else "red", bold=True) + text[len(label) + 1 :])
 
 

@@ -36,17 +36,11 @@ def block_lines(block: Block) -> Iterator[str]:
 
 
 def _table(table: Table) -> Iterator[str]:
-    from tabulate import tabulate
-
-    rows = iter(table.rows)
-    head = [[printable(cell) for cell in row] for row in itertools.islice(rows, _MEASURED_ROWS)]
-    align = ["right" if each == "r" else "left" for each in table.align] if head else None
+    """The columns are as wide as the first rows need, so that a million more can be streamed."""
+    rows = ([printable(cell).strip() for cell in row] for row in table.rows)
+    head = list(itertools.islice(rows, _MEASURED_ROWS))
     headers = ["" if header in table.unnamed else header for header in table.headers]
-    drawn = tabulate(head, headers, disable_numparse=True, colalign=align).split("\n")
-    yield from (line.rstrip() for line in drawn)
-    # The rest is streamed in the same columns: tabulate would hold a million rows several times over.
-    widths = [len(rule) for rule in drawn[1].split()]
-    form = "  ".join(
-        f"{{:{'>' if each == 'r' else '<'}{width}}}" for each, width in zip(table.align, widths, strict=True)
-    )
-    yield from (printable(form.format(*row)).rstrip() for row in rows)
+    widths = [max([len(header) + 2, *(len(row[at]) for row in head)]) for at, header in enumerate(headers)]
+    pads = [str.rjust if side == "r" else str.ljust for side in table.align]
+    for row in itertools.chain([headers, ["-" * width for width in widths]], head, rows):
+        yield "  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip()

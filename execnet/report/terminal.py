@@ -2,17 +2,18 @@
 
 import itertools
 import re
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
+from rich.cells import cell_len
 from rich.console import Console
+from rich.table import Table as RichTable
 from rich.text import Text as RichText
 
 from ..results.records import Run
 from ..support.units import show_ms
 from . import plain
 from .blocks import Block, Facts, Heading, Lines, Picture, Table, Text, printable, tone_of, unfolded
-from .terminal_tables import table_lines
-from .wrapping import width_of, wrapped, wrapped_command, wrapped_message
 
 _STYLES = {"": "", "good": "green", "bad": "bold red", "unsure": "yellow", "quiet": "dim"}
 _COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
@@ -20,6 +21,10 @@ _RICH_ROWS = 300
 _LANES = 24
 _BARS = " ▁▂▃▄▅▆▇█"
 _HISTOGRAM_HEIGHT = 4
+_GAP = 2
+_BEFORE_A_COMMAND = re.compile(r"(?<=:) (?=(?:execnet|git|pip|\S*python\S*) .*[^.]$)")
+Drawn = str | RichText | RichTable
+"""A plain string is written as it is. Everything else is a rich Text, so nothing is ever read as markup."""
 
 
 def show(blocks: Iterable[Block], console: Console | None = None) -> None:
@@ -35,77 +40,97 @@ def show(blocks: Iterable[Block], console: Console | None = None) -> None:
             if isinstance(each, str):
                 console.file.write(f"{each}\n")
             else:
-                console.print(each, soft_wrap=True)
+                console.print(each, soft_wrap=isinstance(each, RichText))
         gap = not isinstance(block, Heading)
 
 
-def _drawn(block: Block, console: Console) -> Iterator[str | RichText]:
+def _drawn(block: Block, console: Console) -> Iterator[Drawn]:
     match block:
-        case Heading(text, note) if width_of(f"{text}  {note}") <= console.width:
+        case Heading(text, note) if cell_len(f"{text}  {note}") <= console.width:
             yield RichText.assemble((printable(text), "bold"), (f"  {printable(note)}" if note else "", "dim"))
         case Heading(text, note):
-            yield from (RichText(line, "bold") for line in wrapped(printable(text), console.width))
-            yield from (RichText(line, "dim") for line in wrapped(printable(note), console.width) if note)
+            yield from (RichText(line, "bold") for line in wrapped(text, console.width))
+            yield from (RichText(line, "dim") for line in wrapped(note, console.width) if note)
         case Text(text, tone):
-            yield from (RichText(line, _STYLES[tone]) for line in wrapped_message(printable(text), console.width))
+            yield from (RichText(line, _STYLES[tone]) for line in wrapped(text, console.width))
         case Facts(pairs):
             yield from _facts(pairs, console.width)
-        case Lines(texts, language):
-            for text in map(printable, texts):
-                yield from _line(text, language, console.width)
+        case Lines(texts, ""):
+            yield from (line for text in texts for line in _at_spaces(printable(text), console.width, "    "))
+        case Lines(texts):  # code, which only the terminal itself can wrap so that it can still be pasted
+            yield from map(printable, texts)
         case Table():
-            yield from _table(block, console)
+            yield from _table(block, console.width)
         case Picture("timeline", runs) if not console.options.ascii_only:
             yield from _timeline(runs, min(console.width, 110) - 14)
         case Picture("histogram", runs) if not console.options.ascii_only:
             yield from _histogram(runs[0])
 
 
-def _facts(pairs: Sequence[tuple[str, str]], width: int) -> Iterator[RichText]:
-    labels = [printable(label) for label, _ in pairs]
-    margin = min(max(map(width_of, labels), default=0), width // 3) + 4
-    for label, (_, value) in zip(labels, pairs, strict=True):
-        lines = wrapped(printable(value), width - margin)
-        is_beside = width_of(label) + 4 <= margin and margin + width_of(lines[0]) <= width
-        if not is_beside and label:
-            yield from (RichText(line, "dim") for line in wrapped(f"  {label}", width, "  "))
-        for place, line in enumerate(lines):
-            start = f"  {label}" if is_beside and not place else ""
-            padding = " " * max(0, min(margin, width - width_of(line)) - width_of(start))
-            yield RichText.assemble((start, "dim"), padding, line)
+def wrapped(message: str, width: int) -> list[str]:
+    """A long message that ends in a command shows it on one line of its own, to be pasted."""
+    text = printable(message)
+    prose, *command = _BEFORE_A_COMMAND.split(text, 1) if len(text) > width else [text]
+    return [*_at_spaces(prose, width), *command]
 
 
-def _line(text: str, language: str, width: int) -> list[str]:
-    if language == "sh":
-        return wrapped_command(text, width)
-    if language == "python" and len(text) > width:  # inside its brackets, a call may go on in the next line
-        return [re.sub(r"""("(?:\\.|[^"])*"|'(?:\\.|[^'])*')|(?<=[(,]) ?(?!\))""", _break_outside_quotes, text)]
-    return wrapped(text, width, "    ")
+def _at_spaces(text: str, width: int, indent: str = "") -> list[str]:
+    """Unlike rich, this leaves a path whole that is wider than the terminal."""
+    if len(text) <= width:
+        return [text]
+    return textwrap.wrap(text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
 
 
-def _break_outside_quotes(match: re.Match[str]) -> str:
-    return match[1] or "\n    "
-
-
-def _table(table: Table, console: Console) -> Iterator[str | RichText]:
-    rows = iter(table.rows)
-    head = list(itertools.islice(rows, _RICH_ROWS + 1))
-    if len(head) > _RICH_ROWS and not isinstance(table.rows, list):
-        for line in plain.block_lines(Table(table.headers, itertools.chain(head, rows), table.align)):
-            yield from wrapped(line, console.width)
+def _facts(pairs: Sequence[tuple[str, str]], width: int) -> Iterator[Drawn]:
+    rows = [[RichText(), RichText(printable(label), "dim"), RichText(printable(value))] for label, value in pairs]
+    if rows and (table := _fitted(["", "", ""], rows, "lll", width)):
+        yield table
         return
-    cells = [
+    for label, value in pairs:
+        yield from _at_spaces(printable(f"  {label}  {value}"), width, "    ")
+
+
+def _table(table: Table, width: int) -> Iterator[Drawn]:
+    remaining = iter(table.rows)
+    head = list(itertools.islice(remaining, _RICH_ROWS + 1))
+    if len(head) > _RICH_ROWS:
+        yield from plain.block_lines(Table(table.headers, itertools.chain(head, remaining), table.align))
+        return
+    headers = ["" if header in table.unnamed else header for header in table.headers]
+    rows = [
         [
-            (printable(cell), _STYLES[tone_of(cell)] if side == "v" else "")
+            RichText(printable(cell), _STYLES[tone_of(cell)] if side == "v" else "")
             for cell, side in zip(row, table.align, strict=True)
         ]
-        for row in (*head, *rows)
+        for row in head
     ]
-    headers = ["" if header in table.unnamed else header for header in table.headers]
-    for drawn in table_lines(headers, cells, table.align, console.width):
-        if console.options.ascii_only:
-            drawn.plain = drawn.plain.replace("─", "-")
-        yield drawn
+    if fitted := _fitted(headers, rows, table.align, width):
+        yield fitted
+        return
+    for name, *cells in head:
+        yield RichText(printable(name), "bold")
+        yield from _facts([pair for pair in zip(headers[1:], cells, strict=True) if pair[1]], width)
+
+
+def _fitted(headers: Sequence[str], rows: list[list[RichText]], align: str, width: int) -> RichTable | None:
+    """None if a word, or a number and its unit, would have to be split. Left alone, rich would split or cut them."""
+    least, spare = [], []
+    for at, header in enumerate(headers):
+        cells = [row[at].plain for row in rows]
+        whole = [*header.split(), *(cells if align[at] == "r" else " ".join(cells).split())]
+        least.append(max(map(cell_len, whole), default=0))
+        spare.append(max(map(cell_len, [header, *cells])) - least[-1])
+    room = width - sum(least) - _GAP * (len(headers) - 1)
+    if room < 0:
+        return None
+    while sum(spare) > room:
+        spare[spare.index(max(spare))] -= 1
+    table = RichTable(box=None, show_header=any(headers), header_style="bold underline", pad_edge=False)
+    for header, side, size, more in zip(headers, align, least, spare, strict=True):
+        table.add_column(RichText(header), justify="right" if side == "r" else "left", width=size + more)
+    for row in rows:
+        table.add_row(*row)
+    return table
 
 
 def _timeline(runs: Sequence[Run], width: int) -> Iterator[RichText]:

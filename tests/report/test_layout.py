@@ -12,7 +12,7 @@ from support import scaling
 
 import execnet_bench as execnet
 from execnet_bench.report import document, plain, terminal
-from execnet_bench.report.blocks import Facts, Table, Text
+from execnet_bench.report.blocks import Facts, Heading, Table, Text, unfolded
 
 SAVED = sorted(needs.ROOT.glob("tests/fixtures/format-1/*.json"))
 
@@ -45,7 +45,9 @@ def test_rows_that_say_nothing_are_left_out(fake):
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
 def test_saved_results_fit_80_columns(path):
-    assert max(map(len, on_terminal(document.blocks(execnet.load_result(path), "terminal"), 80).splitlines())) <= 80
+    blocks = unfolded(document.blocks(execnet.load_result(path), "terminal"))
+    without_code = [block for block in blocks if not getattr(block, "language", "")]
+    assert max(map(len, on_terminal(without_code, 80).splitlines())) <= 80
 
 
 WORDS = st.text("abc/_.", min_size=1, max_size=70)
@@ -71,8 +73,14 @@ def test_a_pages_tables_all_have_headings(five):
     assert page.count("<h3>") == page.count("<table>") - 1, "the summary stands right under the first line"
 
 
+def test_names_are_never_read_as_markup():
+    name = "[bold]x[/red]:smile:"
+    blocks = [Heading(name, name), Text(name), Facts([(name, name)]), Table([name], [[name]], "l")]
+    assert on_terminal(blocks, 80).count(name) == 7
+
+
 def test_a_long_command_can_still_be_pasted():
     command = "execnet gate --only 'a model with spaces' " + "--dim sequence_length=128 " * 4 + "--layers"
     shown = on_terminal([Text(f"To see more, run: {command}")], 60)
-    assert " ".join(shown.replace("\\\n", "").splitlines()[1].split()) == command
+    assert shown.splitlines()[1] == command
     assert list(plain.lines([Text(command)])) == [command]
