@@ -136,7 +136,7 @@ def write_picture() -> None:
 
 if __name__ == "__main__":
     (DOCS / "result.schema.json").write_text(json.dumps(json_schema(), indent=1) + "\n", "utf-8")
-    (DOCS.parent / "execnet/api/option_types.py").write_text(option_types(), "utf-8")
+    (DOCS.parent / "execnet/api/option_types.pyi").write_text(option_types(), "utf-8")
     (DOCS / "options.md").write_text(options_page(), "utf-8")
     write_armnn_table()
     if "--picture" in sys.argv:

@@ -1,5 +1,7 @@
 """The Python API. Each function is its command: the options are the long flags, and it returns what --json saves."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -15,10 +17,11 @@ from ..results.records import Result
 from ..settings import Settings
 from ..support import units
 from ..support.errors import ExecnetError, Failure, UsageError
-from . import option_types
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+
+    from . import option_types
 
 Source = str | os.PathLike[str]
 Model = Union[Source, bytes, "ModelProto"]

@@ -1,5 +1,6 @@
 """What a test suite or a script can give the Python API, and get from it."""
 
+import runpy
 from pathlib import Path
 
 import needs
@@ -80,9 +81,8 @@ def test_reports_are_written_from_a_result():
 
 
 def test_the_option_types_follow_the_declarations():
-    written = (needs.ROOT / "execnet/api/option_types.py").read_text("utf-8")
+    written = (needs.ROOT / "execnet/api/option_types.pyi").read_text("utf-8")
     assert written == write_references.option_types(), "Run scripts/write_references.py"
-    from execnet_bench.api.option_types import CompareOptions, RunOptions
-
-    assert {"threads", "min_cosine", "layers"} <= CompareOptions.__optional_keys__
-    assert "min_cosine" not in RunOptions.__optional_keys__
+    types = runpy.run_path(str(needs.ROOT / "execnet/api/option_types.pyi"))
+    assert {"threads", "min_cosine", "layers"} <= types["CompareOptions"].__optional_keys__
+    assert "min_cosine" not in types["RunOptions"].__optional_keys__
