@@ -1,7 +1,5 @@
 """The [[accepted]] tables of a gate file: reading them, and adding one without touching the rest of the file."""
 
-import json
-import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,33 +40,24 @@ def read(tables: object, path: Path) -> dict[str, list[Acceptance]]:
 
 def append(path: Path, case: str, entries: Sequence[Acceptance]) -> None:
     """The file is read afresh, since it may have been edited during the measurement."""
-    data = files.read_bytes(path, _MAX_BYTES)
-    text, encoding = files.decoded(data), files.encoding_of(data)
+    import tomlkit
+
+    text, encoding = files.decoded(files.read_bytes(path, _MAX_BYTES), path)
+    tables = {"accepted": [_table(case, each) for each in entries]}
     try:
-        is_nested = "tool" in tomllib.loads(text)
-        added = "" if text.endswith("\n") else "\n"
-        added += "".join(_table("tool.execnet.accepted" if is_nested else "accepted", case, each) for each in entries)
-        if not files.is_valid(data, encoding):
-            added = "".join(each if each.isascii() else f"\\U{ord(each):08x}" for each in added)
-        if "\r\n".encode(encoding) in data:
-            added = added.replace("\n", "\r\n")
-        data += added.encode(encoding, errors="replace")
-        tomllib.loads(files.decoded(data))
+        added = tomlkit.dumps({"tool": {"execnet": tables}} if "tool" in tomllib.loads(text) else tables)
+        added = f"\n{added}" if text.endswith("\n") else f"\n\n{added}"
+        text += added.replace("\n", "\r\n") if "\r\n" in text else added
+        tomllib.loads(text)
     except ValueError as error:
         raise UsageError(
             f"An [[accepted]] table cannot be added to {path} ({error}), so it is unchanged. "
             "Write its inline tables as [tables], and try again."
         ) from None
     with files.replacing(path) as file:
-        file.write(data)
+        file.write(text.encode(encoding, errors="replace"))
 
 
-def _table(header: str, case: str, entry: Acceptance) -> str:
+def _table(case: str, entry: Acceptance) -> dict[str, str]:
     values = (case, entry.reason, f"{entry.up_to - 1:.1%}", entry.metric, entry.baseline_sha256, entry.candidate_sha256)
-    pairs = zip(_KEYS, (*values, entry.differences), strict=True)
-    return f"\n[[{header}]]\n" + "".join(f"{key} = {_quoted(value)}\n" for key, value in pairs if value)
-
-
-def _quoted(text: str) -> str:
-    """JSON's escapes are TOML's, but TOML forbids a bare DEL too."""
-    return re.sub("\x7f", r"\\u007f", json.dumps(text, ensure_ascii=False))
+    return {key: value for key, value in zip(_KEYS, (*values, entry.differences), strict=True) if value}

@@ -1,10 +1,11 @@
 """`gate --init`: a starting file that works as it is."""
 
-import json
 import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+
+import tomlkit
 
 from ..measuring.subject import Subject
 from ..measuring.survey import survey
@@ -16,6 +17,7 @@ from ..support.errors import UsageError
 from .gate_file import FORMAT
 
 _HEADROOM = 10
+_NO_BASELINE = '# baseline = "git:main"  # or a folder that holds the earlier models\n'
 
 
 def write_starting_file(path: Path, sources: Sequence[str], settings: Settings) -> list[str]:
@@ -27,10 +29,9 @@ def write_starting_file(path: Path, sources: Sequence[str], settings: Settings) 
     files.check_writable(path)
     defaults = {"tolerance": "2%", "max-undetected": "10%", "seed": 0} | settings.changed()
     baseline = _git_baseline(path.absolute().parent)
-    baseline_line = '# baseline = "git:main"  # or a folder that holds the earlier models'
-    if baseline:
-        (baseline_line,) = _assignments({"baseline": baseline})
-    lines = [f"format = {FORMAT}", "", "[defaults]", baseline_line, *_assignments(defaults)]
+    text = f"format = {FORMAT}\n\n[defaults]\n"
+    text += tomlkit.dumps({"baseline": baseline}) if baseline else _NO_BASELINE
+    text += tomlkit.dumps(defaults)
     warnings = []
     for source in dict.fromkeys(sources):
         found = survey(Subject.of(source, settings))
@@ -49,19 +50,13 @@ def write_starting_file(path: Path, sources: Sequence[str], settings: Settings) 
                 case[key] = [*case.get(key, defaults.get(key, [])), value]  # type: ignore[misc]
         if found.state_feeds:
             case["feed"] = found.state_feeds
-        lines += ["", "[[case]]", *_assignments(case)]
+        text += "\n" + tomlkit.dumps({"case": [case]})
         if not has_history and "require" not in defaults:
             limit_ms = float(f"{max(1.0, _HEADROOM * found.typical_ns / 1e6):.2g}")
-            lines += [
-                "# There is no baseline to compare with, so this is a loose limit. Set your own.",
-                f'require = ["p50<{limit_ms:g}ms"]',
-            ]
-    files.write_text(path, "\n".join(lines) + "\n")
+            text += "# There is no baseline to compare with, so this is a loose limit. Set your own.\n"
+            text += tomlkit.dumps({"require": [f"p50<{limit_ms:g}ms"]})
+    files.write_text(path, text)
     return warnings
-
-
-def _assignments(table: dict[str, object]) -> list[str]:
-    return [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in table.items()]
 
 
 def _git_baseline(folder: Path) -> str | None:

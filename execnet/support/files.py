@@ -1,6 +1,5 @@
 """Reading text as people save it, and writing files so that a failure loses nothing."""
 
-import codecs
 import os
 import re
 import stat
@@ -13,13 +12,6 @@ from typing import BinaryIO
 from .errors import UsageError, WriteError, reason
 
 MAX_TEXT_BYTES = 256 * 2**20
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 SCRATCH_VARIABLE = "EXECNET_SCRATCH"
 _PROBE_BYTES = 16384
 _scratch: tuple[int, Path] | None = None
@@ -43,31 +35,23 @@ def read_bytes(path: Path, limit: int, advice: str = "") -> bytes:
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES, advice: str = "") -> str:
-    """A file's text, whatever its byte-order mark, encoding and line endings."""
-    return decoded(read_bytes(path, limit, advice))
-
-
-def encoding_of(data: bytes) -> str:
-    """By its first bytes. A byte-order mark is not part of the encoding that is returned."""
-    if marked := next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None):
-        return marked
-    return "utf-16-le" if len(data) > 1 and not any(data[1:64:2]) and all(data[0:64:2]) else "utf-8"
-
-
-def is_valid(data: bytes, encoding: str) -> bool:
-    try:
-        data.decode(encoding)
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def decoded(data: bytes) -> str:
-    try:
-        text = data.decode(encoding_of(data)).removeprefix("\ufeff")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
+    """A file's text, whatever its byte-order mark and line endings."""
+    text, _ = decoded(read_bytes(path, limit, advice), path)
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def decoded(data: bytes, path: Path) -> tuple[str, str]:
+    """The text, and which of Unicode's encodings it has. Old code pages cannot be told apart, so none is tried."""
+    from json import detect_encoding
+
+    encoding = detect_encoding(data)
+    try:
+        return data.decode(encoding), encoding
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(
+            f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8, which Excel calls 'CSV UTF-8'."
+        ) from None
 
 
 def _temporary_folder(parent: str | Path | None) -> Path:

@@ -71,7 +71,7 @@ def test_a_wrong_acceptance_leaves_the_file_alone(cli, slowed, flags, phrase):
     assert Path("execnet.toml").read_text() == GATE_FILE
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-8"])
 def test_accepting_keeps_a_pyproject_as_it_was_saved(cli, slowed, encoding):
     Path("execnet.toml").unlink()
     text = '# größer\r\n[tool.execnet]\r\nbaseline = "old"\r\nmodel = "a.onnx"\r\n[tool.other]\r\nx = 1\r\n'
