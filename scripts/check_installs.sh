@@ -27,7 +27,7 @@ works env native "the wheel, with pip"
 echo 'def test_nothing(): pass' >test_xdist.py
 env/bin/pytest -q -n 2 test_xdist.py >/dev/null
 echo "ok: pytest-xdist beside it"
-env/bin/pip install --dry-run "${wheel}[cpu]" 2>&1 | { ! grep 'does not provide'; }
+compgen -G 'env/lib/*/site-packages/execnet_bench/api/option_types.pyi' >/dev/null
 again() { env/bin/pip install -q --no-cache-dir --force-reinstall --no-deps "$1"; }
 again "$archive"
 works env native "the source archive, with pip"

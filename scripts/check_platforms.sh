@@ -16,7 +16,8 @@ cd "$folder"
 
 install_packages() { # the target folder, and then pip's options for the platform
     python3 -m pip install -q --target "$@" --python-version 3.11 --only-binary :all: \
-        -r "$checkout/requirements-without-runtime.txt" onnxruntime colorama hypothesis jsonschema junitparser pytest pyyaml
+        -r "$checkout/requirements-without-runtime.txt" onnxruntime colorama hypothesis jsonschema junitparser pytest pyyaml \
+        tabulate
 }
 
 copy_checkout() {
