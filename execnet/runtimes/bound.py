@@ -33,9 +33,11 @@ class BoundMemory(abc.ABC, Generic[Binding]):
         self._workload = workload
         # Beyond this many sets, outputs of their own would take much memory, so the sets share one place for them.
         self._shares_outputs = len(workload.sets) > MAX_OWN_OUTPUTS and not workload.has_state
-        is_static = all(spec.is_static for spec in workload.outputs)
-        self._fresh_outputs = not workload.repeatable or (self._shares_outputs and not is_static)
-        """Whether the outputs' shapes may change, so that the runtime must allocate them for each inference."""
+        # An output that is also an input points at the set that ran first, and the runtime never writes to it.
+        inputs = {spec.name for spec in workload.inputs}
+        fit_every_set = all(spec.is_static and spec.name not in inputs for spec in workload.outputs)
+        self._fresh_outputs = not workload.repeatable or (self._shares_outputs and not fit_every_set)
+        """Whether the runtime must allocate the outputs for each inference, as when their shapes may change."""
         self._bindings: list[Binding] = []
 
     def bind_sets(self) -> None:

@@ -16,8 +16,7 @@ typedef struct {
     int (*run)(void *model, size_t signature, size_t input_count, void **inputs, size_t output_count, void **outputs);
     void *model;
     size_t signature, input_count, output_count;
-    void **inputs; /* input_count buffers for each input set */
-    void **outputs;
+    void **buffers; /* for each input set, those of its inputs and then those of its outputs */
     const char *output_data; /* one block that holds every output */
     int64_t output_bytes;
     _Atomic int64_t running_since, cancelled;
@@ -31,11 +30,11 @@ void *execnet_repeat(Worker *worker, const int32_t *order, int64_t count, int64_
     int status = 0;
     int64_t index = 0, end = now_ns();
     while (index < count) {
-        void **inputs = worker->inputs + (size_t)order[index] * worker->input_count;
+        void **inputs = worker->buffers + (size_t)order[index] * (worker->input_count + worker->output_count);
         atomic_store_explicit(&worker->running_since, end, memory_order_relaxed);
         int64_t start = now_ns();
         status = worker->run(worker->model, worker->signature, worker->input_count, inputs, worker->output_count,
-                             worker->outputs);
+                             inputs + worker->input_count);
         end = now_ns();
         starts[index] = start;
         ends[index] = end;
@@ -57,10 +56,13 @@ void *execnet_run(Worker *worker, int32_t input_set, int64_t times[2]) {
     return execnet_repeat(worker, &input_set, 1, 0, &times[0], &times[1], &done);
 }
 
+/* The copy starts with the number of the input set. */
 void *execnet_keep(const Worker *worker, int32_t input_set, int64_t *bytes) {
-    (void)input_set;
-    void *copy = malloc(worker->output_bytes);
-    if (copy) memcpy(copy, worker->output_data, worker->output_bytes);
+    int64_t *copy = malloc(sizeof *copy + worker->output_bytes);
+    if (copy) {
+        copy[0] = input_set;
+        memcpy(copy + 1, worker->output_data, worker->output_bytes);
+    }
     *bytes = copy ? worker->output_bytes : 0;
     return copy;
 }

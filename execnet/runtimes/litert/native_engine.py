@@ -25,7 +25,7 @@ class _Worker(ctypes.Structure):
     _fields_ = (
         *(("run", c_void_p), ("model", c_void_p)),
         *((name, c_size_t) for name in ("signature", "input_count", "output_count")),
-        *((name, c_void_p) for name in ("inputs", "outputs", "output_data")),
+        *((name, c_void_p) for name in ("buffers", "output_data")),
         *((name, c_int64) for name in ("output_bytes", "running_since", "cancelled")),
         ("padding", ctypes.c_char * 128),
     )
@@ -133,31 +133,37 @@ def _aligned_copy(array: np.ndarray) -> np.ndarray:
 class _Memory(BoundMemory[int]):
     def __init__(self, network: NativeNetwork, model: c_api.CompiledModel, sets: list[Values]) -> None:
         super().__init__(network.id, network.workload)
-        self._network, self._model = network, model
+        self._network, self._model, self._sets = network, model, sets
         names = {spec.index: spec.name for spec in network.workload.inputs}
         inputs = model.tensors("Input")
-        self._bind_outputs(model.resize([sets[0][names[index]].shape for index, _ in inputs]))
-        arrays = [(tensor, values[names[index]]) for values in sets for index, tensor in inputs]
-        self._inputs = (c_void_p * len(arrays))(*(model.buffer(tensor, each.shape, each) for tensor, each in arrays))
+        outputs = self._output_buffers(model.resize([sets[0][names[index]].shape for index, _ in inputs]))
+        buffers = []
+        for values in sets:
+            own = {
+                index: model.buffer(tensor, values[names[index]].shape, values[names[index]])
+                for index, tensor in inputs
+            }
+            # A tensor has one place, so an input that is also an output must get the same buffer as both.
+            buffers += [own[index] for index, _ in inputs] + [own.get(index, buffer) for index, buffer in outputs]
+        self._buffers = (c_void_p * len(buffers))(*buffers)
         run = ctypes.cast(c_api.function("RunCompiledModel"), c_void_p)
-        places = ctypes.addressof(self._inputs), ctypes.addressof(self._outputs), self._block.ctypes.data
-        counts = len(inputs), len(self._outputs)
+        places = ctypes.addressof(self._buffers), self._block.ctypes.data
+        counts = len(inputs), len(outputs)
         self.worker = _Worker(run, model.handle, model.signature, *counts, *places, len(self._block))
         model.ask_whether_cancelled(_library().execnet_is_cancelled, byref(self.worker))
         self._times = (c_int64 * 3)()  # start, end, and how many ran
 
-    def _bind_outputs(self, shapes: list[tuple[int, ...]]) -> None:
+    def _output_buffers(self, shapes: list[tuple[int, ...]]) -> list[tuple[int, c_void_p]]:
         """In one block, in which each starts aligned and has room after it."""
         outputs, spans, end = self._model.tensors("Output"), [], 0
         self._places = {}
         for (index, tensor), shape in zip(outputs, shapes, strict=True):
             size = math.prod(shape) * self._model.element_bytes(tensor)
             self._places[index] = end, shape
-            spans.append((tensor, shape, slice(end, end + size)))
+            spans.append((index, tensor, shape, slice(end, end + size)))
             end += size + -size % c_api.ALIGNMENT + c_api.ALIGNMENT
         self._block = c_api.aligned(end)
-        buffers = [self._model.buffer(tensor, shape, self._block[span]) for tensor, shape, span in spans]
-        self._outputs = (c_void_p * len(buffers))(*buffers)
+        return [(index, self._model.buffer(tensor, shape, self._block[span])) for index, tensor, shape, span in spans]
 
     def _bind_set(self, index: int) -> int:
         return index
@@ -195,18 +201,20 @@ class _Memory(BoundMemory[int]):
         if not copy:
             raise MemoryError
         try:
-            return self._outputs_in((ctypes.c_char * len(self._block)).from_address(copy))
+            block = (ctypes.c_char * len(self._block)).from_address(copy + ctypes.sizeof(c_int64))
+            return self._outputs_in(block, c_int64.from_address(copy).value)
         finally:
             _library().execnet_forget(copy)
 
-    def _read(self, _input_set: int) -> Values:
-        return self._outputs_in(self._block)
+    def _read(self, input_set: int) -> Values:
+        return self._outputs_in(self._block, input_set)
 
-    def _outputs_in(self, block: Any) -> Values:
+    def _outputs_in(self, block: Any, input_set: int) -> Values:
         values = {}
         for spec in self._workload.outputs:
             start, shape = self._places[spec.index]
-            values[spec.name] = np.frombuffer(block, spec.dtype, math.prod(shape), start).reshape(shape).copy()
+            in_block = np.frombuffer(block, spec.dtype, math.prod(shape), start).reshape(shape)
+            values[spec.name] = self._sets[input_set].get(spec.name, in_block).copy()
         return values
 
     def running_since_ns(self) -> int:
