@@ -15,8 +15,9 @@ import onnxruntime
 from execnet_bench import ModelError, runtimes
 from execnet_bench.process import child, launcher, layout
 from execnet_bench.runtimes.bound import BoundMemory, BoundNetwork
-from execnet_bench.runtimes.interface import Environment, Trace
+from execnet_bench.runtimes.interface import Environment
 from execnet_bench.runtimes.onnx import OnnxRuntime
+from execnet_bench.runtimes.traces import Trace
 from execnet_bench.support import clock, system
 from execnet_bench.support.errors import presentable
 
@@ -80,6 +81,7 @@ class FakeRuntime:
     inputs, and its number since the model was loaded."""
 
     name = "fake"
+    suffixes = (".onnx", ".ort", ".tflite")
 
     def __init__(self, monkeypatch):
         self.cost = lambda inference: max(1, inference.nodes)

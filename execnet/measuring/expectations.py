@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..results.records import Check, NotChecked
+from ..runtimes import model_suffixes
 from ..support.errors import UsageError
 from ..support.units import counted
 from ..tensors import dtypes
@@ -64,7 +65,7 @@ class Expectations:
         names = [spec.name for spec in (*signature.inputs, *signature.overridable, *signature.outputs)]
         known = {*names, *file_stems(names).values()}
         for stem, path in {path.stem: path for path in ignored}.items():
-            if stem in known or re.fullmatch(r"input_?\d+", stem) or path.suffix.lower() in (".onnx", ".tflite", ".md"):
+            if stem in known or re.fullmatch(r"input_?\d+", stem) or path.suffix.lower() in (*model_suffixes(), ".md"):
                 continue
             is_a_tensor = path.suffix.lower() in (ignored[path], ".npy", ".pb")
             if path.suffix == ".json" and re.fullmatch(r"inference_\d+", path.parent.name):  # --output-dir wrote it

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..graph.structure import Graph
 from ..results.records import Cost, Profile
-from ..runtimes.interface import Kernel, Trace
+from ..runtimes.traces import Kernel, Trace
 from ..support.errors import ModelError
 
 _TRACED_EVENTS = 5000

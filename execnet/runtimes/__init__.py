@@ -13,8 +13,12 @@ from .onnx import OnnxRuntime
 RUNTIMES: list[Runtime] = [LiteRt(), OnnxRuntime()]
 
 
+def model_suffixes() -> tuple[str, ...]:
+    return tuple(suffix for runtime in RUNTIMES for suffix in runtime.suffixes)
+
+
 def for_file(path: Path) -> Runtime:
-    head = checked_head(path)
+    head = checked_head(path, model_suffixes())
     return next(runtime for runtime in RUNTIMES if runtime.reads(head))
 
 
@@ -23,5 +27,5 @@ def open_model(source: str, path: Path, signature: str | None = None) -> ModelFi
     for data in model.files[1:]:
         if not data.is_file():
             raise UsageError(f"{path} keeps its weights in {data}, which is missing. Put it beside the model.")
-        checked_head(data)
+        checked_head(data, model_suffixes())
     return model

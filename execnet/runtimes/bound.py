@@ -2,21 +2,39 @@
 
 import abc
 import itertools
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
+from ..graph.decoder import Decoder
 from ..schedule.engine import NativeCalls, Outcome, Request
 from ..support import clock
 from ..support.errors import UsageError
-from ..tensors.spec import Values
-from .interface import Trace, Workload
+from ..tensors.spec import Spec, Values
+from .traces import Trace
 
 Binding = TypeVar("Binding")
 MAX_OWN_OUTPUTS = 64
 FAILED = "The inference failed"
 _network_ids = itertools.count()
 _open_networks: list["BoundNetwork"] = []
+
+
+class Workload(Protocol):
+    """As much as a runtime needs to know about what a model is fed."""
+
+    inputs: list[Spec]
+    outputs: list[Spec]
+    sets: list[Values]
+    order: list[int]
+    repeatable: bool
+    subgraph: int
+    traits: set[str]
+    shown: list[str]
+    decoder: Decoder | None
+
+    @property
+    def has_state(self) -> bool: ...
 
 
 def open_networks() -> list["BoundNetwork"]:

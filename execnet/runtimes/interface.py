@@ -3,40 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-from ..graph.decoder import Decoder
 from ..graph.model_file import ModelFile
 from ..graph.structure import Graph
 from ..results.findings import Finding
 from ..settings import Settings
 from ..support import system
-from ..tensors.spec import Spec, Values
+from ..tensors.spec import Values
+from .bound import BoundNetwork, Workload
 from .threads import ThreadPlan
-
-if TYPE_CHECKING:
-    from .bound import BoundNetwork
+from .traces import Trace
 
 NOT_BUILT = "it was not built, because the installation found no C compiler. Install one, and then execnet again"
 if system.WINDOWS:
     NOT_BUILT = "it does not exist for Windows"
-
-
-class Workload(Protocol):
-    """As much as a runtime needs to know about what a model is fed."""
-
-    inputs: list[Spec]
-    outputs: list[Spec]
-    sets: list[Values]
-    order: list[int]
-    repeatable: bool
-    subgraph: int
-    traits: set[str]
-    shown: list[str]
-    decoder: Decoder | None
-
-    @property
-    def has_state(self) -> bool: ...
 
 
 @dataclass
@@ -76,31 +57,6 @@ class Loading:
     tracing: Tracing | None = None
 
 
-@dataclass
-class Kernel:
-    """One execution of one node. Times are in µs."""
-
-    name: str
-    operator: str
-    provider: str
-    shapes: str
-    thread: int
-    start: int
-    duration: int
-    output_bytes: int = field(default=0, kw_only=True)
-
-
-class Trace(NamedTuple):
-    inferences: list[tuple[int, int]]
-    """The start and the duration of each, in µs."""
-    kernels: list[Kernel]
-    executed: Graph | None = None
-    has_numbered_kernels: bool = False
-    """Their names only count them, so they say nothing about which kernel of another model is the same."""
-    has_launch_times: bool = False
-    """A device ran the kernels, and their times are only those of handing them over."""
-
-
 class Probe(Protocol):
     """A model that is loaded so that its intermediate tensors can be read. It is never timed."""
 
@@ -127,6 +83,8 @@ class PlainCode(NamedTuple):
 
 class Runtime(Protocol):
     name: str
+    suffixes: tuple[str, ...]
+    """The usual ones of its models. They only tell models from other files: `reads` decides what a file is."""
 
     def reads(self, head: bytes) -> bool:
         """Whether a file that starts with these bytes is this runtime's."""
@@ -149,7 +107,7 @@ class Runtime(Protocol):
     def native_obstacle(self, workload: Workload, settings: Settings) -> str | None:
         """Why the native engine cannot serve, if it cannot."""
 
-    def load(self, what: Loading) -> "BoundNetwork": ...
+    def load(self, what: Loading) -> BoundNetwork: ...
 
     def probe(self, model: ModelFile, settings: Settings) -> Probe: ...
 

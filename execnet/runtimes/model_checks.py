@@ -1,5 +1,6 @@
 """What is wrong with a file that was given as a model, found before any runtime sees it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..support.errors import UsageError, reason, suggestion
@@ -12,14 +13,14 @@ _CONVERSIONS = {
 }
 
 
-def _models_in(folder: Path) -> list[Path]:
-    return sorted([*folder.glob("*.onnx"), *folder.glob("*.tflite")])
+def _models_in(folder: Path, suffixes: Sequence[str]) -> list[str]:
+    return sorted(str(path) for suffix in suffixes for path in folder.glob(f"*{suffix}"))
 
 
-def checked_head(path: Path) -> bytes:
-    """The first bytes of the file."""
+def checked_head(path: Path, suffixes: Sequence[str]) -> bytes:
+    """The first bytes of the file. Where there is none, a model with one of `suffixes` is suggested."""
     if path.is_dir():
-        models = [str(each) for each in _models_in(path)]
+        models = _models_in(path, suffixes)
         raise UsageError(f"{path} is a folder. Name the model file{f', such as {models[0]}' if models else ''}.")
     if conversion := _CONVERSIONS.get(path.suffix.lower()):
         raise UsageError(f"{path} is {conversion}")
@@ -27,7 +28,7 @@ def checked_head(path: Path) -> bytes:
         with path.open("rb") as file:
             head = file.read(64)
     except FileNotFoundError:
-        near = [str(each) for each in _models_in(path.parent)]
+        near = _models_in(path.parent, suffixes)
         cure = suggestion(str(path), near) if near else "Check the path."
         raise UsageError(f"The model {path} does not exist. {cure}") from None
     except OSError as error:

@@ -14,7 +14,7 @@ from support import decoder, looping, picture, saved_with_output
 import execnet_bench as execnet
 from execnet_bench.measuring.loaded_model import LoadedModel
 from execnet_bench.measuring.subject import Subject
-from execnet_bench.runtimes.onnx.python_engine import _BindingMemory
+from execnet_bench.runtimes.onnx.python_memory import BindingMemory
 from execnet_bench.support.errors import OutOfMemory
 
 
@@ -141,12 +141,12 @@ def test_a_diffusion_model_gets_a_latent():
 
 
 def test_after_memory_runs_out_the_guess_steps_down_and_is_shown(cli, monkeypatch):
-    def run(self, binding, real=_BindingMemory._run):
+    def run(self, binding, real=BindingMemory._run):
         if self._workload.sets[0]["sample"].shape[2] > room:
             raise OutOfMemory("Memory ran out.")
         return real(self, binding)
 
-    monkeypatch.setattr(_BindingMemory, "_run", run)
+    monkeypatch.setattr(BindingMemory, "_run", run)
     room = 200
     done = cli("run", picture(3), "--engine python")
     assert "(--dim height=640 --dim width=640) ran out of memory, so another is used (--dim height=160" in done.err

@@ -12,8 +12,8 @@ from ...graph.structure import Graph
 from ...results.findings import Finding
 from ...settings import Settings
 from ...support.errors import UsageError
-from ..bound import BoundNetwork
-from ..interface import Environment, Loading, PlainCode, Probe, Workload
+from ..bound import BoundNetwork, Workload
+from ..interface import Environment, Loading, PlainCode, Probe
 from ..threads import ThreadPlan
 
 
@@ -21,6 +21,7 @@ class LiteRt:
     """Its modules are imported when they are used, so that an ONNX model's start-up does not pay for them."""
 
     name = "litert"
+    suffixes: tuple[str, ...] = (".tflite",)
 
     def reads(self, head: bytes) -> bool:
         return head[4:8] == b"TFL3"

@@ -15,8 +15,9 @@ from ...settings import Settings
 from ...support import clock
 from ...support.errors import Cancelled, ExecnetError, ModelError
 from ...tensors.spec import Values
-from ..bound import FAILED, BoundMemory, BoundNetwork, can_bind
-from ..interface import NOT_BUILT, Kernel, Loading, Trace, Workload
+from ..bound import FAILED, BoundMemory, BoundNetwork, Workload, can_bind
+from ..interface import NOT_BUILT, Loading
+from ..traces import Kernel, Trace
 from . import c_api, library, reader
 from .options import XNNPACK, kernels_of
 
@@ -139,10 +140,8 @@ class _Memory(BoundMemory[int]):
         outputs = self._output_buffers(model.resize([sets[0][names[index]].shape for index, _ in inputs]))
         buffers = []
         for values in sets:
-            own = {
-                index: model.buffer(tensor, values[names[index]].shape, values[names[index]])
-                for index, tensor in inputs
-            }
+            arrays = {index: values[names[index]] for index, _ in inputs}
+            own = {index: model.buffer(tensor, arrays[index].shape, arrays[index]) for index, tensor in inputs}
             # A tensor has one place, so an input that is also an output must get the same buffer as both.
             buffers += [own[index] for index, _ in inputs] + [own.get(index, buffer) for index, buffer in outputs]
         self._buffers = (c_void_p * len(buffers))(*buffers)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ...graph.model_file import ModelFile
 from ...settings import Settings
 from ...tensors.spec import Values
-from ..interface import Kernel, Trace
+from ..traces import Kernel, Trace
 from . import library, reader
 from .python_engine import Session
 

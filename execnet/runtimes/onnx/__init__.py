@@ -8,8 +8,8 @@ from ...graph.structure import Graph
 from ...results.findings import Finding
 from ...settings import Settings
 from ...support.errors import ExecnetError, UsageError
-from ..bound import BoundNetwork
-from ..interface import Environment, Loading, PlainCode, Probe, Workload
+from ..bound import BoundNetwork, Workload
+from ..interface import Environment, Loading, PlainCode, Probe
 from ..threads import ThreadPlan
 from . import devices, environment, installation, loading, nvidia, plugins, providers, reader, sessions, snippet
 from .plugins import has_package as has_plugin_package
@@ -35,6 +35,7 @@ __all__ = [
 
 class OnnxRuntime:
     name = "onnxruntime"
+    suffixes: tuple[str, ...] = (".onnx", ".ort")
 
     def reads(self, head: bytes) -> bool:
         return True

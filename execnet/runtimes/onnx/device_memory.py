@@ -17,7 +17,7 @@ from ...tensors import dtypes
 from ...tensors.spec import Values
 from .devices import Placement
 from .providers import WEBGPU
-from .python_engine import PythonMemory, copied
+from .python_memory import PythonMemory, copied
 
 # Their Run returns only when its own stream has finished. synchronize_outputs would wait for the whole GPU, and hold
 # the GIL meanwhile.

@@ -17,8 +17,8 @@ from ...settings import Settings
 from ...support.errors import ExecnetError
 from ...tensors import dtypes
 from ...tensors.spec import Spec, Values
-from ..bound import FAILED, BoundMemory, BoundNetwork, can_bind
-from ..interface import NOT_BUILT, Workload
+from ..bound import FAILED, BoundMemory, BoundNetwork, Workload, can_bind
+from ..interface import NOT_BUILT
 from . import arena, environment, providers
 from .failures import CODES, explained
 

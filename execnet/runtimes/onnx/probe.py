@@ -8,13 +8,13 @@ from ...graph.model_file import ModelFile
 from ...settings import Settings
 from ...support import files
 from ...tensors.spec import Values
-from ..interface import Trace
 from ..threads import ThreadPlan
+from ..traces import Trace
 from . import environment, profiles, sessions
 from .failures import explained
+from .reader import GRAPH, MODEL, VALUE_INFO
 from .wire import encoded
 
-_GRAPH, _OUTPUT, _NAME = 7, 12, 1
 _CANNOT = "The intermediate tensors cannot be read"
 
 
@@ -44,13 +44,14 @@ class OnnxProbe:
         assert self._model.graph
         self._session, self._exposed = None, list(tensors)
         declared = {spec.name for spec in self._model.graph.outputs}
-        outputs = b"".join(encoded(_OUTPUT, encoded(_NAME, name.encode())) for name in tensors if name not in declared)
+        added = (encoded(VALUE_INFO.name, name.encode()) for name in tensors if name not in declared)
+        outputs = b"".join(encoded(GRAPH.output, each) for each in added)
         options, path = self._options(), self._model.load_path
         folder = sessions.runtime_path(path.absolute().parent)
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
         try:
             # Protobuf merges a second graph into the first, so the model need not be parsed to add outputs.
-            data = path.read_bytes() + encoded(_GRAPH, outputs)
+            data = path.read_bytes() + encoded(MODEL.graph, outputs)
             self._session = environment.runtime().InferenceSession(data, options, enable_fallback=0)
         except Exception as error:
             raise explained(error, _CANNOT) from None

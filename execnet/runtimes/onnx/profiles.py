@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...support import files
-from ..interface import Kernel, Trace
+from ..traces import Kernel, Trace
 from .providers import CPU
 
 _DEVICE_LANE = 0

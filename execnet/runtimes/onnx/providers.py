@@ -11,10 +11,12 @@ from typing import Any
 
 from ...settings import Settings
 from ...support.errors import ModelError, UsageError, suggestion
+from ...tensors import dtypes
 from . import installation, nvidia, plugins
 from .environment import log_severity, runtime
 from .failures import parse_failure
 from .plugins import short
+from .reader import GRAPH, MODEL, NODE, OPSET, TENSOR_TYPE, TYPE, VALUE_INFO
 from .wire import encoded
 
 CPU = "CPUExecutionProvider"
@@ -138,12 +140,15 @@ def _starts(name: str) -> bool:
 
 
 def _smallest_model() -> bytes:
-    """One Identity node on a float, in opset 13. The numbers are the fields of onnx.proto."""
-    a_float = encoded(2, encoded(1, b"\x08\x01" + encoded(2, b"")))
-    node = encoded(1, b"x") + encoded(2, b"y") + encoded(4, b"Identity")
-    graph = encoded(1, node) + encoded(2, b"probe")
-    graph += encoded(11, encoded(1, b"x") + a_float) + encoded(12, encoded(1, b"y") + a_float)
-    return b"\x08\x08" + encoded(7, graph) + encoded(8, b"\x10\x0d")
+    """One Identity node on a float, in opset 13."""
+    scalar = encoded(TENSOR_TYPE.elem_type, dtypes.NUMBER["float32"]) + encoded(TENSOR_TYPE.shape, b"")
+    a_float = encoded(VALUE_INFO.type, encoded(TYPE.tensor_type, scalar))
+    x, y = (encoded(VALUE_INFO.name, name) + a_float for name in (b"x", b"y"))
+    node = encoded(NODE.input, b"x") + encoded(NODE.output, b"y") + encoded(NODE.op_type, b"Identity")
+    graph = encoded(GRAPH.node, node) + encoded(GRAPH.name, b"probe")
+    graph += encoded(GRAPH.input, x) + encoded(GRAPH.output, y)
+    opset = encoded(OPSET.version, 13)
+    return encoded(MODEL.ir_version, 8) + encoded(MODEL.graph, graph) + encoded(MODEL.opset_import, opset)
 
 
 @contextmanager

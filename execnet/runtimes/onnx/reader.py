@@ -3,6 +3,7 @@
 import math
 import mmap
 from pathlib import Path
+from types import SimpleNamespace as Fields
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,34 @@ import numpy as np
 from ...graph.structure import Constant, Graph, Node
 from ...support.errors import UsageError, reason
 from ...tensors import dtypes
-from ...tensors.spec import Spec, real_name
+from ...tensors.spec import Dim, Spec, real_name
 from .wire import Message
 
+# The field numbers of onnx.proto, under the names that they have there.
+# fmt: off
+MODEL = Fields(ir_version=1, producer_name=2, producer_version=3, doc_string=6, graph=7, opset_import=8,
+               metadata_props=14, functions=25)
+OPSET = Fields(domain=1, version=2)
+ENTRY = Fields(key=1, value=2)
+GRAPH = Fields(node=1, name=2, initializer=5, input=11, output=12, value_info=13, sparse_initializer=15)
+FUNCTION = Fields(name=1, input=4, output=5, node=7, domain=10, overload=13)
+NODE = Fields(input=1, output=2, name=3, op_type=4, attribute=5, domain=7, overload=8)
+ATTRIBUTE = Fields(name=1, f=2, i=3, s=4, t=5, g=6, ints=8, strings=9, tensors=10, sparse_tensor=22, sparse_tensors=23)
+TENSOR = Fields(dims=1, data_type=2, float_data=4, int32_data=5, int64_data=7, name=8, raw_data=9, double_data=10,
+                uint64_data=11, external_data=13, data_location=14)
+SPARSE_TENSOR = Fields(values=1, indices=2, dims=3)
+VALUE_INFO = Fields(name=1, type=2)
+TYPE = Fields(tensor_type=1, sequence_type=4, map_type=5, optional_type=9)
+TENSOR_TYPE = Fields(elem_type=1, shape=2)
+SEQUENCE_OR_OPTIONAL = Fields(elem_type=1)
+MAP = Fields(key_type=1, value_type=2)
+SHAPE = Fields(dim=1)
+DIMENSION = Fields(dim_value=1, dim_param=2, denotation=3)
+# fmt: on
 _SMALL = 8192
+_EXTERNAL = 1
 _MAX_NODES = 2_000_000
+_CONTAINERS = {TYPE.sequence_type: "sequence", TYPE.map_type: "map", TYPE.optional_type: "optional"}
 
 
 def is_ort_format(path: Path) -> bool:
@@ -26,7 +50,7 @@ def read_graph(path: Path) -> Graph:
     try:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             model = Message(data, 0, len(data))
-            if not model.has(7) or not model.has(1):
+            if not model.has(MODEL.graph) or not model.has(MODEL.ir_version):
                 raise ValueError
             return _Reader(model).graph
     except OSError as error:
@@ -40,36 +64,36 @@ def read_graph(path: Path) -> Graph:
 
 
 class _Reader:
-    """The numbers are the field numbers of onnx.proto."""
-
     def __init__(self, model: Message) -> None:
         self.graph = graph = Graph()
-        self._functions = {(each.text(10), each.text(1), each.text(13)): each for each in model.messages(25)}
+        keys = (FUNCTION.domain, FUNCTION.name, FUNCTION.overload)
+        self._functions = {tuple(map(each.text, keys)): each for each in model.messages(MODEL.functions)}
         self._calls = self._depth = 0
-        graph.opsets = {each.text(1) or "ai.onnx": each.integer(2) for each in model.messages(8)}
+        for opset in model.messages(MODEL.opset_import):
+            graph.opsets[opset.text(OPSET.domain) or "ai.onnx"] = opset.integer(OPSET.version)
         about = {
-            "ir_version": str(model.integer(1)),
-            "producer": f"{model.text(2)} {model.text(3)}".strip(),
-            "description": model.text(6),
+            "ir_version": str(model.integer(MODEL.ir_version)),
+            "producer": f"{model.text(MODEL.producer_name)} {model.text(MODEL.producer_version)}".strip(),
+            "description": model.text(MODEL.doc_string),
         }
-        graph.metadata = {key: value for key, value in about.items() if value} | _entries(model, 14)
-        main = model.message(7)
+        graph.metadata = {key: value for key, value in about.items() if value} | _entries(model, MODEL.metadata_props)
+        main = model.message(MODEL.graph)
         self._read_graph(main, "")
-        for spec in map(_spec, main.messages(11)):
+        for spec in map(_spec, main.messages(GRAPH.input)):
             (graph.overridable if spec.name in graph.constants else graph.inputs).append(spec)
-        graph.outputs = [_spec(each) for each in main.messages(12)]
+        graph.outputs = [_spec(each) for each in main.messages(GRAPH.output)]
 
     def _read_graph(self, body: Message, scope: str) -> None:
-        for tensor in body.messages(5):
-            self._add_constant(scope + tensor.text(8), tensor)
-        for sparse in body.messages(15):
-            name = scope + sparse.message(1).text(8)
-            self.graph.constants[name] = Constant("", tuple(sparse.integers(3)))
-            self._note_files(sparse.message(1), sparse.message(2))
-        for spec in map(_spec, body.messages(13)):
+        for tensor in body.messages(GRAPH.initializer):
+            self._add_constant(scope + tensor.text(TENSOR.name), tensor)
+        for sparse in body.messages(GRAPH.sparse_initializer):
+            name = scope + sparse.message(SPARSE_TENSOR.values).text(TENSOR.name)
+            self.graph.constants[name] = Constant("", tuple(sparse.integers(SPARSE_TENSOR.dims)))
+            self._note_files(*_parts(sparse))
+        for spec in map(_spec, body.messages(GRAPH.value_info)):
             if spec.shape is not None:
                 self.graph.shapes[scope + spec.name] = spec.shape
-        for node in body.messages(1):
+        for node in body.messages(GRAPH.node):
             self._read_node(node, scope)
 
     def _add_constant(self, name: str, tensor: Message) -> None:
@@ -79,13 +103,13 @@ class _Reader:
 
     def _note_files(self, *tensors: Message) -> None:
         for tensor in tensors:
-            if tensor.integer(14) == 1:
-                self.graph.external_files.add(_entries(tensor, 13).get("location", ""))
+            if tensor.integer(TENSOR.data_location) == _EXTERNAL:
+                self.graph.external_files.add(_entries(tensor, TENSOR.external_data).get("location", ""))
 
     def _note_compiled_cache(self, node: Node, attributes: list[Message]) -> None:
         """An EPContext node can keep a provider's compiled model in a file of its own."""
         if node.attributes.get("embed_mode", 1) == 0 and node.attributes.get("main_context", 1):
-            names = (each.text(4) for each in attributes if each.text(1) == "ep_cache_context")
+            names = (each.text(ATTRIBUTE.s) for each in attributes if each.text(ATTRIBUTE.name) == "ep_cache_context")
             self.graph.external_files.update(filter(None, names))
 
     def _link(self, sources: list[str], targets: list[str]) -> None:
@@ -93,77 +117,86 @@ class _Reader:
         self.graph.nodes += [Node("Identity", [a], [b], is_nested=True) for a, b in pairs if a and b]
 
     def _read_node(self, message: Message, scope: str) -> None:
-        inputs, outputs = ([name and scope + name for name in message.texts(number)] for number in (1, 2))
-        node = Node(
-            message.text(4), inputs, outputs, message.text(3), message.text(7), is_nested=bool(self._depth or scope)
-        )
+        inputs = [name and scope + name for name in message.texts(NODE.input)]
+        outputs = [name and scope + name for name in message.texts(NODE.output)]
+        op, name, domain = message.text(NODE.op_type), message.text(NODE.name), message.text(NODE.domain)
+        node = Node(op, inputs, outputs, name, domain, is_nested=bool(self._depth or scope))
         if len(self.graph.nodes) > _MAX_NODES:
             raise ValueError
-        if function := self._functions.get((node.domain, node.op, message.text(8))):
+        if function := self._functions.get((node.domain, node.op, message.text(NODE.overload))):
             self._calls += 1
             inner = f"{self._calls}\0"
-            self._link(inputs, [inner + name for name in function.texts(4)])
-            for each in function.messages(7):
+            self._link(inputs, [inner + name for name in function.texts(FUNCTION.input)])
+            for each in function.messages(FUNCTION.node):
                 self._read_node(each, inner)
-            self._link([inner + name for name in function.texts(5)], outputs)
+            self._link([inner + name for name in function.texts(FUNCTION.output)], outputs)
             return
         self.graph.operators[node.op if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op}"] += 1
         self.graph.nodes.append(node)
-        for attribute in message.messages(5):
+        for attribute in message.messages(NODE.attribute):
             self._read_attribute(node, attribute, scope)
         if node.op == "EPContext":
-            self._note_compiled_cache(node, list(message.messages(5)))
+            self._note_compiled_cache(node, list(message.messages(NODE.attribute)))
 
     def _read_attribute(self, node: Node, attribute: Message, scope: str) -> None:
-        if attribute.has(6):
-            body = attribute.message(6)
+        if attribute.has(ATTRIBUTE.g):
+            body = attribute.message(ATTRIBUTE.g)
             if node.op in ("Loop", "Scan", "SequenceMap"):
-                self._link(node.inputs, [scope + each.text(1) for each in body.messages(11)])
+                self._link(node.inputs, [scope + each.text(VALUE_INFO.name) for each in body.messages(GRAPH.input)])
             self._depth += 1
             self._read_graph(body, scope)
             self._depth -= 1
             if node.op == "If":
-                self._link([scope + each.text(1) for each in body.messages(12)], node.outputs)
+                self._link([scope + each.text(VALUE_INFO.name) for each in body.messages(GRAPH.output)], node.outputs)
             return
-        self._note_files(*attribute.messages(10))
-        for sparse in (*attribute.messages(22), *attribute.messages(23)):
-            self._note_files(sparse.message(1), sparse.message(2))
+        self._note_files(*attribute.messages(ATTRIBUTE.tensors))
+        for sparse in (*attribute.messages(ATTRIBUTE.sparse_tensor), *attribute.messages(ATTRIBUTE.sparse_tensors)):
+            self._note_files(*_parts(sparse))
         value: Any = None
-        if attribute.has(5):
-            self._add_constant(node.outputs[0] if node.op == "Constant" else f"{node.outputs}", attribute.message(5))
-        elif attribute.has(2) or attribute.has(3):
-            value = attribute.floats(2)[0] if attribute.has(2) else attribute.integer(3)
-        elif attribute.has(8):
-            value = attribute.integers(8)
-        elif attribute.has(9):
-            value = attribute.texts(9)
+        if attribute.has(ATTRIBUTE.t):
+            name = node.outputs[0] if node.op == "Constant" else f"{node.outputs}"
+            self._add_constant(name, attribute.message(ATTRIBUTE.t))
+        elif attribute.has(ATTRIBUTE.f):
+            value = attribute.floats(ATTRIBUTE.f)[0]
+        elif attribute.has(ATTRIBUTE.i):
+            value = attribute.integer(ATTRIBUTE.i)
+        elif attribute.has(ATTRIBUTE.ints):
+            value = attribute.integers(ATTRIBUTE.ints)
+        elif attribute.has(ATTRIBUTE.strings):
+            value = attribute.texts(ATTRIBUTE.strings)
         if value is not None:
-            node.attributes[attribute.text(1)] = value
+            node.attributes[attribute.text(ATTRIBUTE.name)] = value
             if node.op == "Constant" and (array := np.array(value)).dtype.kind != "U":
                 self.graph.constants[node.outputs[0]] = Constant(array.dtype.name, array.shape, array)
 
 
 def _entries(message: Message, number: int) -> dict[str, str]:
-    return {each.text(1): each.text(2) for each in message.messages(number)}
+    return {each.text(ENTRY.key): each.text(ENTRY.value) for each in message.messages(number)}
+
+
+def _parts(sparse: Message) -> tuple[Message, Message]:
+    return sparse.message(SPARSE_TENSOR.values), sparse.message(SPARSE_TENSOR.indices)
 
 
 def _constant(tensor: Message) -> Constant:
-    constant = Constant(dtypes.BY_NUMBER.get(tensor.integer(2), ""), tuple(tensor.integers(1)))
+    constant = Constant(dtypes.BY_NUMBER.get(tensor.integer(TENSOR.data_type), ""), tuple(tensor.integers(TENSOR.dims)))
     name, count = constant.dtype, math.prod(constant.shape)
-    if count > _SMALL or name in ("", "string") or tensor.integer(14) == 1:
+    if count > _SMALL or name in ("", "string") or tensor.integer(TENSOR.data_location) == _EXTERNAL:
         return constant
     if name in ("int4", "uint4"):  # zero points; read by hand, to spare the import of ml_dtypes
-        data = np.array(list(tensor.bytes(9)) or tensor.integers(5), np.int16)
+        data = np.array(list(tensor.bytes(TENSOR.raw_data)) or tensor.integers(TENSOR.int32_data), np.int16)
         values = np.stack([data & 15, data >> 4 & 15], axis=1).reshape(-1)[:count]
         values = np.where(values > 7, values - 16, values) if name == "int4" else values
     elif dtypes.is_exotic(name):
         return constant
-    elif tensor.has(9):
-        values = np.frombuffer(tensor.bytes(9), name)
+    elif tensor.has(TENSOR.raw_data):
+        values = np.frombuffer(tensor.bytes(TENSOR.raw_data), name)
     elif name == "float16":
-        values = np.array(tensor.integers(5), np.uint16).view(np.float16)
+        values = np.array(tensor.integers(TENSOR.int32_data), np.uint16).view(np.float16)
     else:
-        listed = tensor.floats(4) or tensor.floats(10, "d") or [n for f in (5, 7, 11) for n in tensor.integers(f)]
+        whole = tensor.integers(TENSOR.int32_data) or tensor.integers(TENSOR.int64_data)
+        whole = whole or tensor.integers(TENSOR.uint64_data)
+        listed = tensor.floats(TENSOR.float_data) or tensor.floats(TENSOR.double_data, "d") or whole
         values = np.array(listed).astype(name)
     if values.size == count:
         constant.values = values.reshape(constant.shape)
@@ -171,22 +204,27 @@ def _constant(tensor: Message) -> Constant:
 
 
 def _spec(value_info: Message) -> Spec:
-    kind = value_info.message(2)
+    kind = value_info.message(VALUE_INFO.type)
     containers: list[str] = []
     key = ""
-    while number := next((number for number in (4, 5, 9) if kind.has(number)), None):
-        containers.append({4: "sequence", 5: "map", 9: "optional"}[number])
-        if number == 5:
-            key = dtypes.BY_NUMBER.get(kind.message(5).integer(1), "")
-        kind = kind.message(number).message(2 if number == 5 else 1)
-    tensor = kind.message(1)
-    dims = list(tensor.message(2).messages(1))
-    shape = tuple(dim.integer(1) if dim.integer(1, -1) >= 0 else real_name(dim.text(2)) for dim in dims)
+    while number := next(filter(kind.has, _CONTAINERS), None):
+        containers.append(_CONTAINERS[number])
+        container = kind.message(number)
+        if number == TYPE.map_type:
+            key = dtypes.BY_NUMBER.get(container.integer(MAP.key_type), "")
+        kind = container.message(MAP.value_type if number == TYPE.map_type else SEQUENCE_OR_OPTIONAL.elem_type)
+    tensor = kind.message(TYPE.tensor_type)
+    dims = list(tensor.message(TENSOR_TYPE.shape).messages(SHAPE.dim))
     return Spec(
-        value_info.text(1),
-        dtypes.BY_NUMBER.get(tensor.integer(1), ""),
-        shape if tensor.has(2) else None,
+        value_info.text(VALUE_INFO.name),
+        dtypes.BY_NUMBER.get(tensor.integer(TENSOR_TYPE.elem_type), ""),
+        tuple(map(_size, dims)) if tensor.has(TENSOR_TYPE.shape) else None,
         tuple(containers),
         key,
-        tuple(dim.text(3) for dim in dims),
+        tuple(dim.text(DIMENSION.denotation) for dim in dims),
     )
+
+
+def _size(dim: Message) -> Dim:
+    size = dim.integer(DIMENSION.dim_value, -1)
+    return size if size >= 0 else real_name(dim.text(DIMENSION.dim_param))

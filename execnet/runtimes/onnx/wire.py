@@ -21,8 +21,10 @@ def _varint(data: mmap.mmap, at: int) -> tuple[int, int]:
     raise ValueError("a number does not end")
 
 
-def encoded(number: int, data: bytes) -> bytes:
-    """A field that holds text or a message. `number` is below 16."""
+def encoded(number: int, data: bytes | int) -> bytes:
+    """A field that holds text, a message or an integer below 128. `number` is below 16."""
+    if isinstance(data, int):
+        return bytes([number << 3, data])
     head, length = bytearray([number << 3 | 2]), len(data)
     while length >= 0x80:
         head.append(length & 0x7F | 0x80)
