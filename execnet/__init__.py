@@ -40,14 +40,8 @@ def __getattr__(name: str) -> object:
     import importlib
 
     if name in __all__:
-        for module in (
-            "support.errors",
-            "settings",
-            "results.records",
-            "schedule.callbacks",
-            "schedule.threadpool",
-            "api.commands",
-        ):
+        light = ("support.errors", "settings", "results.records", "schedule.callbacks", "schedule.threadpool")
+        for module in (*light, "api.commands"):
             if hasattr(found := importlib.import_module(f".{module}", __name__), name):
                 return getattr(found, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from .support import units
+from .support.options import Parsed
 
 if TYPE_CHECKING:
     from .results.records import Run
@@ -166,10 +167,9 @@ def show_metric(name: str, value: float) -> str:
 
 
 @dataclass(frozen=True)
-class Limit:
+class Limit(Parsed):
     """A requirement such as p99<20ms."""
 
-    text: str
     metric: str
     comparison: str
     bound: float

@@ -1,8 +1,9 @@
 """Every option, declared once. A field `thread_pool_size` is the flag `--thread-pool-size` and the key of that name."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping
-from typing import Annotated, Any, NamedTuple, get_origin
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
@@ -10,20 +11,29 @@ from . import metrics
 from .support import units
 from .support.errors import UsageError, suggestion
 from .support.options import (
+    Assignment,
+    Dim,
+    FixedSize,
     Option,
+    Parsed,
+    ProviderOption,
+    Warmup,
     assignment,
     between,
     choice,
     comma_list,
-    count_or_duration,
+    dims,
+    feed,
+    fixed_size,
     function_reference,
     one_of,
     percent,
+    provider_option,
     signed,
     sized,
-    sized_name,
     switch,
     timed,
+    warmup,
     whole,
 )
 
@@ -47,8 +57,8 @@ class Inputs(msgspec.Struct, frozen=True):
         "Set an input's shape, such as 1x3x224x224.", "[NAME=]SHAPE", short="-s", alias="shape")] = ()
     input_name: Annotated[Words, Option("The inputs that -d and -s refer to, in order.", "NAME", short="-i")] = ()
     output_name: Annotated[Words, Option("Fetch only these outputs.", "NAME", short="-o")] = ()
-    dim: Annotated[Words, Option(
-        "Set a free dimension, such as batch=4. A mix is written as batch=1:70%,4:30%.", "NAME=N", assignment)] = ()
+    dim: Annotated[tuple[Dim, ...], Option(
+        "Set a free dimension, such as batch=4. A mix is written as batch=1:70%,4:30%.", "NAME=N", dims)] = ()
     fill: Annotated[Words, Option(
         "How to generate values: zeros, ones, random, positions, LO..HI, one value or a list.", "[NAME=]FILL")] = ()
     seed: Annotated[int, Option("The random seed for inputs and arrival times.", "N", whole(0, 2**32 - 1))] = 0
@@ -62,8 +72,8 @@ class Inputs(msgspec.Struct, frozen=True):
         "Subtract this from image channels, which are scaled to 0..1 first.", "R,G,B", comma_list(signed))] = ()
     std: Annotated[tuple[float, ...], Option(
         "Then divide image channels by this.", "R,G,B", comma_list(between(units.number, 1e-9, 1e9)))] = ()
-    feed: Annotated[Words, Option(
-        "Pass an output to the next step's input; * matches any text.", "OUTPUT=INPUT", assignment)] = ()
+    feed: Annotated[tuple[Assignment, ...], Option(
+        "Pass an output to the next step's input; * matches any text.", "OUTPUT=INPUT", feed)] = ()
     steps: Annotated[int | None, Option(
         "Reset the state after this many steps.", "N", whole(1, 10**9))] = None
     prompt_tokens: Annotated[tuple[int, ...], Option(
@@ -133,9 +143,9 @@ class Load(msgspec.Struct, frozen=True):
 class Length(msgspec.Struct, frozen=True):
     """How long to measure"""
 
-    warmup: Annotated[str | None, Option(
+    warmup: Annotated[Warmup | None, Option(
         "Warm up for N inferences or for a time. [default: until the times are steady]",
-        "N|TIME", count_or_duration)] = None
+        "N|TIME", warmup)] = None
     duration: Annotated[float | None, timed(
         "Measure for this long, such as 10s. With --target-error, it is an upper limit.")] = None
     target_error: Annotated[float | None, percent(
@@ -149,11 +159,16 @@ class Length(msgspec.Struct, frozen=True):
 class Limits(msgspec.Struct, frozen=True):
     """Limits"""
 
-    require: Annotated[Words, Option(
+    require: Annotated[tuple[metrics.Limit, ...], Option(
         f"Fail unless this limit holds, such as 'p99<20ms'. Metrics: {', '.join(metrics.LIMITABLE)}.", "LIMIT",
-        lambda value: metrics.parse_limit(value).text)] = ()
+        metrics.parse_limit)] = ()
     threshold_time: Annotated[float, Option(
         "Fail if any inference takes more milliseconds than this.", "MS", units.milliseconds, short="-r")] = 0.0
+
+    @property
+    def all(self) -> list[metrics.Limit]:
+        slowest = metrics.Limit(f"max<={self.threshold_time:g}ms", "max", "<=", self.threshold_time)
+        return [*self.require, slowest] if self.threshold_time else list(self.require)
 
 
 class Judging(msgspec.Struct, frozen=True):
@@ -179,11 +194,9 @@ class Judging(msgspec.Struct, frozen=True):
         "Fail if the two models choose the same class or token less often than this.", 0, 1)] = None
     layers: Annotated[bool, switch(
         "Compare the intermediate tensors too, to show where the two models start to differ.")] = False
-    pair: Annotated[Words, Option(
+    pair: Annotated[tuple[Assignment, ...], Option(
         "Pair an input or an output of the baseline with one of the candidate.", "NAME=NAME", assignment)] = ()
     drift: Annotated[float, percent("For saved results: how far the machine may have drifted between them.")] = 0.10
-    is_metric_given: bool = False
-    """Whether p50 was asked for, or is merely the default."""
 
 
 class Threads(msgspec.Struct, frozen=True):
@@ -233,10 +246,12 @@ class Session(msgspec.Struct, frozen=True):
     optimization_level: Annotated[str, choice(
         "How much the runtime optimizes the graph.", "none", "basic", "extended", "all")] = "all"
     save_optimized_model: Annotated[str | None, Option("Write the optimized graph, as .onnx or .ort.", "FILE")] = None
-    fix_dim: Annotated[Words, Option("Fix a free dimension at load, for the optimizer.", "NAME=N", sized_name)] = ()
-    fix_denotation: Annotated[Words, Option(
-        "Fix a free dimension by its denotation, such as DATA_BATCH=1.", "NAME=N", sized_name)] = ()
-    session_config: Annotated[Words, Option("Any other session configuration entry.", "KEY=VALUE", assignment)] = ()
+    fix_dim: Annotated[tuple[FixedSize, ...], Option(
+        "Fix a free dimension at load, for the optimizer.", "NAME=N", fixed_size)] = ()
+    fix_denotation: Annotated[tuple[FixedSize, ...], Option(
+        "Fix a free dimension by its denotation, such as DATA_BATCH=1.", "NAME=N", fixed_size)] = ()
+    session_config: Annotated[tuple[Assignment, ...], Option(
+        "Any other session configuration entry.", "KEY=VALUE", assignment)] = ()
     custom_ops: Annotated[Words, Option("A library of custom operators.", "LIB", names_files=True)] = ()
     log_severity: Annotated[str | None, choice("Show the runtime's log from this level up.", *LOG_SEVERITIES)] = None
     log_verbosity: Annotated[int, Option("The detail of the verbose log, in debug builds.", "N", whole(0, 100))] = 0
@@ -253,8 +268,8 @@ class Providers(msgspec.Struct, frozen=True):
         "Execution providers, such as cuda,cpu. Later ones take the nodes that the first leaves. For a .tflite model: "
         "xnnpack, cpu or reference.", "NAME,...",
         comma_list(str), short="-c", alias="provider")] = ()
-    provider_option: Annotated[Words, Option(
-        "An option for the first provider, or the one named.", "[PROVIDER:]KEY=VALUE", assignment)] = ()
+    provider_option: Annotated[tuple[ProviderOption, ...], Option(
+        "An option for the first provider, or the one named.", "[PROVIDER:]KEY=VALUE", provider_option)] = ()
     dynamic_backends_path: Annotated[Words, Option(
         "A plug-in provider's library or folder, or a LiteRT delegate.", "PATH", short="-b", names_files=True)] = ()
     no_fallback: Annotated[bool, switch("Fail if any node would fall back to the CPU.")] = False
@@ -266,7 +281,8 @@ class Providers(msgspec.Struct, frozen=True):
 # fmt: on
 
 
-class Settings(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Settings:
     """All options, by topic. Make one with `Settings.of(iterations=10)`, which checks the values."""
 
     inputs: Inputs = Inputs()
@@ -279,55 +295,68 @@ class Settings(msgspec.Struct, frozen=True):
     memory: Memory = Memory()
     session: Session = Session()
     providers: Providers = Providers()
+    given: frozenset[str] = field(default=frozenset(), compare=False)
+    """The options that were set, even if to their defaults."""
 
     @classmethod
     def of(cls, **options: object) -> "Settings":
         return cls().updated(options)
 
+    def __getitem__(self, key: str) -> Any:
+        declared = DECLARATIONS[key]
+        return getattr(getattr(self, declared.topic), declared.field)
+
     def updated(self, options: Mapping[str, object]) -> "Settings":
         """A copy with these options set. Values may be typed text; None resets one."""
-        changes: dict[str, dict[str, object]] = {}
-        for key, value in options.items():
-            declared = declaration(key)
-            changes.setdefault(declared.topic, {})[declared.field] = declared.parse(value)
-            if declared.key == "metric":
-                changes["judging"]["is_metric_given"] = value is not None
-        topics = {topic: msgspec.structs.replace(getattr(self, topic), **new) for topic, new in changes.items()}
-        return msgspec.structs.replace(self, **topics)
+        values = {declaration(name).key: value for name, value in options.items()}
+        parsed = {key: DECLARATIONS[key].parse(value) for key, value in values.items() if value is not None}
+        return self.without(*values)._with(parsed)
+
+    def overridden_by(self, other: "Settings") -> "Settings":
+        return self._with({key: other[key] for key in other.given})
+
+    def only(self, keys: Collection[str]) -> "Settings":
+        return Settings()._with({key: self[key] for key in self.given if key in keys})
+
+    def without(self, *keys: str) -> "Settings":
+        return self.only(self.given.difference(keys))
+
+    def _with(self, values: Mapping[str, Any]) -> "Settings":
+        topics: dict[str, Any] = {}
+        for key, value in values.items():
+            declared = DECLARATIONS[key]
+            topic = topics.get(declared.topic) or getattr(self, declared.topic)
+            topics[declared.topic] = msgspec.structs.replace(topic, **{declared.field: value})
+        return replace(self, **topics, given=self.given.union(values))
 
     @property
     def compared_metrics(self) -> tuple[str, ...]:
-        return (
-            ("tpot", "ttft") if self.inputs.generates and not self.judging.is_metric_given else (self.judging.metric,)
-        )
+        return ("tpot", "ttft") if self.inputs.generates and "metric" not in self.given else (self.judging.metric,)
 
     @property
-    def judges_memory(self) -> bool:
-        limited = (metrics.parse_limit(text).metric for text in self.limits.require)
-        return "memory" in (self.judging.metric, *limited)
+    def judged_metrics(self) -> set[str]:
+        """Those that a verdict or a limit is on."""
+        return {self.judging.metric, *(limit.metric for limit in self.limits.all)}
 
     def changed(self) -> dict[str, Any]:
-        """The options that differ from their defaults, in a form that `updated` takes."""
-        return {declared.key: declared.saved(value) for declared, value in self._changes()}
+        """The options that differ from their defaults, as a result records them."""
+        return {key: each.saved(self[key]) for key, each in DECLARATIONS.items() if self[key] != each.default}
 
     def flags(self) -> list[str]:
         """The command-line words that give these settings."""
-        return [word for declared, value in self._changes() for word in declared.words(value)]
-
-    def only(self, keys: Collection[str]) -> "Settings":
-        return Settings().updated({key: value for key, value in self.changed().items() if key in keys})
+        return [word for key, each in DECLARATIONS.items() if key in self.given for word in each.words(self[key])]
 
     def refuse_others(self, keys: Collection[str], command: str) -> None:
         """No option is ever silently ignored."""
-        for key in self.changed():
-            if key not in keys:
-                raise UsageError(f"--{key} has no effect on {command}. Leave it out.")
+        if stray := sorted(self.given.difference(keys)):
+            raise UsageError(f"--{stray[0]} has no effect on {command}. Leave it out.")
 
-    def _changes(self) -> Iterator[tuple["Declaration", Any]]:
-        for declared in DECLARATIONS.values():
-            value = getattr(getattr(self, declared.topic), declared.field)
-            if value != declared.default or (declared.key == "metric" and self.judging.is_metric_given):
-                yield declared, value
+
+class Given(NamedTuple):
+    """One option with one value, as it would be typed."""
+
+    key: str
+    text: str
 
 
 class Declaration(NamedTuple):
@@ -345,9 +374,11 @@ class Declaration(NamedTuple):
     def is_switch(self) -> bool:
         return not self.option.metavar
 
+    @property
+    def flag(self) -> str:
+        return self.option.short or f"--{self.key}"
+
     def parse(self, value: object) -> Any:
-        if value is None:
-            return self.default
         if not self.repeats:
             return self._parse_one(value)
         if isinstance(value, Mapping):
@@ -358,6 +389,8 @@ class Declaration(NamedTuple):
         return tuple(part for each in parsed for part in (each if isinstance(each, tuple) else [each]))
 
     def _parse_one(self, value: object) -> Any:
+        if isinstance(value, Parsed):
+            return value
         try:
             if not isinstance(value, str | int | float | os.PathLike):
                 raise ValueError(f"expected {self.option.metavar or 'on or off'}")
@@ -369,23 +402,21 @@ class Declaration(NamedTuple):
 
     def saved(self, value: Any) -> Any:
         if self.repeats:
-            return list(value)
-        return value if self.is_switch or self.option.show is str else self.option.show(value)
+            return [each.text if isinstance(each, Parsed) else each for each in value]
+        is_plain = self.is_switch or (self.option.show is str and not isinstance(value, Parsed))
+        return value if is_plain else self.option.show(value)
 
     def words(self, value: Any) -> list[str]:
-        flag = self.option.short or f"--{self.key}"
         if self.is_switch:
-            return [flag if value else f"--no-{self.key}"]
-        return [word for each in (value if self.repeats else [value]) for word in (flag, self.option.show(each))]
+            return [self.flag] if value else [f"--no-{self.key}"] if self.default is None else []
+        return [word for each in (value if self.repeats else [value]) for word in (self.flag, self.option.show(each))]
 
 
+TOPICS: dict[str, Any] = {topic.name: type(topic.default) for topic in fields(Settings) if topic.name != "given"}
 DECLARATIONS = {
-    field.name.replace("_", "-"): Declaration(
-        field.name.replace("_", "-"), topic.name, field.name, field.default, field.type.__metadata__[0]
-    )
-    for topic in msgspec.structs.fields(Settings)
-    for field in msgspec.structs.fields(topic.type)
-    if get_origin(field.type) is Annotated
+    (key := each.name.replace("_", "-")): Declaration(key, name, each.name, each.default, each.type.__metadata__[0])
+    for name, topic in TOPICS.items()
+    for each in msgspec.structs.fields(topic)
 }
 _BY_NAME = DECLARATIONS | {each.option.alias: each for each in DECLARATIONS.values() if each.option.alias}
 
@@ -411,6 +442,10 @@ def doubtful_percentages(options: Mapping[str, object]) -> list[str]:
                 meant = f"{float(text):g}%"
                 warnings.append(f'{name} = {text} means {float(text):.0%}. If you meant {meant}, write "{meant}".')
     return warnings
+
+
+def words_of_options(options: Iterable[Given]) -> list[str]:
+    return [word for key, text in options for word in (DECLARATIONS[key].flag, text)]
 
 
 def keys_of(*topics: str) -> frozenset[str]:

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Union, Unpack
 
 from .. import settings as keys
+from ..cases import rules
 from ..measuring import overwriting
 from ..measuring.context import reproducing
-from ..measuring.subject import Subject, subjects_of
+from ..measuring.subject import Subject, own_settings, subjects_of
 from ..results.findings import Inspection
 from ..results.records import Result
 from ..settings import Settings
@@ -72,6 +73,11 @@ def _protected(subjects: list[Subject]) -> list[Subject]:
     return subjects
 
 
+def _subjects(command: str, sources: Sequence[str], settings: Settings) -> list[Subject]:
+    rules.check(command, [own_settings(source, settings) for source in sources])
+    return _protected(subjects_of(sources, settings))
+
+
 def _finished(
     work: Callable[[], Result], command: list[str], on_error: OnError, options: Options | None = None
 ) -> Result:
@@ -106,7 +112,7 @@ def run(
     chosen = _settings(settings, options, keys.RUN_KEYS, "run")
 
     def work() -> Result:
-        subjects = _protected(subjects_of(paths, chosen))
+        subjects = _subjects("run", paths, chosen)
         result = run_subjects(subjects).result
         if profiled and result.complete and not result.errors:
             from ..profiling.profile import add_profiles
@@ -131,7 +137,7 @@ def measure(
     chosen = _settings(settings, options, keys.BENCH_KEYS, "bench")
     with _paths(models) as paths:
         command = reproducing("bench", paths, chosen.flags())
-        return _finished(lambda: bench(_protected(subjects_of(paths, chosen))), command, on_error)
+        return _finished(lambda: bench(_subjects("bench", paths, chosen)), command, on_error)
 
 
 def compare(
@@ -263,7 +269,7 @@ def sweep(
         ]
     with _paths([model]) as (source,):
         command = reproducing("sweep", [source], [*words, "--goal", goal, *chosen.flags()])
-        subject = Subject.unchecked(source, chosen)
+        subject = Subject.of(source, chosen)
         return _finished(lambda: sweep_subject(subject, variations, goal), command, on_error, options)
 
 
@@ -279,7 +285,7 @@ def profile(
     chosen = _settings(settings, options, keys.PROFILE_KEYS, "profile")
     with _paths(models) as paths:
         command = reproducing("profile", paths, chosen.flags())
-        return _finished(lambda: profile_subjects(_protected(subjects_of(paths, chosen))), command, on_error)
+        return _finished(lambda: profile_subjects(_subjects("profile", paths, chosen)), command, on_error)
 
 
 def inspect(
@@ -290,5 +296,5 @@ def inspect(
 
     chosen = _settings(settings, options, keys.INSPECT_KEYS, "inspect")
     with _paths([model]) as (path,):
-        (subject,) = _protected([Subject.of(path, chosen)])
+        (subject,) = _subjects("inspect", [path], chosen)
         return inspect_subject(subject.with_options({"new-tokens": None}))

@@ -56,7 +56,7 @@ def _number(token: str, floating: bool) -> int | float | None:
 
 def read_input(path: Path, spec: Spec, say: Callable[[str], None], *, floating: bool) -> np.ndarray:
     if _is_numpy(path) or not spec.is_numeric_tensor:
-        return formats.read_value(path, spec, lambda _: None)
+        return formats.read_value(path, spec, lambda *_: None)
     values = []
     for token in filter(None, re.split(r"[\s,:]+", files.read_text(path, advice="Save it as .npy instead."))):
         if (value := _number(token, floating)) is None:
@@ -82,7 +82,7 @@ def read_reference(path: Path, name: str, like: np.ndarray) -> np.ndarray:
     """A file from -w, as values of `like`'s type and number."""
     dtype = dtypes.name_of(like)
     if _is_numpy(path):
-        values = formats.read_value(path, Spec(name, dtype), lambda _: None)
+        values = formats.read_value(path, Spec(name, dtype), lambda *_: None)
     else:
         header, _, body = files.read_text(path).rpartition(":")
         written = header.rpartition(",")[2].strip() if "," in header and header != name else type_name(dtype)

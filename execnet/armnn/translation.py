@@ -7,9 +7,9 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from ..cases import rules
 from ..graph import quantization
 from ..graph.model_file import ModelFile
-from ..measuring import rules
 from ..measuring.subject import Subject
 from ..runtimes import for_file, onnx, open_model
 from ..settings import MAX_IN_FLIGHT, MAX_THREADS, Settings
@@ -187,5 +187,5 @@ class Translation:
             self._say(no_effect("number-of-threads", "CpuRef has one thread."))
         options = self._options | {"dynamic-backends-path": plugins, "number-of-threads": threads} | chosen
         settings = Settings().updated(options)
-        rules.check(settings)
+        rules.check("run", [settings])
         return Subject(short_name(self.model.source), self.model.source, self.model.path, settings, self._sets)

@@ -9,19 +9,20 @@ from ..measuring import context, limits
 from ..measuring.concurrency import concurrency
 from ..measuring.expectations import Expectations
 from ..measuring.loaded_model import LoadedModel
-from ..measuring.measurement import Measurement, pause_warnings, untimed_warnings
+from ..measuring.measurement import Measurement, pause_notices, untimed_notices
 from ..measuring.presentation import Presenter
 from ..measuring.record import build_run, pace_of
 from ..measuring.subject import Subject
 from ..measuring.surroundings import Surroundings
 from ..process.child import where_it_must_run
 from ..process.supervisor import Supervisor
+from ..results.notices import Notice, Notices
 from ..results.records import Check, ColdStart, RateTrial, Result
 from ..stats import stopping
 from ..stats.samples import Samples
 from ..stats.symptoms import symptoms
 from ..support import clock
-from ..support.errors import ModelError, UsageError
+from ..support.errors import ModelError
 from ..support.units import figure
 from ..tensors.compare import has_non_finite
 from . import length, rate_search
@@ -51,13 +52,12 @@ class _Benchmark:
     def __init__(self, subjects: Sequence[Subject], result: Result, *, named: bool) -> None:
         settings = self._settings = subjects[0].settings
         self._result, self._named = result, named
-        self._limits = limits.limits_of(settings)
+        self._limits = settings.limits.all
         self._length = length.Length.of(settings, self._limits)
         self._concurrency = concurrency(settings, settings.load.iterations)
         self._cold_starts = settings.length.cold or 0
         if not self._cold_starts and any(limit.metric == "cold" for limit in self._limits):
             self._cold_starts = COLD_STARTS
-        self._refuse_clashes()
         self._models = [LoadedModel(subject) for subject in subjects]
         self._output_checks = [(Presenter(model), Expectations(model)) for model in self._models]
         self._supervisor = Supervisor(settings.session.timeout)
@@ -69,28 +69,13 @@ class _Benchmark:
         self._findings: dict[str, Any] = {}
         """Fields of the runs, which all the models share."""
         self._cold: dict[str, ColdStart | None] = {}
-        self._warnings_of_surroundings: list[str] = []
-
-    def _refuse_clashes(self) -> None:
-        settings, outputs = self._settings, self._settings.outputs
-        if settings.length.evict_cache and not self._cold_starts:
-            raise UsageError("--evict-cache applies to cold starts. Add --cold N.")
-        if (outputs.postprocess or outputs.dequantize_output) and not outputs.expect:
-            raise UsageError(
-                "bench shows no outputs, so --postprocess and -l matter only with --expect. Leave them out."
-            )
-        if settings.length.find_rate and not any(limit.is_on_latency for limit in self._limits):
-            raise UsageError("--find-rate needs a limit on latency, such as --require 'p99<30ms'.")
-        if settings.length.find_rate and (settings.load.iterations or settings.length.target_error):
-            raise UsageError(
-                "--find-rate chooses each trial's length, up to --duration. Leave out -I and --target-error."
-            )
+        self._notices_of_surroundings: list[Notice] = []
 
     def _only_cold(self) -> bool:
         """--cold alone asks for nothing warm."""
         if not self._cold_starts or self._concurrency.mode != "sync":
             return False
-        if self._settings.changed().keys() & _ASKING_FOR_WARM_FIGURES:
+        if self._settings.given & _ASKING_FOR_WARM_FIGURES:
             return False
         return all(limit.metric in ("cold", "load") for limit in self._limits)
 
@@ -105,7 +90,7 @@ class _Benchmark:
         finally:
             self._measurement.finish()
         result.complete = not self._supervisor.stop.is_set()
-        result.warnings += self._warnings_of_surroundings
+        result.warnings += [each.text for each in self._notices_of_surroundings]
         for index, model in enumerate(self._models):
             if model.engine:  # it got as far as loading
                 self._conclude(model, self._samples[index] if self._samples else None)
@@ -139,7 +124,7 @@ class _Benchmark:
         for number, (input_set, step, outputs) in enumerate(model.outputs_of_every_set()):
             model.note_empty_outputs(outputs)
             if broken := next((name for name, value in outputs.items() if has_non_finite(value)), None):
-                model.warnings.append(f"The output '{broken}' holds NaN or Inf, which can change the timing.")
+                model.notices.add("not-finite", f"The output '{broken}' holds NaN or Inf, which can change the timing.")
             if not self._settings.outputs.expect:
                 break
             expectations.judge(presenter.present(input_set, outputs), input_set, step, number, 1)
@@ -173,7 +158,7 @@ class _Benchmark:
         with self._models[0].phase("steady state"):
             yield
         self._findings["cpu_cores"] = surroundings.cores_used()
-        self._warnings_of_surroundings = [*surroundings.warnings(), *pause_warnings(self._samples[0], self._origin_ns)]
+        self._notices_of_surroundings = [*surroundings.notices(), *pause_notices(self._samples[0], self._origin_ns)]
 
     def _open_loop(self, rate: float, how_long: length.Length, trial: int = 0) -> None:
         self._rate = rate
@@ -224,18 +209,18 @@ class _Benchmark:
     def _conclude(self, model: LoadedModel, samples: Samples | None) -> None:
         result, facts = self._result, model.facts(hashing=self._result.complete)
         findings: dict[str, Any] = self._findings | {"cold": self._cold.get(model.name)}
-        warnings = []
+        notices = []
         if samples is not None and samples.count:
             findings["pace"] = pace_of(facts, samples, self._rate, overloaded=self._overloaded)
             findings["stopped"], findings["stable"] = self._ending(samples)
-            warnings += self._doubts(model, samples, findings["stable"])
+            notices += self._doubts(model, samples, findings["stable"])
             if self._overloaded and not self._settings.length.find_rate:
                 result.checks.append(limits.overload_check(model.name, self._rate or 0, samples))
         run = build_run(facts, samples, self._origin_ns, **findings)
         if result.complete and not result.errors:
             result.checks += [limits.check(run, limit) for limit in self._limits]
-            warnings += limits.doubts(run, self._limits)
-        context.add_measured(result, run, facts, warnings, named=self._named)
+            notices += limits.doubts(run, self._limits)
+        context.add_measured(result, run, facts, notices, named=self._named)
 
     def _ending(self, samples: Samples) -> tuple[str, bool | None]:
         if not self._result.complete:
@@ -244,15 +229,16 @@ class _Benchmark:
             return "", None
         return length.ending(samples, self._length)
 
-    def _doubts(self, model: LoadedModel, samples: Samples, stable: bool | None) -> list[str]:
+    def _doubts(self, model: LoadedModel, samples: Samples, stable: bool | None) -> list[Notice]:
         if self._overloaded:
             return []
-        doubts = []
+        doubts = Notices()
         if not model.workload.feedback:
             sets = len(model.workload.sets)
-            doubts += untimed_warnings(samples.untimed_sets(sets), sets, "Raise --duration or -I.")
+            doubts += untimed_notices(samples.untimed_sets(sets), sets, "Raise --duration or -I.")
         if stable is False and not samples.queued and math.isfinite(stopping.worst_error(samples)):
-            doubts.append(
-                "The times kept changing, so the figures are unstable. Try a longer --duration, or a quieter machine."
+            doubts.add(
+                "unstable",
+                "The times kept changing, so the figures are unstable. Try a longer --duration, or a quieter machine.",
             )
         return doubts if model.workload.decoder else doubts + symptoms(samples)

@@ -5,15 +5,14 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import click
-import msgspec
 from click.shell_completion import CompletionItem
 
 from ..report.exports import EXPORTS
-from ..settings import DECLARATIONS, Declaration, Settings, is_option
+from ..settings import DECLARATIONS, TOPICS, Declaration, is_option
 from ..support import system
 from ..support.errors import UsageError
 
-_TITLES = {topic.name: topic.type.__doc__ for topic in msgspec.structs.fields(Settings)}
+_TITLES = {name: topic.__doc__ for name, topic in TOPICS.items()}
 _REPORTING = "Reports"
 FORMATS = ("plain", "markdown", "csv", "json")
 Values = dict[str, Any]

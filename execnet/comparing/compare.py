@@ -5,9 +5,10 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from ..cases import rules
 from ..measuring import context
 from ..measuring.shared_inputs import NotComparable
-from ..measuring.subject import Subject, distinct_names
+from ..measuring.subject import Subject, distinct_names, own_settings
 from ..measuring.survey import Survey, Surveyor
 from ..metrics import METRICS
 from ..results.records import Acceptance, Comparison, Result
@@ -49,6 +50,9 @@ def sides_of(sources: Sequence[str], settings: Settings, baseline: Options, cand
         names = labelled if len(set(labelled)) == len(labelled) else names
     if any(genai.is_model_folder(Path(source)) for source in sources) and not settings.inputs.generates:
         settings = settings.updated({"new-tokens": NEW_TOKENS})  # a bare decoder beside a folder generates too
+    rules.check(
+        "compare", [own_settings(source, settings.updated(each)) for source, each in zip(sources, options, strict=True)]
+    )
     first, *others = (
         Subject.of(source, settings.updated(each), name)
         for source, each, name in zip(sources, options, names, strict=True)
@@ -75,7 +79,6 @@ def compare(
 
     In a gate, a candidate that newly gives NaN or Inf fails, and elsewhere it draws a warning.
     """
-    _refuse_clashes(subjects)
     if subjects[0].settings.judging.layers:
         from .layers import require_graphs
 
@@ -114,19 +117,6 @@ def compare(
         except KeyboardInterrupt:
             result.complete = False
     return result
-
-
-def _refuse_clashes(sides: Sequence[Subject]) -> None:
-    metric = sides[0].settings.judging.metric
-    if any(side.settings.length.evict_cache for side in sides) and metric != "cold":
-        raise UsageError("--evict-cache applies to cold starts. Add --metric cold.")
-    if metric == "throughput" and any(side.settings.load.rate or side.settings.load.period for side in sides):
-        raise UsageError("With --rate or --period the arrivals set the throughput. Compare a latency instead.")
-    if (
-        all(side.settings.session.save_optimized_model for side in sides)
-        and len({s.settings.session for s in sides}) < 2
-    ):
-        raise UsageError("Both sides would write one file. Use --baseline or --candidate save-optimized-model=FILE.")
 
 
 def _survey_candidate(result: Result, surveyor: Surveyor, baseline: Survey) -> Survey | None:

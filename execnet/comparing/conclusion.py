@@ -1,7 +1,7 @@
 """From a finished comparison to the result: its verdicts, its checks and its warnings."""
 
 from ..measuring import context, limits
-from ..measuring.measurement import untimed_warnings
+from ..measuring.measurement import untimed_notices
 from ..measuring.survey import Survey
 from ..metrics import METRICS
 from ..results.records import Acceptance, Check, Comparison, NotChecked, Result
@@ -24,12 +24,13 @@ def conclude(result: Result, decisions: dict[Decision, Acceptance | None], *, in
         result.warnings.append("Both Python environments have the same runtime, so no upgrade was tested.")
     for side in decision.shown_sides:
         if side.name not in [run.name for run in result.runs]:  # several candidates share their baseline
-            context.add_run(result, side.run(), side.survey.facts.warnings)
+            context.add_run(result, side.run(), side.survey.facts.notices)
     if candidate.is_overloaded:
         result.checks.append(limits.overload_check(candidate.name, candidate.concurrency.rate or 0, candidate.samples))
     if baseline.is_overloaded:
         result.warnings.append(f"{baseline.name} cannot keep up with the requests, so its latency keeps growing.")
-    result.warnings += untimed_warnings(comparisons[0].untimed_sets, len(after.workload.sets), "Raise --budget.")
+    untimed = untimed_notices(comparisons[0].untimed_sets, len(after.workload.sets), "Raise --budget.")
+    result.warnings += [each.text for each in untimed]
     return comparisons
 
 

@@ -37,7 +37,9 @@ def can_use_one_thread(sides: Sequence[Side], options: Judging) -> bool:
             return False
         if facts.concurrency.mode != "sync" or not facts.environment.is_cpu_only or facts.threads.count == 1:
             return False
-        entries = tuple(entry for entry in settings.session.session_config if "_op" in entry or "spin" in entry)
+        entries = tuple(
+            entry for entry in settings.session.session_config if "_op" in entry.name or "spin" in entry.name
+        )
         threading.add((threads, entries))
     return len(threading) == 1
 

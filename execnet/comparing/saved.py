@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ..metrics import METRICS
 from ..results.records import Comparison, Result, Run, load_result
-from ..settings import RUNTIME_KEYS, Judging, Settings
+from ..settings import RUNTIME_KEYS, Settings
 from ..stats.sequential import Estimate
 from ..support.errors import UsageError
 from ..support.units import show_percent
@@ -32,7 +32,7 @@ def compare_saved(paths: Sequence[str], settings: Settings) -> Result:
         if failed := [check.check for check in each.checks if not check.held]:
             result.warnings.append(f"{path} failed its own check {failed[0]}. Only its speed is compared here.")
     for path, other in zip(paths[1:], saved[1:], strict=True):
-        _compare_results(result, (paths[0], path), saved[0], other, settings.judging)
+        _compare_results(result, (paths[0], path), saved[0], other, settings)
     if not any(comparison.ratio or comparison.verdict == "not_comparable" for comparison in result.comparisons):
         raise UsageError("These results have no timed run of the same name, so there is nothing to compare.")
     return result
@@ -43,7 +43,8 @@ def _own_runs(result: Result) -> dict[str, Run]:
     return {run.name: run for run in result.runs if not result.cases or run.name in result.cases}
 
 
-def _compare_results(result: Result, paths: tuple[str, str], first: Result, second: Result, options: Judging) -> None:
+def _compare_results(result: Result, paths: tuple[str, str], first: Result, second: Result, settings: Settings) -> None:
+    options = settings.judging
     earlier, later = _own_runs(first), _own_runs(second)
     single = len(earlier) == len(later) == 1 and not first.cases
     if not (first.complete and second.complete) or first.errors or second.errors:
@@ -55,7 +56,7 @@ def _compare_results(result: Result, paths: tuple[str, str], first: Result, seco
     for name, after in later.items():
         before = next(iter(earlier.values())) if single else earlier.get(name)
         names = paths if single else (f"{paths[0]}: {name}", f"{paths[1]}: {name}")
-        metric = "tpot" if after.generation and not options.is_metric_given else options.metric
+        metric = "tpot" if after.generation and "metric" not in settings.given else options.metric
         comparison = Comparison(*names, metric, "new", confidence=0.95, tolerance=options.tolerance)
         result.comparisons.append(comparison)
         if before is None:

@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..metrics import parse_limit
 from ..settings import GATE_KEYS, SIDE_KEYS, Settings, declaration, doubtful_percentages, is_option, keys_of
 from ..sources import genai
 from ..sources.locate import SCHEMES
@@ -78,8 +77,8 @@ def _replaced_limits(place: str, tables: list[dict[str, Any]]) -> list[str]:
     """A later `require` replaces an earlier one, which is easily taken for adding to it."""
     with _errors_at(place):
         lists = [Settings.of(require=table["require"]).limits.require for table in tables if "require" in table]
-    kept = {parse_limit(text).metric for limits in lists[-1:] for text in limits}
-    lost = [text for limits in lists[:-1] for text in limits if parse_limit(text).metric not in kept]
+    kept = {limit.metric for limits in lists[-1:] for limit in limits}
+    lost = [limit.text for limits in lists[:-1] for limit in limits if limit.metric not in kept]
     if not lost:
         return []
     return [f"{place}: {', '.join(lost)} is not checked, because another require replaces it. Repeat it there."]

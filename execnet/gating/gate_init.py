@@ -7,9 +7,10 @@ from pathlib import Path
 
 import tomlkit
 
-from ..measuring.subject import Subject
+from ..cases import rules
+from ..measuring.subject import Subject, own_settings
 from ..measuring.survey import survey
-from ..settings import Settings, declaration
+from ..settings import Settings
 from ..sources import git
 from ..sources.locate import SCHEMES
 from ..support import files
@@ -26,6 +27,7 @@ def write_starting_file(path: Path, sources: Sequence[str], settings: Settings) 
         raise UsageError(f"{path} exists already. Edit it, or remove it first.")
     if not sources:
         raise UsageError("--init needs the models to gate, as in: execnet gate --init model.onnx")
+    rules.check("gate", [own_settings(source, settings) for source in sources])
     files.check_writable(path)
     defaults = {"tolerance": "2%", "max-undetected": "10%", "seed": 0} | settings.changed()
     baseline = _git_baseline(path.absolute().parent)
@@ -35,7 +37,7 @@ def write_starting_file(path: Path, sources: Sequence[str], settings: Settings) 
     warnings = []
     for source in dict.fromkeys(sources):
         found = survey(Subject.of(source, settings))
-        warnings += [f"{source}: {note}" for note in found.workload.notes]
+        warnings += [f"{source}: {each.text}" for each in found.workload.notices]
         case: dict[str, object] = {"model": source, "baseline": False}
         has_history = False
         if not source.startswith(SCHEMES):
@@ -43,9 +45,7 @@ def write_starting_file(path: Path, sources: Sequence[str], settings: Settings) 
             has_history = bool(baseline) and git.is_trackable(path.absolute().parent, Path(source))
             if baseline and not has_history:
                 case["baseline"] = False
-        words = found.workload.guesses
-        for flag, value in zip(words[::2], words[1::2], strict=True):
-            key = "input-tensor-shape" if flag == "-s" else declaration(flag).key
+        for key, value in found.workload.guesses:
             if key != "seed":
                 case[key] = [*case.get(key, defaults.get(key, [])), value]  # type: ignore[misc]
         if found.state_feeds:

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from .. import runtimes
 from ..benchmarking import bench
+from ..cases import rules
 from ..comparing import compare
 from ..comparing.agreement import limit_labels
-from ..measuring import context, rules
+from ..measuring import context
 from ..measuring.option_files import files_named_by
 from ..measuring.record import build_run
 from ..measuring.subject import Subject
@@ -114,7 +115,7 @@ def run_job(job: Job, launcher: Launcher) -> Result:
 def judge(job: Job) -> Result:
     result = Result(cases=[job.name])
     settings = job.candidate.settings
-    rules.check(settings)
+    rules.check("gate", [settings])
     if job.baseline is not None and job.is_compared:
         _compare(result, job, job.baseline)
     elif job.baseline is not None:
@@ -133,6 +134,7 @@ def judge(job: Job) -> Result:
         return result
     is_benchmarked = has_own_checks(settings) or job.always_timed
     if result.complete and is_benchmarked and not job.calibrating:
+        rules.check("bench", [_for_benchmarking(job)])
         found = bench.bench([replace(job.candidate, settings=_for_benchmarking(job))])
         if result.runs:  # only the interleaved runs may be read against each other
             found.runs[0].name = f"{job.name} (alone)"
@@ -146,7 +148,7 @@ def judge(job: Job) -> Result:
 
 def _compare(result: Result, job: Job, baseline: Subject) -> None:
     sides = [replace(side, settings=_for_comparing(side.settings)) for side in (baseline, job.candidate)]
-    rules.check(sides[0].settings)
+    rules.check("compare", [side.settings for side in sides])
     if job.is_later:
         sides[0] = replace(sides[0], name=f"{job.name} (baseline {job.against})")
     found = compare.compare(
@@ -182,7 +184,7 @@ def _run_once(result: Result, job: Job, *, keep_run: bool) -> None:
     subject = replace(job.candidate, settings=_for_comparing(job.candidate.settings))
     facts, not_finite = where_it_must_run(subject.settings, run_once, subject, job.is_new)
     if keep_run:
-        context.add_run(result, build_run(facts), facts.warnings)
+        context.add_run(result, build_run(facts), facts.notices)
     detail = f"'{not_finite[0]}' holds NaN or Inf" if not_finite else "it loads and runs"
     if job.is_new:
         result.checks.append(Check(job.name, "finite outputs", not not_finite, detail))
@@ -216,7 +218,7 @@ def _for_benchmarking(job: Job) -> Settings:
     measuring = settings.only(BENCH_KEYS)
     if not settings.outputs.expect:
         measuring = measuring.updated({"postprocess": None, "dequantize-output": None})
-    if not (measuring.length.cold or any(limit.startswith("cold") for limit in settings.limits.require)):
+    if not (measuring.length.cold or any(limit.metric == "cold" for limit in settings.limits.require)):
         measuring = measuring.updated({"evict-cache": None})
     has_limits = settings.limits.require or settings.limits.threshold_time
     if has_limits or settings.load.iterations or settings.length.duration or job.always_timed:

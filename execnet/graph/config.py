@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..results.notices import Notices
 from ..support import files
 from ..support.errors import UsageError
 
@@ -38,7 +39,7 @@ _PLACES = {
 @dataclass
 class Config:
     facts: dict[str, int] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    notices: Notices = field(default_factory=Notices)
     may_share_cache: bool = True
 
 
@@ -68,7 +69,7 @@ def read_config(model: Path, metadata: Mapping[str, str]) -> Config:
             if path.is_file():
                 documents.append(read_json(path))
         except UsageError as error:
-            config.warnings.append(f"{error} It was not used to choose the sizes of the inputs.")
+            config.notices.add("config-unreadable", f"{error} It was not used to choose the sizes of the inputs.")
     for fact, places in _PLACES.items():
         found = (_size_at(document, place) for document in documents for place in places)
         if size := next(filter(None, found), None):

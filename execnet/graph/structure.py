@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..results.notices import Notices
 from ..tensors.spec import Dim, Spec
 
 VARIABLES, DYNAMIC_SHAPES = "variables", "dynamic shapes"
@@ -56,4 +57,4 @@ class Graph:
     traits: set[str] = field(default_factory=set)
     """VARIABLES if it keeps state inside, and DYNAMIC_SHAPES if some shape is known only at run time."""
     subgraph: int = 0
-    notes: list[str] = field(default_factory=list)
+    notices: Notices = field(default_factory=Notices)

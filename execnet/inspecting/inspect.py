@@ -4,6 +4,7 @@ from ..graph import quantization
 from ..measuring.loaded_model import LoadedModel
 from ..measuring.subject import Subject
 from ..results.findings import Inspection, Port
+from ..settings import words_of_options
 from ..tensors.spec import Spec
 
 
@@ -28,7 +29,7 @@ def inspect(subject: Subject) -> Inspection:
         bytes=record.bytes,
         inputs=[port(spec, True) for spec in model.workload.inputs],
         outputs=[port(spec, False) for spec in model.workload.outputs],
-        guesses=model.workload.guesses,
+        guesses=words_of_options(model.workload.guesses),
         feeds=model.planner.feed_hint(),
         metadata=signature.metadata,
         opsets=signature.opsets,

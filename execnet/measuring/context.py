@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 
 from .. import __version__
+from ..results.notices import Notice
 from ..results.records import Machine, Problem, Result, Run
 from ..support import clock, system
 from ..support.errors import ExecnetError
@@ -27,15 +28,17 @@ def new_result(kind: str) -> Result:
     return Result(kind=kind, created=created, versions={"execnet": __version__}, machine=machine())
 
 
-def add_run(result: Result, run: Run, warnings: Sequence[str] = (), *, named: bool = False) -> None:
+def add_run(result: Result, run: Run, notices: Sequence[Notice] = (), *, named: bool = False) -> None:
     result.runs.append(run)
     result.versions = run.versions | result.versions
-    fresh = (f"{run.name}: {warning}" if named else warning for warning in warnings)
+    fresh = (f"{run.name}: {each.text}" if named else each.text for each in notices)
     result.warnings = list(dict.fromkeys([*result.warnings, *fresh]))
 
 
-def add_measured(result: Result, run: Run, facts: Facts, warnings: Sequence[str] = (), *, named: bool = False) -> None:
-    add_run(result, run, [*facts.warnings, *warnings], named=named)
+def add_measured(
+    result: Result, run: Run, facts: Facts, notices: Sequence[Notice] = (), *, named: bool = False
+) -> None:
+    add_run(result, run, [*facts.notices, *notices], named=named)
     result.not_checked += facts.not_checked
 
 

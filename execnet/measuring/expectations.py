@@ -40,7 +40,7 @@ class Expectations:
 
     def _read(self, specs: list[Spec], shown: list[str]) -> list[DataSet]:
         workload = self._model.workload
-        reader = DataReader(specs, shown, "output", "--expect", self._model.warnings.append)
+        reader = DataReader(specs, shown, "output", "--expect", self._model.notices.add)
         expected = reader.read(with_short_names(self._model.settings, specs).outputs.expect)
         needed, what = (workload.steps or 1, "step") if workload.feedback else (len(workload.sets), "input set")
         if len(expected) not in (1, needed):

@@ -2,22 +2,11 @@
 
 from collections.abc import Sequence
 
-from ..metrics import METRICS, Limit, parse_limit, show_metric
+from ..metrics import METRICS, Limit, show_metric
+from ..results.notices import Notice
 from ..results.records import Check, Generation, Run
-from ..settings import Settings
 from ..stats.samples import Samples
-from ..support.errors import UsageError
 from ..support.units import figure
-
-
-def limits_of(settings: Settings) -> list[Limit]:
-    threshold = settings.limits.threshold_time
-    limits = [
-        parse_limit(text) for text in (*settings.limits.require, *([f"max<={threshold:g}ms"] if threshold else []))
-    ]
-    if any(limit.metric == "missed" for limit in limits) and not settings.load.period:
-        raise UsageError("Only paced streams can miss deadlines. Add --period, or leave out the limit on 'missed'.")
-    return limits
 
 
 def check(run: Run, limit: Limit) -> Check:
@@ -58,11 +47,14 @@ def overload_check(name: str, rate: float, samples: Samples) -> Check:
     return Check(name, "keeps up", False, f"overloaded: {rates}. Lower the rate, or add workers")
 
 
-def doubts(run: Run, limits: Sequence[Limit]) -> list[str]:
+def doubts(run: Run, limits: Sequence[Limit]) -> list[Notice]:
     """For each limit that held on a tail with too few inferences beyond it."""
     thin = [limit for limit in limits if run.summary and limit.metric in run.summary.thin]
     return [
-        f"{limit.text} held, but on too few inferences to trust {limit.metric}. Raise --duration or -I."
+        Notice(
+            "thin-tail",
+            f"{limit.text} held, but on too few inferences to trust {limit.metric}. Raise --duration or -I.",
+        )
         for limit in thin
         if check(run, limit).held
     ]

@@ -13,11 +13,13 @@ from .. import runtimes
 from ..graph.config import Config, read_config
 from ..graph.model_file import ModelFile, stamps_of
 from ..graph.structure import Graph
+from ..results.notices import Notice, Notices
 from ..results.records import Generation, Memory, NotChecked, Phase
 from ..runtimes.bound import BoundMemory, BoundNetwork
 from ..runtimes.interface import Loading, Tracing
 from ..runtimes.threads import plan_threads
 from ..schedule.engine import Outcome, Request
+from ..settings import words_of_options
 from ..support import clock, system
 from ..support.errors import ModelError, OutOfMemory
 from ..support.units import counted
@@ -39,7 +41,7 @@ class LoadedModel:
         """Given a `workload`, it reads no graph and guesses nothing."""
         self.subject, self.settings, self.name = subject, subject.settings, subject.name
         self.runtime = runtimes.for_file(subject.path)
-        self.warnings: list[str] = []
+        self.notices = Notices()
         self.not_checked: list[NotChecked] = []
         self.priority: str | None = None
         self.engine = self.scheduler = ""
@@ -126,7 +128,7 @@ class LoadedModel:
         network = self.network = self.runtime.load(what)
         self.engine, self.generated = network.engine, network.generated
         self._nodes_by_provider = network.nodes_by_provider or self._nodes_by_provider
-        self.warnings += network.warnings
+        self.notices.take(network.notices)
         self.memories = [network.working_memory(worker) for worker in range(workers)]
         return network
 
@@ -205,9 +207,8 @@ class LoadedModel:
         for name in self.workload.shown:
             if isinstance(outputs.get(name), np.ndarray) and not outputs[name].size:
                 cure = " Give real inputs with -d." if self.workload.is_generated else ""
-                warning = f"The output '{name}' is empty, so the model may have skipped its usual work.{cure}"
-                if warning not in self.warnings:
-                    self.warnings.append(warning)
+                text = f"The output '{name}' is empty, so the model may have skipped its usual work.{cure}"
+                self.notices.add("empty-output", text)
                 return
 
     def note_sets_beyond_the_sequence(self) -> None:
@@ -225,7 +226,7 @@ class LoadedModel:
 
     def facts(self, *, hashing: bool = True) -> Facts:
         workload, decoder = self.workload, self.workload.decoder
-        warnings = [*self.environment.warnings, *workload.notes, *self.warnings]
+        notices = Notices([*self.environment.notices, *workload.notices, *self.notices])
         if self._is_planned_here and not decoder and (feeds := self.planner.feed_hint()):
             flags = " ".join(f"--feed '{feed}'" for feed in feeds)
             is_empty = any(0 in (each.shape or ()) for each in workload.records())
@@ -233,17 +234,20 @@ class LoadedModel:
             hint = f"This model seems to carry {state} is not fed back. To do so, add: {flags}"
             if self.planner.has_cache and not any("encoder" in spec.name for spec in workload.inputs):
                 hint += ". To generate text with it, give --prompt-tokens 128 --new-tokens 32 instead."
-            warnings.insert(0, hint)
+            notices.insert(0, Notice("state-not-fed", hint))
         is_replaced = stamps_of(self.stamps) != self.stamps
         if is_replaced:
-            warnings.append("The model's file changed after it was loaded, so the result does not record its hash.")
+            notices.add(
+                "model-replaced",
+                "The model's file changed after it was loaded, so the result does not record its hash.",
+            )
         return Facts(
             name=self.name,
             settings=self.settings,
             model=self.file.record() if hashing and not is_replaced else None,
             inputs=workload.records(),
             input_sets=len(workload.sets),
-            guesses=workload.guesses,
+            guesses=words_of_options(workload.guesses),
             workload_sha256=workload.fingerprint() if hashing else "",
             environment=self.environment,
             concurrency=self.concurrency,
@@ -256,7 +260,7 @@ class LoadedModel:
             first_inference_ms=self.first_inference_ms,
             memory=self._memory,
             phases=list(self._phases.values()),
-            warnings=warnings,
+            notices=notices,
             not_checked=self.not_checked,
             generation=Generation(decoder.new_tokens, decoder.binding, len(workload.shapes) or 1) if decoder else None,
             prompt_lengths=workload.prompt_lengths,

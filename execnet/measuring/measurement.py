@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ..results.notices import Notice
 from ..schedule.choice import scheduler_for
 from ..schedule.interface import Arrivals, Ending, Plan, Scheduler, WorkerSetup
 from ..schedule.threadpool import Priority
@@ -20,7 +21,7 @@ from ..stats import stopping
 from ..stats.samples import ROW, RowsOnly, Samples
 from ..support import clock, interrupts, pauses, system
 from ..support.errors import Cancelled
-from ..support.units import counted, duration, show_ms
+from ..support.units import counted, show_ms
 from ..workload.state import StreamState
 from .concurrency import Concurrency, arrival_kind, deadline_ns
 from .loaded_model import LoadedModel
@@ -73,7 +74,7 @@ class Measurement:
     def warm_up(self, *, until_settled: bool = False) -> str:
         """Run every shape on every worker, and then all workers together. Returns how it ended."""
         asked = self.settings.length.warmup
-        if not (until_settled and asked == "0"):
+        if not (until_settled and asked and not (asked.count or asked.seconds)):
             self._touch_every_shape(whole_sequence=not until_settled)
         if asked is None and until_settled:
             ended = self._until_settled()
@@ -81,10 +82,10 @@ class Measurement:
             self.begin(cap=0)
             if asked is None and self.concurrency.workers > 1 and not self.settings.inputs.generates:
                 self.measure(count=_INFERENCES_TOGETHER * max(self.concurrency.workers, self.concurrency.in_flight))
-            elif asked is not None and not asked.isdecimal():
-                self.measure(seconds=duration(asked))
-            elif asked is not None and int(asked):
-                self.measure(count=int(asked))
+            elif asked and asked.seconds:
+                self.measure(seconds=asked.seconds)
+            elif asked and asked.count:
+                self.measure(count=asked.count)
             ended = f"{counted(self.samples[0].count, 'inference')}, as asked"
         self.note_memory()
         return ended
@@ -205,17 +206,19 @@ def _worker_setup(settings: Settings) -> WorkerSetup:
     return lambda worker: system.pin_thread([cpus[worker % len(cpus)]], "--pin-workers")
 
 
-def pause_warnings(samples: Samples, began_ns: int) -> list[str]:
+def pause_notices(samples: Samples, began_ns: int) -> list[Notice]:
     paused_ns = pauses.between(began_ns, clock.now_ns())
     if not paused_ns:
         return []
-    return [
+    text = (
         f"The process was paused for {show_ms(paused_ns / 1e6)}, as by Ctrl-Z. The figures leave out that pause and "
         f"the {counted(samples.paused, 'inference')} that it touched."
-    ]
+    )
+    return [Notice("paused", text)]
 
 
-def untimed_warnings(untimed: int, sets: int, cure: str) -> list[str]:
+def untimed_notices(untimed: int, sets: int, cure: str) -> list[Notice]:
     if not untimed:
         return []
-    return [f"{untimed:,} of the {counted(sets, 'input set')} {'was' if untimed == 1 else 'were'} not timed. {cure}"]
+    text = f"{untimed:,} of the {counted(sets, 'input set')} {'was' if untimed == 1 else 'were'} not timed. {cure}"
+    return [Notice("untimed-sets", text)]

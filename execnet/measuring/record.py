@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from ..results.notices import Notice
 from ..results.records import Generation, Input, Memory, Model, NotChecked, Pace, Phase, Run
 from ..runtimes.interface import Environment
 from ..runtimes.threads import ThreadPlan
@@ -36,7 +37,7 @@ class Facts:
     first_inference_ms: float | None
     memory: Memory | None
     phases: list[Phase]
-    warnings: list[str]
+    notices: list[Notice]
     not_checked: list[NotChecked]
     generation: Generation | None
     prompt_lengths: list[int]

@@ -4,6 +4,8 @@ import itertools
 import shlex
 from collections.abc import Callable
 
+from ..results.notices import Notice
+from ..settings import Given, words_of_options
 from ..support import clock
 from ..support.errors import Cancelled, ModelError, OutOfMemory, UsageError
 from ..workload.plan import Planner
@@ -38,11 +40,11 @@ def working_guess(
             continue
         if runs(workload):
             outcome = "ran out of memory" if is_too_large else "did not run"
-            workload.notes.insert(
-                0,
+            text = (
                 f"The first guess at the inputs ({_own_flags(first, workload)}) {outcome}, so another is used "
-                f"({_own_flags(workload, first)}). Check that it suits the model.",
+                f"({_own_flags(workload, first)}). Check that it suits the model."
             )
+            workload.notices.insert(0, Notice("second-guess", text))
             return workload
         if clock.seconds_since(began) > MAX_SECONDS:
             break
@@ -57,9 +59,9 @@ def working_guess(
 
 
 def _own_flags(workload: Workload, other: Workload) -> str:
-    ours, theirs = (list(zip(each.guesses[::2], each.guesses[1::2], strict=True)) for each in (workload, other))
-    return _shown([word for pair in ours if pair not in theirs for word in pair])
+    return _shown([guess for guess in workload.guesses if guess not in other.guesses])
 
 
-def _shown(words: list[str]) -> str:
+def _shown(guesses: list[Given]) -> str:
+    words = words_of_options(guesses)
     return shlex.join(words[:_SHOWN_WORDS]) + (" ..." if len(words) > _SHOWN_WORDS else "")

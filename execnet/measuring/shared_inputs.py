@@ -36,7 +36,7 @@ def with_shapes_of(specs: list[Spec], values: Values) -> list[Spec]:
 
 
 def pairs_by_hand(subject: Subject) -> dict[str, str]:
-    return dict(text.split("=", 1) for text in subject.settings.judging.pair)
+    return {pair.name: pair.value for pair in subject.settings.judging.pair}
 
 
 def model_on(subject: Subject, shared: Workload, *, across_runtimes: bool) -> tuple[LoadedModel, InputPairs]:
@@ -52,9 +52,10 @@ def model_on(subject: Subject, shared: Workload, *, across_runtimes: bool) -> tu
     ours_left = [spec.name for spec in ours if spec.name not in taken]
     if across_runtimes and theirs_left and ours_left:
         model = LoadedModel(bare)
-        model.warnings.append(
+        model.notices.add(
+            "unpaired-inputs",
             f"The inputs {', '.join(theirs_left)} could not be paired with {', '.join(ours_left)}, so each model has "
-            f"inputs of its own, and only their speed is compared. Check that their sizes agree. {BY_HAND}"
+            f"inputs of its own, and only their speed is compared. Check that their sizes agree. {BY_HAND}",
         )
         return model, InputPairs(is_whole=False)
     if len(theirs_left) == len(ours_left):  # exporters rename inputs, but keep their order
@@ -106,13 +107,14 @@ def _warn_of_differences(model: LoadedModel, shared: Workload, found: list[Count
     sources, targets = {each.source for each in found}, {each.target for each in found}
     if renamed := [f"'{each.target}' got the values of '{each.source}'" for each in found if each.basis == "order"]:
         cure = f" {BY_HAND}" if len(renamed) > 1 else ""
-        model.warnings.append(
-            f"The inputs have other names, and were paired by their order: {', '.join(renamed)}.{cure}"
+        model.notices.add(
+            "paired-by-order",
+            f"The inputs have other names, and were paired by their order: {', '.join(renamed)}.{cure}",
         )
     if unused := [spec.name for spec in shared.inputs if spec.name not in sources]:
-        model.warnings.append(f"{model.name} does not take the baseline's input {', '.join(unused)}.")
+        model.notices.add("input-removed", f"{model.name} does not take the baseline's input {', '.join(unused)}.")
     if added := [spec.name for spec in model.workload.inputs if spec.name not in targets]:
-        model.warnings.append(f"The baseline has no input {', '.join(added)}, so its values were generated.")
+        model.notices.add("input-added", f"The baseline has no input {', '.join(added)}, so its values were generated.")
 
 
 def arranged_like(workload: Workload, shared: Workload, pairs: InputPairs) -> Workload:

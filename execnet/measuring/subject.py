@@ -1,5 +1,6 @@
 """What is to be measured, in a form that can be sent to another process."""
 
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,12 +11,7 @@ from ..runtimes import open_model
 from ..settings import Settings
 from ..sources import genai
 from ..sources.locate import locate, short_name
-from ..support.errors import UsageError
 from ..tensors.spec import Values
-from . import rules
-
-MAX_MODELS = 64
-_NAMING_OPTIONS = ("dim", "fix-dim", "fill", "input-tensor-shape", "input-tensor-data")
 
 
 @dataclass(frozen=True)
@@ -31,23 +27,22 @@ class Subject:
 
     @classmethod
     def of(cls, source: str, settings: Settings, name: str = "") -> "Subject":
-        subject = cls.unchecked(source, settings, name)
-        rules.check(subject.settings)
-        return subject
-
-    @classmethod
-    def unchecked(cls, source: str, settings: Settings, name: str = "") -> "Subject":
-        """For options that may clash until more are added."""
         path = locate(source)
         if genai.is_model_folder(path):
-            settings, path = genai.with_its_options(settings, path), genai.decoder_file(path)
-        return cls(name or short_name(source), source, path, settings)
+            path = genai.decoder_file(path)
+        return cls(name or short_name(source), source, path, own_settings(source, settings))
 
     def open(self) -> ModelFile:
         return open_model(self.source, self.path, self.settings.session.signature)
 
     def with_options(self, options: Mapping[str, object]) -> "Subject":
         return replace(self, settings=self.settings.updated(options))
+
+
+def own_settings(source: str, settings: Settings) -> Settings:
+    """With the options that a model's folder brings. Nothing is fetched for it."""
+    folder = Path(os.path.expanduser(source))
+    return genai.with_its_options(settings, folder) if genai.is_model_folder(folder) else settings
 
 
 def distinct_names(sources: Sequence[str]) -> list[str]:
@@ -62,14 +57,6 @@ def distinct_names(sources: Sequence[str]) -> list[str]:
 
 def subjects_of(sources: Sequence[str], settings: Settings) -> list[Subject]:
     """Models that run side by side under one set of options."""
-    if not 0 < len(sources) <= MAX_MODELS:
-        raise UsageError(f"Name from 1 to {MAX_MODELS} models, as in: execnet run model.onnx")
-    if len(settings.load.priority) not in (0, len(sources)):
-        raise UsageError(
-            f"--priority needs one level for each model: {len(sources)}, not {len(settings.load.priority)}."
-        )
-    if len(sources) > 1 and (settings.session.save_optimized_model or settings.outputs.write_outputs_to_file):
-        raise UsageError("-w and --save-optimized-model take one model. For the outputs of several, use --output-dir.")
     subjects = [
         Subject.of(source, settings, name) for source, name in zip(sources, distinct_names(sources), strict=True)
     ]
@@ -87,8 +74,8 @@ def _names_in(subject: Subject) -> set[str]:
 
 def _own_share(subject: Subject, foreign: set[str]) -> Subject:
     """Without the NAME=VALUE options that are meant for another of the models."""
-    given = subject.settings.changed()
-    starts = tuple(f"{name}=" for name in foreign)
-    return subject.with_options(
-        {key: [text for text in given[key] if not text.startswith(starts)] for key in _NAMING_OPTIONS if key in given}
-    )
+    settings, starts = subject.settings, tuple(f"{name}=" for name in foreign)
+    own = {key: [each for each in settings[key] if each.name not in foreign] for key in ("dim", "fix-dim")}
+    for key in ("fill", "input-tensor-shape", "input-tensor-data"):  # only a model's names tell where theirs end
+        own[key] = [each for each in settings[key] if not str(each).startswith(starts)]
+    return subject.with_options({key: values or None for key, values in own.items()})

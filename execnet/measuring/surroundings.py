@@ -1,5 +1,6 @@
 """What else went on in the machine during a measurement."""
 
+from ..results.notices import Notices
 from ..support import clock, pauses, system
 from ..support.units import show_cpus
 
@@ -19,20 +20,23 @@ class Surroundings:
             return None
         return max(0.0, (now - self._everyones) / seconds - self.cores_used())
 
-    def warnings(self) -> list[str]:
-        found = []
+    def notices(self) -> Notices:
+        found = Notices()
         if system.throttled_periods() > self._throttled:
-            found.append(
-                "The CPU was throttled, by a container's quota or by heat. Try fewer threads, or a larger quota."
+            found.add(
+                "throttled",
+                "The CPU was throttled, by a container's quota or by heat. Try fewer threads, or a larger quota.",
             )
         if (others := self.cores_used_by_others() or 0.0) > max(0.3, 0.1 * len(system.allowed_cpus())):
-            found.append(
+            found.add(
+                "busy-machine",
                 f"The machine was busy: other work took {others:.1f} CPUs. Stop it, or use 'execnet compare', "
-                "which measures both models under the same load."
+                "which measures both models under the same load.",
             )
         if len(kinds := system.core_kinds()) > 1:
-            found.append(
+            found.add(
+                "mixed-cores",
                 f"This machine has fast and slow cores (CPUs {show_cpus(kinds)}), and the system chooses among them. "
-                f"To measure on the fast ones only, start the command with: taskset -c {show_cpus(kinds[:1])}"
+                f"To measure on the fast ones only, start the command with: taskset -c {show_cpus(kinds[:1])}",
             )
         return found

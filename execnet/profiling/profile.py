@@ -15,11 +15,9 @@ from ..process import child
 from ..results.records import Explanation, Profile, Result
 from ..settings import PROFILE_KEYS
 from ..support import clock, files, progress
-from ..support.errors import UsageError
 from .explanation import Profiled, explain
 from .profiler import Profiler
 
-MAX_RUNS = 1000
 _USUAL_RUNS, _FEWEST_RUNS = 60, 4
 _FEWEST_PAIRS = 12
 _USUAL_NS = 1_000_000_000
@@ -30,15 +28,13 @@ _EXPLAINING_SECONDS, _LONGEST_EXPLAINING_SECONDS = 1.5, 10.0
 
 def profile(subjects: Sequence[Subject]) -> Result:
     runs = subjects[0].settings.load.iterations
-    if len(subjects) > 2 or (runs or 0) > MAX_RUNS:
-        raise UsageError(f"profile takes one or two models, and at most {MAX_RUNS:,} runs (-I).")
     progress.report("loading")
     surveys = [survey(subjects[0])]
     surveys += [survey(subject, surveys[0].workload) for subject in subjects[1:]]
     result = context.new_result("profile")
     profiles, result.explanations = profile_side_by_side(surveys, runs)
     for each, found in zip(surveys, profiles, strict=True):
-        context.add_run(result, build_run(each.facts, profile=found), each.facts.warnings, named=len(subjects) > 1)
+        context.add_run(result, build_run(each.facts, profile=found), each.facts.notices, named=len(subjects) > 1)
     return result
 
 

@@ -63,8 +63,6 @@ class OutputKeeper:
             )
         for folder in filter(None, (options.output_dir, options.save_inputs)):
             files.check_writable(Path(folder), folder=True)
-        if len({path.resolve() for path in self._files}) < len(self._files):
-            raise UsageError("-w names one file twice, so an output would be lost. Give each its own.")
         for path in self._files:
             files.check_writable(path)
         if self._files and not options.postprocess:
@@ -123,21 +121,20 @@ class OutputKeeper:
             self._store(distinct, values)
 
     def _warn(self, values: Values) -> None:
-        found = [
-            f"The output '{name}' holds NaN or Inf. Check the inputs."
-            for name, value in values.items()
-            if has_non_finite(value)
-        ]
+        notices = self._model.notices
+        for name, value in values.items():
+            if has_non_finite(value):
+                notices.add("not-finite", f"The output '{name}' holds NaN or Inf. Check the inputs.")
         widths = {each.shape[-1] for _, each in leaves(values) if each.ndim}
         if (
             self._labels
             and len(self._labels) not in widths
             and not any(isinstance(each, list) for each in values.values())
         ):
-            found.append(
-                f"--labels has {len(self._labels)} names, but no output has that many classes. Check that file."
+            notices.add(
+                "label-count",
+                f"--labels has {len(self._labels)} names, but no output has that many classes. Check that file.",
             )
-        self._model.warnings += [warning for warning in found if warning not in self._model.warnings]
 
     def _store(self, distinct: _Distinct, values: Values) -> None:
         sets = self._file_sets(list(values)) if self._files else 0
@@ -170,6 +167,7 @@ class OutputKeeper:
     def _remove_earlier(self, target: str, prefix: str, written: Container[int], names: Iterable[str]) -> None:
         """What a longer run has left would otherwise be read together with this run's."""
         if kept := folders.remove_others(Path(target, self._subfolder), prefix, written, names):
-            self._model.warnings.append(
-                f"{kept[0]} is left from another run and holds files that this one does not write. Remove it."
+            self._model.notices.add(
+                "stale-folder",
+                f"{kept[0]} is left from another run and holds files that this one does not write. Remove it.",
             )

@@ -8,11 +8,12 @@ import numpy as np
 from ..measuring import context
 from ..measuring.concurrency import concurrency
 from ..measuring.loaded_model import LoadedModel
-from ..measuring.measurement import Measurement, pause_warnings
+from ..measuring.measurement import Measurement, pause_notices
 from ..measuring.record import build_run
 from ..measuring.subject import Subject
 from ..process.child import where_it_must_run
 from ..process.supervisor import Supervisor
+from ..results.notices import Notices
 from ..results.records import Check, Generated, Result
 from ..schedule.traffic import Traffic
 from ..stats.samples import Samples
@@ -172,8 +173,8 @@ class _Runner:
         run = build_run(facts, samples, origin_ns, outputs=keeper.records)
         if run.generation and not self._settings.outputs.do_not_print_output:
             run.generation.sequences = _sequences(model, samples)
-        warnings = [*self._warnings(model, samples), *pause_warnings(samples, origin_ns)]
-        context.add_measured(result, run, facts, warnings, named=len(self._models) > 1)
+        notices = [*self._notices(model, samples), *pause_notices(samples, origin_ns)]
+        context.add_measured(result, run, facts, notices, named=len(self._models) > 1)
 
     def _threshold(self, name: str, samples: Samples) -> list[Check]:
         limit_ms, slowest_ms = self._settings.limits.threshold_time, samples.latency.max / 1e6
@@ -183,13 +184,17 @@ class _Runner:
             return [Check(name, f"max<={limit_ms:g}ms", False, "no inference was timed")]
         return [Check(name, f"max<={limit_ms:g}ms", slowest_ms <= limit_ms, f"slowest {show_ms(slowest_ms)}")]
 
-    def _warnings(self, model: LoadedModel, samples: Samples) -> list[str]:
-        warnings, sets = [], len(model.workload.sets)
+    def _notices(self, model: LoadedModel, samples: Samples) -> Notices:
+        notices, sets = Notices(), len(model.workload.sets)
         if self._total < sets:
-            warnings.append(f"Only {self._total:,} of the {counted(sets, 'input set')} ran. Raise -I to run them all.")
+            notices.add(
+                "unrun-sets", f"Only {self._total:,} of the {counted(sets, 'input set')} ran. Raise -I to run them all."
+            )
         if not samples.holds_every_row:
-            warnings.append(f"Only the first {len(samples.rows):,} inferences are listed; the summary covers all.")
-        return warnings
+            notices.add(
+                "rows-left-out", f"Only the first {len(samples.rows):,} inferences are listed; the summary covers all."
+            )
+        return notices
 
 
 def _sequences(model: LoadedModel, samples: Samples) -> list[Generated]:

@@ -7,6 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 
 from ..graph.decoder import Decoder
+from ..results.notices import Notice
 from ..schedule.engine import NativeCalls, Outcome, Request
 from ..support import clock
 from ..support.errors import UsageError
@@ -127,7 +128,7 @@ class BoundNetwork(abc.ABC):
         self._memories: list[BoundMemory[Any]] = []
         self.load_ms = 0.0
         self.nodes_by_provider: dict[str, int] = {}
-        self.warnings: list[str] = []
+        self.notices: list[Notice] = []
         self.generated: dict[int, tuple[list[int], list[int]]] = {}
         """For each kept sequence of a language model, by its start: its tokens, and when each was chosen."""
         _open_networks.append(self)

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from ..graph.model_file import ModelFile
 from ..graph.structure import Graph
 from ..results.findings import Finding
+from ..results.notices import Notices
 from ..settings import Settings
 from ..support import system
 from ..tensors.spec import Values
@@ -27,7 +28,7 @@ class Environment:
     providers: list[str]
     versions: dict[str, str]
     is_cpu_only: bool
-    warnings: list[str] = field(default_factory=list)
+    notices: Notices = field(default_factory=Notices)
     default_threads: str = ""
     """What to call the default number of threads, if it is not the runtime's own."""
     plugins: dict[str, str] = field(default_factory=dict)

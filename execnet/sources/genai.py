@@ -42,7 +42,7 @@ def with_its_options(settings: Settings, folder: Path) -> Settings:
         Settings().updated(options)
     except (AttributeError, TypeError, LookupError, UsageError) as error:
         raise UsageError(f"{folder / NAME} has session options that cannot be used: {error}") from None
-    given = settings.changed()
+    given = settings.given
     if "compute" in given:
         options.pop("provider-option", None)
     options = {key: value for key, value in options.items() if declaration(key).key not in given}

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..results.notices import Notice
 from ..support.units import show_ms
 from .samples import Samples
 from .series import Series
@@ -70,11 +71,15 @@ def lateness(samples: Samples) -> str | None:
     return None
 
 
-def symptoms(samples: Samples) -> list[str]:
+def symptoms(samples: Samples) -> list[Notice]:
     """Judged on inferences that should be alike, so neither a mix of shapes nor a queue is a symptom."""
     if samples.queued:
-        found = [lateness(samples), None if samples.groups else drift(samples.parts["service"])]
+        found = {
+            "late-requests": lateness(samples),
+            "drift": None if samples.groups else drift(samples.parts["service"]),
+        }
     else:
         largest = max(samples.alike, key=lambda series: series.count)
-        found = [drift(largest), outliers(largest), None if samples.groups else two_modes(largest)]
-    return [message for message in found if message]
+        found = {"drift": drift(largest), "outliers": outliers(largest)}
+        found["two-modes"] = None if samples.groups else two_modes(largest)
+    return [Notice(code, text) for code, text in found.items() if text]

@@ -1,5 +1,6 @@
 """The vocabulary that settings.py declares its options in."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,50 @@ from . import units
 from .errors import suggestion
 
 Parser = Callable[[Any], Any]
+Mix = tuple[tuple[int, float], ...]
+"""Sizes, each with its share."""
+_SIZE = r"[0-9]{1,18}(?:\s*:\s*[0-9.]+\s*%?)?"
+_DIM = re.compile(rf"\s*(.+?)=\s*({_SIZE}(?:\s*,\s*{_SIZE})*)\s*(?:,|$)")
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A value with parts. It keeps the text that it came from, which is what a result records."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Assignment(Parsed):
+    name: str
+    value: str
+
+
+@dataclass(frozen=True)
+class ProviderOption(Assignment):
+    provider: str
+    """Empty for the first."""
+
+
+@dataclass(frozen=True)
+class FixedSize(Parsed):
+    name: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Dim(Parsed):
+    name: str
+    mix: Mix
+
+
+@dataclass(frozen=True)
+class Warmup(Parsed):
+    count: int = 0
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -106,22 +151,57 @@ def signed(value: object) -> float:
     return -units.number(text[1:]) if text.startswith("-") else units.number(text)
 
 
-def assignment(value: object) -> str:
-    key, equals, _ = str(value).partition("=")
-    if not key or not equals:
+def assignment(value: object) -> Assignment:
+    name, equals, rest = str(value).partition("=")
+    if not name or not equals:
         raise ValueError("expected a name, '=' and a value")
-    return str(value)
+    return Assignment(str(value), name, rest)
 
 
-def sized_name(value: object) -> str:
-    whole(0, 2**31)(assignment(value).rpartition("=")[2])
-    return str(value)
+def feed(value: object) -> Assignment:
+    pair = assignment(value)
+    if pair.name.count("*") != pair.value.count("*"):
+        raise ValueError("both sides need the same number of '*'")
+    return pair
 
 
-def count_or_duration(value: object) -> str:
+def provider_option(value: object) -> ProviderOption:
+    pair = assignment(value)
+    provider, _, name = pair.name.rpartition(":")
+    return ProviderOption(pair.text, name, pair.value, provider)
+
+
+def fixed_size(value: object) -> FixedSize:
+    name, _, size = assignment(value).text.rpartition("=")
+    return FixedSize(str(value), name, whole(0, 2**31)(size))
+
+
+def dims(value: object) -> tuple[Dim, ...]:
+    """A dimension's name may hold '=' and ',', so the sizes decide where to cut."""
+    text, found = str(value), []
+    while text.strip():
+        match = _DIM.match(text)
+        if not match:
+            raise ValueError("expected a name and a size, such as batch=4, or a mix such as batch=1:70%,4:30%")
+        found.append(Dim(f"{match[1]}={match[2]}", match[1], _mix(match[2])))
+        text = text[match.end() :]
+    return tuple(found)
+
+
+def _mix(text: str) -> Mix:
+    parts = [part.partition(":") for part in text.split(",")]
+    is_weighted = any(colon for _, colon, _ in parts)
+    mix = tuple((int(size), units.fraction(share) if is_weighted else 1 / len(parts)) for size, _, share in parts)
+    if len(dict(mix)) < len(mix):
+        raise ValueError("a size stands twice")
+    if abs(sum(share for _, share in mix) - 1) > 0.011 or any(share < 0.001 for _, share in mix):
+        raise ValueError("the shares must be 0.1% or more, and add up to 100%")
+    return mix
+
+
+def warmup(value: object) -> Warmup:
     text = str(value).strip()
-    whole(0, 10**9)(text) if text.isdecimal() else units.duration(text)
-    return text
+    return Warmup(text, count=whole(0, 10**9)(text)) if text.isdecimal() else Warmup(text, seconds=units.duration(text))
 
 
 def function_reference(value: object) -> str:

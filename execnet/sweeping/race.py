@@ -6,7 +6,7 @@ from ..comparing import compare
 from ..comparing.readings import log_ratio
 from ..comparing.rounds import AT_ONCE, FRESH_PROCESSES, IN_TURNS, Rounds, SideWaits, method_for
 from ..comparing.side import Side, agree_on_engine
-from ..measuring import limits, rules
+from ..measuring import limits
 from ..measuring.subject import Subject
 from ..measuring.survey import survey
 from ..metrics import METRICS
@@ -42,21 +42,21 @@ class Race:
         self.live: list[str] = []
         self._metric, self._picks_finalists = METRICS[metric], picks_finalists
         self._method = IN_TURNS
-        self._judging, self._limits = settings.judging, limits.limits_of(settings)
+        self._judging, self._limits = settings.judging, settings.limits.all
 
     def survey_all(self) -> None:
         errors = []
-        searching = {"find-rate": self._picks_finalists}
         for done, (name, subject) in enumerate(self.subjects.items()):
+            if self.cases[name].status == "failed":
+                continue
             progress.report(f"loading {name}", done / len(self.subjects))
             try:
-                rules.check(subject.settings.updated(searching))
                 self.sides[name] = Side(survey(subject))
                 self.live.append(name)
             except ExecnetError as failure:
                 errors.append(failure)
                 self.cases[name].status, self.cases[name].note = "failed", str(failure)
-        if len(errors) == len(self.cases) and len({str(error) for error in errors}) == 1:
+        if not self.live and len({str(error) for error in errors}) == 1:
             raise errors[0]
         agree_on_engine(list(self.sides.values()))
 

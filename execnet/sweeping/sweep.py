@@ -4,8 +4,9 @@ import math
 from dataclasses import replace
 
 from ..benchmarking import rate_search
+from ..cases import rules
 from ..comparing import compare
-from ..measuring import context, limits, overwriting
+from ..measuring import context, overwriting
 from ..measuring.subject import Subject
 from ..metrics import GOALS, METRICS
 from ..results.records import Check, Result, Sweep, SweepCase
@@ -23,17 +24,28 @@ def sweep(subject: Subject, variations: varying.Variations, goal: str = "latency
     return _Sweeper(subject, variations, goal).run()
 
 
+def _check_rules(cases: dict[str, SweepCase], subjects: dict[str, Subject], goal: str) -> None:
+    """Options that clash in some cases fail only those."""
+    errors = []
+    for name, subject in subjects.items():
+        try:
+            rules.check("sweep", [subject.settings.updated({"find-rate": goal == "rate"})], goal)
+        except UsageError as error:
+            errors.append(error)
+            cases[name].status, cases[name].note = "failed", str(error)
+    if len(errors) == len(cases):
+        raise errors[0]
+
+
 class _Sweeper:
     def __init__(self, subject: Subject, variations: varying.Variations, goal: str) -> None:
-        if goal not in GOALS:
-            raise UsageError(f"There is no goal '{goal}'. Choose from: {', '.join(GOALS)}.")
-        self._goal, self._metric, self._limits = goal, GOALS[goal], limits.limits_of(subject.settings)
-        self._refuse_clashes(subject)
         choices = varying.choices_of(subject, variations)
         self._varier = varying.Varier(subject, list(dict.fromkeys(key for each in choices for key in each)))
         self._base = subject
         cases = {(name := compare.label(each) or "defaults"): SweepCase(name, each) for each in choices}
         subjects = {name: self._varier.subject(name, case.options) for name, case in cases.items()}
+        _check_rules(cases, subjects, goal)
+        self._goal, self._metric, self._limits = goal, GOALS[goal], subject.settings.limits.all
         overwriting.refuse(list(subjects.values()))
         self._race = Race(cases, subjects, subject.settings, self._metric, picks_finalists=goal == "rate")
         self._rates: dict[str, float] = {}
@@ -44,17 +56,6 @@ class _Sweeper:
                 "Throughput counts inferences, whatever their size. "
                 f"To rank sizes fairly, add --items {self._varier.dimensions[0]}."
             )
-
-    def _refuse_clashes(self, subject: Subject) -> None:
-        load = subject.settings.load
-        if self._goal == "rate" and not any(limit.is_on_latency for limit in self._limits):
-            raise UsageError("--goal rate needs a limit on latency, such as --require 'p99<30ms'.")
-        if self._metric == "throughput" and (load.rate or load.period):
-            raise UsageError(f"With --rate or --period the arrivals set the {self._goal}. Leave them out.")
-        if METRICS[self._metric].is_of_generation and not subject.settings.inputs.generates:
-            raise UsageError(f"--goal {self._goal} is for a language model. Add --prompt-tokens N to generate tokens.")
-        if subject.settings.length.evict_cache and self._goal != "cold":
-            raise UsageError("--evict-cache applies to cold starts. Add --goal cold.")
 
     def run(self) -> Result:
         try:
@@ -110,7 +111,7 @@ class _Sweeper:
         for name, side in race.sides.items():
             if side.readings:
                 run = side.run(found_rate_per_s=self._rates.get(name))
-                context.add_run(self._result, run, side.survey.facts.warnings)
+                context.add_run(self._result, run, side.survey.facts.notices)
                 race.cases[name].values = {key: value for key in METRICS if (value := run.metric(key)) is not None}
         points = {
             case.name: (case.values["p50"], case.values["throughput"]) for case in sweep.cases if "p50" in case.values

@@ -87,7 +87,7 @@ class Varier:
     def options(self, choice: Mapping[str, object]) -> dict[str, object]:
         options = {declaration(key).key: value for key, value in choice.items() if key not in self._dims}
         sizes = [f"{self._dims[key]}={value}" for key, value in choice.items() if key in self._dims]
-        others = [text for text in self._subject.settings.inputs.dim if text.rpartition("=")[0] not in self.dimensions]
+        others = [dim for dim in self._subject.settings.inputs.dim if dim.name not in self.dimensions]
         return options | ({"dim": [*others, *sizes]} if sizes else {})
 
     def subject(self, name: str, choice: Mapping[str, object]) -> Subject:

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from ..results.notices import Note
 from ..support import files, system
 from ..support.errors import UsageError, reason
 from ..support.units import show_bytes
 from . import dtypes, text
 from .spec import Spec, Value, Values
 
-Note = Callable[[str], None]
 RAW_SUFFIXES = (".bin", ".raw", ".dat")
 _SHAPED_SUFFIXES = (".npy", ".npz", ".pb", ".json")
 _NOT_RAW = {
@@ -206,7 +206,10 @@ def _read_raw(path: Path, spec: Spec, note: Note) -> np.ndarray:
         needed = f"{unit}" if spec.is_static else f"a multiple of {unit}"
         raise UsageError(f"{path} has {len(data)} bytes, but '{spec.name}' ({spec.dtype}) needs {needed}.")
     if kind := next((kind for kind, pattern in _NOT_RAW.items() if re.match(pattern, data[:4096])), None):
-        note(f"{path} looks like {kind}, but it was read as raw {spec.dtype} bytes. If that is wrong, rename it.")
+        note(
+            "doubtful-raw-file",
+            f"{path} looks like {kind}, but it was read as raw {spec.dtype} bytes. If that is wrong, rename it.",
+        )
     return dtypes.unpacked(data, spec.dtype, (fixed if spec.is_static else -1,))
 
 

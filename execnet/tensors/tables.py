@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from ..results.notices import Note
 from ..support import files
 from ..support.errors import UsageError
 from ..support.units import counted
 from . import dtypes, text
 from .spec import Spec
 
-Note = Callable[[str], None]
 _DELIMITERS = ",;\t| "
 _LINES_BEFORE_A_HEADING = 30
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"}
@@ -193,7 +193,10 @@ def _numbers(table: Table, column: int, spec: Spec, note: Note) -> np.ndarray:
             gaps.append(place)
         values.append(value)
     if gaps:
-        note(f"{table.path}: read {counted(len(gaps), 'missing value')} of '{name}' as NaN, the first in {gaps[0]}.")
+        note(
+            "missing-values",
+            f"{table.path}: read {counted(len(gaps), 'missing value')} of '{name}' as NaN, the first in {gaps[0]}.",
+        )
     try:
         whole = not is_float and all(isinstance(value, int) for value in values)
         return np.array(values, (np.uint64 if spec.dtype == "uint64" else np.int64) if whole else np.float64)

@@ -4,12 +4,12 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from ..results.notices import Note
 from ..support import files
 from ..support.errors import UsageError
 from ..support.units import counted
@@ -37,7 +37,7 @@ Rows = list[tuple[int, list[str]]]
 """Each line's number and cells."""
 
 
-def read_numbers(path: Path, spec: Spec, note: Callable[[str], None]) -> Numbers:
+def read_numbers(path: Path, spec: Spec, note: Note) -> Numbers:
     text = files.read_text(path, advice=_CURE)
     if "\0" in text:
         raise UsageError(f"{path} is not text. Name it .bin if it holds raw bytes.")
@@ -58,7 +58,7 @@ def read_numbers(path: Path, spec: Spec, note: Callable[[str], None]) -> Numbers
     refuse_ambiguous_commas(path, rows, delimiter, is_float and len(wide_axes) <= 1 and not spec.is_static)
     table = [_numbers(path, number, cells, is_float) for number, cells in rows]
     if gaps := [number for number, cells in rows for cell in cells if not cell]:
-        note(f"{path}: read {counted(len(gaps), 'empty cell')} as NaN, the first in line {gaps[0]}.")
+        note("missing-values", f"{path}: read {counted(len(gaps), 'empty cell')} as NaN, the first in line {gaps[0]}.")
     widths = [len(row) for row in table]
     if uneven := next((at for at, width in enumerate(widths) if width != widths[0]), None):
         count = counted(widths[uneven], "value")
@@ -66,7 +66,7 @@ def read_numbers(path: Path, spec: Spec, note: Callable[[str], None]) -> Numbers
         if len(heading) > 1:
             raise UsageError(f"{problem} Give each row a value for each column.")
         if len(wide_axes) > 1 and (uneven < len(widths) - 1 or widths[-1] > widths[0]):
-            note(f"{problem} They were all read as one flat list.")
+            note("ragged-rows", f"{problem} They were all read as one flat list.")
     flat = [value for row in table for value in row]
     values = np.array(flat)
     if values.dtype.kind != "i" and all(isinstance(value, int) and 0 <= value < 2**64 for value in flat):
@@ -111,7 +111,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _without_headings(path: Path, rows: Rows, spec: Spec, note: Callable[[str], None]) -> tuple[Rows, list[str]]:
+def _without_headings(path: Path, rows: Rows, spec: Spec, note: Note) -> tuple[Rows, list[str]]:
     """The rows of data, and the names of their columns if they have any."""
 
     def is_word(cell: str) -> bool:
@@ -131,10 +131,13 @@ def _without_headings(path: Path, rows: Rows, spec: Spec, note: Callable[[str], 
         if not body[0][1][0] or (not is_needed and any("." in cell for _, cells in body[1:] for cell in cells)):
             skipped.append(body.pop(0)[0])
         elif not is_needed:
-            note(f"{path}: line {body[0][0]} looks like the column numbers that pandas writes, but was read as data.")
+            note(
+                "doubtful-heading",
+                f"{path}: line {body[0][0]} looks like the column numbers that pandas writes, but was read as data.",
+            )
     if not (skipped and body):
         return body, []
-    note(f"{path}: read line {', '.join(map(str, skipped))} as a heading, not as data.")
+    note("heading-skipped", f"{path}: read line {', '.join(map(str, skipped))} as a heading, not as data.")
     heading = _trimmed(rows[len(skipped) - 1][1])
     if heading[:1] == [""] and all(cells[:1] != [""] for _, cells in body):  # the row labels that pandas writes
         heading, body = heading[1:], [(number, cells[1:]) for number, cells in body]

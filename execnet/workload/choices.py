@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -10,10 +9,9 @@ from ..graph.sizes import DimKey, key_of
 from ..settings import Settings
 from ..support import units
 from ..support.errors import UsageError
+from ..support.options import Mix
 from ..tensors.spec import Shape, Spec, parse_shape, show_shape
 from .names import assignments, name_list, unknown
-
-MAX_MIXED_SHAPES = 256
 
 
 @dataclass
@@ -33,8 +31,6 @@ def read_choices(settings: Settings, inputs: Sequence[Spec], overridable: Sequen
     choices.fills = dict(assignments(options.fill, specs, "input", "--fill"))
     choices.shapes = _shapes(options.input_tensor_shape, specs, choices.order)
     sizes = _dims(settings, inputs)
-    if math.prod(map(len, sizes.values())) > MAX_MIXED_SHAPES:
-        raise UsageError(f"--dim makes more than the limit of {MAX_MIXED_SHAPES} shapes. Mix fewer sizes.")
     for combination in itertools.product(*sizes.values()):
         chosen = {key: size for key, (size, _) in zip(sizes, combination, strict=True)}
         choices.mixes.append((chosen, math.prod(weight for _, weight in combination)))
@@ -63,40 +59,23 @@ def _shapes(texts: Sequence[str], specs: dict[str, Spec], order: list[str]) -> d
     return shapes
 
 
-def _dims(settings: Settings, inputs: Sequence[Spec]) -> dict[DimKey, list[tuple[int, float]]]:
+def _dims(settings: Settings, inputs: Sequence[Spec]) -> dict[DimKey, Mix]:
     names = dict.fromkeys(dim for spec in inputs for dim in spec.shape or () if isinstance(dim, str))
-    fixed: dict[DimKey, list[tuple[int, float]]] = {}
-    for text in settings.session.fix_dim:
-        name, _, size = text.rpartition("=")
-        if name not in names:
-            raise unknown(name, names, "free dimension", "--fix-dim")
-        fixed[name] = [(int(size), 1.0)]
-    for text in settings.session.fix_denotation:
-        name, _, size = text.rpartition("=")
+    fixed: dict[DimKey, Mix] = {}
+    for one in settings.session.fix_dim:
+        if one.name not in names:
+            raise unknown(one.name, names, "free dimension", "--fix-dim")
+        fixed[one.name] = ((one.size, 1.0),)
+    for one in settings.session.fix_denotation:
+        name = one.name
         places = [(s, axis) for s in inputs for axis, each in enumerate(s.denotations) if each.lower() == name.lower()]
         if not places:
             raise unknown(name, {d for s in inputs for d in s.denotations if d}, "denotation", "--fix-denotation")
-        fixed |= {key_of(spec, axis): [(int(size), 1.0)] for spec, axis in places}
-    given = {
-        str(n): _mix(str(n), text) for n, text in assignments(settings.inputs.dim, names, "free dimension", "--dim")
-    }
+        fixed |= {key_of(spec, axis): ((one.size, 1.0),) for spec, axis in places}
+    given = {dim.name: dim.mix for dim in settings.inputs.dim}
+    if stray := next((name for name in given if name not in names), None):
+        raise unknown(stray, names, "free dimension", "--dim")
     if clash := next((name for name in given if fixed.get(name, given[name]) != given[name]), None):
         raise UsageError(f"'{clash}' is fixed at load, so --dim cannot give it another size. Leave one out.")
     fixed.update(given.items())
     return fixed
-
-
-def _mix(name: str, text: str) -> list[tuple[int, float]]:
-    parts = [part.strip().partition(":") for part in text.split(",")]
-    try:
-        if not all(re.fullmatch(r"[0-9]{1,18}", size) for size, _, _ in parts):
-            raise ValueError("expected a size such as 64, or a mix such as 16:70%,64:30%")
-        if len({int(size) for size, _, _ in parts}) < len(parts):
-            raise ValueError("a size stands twice")
-        weighted = any(colon for _, colon, _ in parts)
-        mix = [(int(size), units.fraction(share) if weighted else 1 / len(parts)) for size, _, share in parts]
-        if abs(sum(share for _, share in mix) - 1) > 0.011 or any(share < 0.001 for _, share in mix):
-            raise ValueError("the shares must be 0.1% or more, and add up to 100%")
-    except ValueError as error:
-        raise UsageError(f"Bad value '{text[:80]}' for --dim {name}: {error}.") from None
-    return mix

@@ -1,10 +1,11 @@
 """Feeding a table with named columns: which tensor takes what, and how its rows become input sets."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
 
+from ..results.notices import Note
 from ..settings import MAX_INPUT_SETS
 from ..support.errors import UsageError, suggestion
 from ..support.units import counted, listed
@@ -18,9 +19,7 @@ def quoted(names: Collection[str]) -> str:
     return listed([f"'{name}'" for name in names], _LISTED)
 
 
-def read_sets(
-    path: Path, specs: Mapping[str, Spec], needed: Collection[str], note: Callable[[str], None]
-) -> list[Values] | None:
+def read_sets(path: Path, specs: Mapping[str, Spec], needed: Collection[str], note: Note) -> list[Values] | None:
     """None unless the file is a table whose names say what it holds. `needed` is what nothing else supplies."""
     table = _table_in(path, specs)
     if table is None:
@@ -38,9 +37,9 @@ def read_sets(
             f"Rename the column, or give --fill {missing[0]}=VALUE."
         )
     if missing and table.delimiter:
-        note(f"{path} has no column for {quoted(missing)}, so the values are generated.")
+        note("missing-column", f"{path} has no column for {quoted(missing)}, so the values are generated.")
     if left:
-        note(f"{path}: left out {quoted(left)}, which the model does not have.")
+        note("unused-data", f"{path}: left out {quoted(left)}, which the model does not have.")
     return in_batches(path, arrays, specs)
 
 

@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..results.notices import Note
 from ..settings import MAX_INPUT_SETS
 from ..sources.locate import locate
 from ..support import files
@@ -36,7 +37,7 @@ DataSet = dict[str, Datum]
 
 
 class DataReader:
-    def __init__(self, specs: Sequence[Spec], order: Sequence[str], role: str, flag: str, note: Callable[[str], None]):
+    def __init__(self, specs: Sequence[Spec], order: Sequence[str], role: str, flag: str, note: Note):
         """`order` is the tensors that unnamed files stand for, and `role` is 'input' or 'output'."""
         self._specs = {spec.name: spec for spec in specs}
         self._order, self._role, self._flag, self._note = order, role, flag, note
@@ -101,7 +102,7 @@ class DataReader:
             if path.stem not in self.companions and not _COMPANION.fullmatch(path.name)
         ]
         if names:
-            self._note(f"{folder}: ignored {columns.quoted(names)}.")
+            self._note("ignored-files", f"{folder}: ignored {columns.quoted(names)}.")
 
     def _files(self, path: Path) -> list[Path]:
         if not path.is_dir():
@@ -156,7 +157,7 @@ class DataReader:
         if not needed or not set(needed) <= set(names.values()):
             return values
         if left := [key for key, name in names.items() if name is None]:
-            self._note(f"{path}: left out {columns.quoted(left)}, which the model does not have.")
+            self._note("unused-data", f"{path}: left out {columns.quoted(left)}, which the model does not have.")
         return {name: values[key] for key, name in names.items() if name is not None}
 
     def named(self, values: dict[str, Value], origin: str) -> DataSet:
@@ -171,7 +172,9 @@ class DataReader:
     def _value(self, value: Value, spec: Spec, origin: str) -> Value:
         if value is None and tables.width_of(spec) == 1 and (dtypes.is_float(spec.dtype) or spec.dtype == "string"):
             value = "" if spec.dtype == "string" else math.nan
-            self._note(f"{origin}: read a null in '{spec.name}' as {'empty text' if value == '' else 'NaN'}.")
+            self._note(
+                "missing-values", f"{origin}: read a null in '{spec.name}' as {'empty text' if value == '' else 'NaN'}."
+            )
         return formats.from_plain(value, spec, origin)
 
     def _data(self, paths: Sequence[Path], name: str) -> list[Datum]:

@@ -1,11 +1,12 @@
 """Making the user's data fit an input: its shape and its type."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
 from ..graph.sizes import DimKey, FreeDim, key_of
+from ..results.notices import Note
 from ..support.errors import UsageError
 from ..tensors import dtypes
 from ..tensors.spec import Shape, Spec, Value, show_shape
@@ -18,7 +19,7 @@ def shaped(
     shape: Shape | None,
     sizes: Mapping[DimKey, int],
     dims: Mapping[DimKey, FreeDim],
-    note: Callable[[str], None],
+    note: Note,
 ) -> Value:
     """`shape` is from -s, and `sizes` from --dim."""
     array = datum.value
@@ -72,8 +73,9 @@ def shaped(
     row_sizes = {math.prod(fitted.shape[axis:]) for axis in range(fitted.ndim)}
     if array.ndim == 2 and 1 not in array.shape and array.shape[1] not in row_sizes:
         note(
+            "reshaped-table",
             f"{datum.origin} has {array.shape[0]:,} rows of {array.shape[1]:,} values, but '{spec.name}' takes "
-            f"{show_shape(fitted.shape)}. The values were taken row by row, which is wrong for a transposed table."
+            f"{show_shape(fitted.shape)}. The values were taken row by row, which is wrong for a transposed table.",
         )
     return fitted
 

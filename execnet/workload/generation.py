@@ -11,7 +11,8 @@ from ..graph.fills import SMALL_VOCABULARY, Context, fill_for
 from ..graph.model_file import ModelFile
 from ..graph.roles import role_of
 from ..graph.structure import Graph
-from ..settings import NEW_TOKENS, Settings
+from ..results.notices import Notices
+from ..settings import NEW_TOKENS, Given, Settings
 from ..support.errors import UsageError
 from ..tensors.spec import Spec, Values
 from . import prompts, user_code
@@ -23,13 +24,12 @@ from .workload import GENERATED, Workload
 def plan_generation(
     model: ModelFile, signature: Graph, settings: Settings, config: Config, given: Sequence[Values]
 ) -> Workload:
-    options, notes = settings.inputs, list[str]()
-    prompts.refuse_clashes(options)
+    options, notices = settings.inputs, Notices()
     roles = {spec.name: role_of(spec, model.flow) for spec in signature.inputs}
     decoder = find_decoder(model.source, signature, model.flow, roles, may_share=config.may_share_cache)
     decoder.new_tokens = options.new_tokens or NEW_TOKENS
     spec = next(each for each in signature.inputs if each.name == decoder.tokens)
-    reader = DataReader(signature.inputs, [spec.name], "input", "-d", notes.append)
+    reader = DataReader(signature.inputs, [spec.name], "input", "-d", notices.add)
     if given:  # another model's prompts, under whatever name that has for them
         given = [{spec.name: next(iter(each.values()))} for each in given]
     elif options.inputs:
@@ -59,7 +59,7 @@ def plan_generation(
         outputs=[Spec(TOKENS, "int64", (decoder.new_tokens,)), Spec(LOGITS, "float32", (decoder.new_tokens, None))],
         shown=[TOKENS],
         shapes=prompts.group_names(lengths, workload.shape_of_set),
-        guesses=["--seed", str(options.seed)] if is_random else [],
-        notes=[*notes, *config.warnings],
+        guesses=[Given("seed", str(options.seed))] if is_random else [],
+        notices=[*notices, *config.notices],
         decoder=decoder,
     )

@@ -22,10 +22,11 @@ def with_short_names(settings: Settings, specs: Sequence[Spec]) -> Settings:
     if not names:
         return settings
     pattern = re.compile(f"(?<![^,= ])({'|'.join(map(re.escape, sorted(names, key=len, reverse=True)))})(?![^,=])")
-    given = {key: texts for key, texts in settings.changed().items() if key in _NAMING_TENSORS}
-    return settings.updated(
-        {key: [pattern.sub(lambda match: names[match[1]], text) for text in texts] for key, texts in given.items()}
-    )
+
+    def renamed(value: object) -> object:
+        return pattern.sub(lambda match: names[match[1]], str(value)) if pattern.search(str(value)) else value
+
+    return settings.updated({key: [*map(renamed, settings[key])] for key in _NAMING_TENSORS if settings[key]})
 
 
 def _name_at(text: str, known: Collection[str], followers: tuple[str, ...]) -> str | None:

@@ -18,7 +18,8 @@ from ..graph.relations import relations, solve
 from ..graph.roles import role_of, words_of
 from ..graph.sizes import DimKey, free_dims, key_of
 from ..graph.structure import VARIABLES, Graph
-from ..settings import MAX_INPUT_SETS, Settings, declaration
+from ..results.notices import Notice, Notices
+from ..settings import MAX_INPUT_SETS, Given, Settings, words_of_options
 from ..support.errors import UsageError
 from ..tensors import dtypes, formats, images
 from ..tensors.generate import generate
@@ -28,7 +29,7 @@ from .choices import read_choices
 from .data import DataReader, DataSet, Datum
 from .guesses import SEQUENCE_KINDS, Guess, Guessed
 from .names import name_list, with_short_names
-from .state import Feedback, parse_feeds, suggested_feeds
+from .state import Feedback, resolve_feeds, suggested_feeds
 from .workload import GENERATED, Workload, shuffled_cycle, weighted_cycle
 
 _USUAL_SAMPLE_RATE = 16000
@@ -58,46 +59,43 @@ class Planner:
         settings = with_short_names(settings, [*signature.inputs, *signature.outputs])
         self._model, self._signature, self._settings, self._options = model, signature, settings, settings.inputs
         self._config, self._given = config, given
-        self._notes = list(signature.notes)
+        self._notices = Notices(signature.notices)
         self._choices = read_choices(settings, signature.inputs, signature.overridable)
         self._data = self._read_data(given)
         named = {*self._choices.shapes, *self._choices.fills, *(name for each in self._data for name in each)}
         self._specs = [*signature.inputs, *(spec for spec in signature.overridable if spec.name in named)]
         self._roles = {spec.name: role_of(spec, model.flow) for spec in self._specs}
-        self._feeds = parse_feeds(self._options.feed, signature.outputs, self._specs)
+        self._feeds = resolve_feeds(self._options.feed, signature.outputs, self._specs)
         self._fed_back = set(self._feeds.values())
         self._dims = free_dims(self._specs, self._roles, model.flow, config.facts)
         self._relations = relations(self._specs, self._dims, model.flow)
-        self._data = sound.in_chunks(self._data, self._specs, self._choices, self._dims, self._notes.append)
+        self._data = sound.in_chunks(self._data, self._specs, self._choices, self._dims, self._notices.add)
         if VARIABLES in signature.traits and not self._options.steps:
-            self._notes.append(
+            self._notices.add(
+                "variables-reset",
                 "This model keeps state in variables. Each output that is shown or checked starts from a fresh state. "
-                "To carry the state through a sequence, add --steps N."
+                "To carry the state through a sequence, add --steps N.",
             )
         if self._dims:
-            self._notes += config.warnings
+            self._notices.take(config.notices)
         self._guessed_dims: set[DimKey] = set()
         self._guessed_fills: dict[str, str] = {}
         self._refuse_clashes()
 
     def _read_data(self, given: Sequence[Values]) -> list[DataSet]:
         specs = {spec.name: spec for spec in (*self._signature.inputs, *self._signature.overridable)}
-        reader = DataReader([*specs.values()], self._choices.order, "input", "-d", self._notes.append)
+        reader = DataReader([*specs.values()], self._choices.order, "input", "-d", self._notices.add)
         reader.given_otherwise = {name for name in self._choices.fills if name}
         reader.companions = {spec.name for spec in self._signature.outputs}
         origin = self._options.inputs or "the given data"
         if self._options.inputs:
             from . import user_code
 
-            if self._options.input_tensor_data:
-                raise UsageError("--inputs and -d both supply the inputs. Give one of them.")
             given = user_code.input_sets(origin)
         return [reader.named(each, origin) for each in given] or reader.read(self._options.input_tensor_data)
 
     def _refuse_clashes(self) -> None:
         options, data = self._options, self._data
-        if data and options.input_sets:
-            raise UsageError("--input-sets generates sets, but the data already decides their number. Leave it out.")
         if len(self._choices.mixes) * (len(data) or options.input_sets or 1) > MAX_INPUT_SETS:
             raise UsageError(f"That makes more than the limit of {MAX_INPUT_SETS:,} input sets. Ask for fewer.")
         if (options.mean or options.std) and not any(datum.image for each in data for datum in each.values()):
@@ -106,10 +104,6 @@ class Planner:
             raise UsageError(f"'{name}' has both data and a --fill. Give one of them.")
         if options.steps and not self._feeds and VARIABLES not in self._signature.traits:
             raise UsageError("--steps is the length of a sequence with state. Add --feed OUTPUT=INPUT, or use -I.")
-        if self._feeds and len(self._choices.mixes) > 1:
-            raise UsageError(
-                "--feed cannot follow a mix of sizes, since the state must fit the next step. Give one size."
-            )
         if options.quantize_input and not any(self._quantization(name) for each in data for name in each):
             cause = "the graph has no scale and zero point for its inputs" if data else "-d gives no data to quantize"
             raise UsageError(f"-q cannot be carried out: {cause}. Leave it out.")
@@ -145,8 +139,8 @@ class Planner:
             feedback=self._feedback(),
             steps=self._options.steps or (len(data) if self._feeds and len(data) > 1 else None),
             repeatable=all(s.is_static for s in fetched) or (graph is not None and is_repeatable(graph)),
-            guesses=self._flags(layouts),
-            notes=list(dict.fromkeys([*self._notes, *self._empty_inputs(layouts), *self._assumptions(layouts)])),
+            guesses=self._guesses(layouts),
+            notices=[*self._notices, *self._empty_inputs(layouts), *self._assumptions(layouts)],
             subgraph=self._signature.subgraph,
             traits=self._signature.traits,
             quantization=self._quantized(fetched),
@@ -178,9 +172,7 @@ class Planner:
         for spec in self._specs:
             datum = data.get(spec.name)
             if datum is not None and datum.image is None:
-                value = fitting.shaped(
-                    datum, spec, layout.shapes.get(spec.name), chosen, self._dims, self._notes.append
-                )
+                value = fitting.shaped(datum, spec, layout.shapes.get(spec.name), chosen, self._dims, self._notices.add)
                 layout.values[spec.name] = value
                 layout.shapes[spec.name] = value.shape if isinstance(value, np.ndarray) else ()
             if spec.name in layout.shapes and spec.admits(layout.shapes[spec.name]):
@@ -217,7 +209,7 @@ class Planner:
                     new_tokens = shape[time_axis]
         rates = [datum.sample_rate for datum in data.values() if datum.sample_rate]
         if rates:
-            self._notes += sound.rate_warnings(rates[0], facts.get("sample rate"), self._roles.values())
+            sound.note_other_rate(rates[0], facts.get("sample rate"), self._roles.values(), self._notices.add)
         rate = rates[0] if rates else facts.get("sample rate", _USUAL_SAMPLE_RATE)
         vocabulary = facts.get("vocabulary", SMALL_VOCABULARY)
         return Context(shapes, lengths[0] if lengths else None, cached or 0, new_tokens or 1, rate, vocabulary)
@@ -241,7 +233,7 @@ class Planner:
             layout.setting_the_work.append(spec.name)
         return guess.fills.get(spec.name, self._guessed_fills[spec.name])
 
-    def _assumptions(self, layouts: list[_Layout]) -> list[str]:
+    def _assumptions(self, layouts: list[_Layout]) -> list[Notice]:
         """A warning that names what sets the cost and was merely assumed. A batch of 1 is what everyone expects."""
         layout = layouts[0]
         keys = [key for key in layout.assumed if self._dims[key].kind != "batch" and layout.sizes[key]]
@@ -254,20 +246,24 @@ class Planner:
             return []
         listed = " ".join(flags[:_NAMED_IN_A_WARNING]) + (" ..." if len(flags) > _NAMED_IN_A_WARNING else "")
         what = "value" if layout.setting_the_work and not keys else "size"
+        text = f"This {what} is assumed, and it decides how long the model takes. Set it with: {listed}"
         if len(flags) > 1:
-            return [f"These {what}s are assumed, and they decide how long the model takes. Set them with: {listed}"]
-        return [f"This {what} is assumed, and it decides how long the model takes. Set it with: {listed}"]
+            text = f"These {what}s are assumed, and they decide how long the model takes. Set them with: {listed}"
+        return [Notice("assumed-size", text)]
 
     def _is_rank_guessed(self, spec: Spec, layout: _Layout) -> bool:
         return spec.shape is None and spec.name not in self._choices.shapes and spec.name in layout.fills
 
-    def _empty_inputs(self, layouts: list[_Layout]) -> list[str]:
+    def _empty_inputs(self, layouts: list[_Layout]) -> list[Notice]:
         """A cache starts empty, and the warning about state covers that."""
         specs = [
             spec for spec in self._specs if self._roles[spec.name].kind != "cache" and spec.name not in self._fed_back
         ]
         empty = [spec.name for spec in specs if any(0 in layout.shapes[spec.name] for layout in layouts)]
-        return [f"The input '{name}' is empty, so the model may skip its usual work." for name in empty[:1]]
+        return [
+            Notice("empty-input", f"The input '{name}' is empty, so the model may skip its usual work.")
+            for name in empty[:1]
+        ]
 
     def _require_room(self, layouts: list[_Layout]) -> None:
         def cost(spec: Spec, layout: _Layout) -> int:
@@ -291,32 +287,32 @@ class Planner:
             value = quantized.quantize(dtypes.cast(value, "float32", datum.origin), spec.dtype)
         return fitting.typed(value, spec, datum.origin)
 
-    def _flags(self, layouts: list[_Layout]) -> list[str]:
-        """What was guessed, as flags. A value that follows from each set's own size is left to follow again."""
+    def _guesses(self, layouts: list[_Layout]) -> list[Given]:
+        """What was guessed, as options. A value that follows from each set's own size is left to follow again."""
 
         def common(values: list[str | None]) -> str | None:
             return values[0] if len(set(values)) == 1 else None
 
-        flags: list[str] = []
+        guesses: list[Given] = []
         for key in self._dims:
             size = common([str(each.sizes[key]) if key in each.guessed else None for each in layouts])
             if size and isinstance(key, str):
-                flags += ["--dim", f"{key}={size}"]
+                guesses.append(Given("dim", f"{key}={size}"))
         fills = {}
         unnamed = {key[0] for key in layouts[0].guessed if isinstance(key, tuple)}
         for spec in self._specs:
             is_guessed = spec.name in unnamed or self._is_rank_guessed(spec, layouts[0])
             if is_guessed and (shape := common([shape_flag(each.shapes[spec.name]) for each in layouts])):
-                flags += ["-s", f"{spec.name}={shape}"]
+                guesses.append(Given("input-tensor-shape", f"{spec.name}={shape}"))
             fill = common([each.fills.get(spec.name) for each in layouts])
             if fill and spec.name in self._guessed_fills and 0 not in layouts[0].shapes[spec.name]:
                 fills[spec.name] = fill
         usual, count = (Counter(fills.values()).most_common(1) or [("", 0)])[0]
         if count > 3 and len(fills) == len(self._guessed_fills):
             fills = {name: fill for name, fill in fills.items() if fill != usual}
-            flags += ["--fill", usual]
-        flags += [word for name, fill in fills.items() for word in ("--fill", f"{name}={fill}")]
-        return flags + (["--seed", str(self._options.seed)] if self._guessed_fills else [])
+            guesses.append(Given("fill", usual))
+        guesses += [Given("fill", f"{name}={fill}") for name, fill in fills.items()]
+        return guesses + ([Given("seed", str(self._options.seed))] if self._guessed_fills else [])
 
     def _feedback(self) -> Feedback | None:
         if not self._feeds:
@@ -351,10 +347,9 @@ class Planner:
 
     def without_each_choice(self) -> Iterator[tuple[str, Workload]]:
         """For each value that the user gave: its flag, and the workload without it."""
-        given = self._settings.changed()
         for key in ("fill", "dim", "input-tensor-shape", "input-tensor-data"):
-            for text in given.get(key, ()):
-                settings = self._settings.updated({key: [other for other in given[key] if other != text]})
+            for value in self._settings[key]:
+                settings = self._settings.updated({key: [other for other in self._settings[key] if other != value]})
                 with suppress(UsageError):
                     planner = Planner(self._model, self._signature, settings, self._config, self._given)
-                    yield shlex.join(declaration(key).words([text])), planner.workload()
+                    yield shlex.join(words_of_options([Given(key, str(value))])), planner.workload()

@@ -7,40 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..graph.config import folder_of
-from ..settings import MAX_INPUT_SETS, PROMPT_TOKENS, Inputs
+from ..settings import PROMPT_TOKENS, Inputs
 from ..support.errors import UsageError, missing_extra
 from ..tensors.generate import generate
 from ..tensors.spec import Spec
 from .data import DataSet, Datum
 from .workload import GENERATED
-
-_NOT_WITH_GENERATION = {
-    "--dim": "dim",
-    "-s": "input_tensor_shape",
-    "--fill": "fill",
-    "--feed": "feed",
-    "--steps": "steps",
-    "--items": "items",
-    "-i": "input_name",
-    "-o": "output_name",
-}
-
-
-def refuse_clashes(options: Inputs) -> None:
-    if flag := next((flag for flag, name in _NOT_WITH_GENERATION.items() if getattr(options, name)), None):
-        raise UsageError(
-            f"{flag} does not apply when tokens are generated. Use --prompt-tokens and --new-tokens, or name the "
-            "model's .onnx file without them to run single steps."
-        )
-    sources = [options.prompt_tokens, options.prompt, options.input_tensor_data or options.inputs]
-    if sum(map(bool, sources)) > 1:
-        raise UsageError("--prompt-tokens, --prompt and -d or --inputs each supply the prompts. Give one of them.")
-    if options.input_sets and any(sources[1:]):
-        raise UsageError("--input-sets makes random prompts, but you have given your own. Leave it out.")
-    if len(set(options.prompt_tokens)) < len(options.prompt_tokens):
-        raise UsageError("--prompt-tokens has a length twice. Give each once.")
-    if len(options.prompt_tokens) * (options.input_sets or 1) > MAX_INPUT_SETS:
-        raise UsageError(f"That makes more than the limit of {MAX_INPUT_SETS:,} prompts. Ask for fewer.")
 
 
 def tokenizer_of(model: Path) -> Any:

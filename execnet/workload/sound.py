@@ -1,13 +1,14 @@
 """Fitting a recording to an input: its type, its length and its sample rate."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ..graph.roles import Role
 from ..graph.sizes import DimKey, FreeDim, key_of
+from ..results.notices import Note
 from ..settings import MAX_INPUT_SETS
 from ..support.errors import UsageError
 from ..tensors import dtypes
@@ -23,7 +24,7 @@ def in_chunks(
     specs: Sequence[Spec],
     choices: Choices,
     dims: Mapping[DimKey, FreeDim],
-    note: Callable[[str], None],
+    note: Note,
 ) -> list[DataSet]:
     """An input of a set length gets a recording piece by piece, as one input set after another."""
     if not any(datum.sample_rate for each in data for datum in each.values()):
@@ -64,7 +65,7 @@ def _length(spec: Spec, datum: Datum, choices: Choices, dims: Mapping[DimKey, Fr
     return None if None in sizes else math.prod(size or 1 for size in sizes)
 
 
-def _pieces(datum: Datum, spec: Spec, length: int | None, note: Callable[[str], None]) -> list[Datum]:
+def _pieces(datum: Datum, spec: Spec, length: int | None, note: Note) -> list[Datum]:
     samples = datum.value
     if spec.dtype == "int16":
         samples = np.clip(np.rint(samples * 2**15), -(2**15), 2**15 - 1).astype(np.int16)
@@ -73,18 +74,24 @@ def _pieces(datum: Datum, spec: Spec, length: int | None, note: Callable[[str], 
     missing = -samples.size % length
     pieces = np.pad(samples, (0, missing)).reshape(-1, length)
     if len(pieces) == 1:
-        note(f"{datum.origin} is shorter than the {length:,} samples that '{spec.name}' takes, so silence was added.")
+        note(
+            "sound-padded",
+            f"{datum.origin} is shorter than the {length:,} samples that '{spec.name}' takes, so silence was added.",
+        )
     else:
         padded = " The last ends in added silence." if missing else ""
-        note(f"{datum.origin} was cut into {len(pieces):,} input sets of {length:,} samples.{padded}")
+        note("sound-cut", f"{datum.origin} was cut into {len(pieces):,} input sets of {length:,} samples.{padded}")
     return [replace(datum, value=piece) for piece in pieces]
 
 
-def rate_warnings(rate: int, configured: int | None, roles: Iterable[Role]) -> list[str]:
+def note_other_rate(rate: int, configured: int | None, roles: Iterable[Role], note: Note) -> None:
     """A model may test its input of the rate against the rates that it knows."""
     known = {each for role in roles for each in role.constants if each in _USUAL_RATES}
     known = {str(configured)} if configured else known
     if not known or str(rate) in known:
-        return []
+        return
     wanted = " or ".join(f"{int(each):,}" for each in sorted(known))
-    return [f"The sound has {rate:,} Hz, but the model expects {wanted} Hz. It is not resampled, so convert it first."]
+    note(
+        "sample-rate",
+        f"The sound has {rate:,} Hz, but the model expects {wanted} Hz. It is not resampled, so convert it first.",
+    )

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..graph.roles import Role
 from ..support.errors import UsageError
+from ..support.options import Assignment
 from ..tensors.spec import Spec, Values, show_shape
 from .names import unknown
 
@@ -75,14 +76,11 @@ class StreamState:
             self._cached = grown[0] if grown else self._cached
 
 
-def parse_feeds(texts: Sequence[str], outputs: Sequence[Spec], inputs: Sequence[Spec]) -> dict[str, str]:
+def resolve_feeds(given: Sequence[Assignment], outputs: Sequence[Spec], inputs: Sequence[Spec]) -> dict[str, str]:
     by_output, by_input = {spec.name: spec for spec in outputs}, {spec.name: spec for spec in inputs}
     feeds: dict[str, str] = {}
-    for text in texts:
-        cuts = [(text[: m.start()], text[m.end() :]) for m in re.finditer("=", text)]
-        pattern, target = next((cut for cut in cuts if cut[0] in by_output), cuts[0])
-        if pattern.count("*") != target.count("*"):
-            raise UsageError(f"--feed {text}: both sides need the same number of '*'.")
+    for feed in given:
+        pattern, target = feed.name, feed.value
         expression = "(.*)".join(map(re.escape, pattern.split("*")))
         matches = [match for name in by_output if (match := re.fullmatch(expression, name))]
         if not matches:
@@ -91,15 +89,15 @@ def parse_feeds(texts: Sequence[str], outputs: Sequence[Spec], inputs: Sequence[
             name = "".join(a + b for a, b in zip(target.split("*"), (*match.groups(), ""), strict=True))
             if name not in by_input:
                 raise unknown(name, by_input, "input", "--feed")
-            given, taken = by_output[match[0]], by_input[name]
-            if not _fits(given, taken):
+            output, taken = by_output[match[0]], by_input[name]
+            if not _fits(output, taken):
                 raise UsageError(
-                    f"--feed: output '{given.name}' is {given.type_name} {show_shape(given.shape)}, which input "
+                    f"--feed: output '{output.name}' is {output.type_name} {show_shape(output.shape)}, which input "
                     f"'{name}', {taken.type_name} {show_shape(taken.shape)}, cannot take."
                 )
-            if name in feeds.values() or given.name in feeds:
-                raise UsageError(f"--feed names '{given.name}' or '{name}' twice.")
-            feeds[given.name] = name
+            if name in feeds.values() or output.name in feeds:
+                raise UsageError(f"--feed names '{output.name}' or '{name}' twice.")
+            feeds[output.name] = name
     return feeds
 
 

@@ -9,7 +9,9 @@ import numpy as np
 
 from ..graph.decoder import Decoder
 from ..graph.quantization import Quantization
+from ..results.notices import Notice
 from ..results.records import Input
+from ..settings import Given
 from ..stats.samples import Grouping
 from ..tensors import dtypes
 from ..tensors.compare import leaves
@@ -37,8 +39,8 @@ class Workload:
     steps: int | None = None
     repeatable: bool = False
     """Whether one input set surely always gives outputs of the same shapes."""
-    guesses: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    guesses: list[Given] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     decoder: Decoder | None = None
     """If it is set, each inference generates a whole sequence, and its input set is that of the first step."""
     runtime: str = ""

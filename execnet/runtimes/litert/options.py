@@ -53,5 +53,5 @@ def kernels_of(settings: Settings) -> Kernels:
         raise UsageError(f"-b: {delegate} is not a file. Give the delegate's shared library.")
     if providers.provider_option and not delegate:
         raise UsageError("For a .tflite model, --provider-option goes to an external delegate. Give one with -b LIB.")
-    options = dict(text.split("=", 1) for text in providers.provider_option)
+    options = dict(each.text.split("=", 1) for each in providers.provider_option)  # a delegate's keys may hold colons
     return Kernels(delegate, options, words[:1] in ([], ["xnnpack"]), REFERENCE if words == ["reference"] else BUILT_IN)

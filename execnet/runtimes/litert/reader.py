@@ -78,9 +78,10 @@ class Reader:
         about = {"description": _text(model.Description()), "signatures": ", ".join(signatures)}
         graph.metadata = {key: value for key, value in about.items() if value}
         if len(signatures) > 1 and signature is None:
-            graph.notes.append(
+            graph.notices.add(
+                "several-signatures",
                 f"The model has the signatures {', '.join(signatures)}, and {_text(chosen.SignatureKey())} is used. "
-                "Choose with --signature NAME."
+                "Choose with --signature NAME.",
             )
 
     def _all(self, table: Any, field: str) -> list[Any]:

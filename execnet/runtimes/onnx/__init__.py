@@ -65,12 +65,16 @@ class OnnxRuntime:
         if set(nvidia.PROVIDERS) & set(names):  # now, so that the libraries are no part of the model's memory
             nvidia.preload_libraries()
         prepared.devices = devices.names(settings)
-        if prepared.devices and settings.judges_memory:
-            prepared.warnings.append("The metric 'memory' counts only the host's memory, and not the device's.")
+        if prepared.devices and "memory" in settings.judged_metrics:
+            prepared.notices.add(
+                "host-memory-only", "The metric 'memory' counts only the host's memory, and not the device's."
+            )
         if clash := installation.clash():
-            prepared.warnings.append(clash)
+            prepared.notices.add("two-runtime-builds", clash)
         if settings.session.log_verbosity and "Debug" not in environment.runtime().get_build_info():
-            prepared.warnings.append("--log-verbosity has no effect: only a debug build of onnxruntime has such lines.")
+            prepared.notices.add(
+                "no-verbose-log", "--log-verbosity has no effect: only a debug build of onnxruntime has such lines."
+            )
         return prepared
 
     def native_obstacle(self, workload: Workload, settings: Settings) -> str | None:

@@ -103,9 +103,8 @@ def describe(hardware: Any) -> str:
 def refuse_unsafe_graph_capture(what: Loading) -> None:
     """A captured graph is replayed on the addresses of its first run, whatever a later run is given."""
     settings, workload = what.settings, what.workload
-    for text in (*settings.providers.provider_option, *settings.session.session_config):
-        key, _, value = text.lower().partition("=")
-        if not key.endswith(_GRAPH_CAPTURE_KEYS) or value not in ("1", "true"):
+    for entry in (*settings.providers.provider_option, *settings.session.session_config):
+        if not entry.name.lower().endswith(_GRAPH_CAPTURE_KEYS) or entry.value.lower() not in ("1", "true"):
             continue
         needs = {
             "one input set whose shapes stay the same": len(workload.sets) == 1 and workload.repeatable,
@@ -114,4 +113,4 @@ def refuse_unsafe_graph_capture(what: Loading) -> None:
             "--io-memory device": settings.providers.io_memory == "device",
         }
         if lacking := [need for need, is_met in needs.items() if not is_met]:
-            raise UsageError(f"{text} replays a graph on fixed addresses, so it needs {', and '.join(lacking)}.")
+            raise UsageError(f"{entry} replays a graph on fixed addresses, so it needs {', and '.join(lacking)}.")

@@ -40,10 +40,10 @@ def load(what: Loading) -> BoundNetwork:
     began = clock.now_ns()
     loaded = [sessions.create_session(what.path, each) for each in options]
     load_ms = clock.seconds_since(began) * 1e3
-    nodes, warnings = providers.audit(loaded[0], settings)
+    nodes, notices = providers.audit(loaded[0], settings)
     places = [placement(settings, device) for device in devices]
     network = PythonNetwork(list(zip(loaded, places, strict=True)), what.workload, settings)
-    network.load_ms, network.nodes_by_provider, network.warnings = load_ms, nodes, warnings
+    network.load_ms, network.nodes_by_provider, network.notices = load_ms, nodes, notices
     if executed:
         network.executed = reader.read_graph(executed)
         with suppress(OSError):  # Windows keeps a file that is in use

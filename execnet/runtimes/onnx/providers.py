@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ...results.notices import Notice
 from ...settings import Settings
 from ...support.errors import ModelError, UsageError, suggestion
 from ...tensors import dtypes
@@ -65,14 +66,12 @@ def requested(settings: Settings) -> dict[str, dict[str, str]]:
     """Each provider's full name, in order, with its options."""
     chosen: dict[str, dict[str, str]] = {resolve(name): {} for name in settings.providers.compute} or {CPU: {}}
     first = next(iter(chosen))
-    for text in settings.providers.provider_option:
-        key, _, value = text.partition("=")
-        owner, _, key = key.rpartition(":")
-        provider = resolve(owner) if owner else first
+    for option in settings.providers.provider_option:
+        provider = resolve(option.provider) if option.provider else first
         if provider not in chosen or provider == CPU:
             cause = "the CPU provider takes no options" if provider == CPU else f"{provider} is not in -c"
-            raise UsageError(f"--provider-option {text} has no effect: {cause}.")
-        chosen[provider][key] = value
+            raise UsageError(f"--provider-option {option} has no effect: {cause}.")
+        chosen[provider][option.name] = option.value
     if CPU in list(chosen)[:-1]:
         raise UsageError("The CPU provider takes every node, so those after it would never run. Put cpu last in -c.")
     if first not in GPU_MEMORY and settings.providers.io_memory != "host" and not _plugin_devices(first):
@@ -175,7 +174,7 @@ def _captured_log(settings: Settings) -> Iterator[list[str]]:
             lines += re.findall(r"\[E:[^\]]*\] ([^\n\x1b]*)", file.read().decode(errors="replace"))
 
 
-def audit(session: Any, settings: Settings) -> tuple[dict[str, int], list[str]]:
+def audit(session: Any, settings: Settings) -> tuple[dict[str, int], list[Notice]]:
     """How many nodes each provider took, and a warning if some fell back."""
     names = list(requested(settings))
     nodes: Counter[str] = Counter()
@@ -195,7 +194,8 @@ def audit(session: Any, settings: Settings) -> tuple[dict[str, int], list[str]]:
         unknown = f"The runtime does not say which nodes of this model run on {names[0]}"
         if settings.providers.no_fallback:
             raise ModelError(f"{unknown}, so --no-fallback cannot be checked. Give the model as an .onnx file.")
-        return {}, [f"{unknown}, so some or all may run on the CPU. To find out, give the model as an .onnx file."]
+        text = f"{unknown}, so some or all may run on the CPU. To find out, give the model as an .onnx file."
+        return {}, [Notice("placement-unknown", text)]
     if not nodes[names[0]]:
         raise ModelError(
             f"{names[0]} took none of the model's nodes, so the figures would not be its. Choose another -c."
@@ -207,4 +207,4 @@ def audit(session: Any, settings: Settings) -> tuple[dict[str, int], list[str]]:
     )
     if settings.providers.no_fallback:
         raise ModelError(f"{fallen}, which --no-fallback forbids.")
-    return dict(nodes), [f"{fallen}. Add --no-fallback to make that an error."]
+    return dict(nodes), [Notice("cpu-fallback", f"{fallen}. Add --no-fallback to make that an error.")]

@@ -41,7 +41,7 @@ def option_values(settings: Settings, threads: ThreadPlan) -> tuple[dict[str, An
     if settings.session.optimization_level != "all":
         level = _LEVELS[settings.session.optimization_level]
         attributes["graph_optimization_level"] = f"GraphOptimizationLevel.ORT_{level}"
-    return attributes, entries | dict(text.split("=", 1) for text in settings.session.session_config)
+    return attributes, entries | {each.name: each.value for each in settings.session.session_config}
 
 
 def session_options(
@@ -63,10 +63,10 @@ def session_options(
             options.add_session_config_entry(key, value)
     except RuntimeError as error:
         raise UsageError(str(explained(error, "--session-config was refused"))) from None
-    for name, _, size in (text.rpartition("=") for text in session.fix_dim):
-        options.add_free_dimension_override_by_name(name, int(size))
-    for name, _, size in (text.rpartition("=") for text in session.fix_denotation):
-        options.add_free_dimension_override_by_denotation(name, int(size))
+    for fixed in session.fix_dim:
+        options.add_free_dimension_override_by_name(fixed.name, fixed.size)
+    for fixed in session.fix_denotation:
+        options.add_free_dimension_override_by_denotation(fixed.name, fixed.size)
     for library in session.custom_ops:
         if not Path(library).is_file():
             raise UsageError(f"--custom-ops: {library} does not exist. Give the path of a shared library.")

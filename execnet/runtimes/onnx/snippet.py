@@ -19,9 +19,8 @@ def session_code(path: str, settings: Settings, threads: ThreadPlan, prepared: E
         f"options.{name} = {'ort.' if isinstance(value, str) else ''}{value}" for name, value in attributes.items()
     ]
     lines += [f"options.add_session_config_entry({key!r}, {value!r})" for key, value in entries.items()]
-    for by, texts in (("name", settings.session.fix_dim), ("denotation", settings.session.fix_denotation)):
-        pairs = (text.rpartition("=") for text in texts)
-        lines += [f"options.add_free_dimension_override_by_{by}({name!r}, {int(size)})" for name, _, size in pairs]
+    for by, sizes in (("name", settings.session.fix_dim), ("denotation", settings.session.fix_denotation)):
+        lines += [f"options.add_free_dimension_override_by_{by}({each.name!r}, {each.size})" for each in sizes]
     lines += [
         f"options.register_custom_ops_library({str(Path(each).absolute())!r})" for each in settings.session.custom_ops
     ]
@@ -62,9 +61,7 @@ def _provider_options(settings: Settings, name: str, first: str) -> dict[str, st
     options = (
         {"device_id": str(settings.providers.device[0])} if settings.providers.device and name in GPU_MEMORY else {}
     )
-    for text in settings.providers.provider_option:
-        key, _, value = text.partition("=")
-        owner, _, key = key.rpartition(":")
-        if short(owner or first) == short(name):
-            options[key] = value
+    for option in settings.providers.provider_option:
+        if short(option.provider or first) == short(name):
+            options[option.name] = option.value
     return options
