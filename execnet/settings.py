@@ -22,18 +22,18 @@ from .support.options import (
     between,
     choice,
     comma_list,
+    count_or_duration,
     dims,
-    feed,
     fixed_size,
     function_reference,
     one_of,
+    option_of_provider,
+    output_and_input,
     percent,
-    provider_option,
     signed,
     sized,
     switch,
     timed,
-    warmup,
     whole,
 )
 
@@ -73,7 +73,8 @@ class Inputs(msgspec.Struct, frozen=True):
     std: Annotated[tuple[float, ...], Option(
         "Then divide image channels by this.", "R,G,B", comma_list(between(units.number, 1e-9, 1e9)))] = ()
     feed: Annotated[tuple[Assignment, ...], Option(
-        "Pass an output to the next step's input; * matches any text.", "OUTPUT=INPUT", feed)] = ()
+        "Pass an output to the next step's input; * matches any text.", "OUTPUT=INPUT",
+        output_and_input)] = ()
     steps: Annotated[int | None, Option(
         "Reset the state after this many steps.", "N", whole(1, 10**9))] = None
     prompt_tokens: Annotated[tuple[int, ...], Option(
@@ -145,7 +146,7 @@ class Length(msgspec.Struct, frozen=True):
 
     warmup: Annotated[Warmup | None, Option(
         "Warm up for N inferences or for a time. [default: until the times are steady]",
-        "N|TIME", warmup)] = None
+        "N|TIME", count_or_duration)] = None
     duration: Annotated[float | None, timed(
         "Measure for this long, such as 10s. With --target-error, it is an upper limit.")] = None
     target_error: Annotated[float | None, percent(
@@ -269,7 +270,7 @@ class Providers(msgspec.Struct, frozen=True):
         "xnnpack, cpu or reference.", "NAME,...",
         comma_list(str), short="-c", alias="provider")] = ()
     provider_option: Annotated[tuple[ProviderOption, ...], Option(
-        "An option for the first provider, or the one named.", "[PROVIDER:]KEY=VALUE", provider_option)] = ()
+        "An option for the first provider, or the one named.", "[PROVIDER:]KEY=VALUE", option_of_provider)] = ()
     dynamic_backends_path: Annotated[Words, Option(
         "A plug-in provider's library or folder, or a LiteRT delegate.", "PATH", short="-b", names_files=True)] = ()
     no_fallback: Annotated[bool, switch("Fail if any node would fall back to the CPU.")] = False

@@ -158,14 +158,14 @@ def assignment(value: object) -> Assignment:
     return Assignment(str(value), name, rest)
 
 
-def feed(value: object) -> Assignment:
+def output_and_input(value: object) -> Assignment:
     pair = assignment(value)
     if pair.name.count("*") != pair.value.count("*"):
         raise ValueError("both sides need the same number of '*'")
     return pair
 
 
-def provider_option(value: object) -> ProviderOption:
+def option_of_provider(value: object) -> ProviderOption:
     pair = assignment(value)
     provider, _, name = pair.name.rpartition(":")
     return ProviderOption(pair.text, name, pair.value, provider)
@@ -199,7 +199,7 @@ def _mix(text: str) -> Mix:
     return mix
 
 
-def warmup(value: object) -> Warmup:
+def count_or_duration(value: object) -> Warmup:
     text = str(value).strip()
     return Warmup(text, count=whole(0, 10**9)(text)) if text.isdecimal() else Warmup(text, seconds=units.duration(text))
 

@@ -20,7 +20,7 @@ from execnet_bench.support.errors import OutOfMemory
 
 def planned(model, **options):
     workload = LoadedModel(Subject.of(str(model), execnet.Settings.of(**options))).workload
-    return workload.sets[0], " ".join(workload.notes)
+    return workload.sets[0], " ".join(each.text for each in workload.notices)
 
 
 def shapes(model, **options):

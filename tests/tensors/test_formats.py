@@ -175,7 +175,7 @@ def test_any_floats_read_back_from_text(value, suffix):
 def test_any_file_gives_an_array_or_a_usage_error(text, suffix):
     Path(f"x{suffix}").write_bytes(text.encode())
     try:
-        value = formats.read_value(Path(f"x{suffix}"), Spec("x", "float32"), lambda _: None)
+        value = formats.read_value(Path(f"x{suffix}"), Spec("x", "float32"), lambda *_: None)
     except execnet.UsageError as error:
         assert f"x{suffix}" in str(error)
     else:

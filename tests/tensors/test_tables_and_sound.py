@@ -23,7 +23,7 @@ def fed(model, data, **options):
     """Each input set as lists, and the warnings."""
     workload = LoadedModel(Subject.of(str(model), execnet.Settings.of(data=data, **options))).workload
     sets = [{name: value.tolist() for name, value in each.items()} for each in workload.sets]
-    return sets, " ".join(workload.notes)
+    return sets, [each.code for each in workload.notices]
 
 
 def written(name, content):
@@ -69,8 +69,8 @@ def test_other_columns_and_missing_values_are_named(name, content):
     (first, second), notes = fed(people(1), written(name, content))
     assert math.isnan(first["age"][0][0])
     assert (first["home_city"], second) == ([[""]], {"age": [[44]], "home_city": [["Lima"]]})
-    assert "left out 'id'" in notes
-    assert "NaN" in notes
+    assert "unused-data" in notes
+    assert "missing-values" in notes
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_a_pipeline_that_is_fed_its_own_table_gives_its_predictions():
 def test_a_wide_input_takes_numbered_columns_and_no_others(cli):
     sets, notes = fed(identity(["n", 2]), written("t.csv", "label,X_1,x_0\ncat,2,1\ndog,4,3"))
     assert sets == [{"x": [[1, 2], [3, 4]]}]
-    assert "left out 'label'" in notes
+    assert "unused-data" in notes
     for name, content in (("t.csv", "a,b,c,d\n1,2,3,4"), ("t.json", '{"a": [1], "b": [2], "c": [3], "d": [4]}')):
         for shape in (["n", 2], [2, 2]):
             cli("run", identity(shape), "-d", written(name, content)).refused(2, "has 4 columns", "takes 2")
@@ -135,7 +135,7 @@ def test_rows_become_input_sets_where_the_batch_is_fixed():
 def test_the_column_numbers_of_pandas_are_a_heading_or_draw_a_warning():
     sets, notes = fed(identity(["n", 3]), written("t.csv", "0,1,2\n5.5,3.5,1.5"))
     assert sets == [{"x": [[5.5, 3.5, 1.5]]}]
-    assert "line 1 as a heading" in notes
+    assert "heading-skipped" in notes
     assert fed("m.onnx", written("t.csv", ",0,1,2\n4,5,3,1"))[0] == [{"x": [[5, 3, 1]]}]
     assert "column numbers" in fed("m.onnx", written("t.csv", "0,1,2\n5,3,1"))[1]
 
@@ -143,7 +143,7 @@ def test_the_column_numbers_of_pandas_are_a_heading_or_draw_a_warning():
 def test_empty_cells_keep_their_places():
     (found,), notes = fed(identity(["n", 3]), written("t.csv", "1,2,3\n4,5,\n7,8,\n1,2,"))
     np.testing.assert_array_equal(found["x"], [[1, 2, 3], [4, 5, np.nan], [7, 8, np.nan], [1, 2, np.nan]])
-    assert "3 empty cells as NaN" in notes
+    assert "missing-values" in notes
     assert "line 2 has 2 values" in fed("m.onnx", written("t.csv", "1,2,3\n4,5\n7,8\n1,2"))[1]
 
 
@@ -154,7 +154,7 @@ def test_empty_cells_keep_their_places():
 def test_a_table_is_never_reshaped_in_silence(content, warns):
     sets, notes = fed(identity([2, 3]), written("t.txt", content))
     assert sets == [{"x": [[1, 2, 3], [4, 5, 6]]}]
-    assert ("has 3 rows of 2 values, but 'x' takes [2, 3]" in notes) == warns == bool(notes)
+    assert ("reshaped-table" in notes) == warns == bool(notes)
 
 
 @pytest.mark.parametrize("data", ["t.csv", "x=t.csv", "t.txt"])
@@ -250,8 +250,8 @@ def test_a_recording_is_cut_to_a_fixed_length_and_another_rate_draws_a_warning()
     written("preprocessor_config.json", json.dumps({"sampling_rate": 16000}))
     sets, notes = fed(identity([1, 2]), recording([0.5, 0.25, -0.5], rate=44100))
     assert sets == [{"x": [[0.5, 0.25]]}, {"x": [[-0.5, 0]]}]
-    assert "cut into 2 input sets" in notes
-    assert "44,100 Hz, but the model expects 16,000 Hz" in notes
+    assert "sound-cut" in notes
+    assert "sample-rate" in notes
 
 
 @pytest.mark.parametrize(

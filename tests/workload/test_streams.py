@@ -70,7 +70,7 @@ def test_paced_streams_report_missed_deadlines(brief):
         ("--steps 3", "Add --feed"),
         ("--rate 5 --period 1s", "both set the pace"),
         ("--dim sequence_length=2:70%,4:20%", "add up to 100%"),
-        ("--evict-cache", "Add --cold"),
+        ("--evict-cache", "--cold N"),
     ],
 )
 def test_what_cannot_work_is_refused_with_the_reason(cli, brief, flags, phrase):
