@@ -117,6 +117,6 @@ if [ $# -eq 0 ]; then
         runtimes/test_platforms.py runtimes/test_native_engine.py running/test_run.py schedule/test_threadpool.py \
         tensors/test_formats.py armnn/test_transcripts.py
     # Its jsonschema needs a system library that Wine 8 lacks.
-    [ "$platform" = windows ] || set -- "$@" results/test_saved_files.py
+    [ "$platform" = windows ] || set -- "$@" results
 fi
 "python_on_$platform" -m pytest -q -p no:cacheprovider -o addopts=--import-mode=importlib -ra "$@"
