@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from graphs import Builder
 from hypothesis import given
 from hypothesis import strategies as st
@@ -215,9 +216,12 @@ def recording(samples, width=2, channels=1, rate=16000, name="s.wav"):
     return name
 
 
+REST_OF_GUID = bytes.fromhex("000000001000800000aa00389b71")
+
+
 def riff(encoding, width, body, *, extensible=False):
     header = struct.pack("<HHIIHH", 0xFFFE if extensible else encoding, 1, 8000, 8000 * width, width, 8 * width)
-    header += struct.pack("<HHIH14x", 22, 8 * width, 4, encoding) if extensible else b""
+    header += struct.pack("<HHIH", 22, 8 * width, 4, encoding) + REST_OF_GUID if extensible else b""
     chunks = (
         b"WAVELIST\3\0\0\0abc\0fmt "
         + struct.pack("<I", len(header))
@@ -257,15 +261,22 @@ def test_a_recording_is_cut_to_a_fixed_length_and_another_rate_draws_a_warning()
 @pytest.mark.parametrize(
     ("name", "content", "phrase"),
     [
-        ("s.mp3", b"\xff\xfb\x90", "is MP3 audio"),
-        ("s.wav", b"fLaC\0\0", "is FLAC audio"),
-        ("s.wav", riff(7, 1, b"ab"), "is µ-law audio"),
+        ("s.m4a", b"\0\0\0\x18ftypM4A ", "ffmpeg"),
+        ("s.wav", b"fLaC\0\0", "cannot be read as sound"),
         ("s.wav", riff(1, 2, b"abcd")[:-1], "cut off"),
-        ("s.wav", b"", "not a WAV file"),
+        ("s.wav", riff(1, 2, b""), "no samples"),
+        ("s.wav", b"", "cannot be read as sound"),
     ],
 )
-def test_other_sound_is_refused_by_name(cli, name, content, phrase):
+def test_unreadable_sound_is_refused(cli, name, content, phrase):
     cli("run", identity(["n"]), "-d", written(name, content)).refused(2, phrase)
+
+
+def test_flac_and_a_wav_from_a_pipe_are_read():
+    soundfile.write("s.flac", [0.5, -0.25], 8000)
+    written("s.wav", riff(1, 2, b"")[:-4] + struct.pack("<Ihh", 2**32 - 1, 2**14, -(2**13)))
+    for name in ("s.flac", "s.wav"):
+        assert fed(identity(["n"]), name)[0] == [{"x": [0.5, -0.25]}]
 
 
 def test_sound_is_not_fed_as_a_spectrogram(cli):
