@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 from graphs import Builder
 
 VOCABULARY, CONTEXT = 40, 200
@@ -63,3 +64,22 @@ def exported_by_genai(folder="lm", **session_options):
     decoder = {"filename": "model.onnx", "session_options": session_options}
     Path(folder, "genai_config.json").write_text(json.dumps({"model": {"context_length": CONTEXT, "decoder": decoder}}))
     return Path(folder)
+
+
+def plain_logits(path, prompt, count):
+    """Greedy decoding by a plain loop: one row for each new token."""
+    session, tokens, rows = onnxruntime.InferenceSession(path), list(prompt), []
+    cache, fed = [np.zeros((1, 1, 0, 16), np.float32)] * 2, 0
+    for _ in range(count):
+        feeds = {
+            "input_ids": np.array([tokens[fed:]]),
+            "attention_mask": np.ones((1, len(tokens)), np.int64),
+            "position_ids": np.arange(fed, len(tokens))[None],
+            "past_key_values.0.key": cache[0],
+            "past_key_values.0.value": cache[1],
+        }
+        logits, *cache = session.run(None, {each.name: feeds[each.name] for each in session.get_inputs()})
+        fed = len(tokens)
+        rows.append(logits[0, -1])
+        tokens.append(int(rows[-1].argmax()))
+    return np.array(rows)

@@ -4,12 +4,11 @@ import json
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 from graphs import Builder
 from hypothesis import given
 from hypothesis import strategies as st
-from language_models import VOCABULARY, exported_by_genai, exported_by_optimum
+from language_models import VOCABULARY, exported_by_genai, exported_by_optimum, plain_logits
 from support import commit, git, identity
 
 import execnet_bench as execnet
@@ -21,20 +20,7 @@ PROMPT = [3, 1, 4, 1, 5]
 
 
 def plain_loop(path, count):
-    session, tokens = onnxruntime.InferenceSession(path), list(PROMPT)
-    cache, fed = [np.zeros((1, 1, 0, 16), np.float32)] * 2, 0
-    for _ in range(count):
-        feeds = {
-            "input_ids": np.array([tokens[fed:]]),
-            "attention_mask": np.ones((1, len(tokens)), np.int64),
-            "position_ids": np.arange(fed, len(tokens))[None],
-            "past_key_values.0.key": cache[0],
-            "past_key_values.0.value": cache[1],
-        }
-        logits, *cache = session.run(None, {each.name: feeds[each.name] for each in session.get_inputs()})
-        fed = len(tokens)
-        tokens.append(int(logits[0, -1].argmax()))
-    return tokens[len(PROMPT) :]
+    return plain_logits(path, PROMPT, count).argmax(axis=1).tolist()
 
 
 @pytest.mark.parametrize("load", [{}, {"workers": 2}, {"streams": 3}])
