@@ -97,6 +97,10 @@ def _percentile(percent: int, stored: Callable[["Run"], float | None] | None = N
     )
 
 
+def _of_unit(name: str) -> Callable[["Timings"], float | None]:
+    return lambda timings: timings.of_unit.get(name)
+
+
 def _stored_throughput(run: "Run") -> float | None:
     return (run.summary.items_per_s or run.summary.throughput_per_s) if run.summary else None
 
@@ -140,13 +144,13 @@ _TABLE = (
     Metric("rate", PER_SECOND, "search", stored=lambda run: run.found_rate_per_s, higher_is_better=True),
     Metric("cpu", MILLISECONDS, "inference", lambda timings: timings.cpu_ms, is_average=True, is_comparable=True,
            worse="takes more CPU time than", better="takes less CPU time than"),
-    Metric("ttft", MILLISECONDS, "inference", lambda timings: timings.ttft_ms, _worst_over_prompts("ttft", max),
+    Metric("ttft", MILLISECONDS, "inference", _of_unit("ttft"), _worst_over_prompts("ttft", max),
            is_comparable=True, is_of_generation=True,
            worse="is slower to its first token than", better="is faster to its first token than"),
-    Metric("tpot", MILLISECONDS, "inference", lambda timings: timings.tpot_ms, _worst_over_prompts("tpot", max),
+    Metric("tpot", MILLISECONDS, "inference", _of_unit("tpot"), _worst_over_prompts("tpot", max),
            is_comparable=True, is_of_generation=True,
            worse="is slower per token than", better="is faster per token than"),
-    Metric("tokens", PER_SECOND, "inference", lambda timings: timings.tokens_per_s, _worst_over_prompts("tokens", min),
+    Metric("tokens", PER_SECOND, "inference", _of_unit("tokens"), _worst_over_prompts("tokens", min),
            higher_is_better=True, is_comparable=True, is_of_generation=True,
            worse="makes fewer tokens per second than", better="makes more tokens per second than"),
 )

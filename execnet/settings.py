@@ -331,10 +331,6 @@ class Settings:
         return replace(self, **topics, given=self.given.union(values))
 
     @property
-    def compared_metrics(self) -> tuple[str, ...]:
-        return ("tpot", "ttft") if self.inputs.generates and "metric" not in self.given else (self.judging.metric,)
-
-    @property
     def judged_metrics(self) -> set[str]:
         """Those that a verdict or a limit is on."""
         return {self.judging.metric, *(limit.metric for limit in self.limits.all)}

@@ -25,7 +25,7 @@ from execnet_bench.measuring.concurrency import concurrency
 from execnet_bench.measuring.loaded_model import LoadedModel
 from execnet_bench.measuring.measurement import Measurement
 from execnet_bench.measuring.subject import Subject
-from execnet_bench.stats.tokens import by_prompt
+from execnet_bench.workload.units.sequence import TokenSequence
 
 THREADS, NEW_TOKENS = 2, 32
 TURNS = {32: 15, 1024: 5}
@@ -77,11 +77,12 @@ def by_genai(model: genai.Model, prompt: np.ndarray) -> Generated:
 def by_execnet(measurement: Measurement) -> Generated:
     """Through the path that `bench` takes."""
     measurement.begin()
-    measurement.traffic[0].keep = lambda *_: -1
+    measurement.traffic[0].keep = lambda *_: 0
     measurement.measure(count=1)
-    model = measurement.models[0]
-    (found,) = by_prompt(measurement.samples[0], model.workload.prompt_lengths)
-    return model.generated.popitem()[1][0], found.values["tokens"]
+    unit = measurement.models[0].workload.unit
+    assert isinstance(unit, TokenSequence)
+    (found,) = unit.by_prompt(measurement.samples[0])
+    return measurement.traffic[0].marked[0].outputs["tokens"].tolist(), found.values["tokens"]
 
 
 def rows(folder: Path) -> list[list[object]]:

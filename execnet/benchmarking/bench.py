@@ -119,7 +119,7 @@ class _Benchmark:
 
     def _check_outputs(self, model: LoadedModel, presenter: Presenter, expectations: Expectations) -> None:
         """After the measurement, so that the copies are no part of the memory figure."""
-        if model.workload.decoder and not self._settings.outputs.expect:
+        if model.workload.unit.is_long and not self._settings.outputs.expect:
             return
         for number, (input_set, step, outputs) in enumerate(model.outputs_of_every_set()):
             model.note_empty_outputs(outputs)
@@ -130,7 +130,7 @@ class _Benchmark:
             expectations.judge(presenter.present(input_set, outputs), input_set, step, number, 1)
             self._measurement.check()
         if self._settings.outputs.expect:
-            model.note_sets_beyond_the_sequence()
+            model.not_checked += model.workload.unit.unchecked(model.name, is_compared=False)
         self._result.checks += expectations.checks()
 
     def _measure(self) -> None:
@@ -227,18 +227,16 @@ class _Benchmark:
             return "when interrupted", None
         if self._settings.length.find_rate or self._overloaded:
             return "", None
-        return length.ending(samples, self._length)
+        return length.ending(self._models[0].workload.unit, samples, self._length)
 
     def _doubts(self, model: LoadedModel, samples: Samples, stable: bool | None) -> list[Notice]:
         if self._overloaded:
             return []
-        doubts = Notices()
-        if not model.workload.feedback:
-            sets = len(model.workload.sets)
-            doubts += untimed_notices(samples.untimed_sets(sets), sets, "Raise --duration or -I.")
+        unit, doubts = model.workload.unit, Notices()
+        doubts += untimed_notices(unit.untimed_sets(samples.count_by_set), unit.mix.size, "Raise --duration or -I.")
         if stable is False and not samples.queued and math.isfinite(stopping.worst_error(samples)):
             doubts.add(
                 "unstable",
                 "The times kept changing, so the figures are unstable. Try a longer --duration, or a quieter machine.",
             )
-        return doubts if model.workload.decoder else doubts + symptoms(samples)
+        return doubts if unit.is_long else doubts + symptoms(samples)

@@ -4,20 +4,18 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from ..measuring.measurement import Measurement
 from ..metrics import Limit
 from ..schedule.interface import Arrivals, Ending
 from ..settings import Settings
 from ..stats import stopping
 from ..stats.samples import Samples
-from ..stats.tokens import FEWEST_FOR_AN_INTERVAL
 from ..support import clock, pauses
 from ..support.units import show_percent
+from ..workload.units.unit import Unit
 
 TARGET_ERROR = 0.01
-MAX_SECONDS, MAX_GENERATION_SECONDS = 10.0, 45.0
+MAX_SECONDS, MAX_SECONDS_FOR_INTERVALS = 10.0, 45.0
 _SHORTEST_SECONDS = 1.0
 _SHORTEST_OPEN_SECONDS = 3.0
 _GROWTH = 1.6
@@ -32,22 +30,20 @@ class Length:
     """None if the run lasts for its time or its count, whatever it has found."""
     limits: Sequence[Limit] = ()
     until_intervals: bool = False
-    """For a language model whose run the user has not bounded."""
+    """Whether it may run late to give each group an interval."""
 
     @classmethod
     def of(cls, settings: Settings, limits: Sequence[Limit] = ()) -> "Length":
         length, count = settings.length, settings.load.iterations
         target = length.target_error or (None if count or length.duration else TARGET_ERROR)
         seconds = length.duration or (math.inf if count else MAX_SECONDS)
-        return cls(seconds, count or math.inf, target, limits, settings.inputs.generates and not length.duration)
+        return cls(seconds, count or math.inf, target, limits, not length.duration)
 
     def is_met(self, measurement: Measurement) -> bool:
-        if self.target_error is None:
+        if self.target_error is None or not _has_every_interval(measurement):
             return False
         for model, samples in zip(measurement.models, measurement.samples, strict=True):
-            if not model.workload.feedback and samples.untimed_sets(len(model.workload.sets)):
-                return False
-            if model.workload.decoder and not _has_every_interval(samples):
+            if model.workload.unit.untimed_sets(samples.count_by_set):
                 return False
             if not stopping.is_enough(samples, self.target_error, self.limits):
                 return False
@@ -63,7 +59,7 @@ def measure_closed(measurement: Measurement, length: Length) -> None:
         measurement.measure(max(1e-9, min(next_look, length.seconds) - pauses.working_seconds_since(began)), left)
         elapsed = pauses.working_seconds_since(began)
         if elapsed >= length.seconds and length.until_intervals:
-            _finish_sequences(measurement, began)
+            _finish_groups(measurement, began)
         if elapsed >= length.seconds or measurement.samples[0].count >= length.count:
             return
         if elapsed >= next_look:
@@ -73,25 +69,25 @@ def measure_closed(measurement: Measurement, length: Length) -> None:
             next_look = elapsed * _GROWTH
 
 
-def _has_every_interval(samples: Samples) -> bool:
-    return all(series.count >= FEWEST_FOR_AN_INTERVAL for series in samples.groups.values() or [samples.latency])
+def _has_every_interval(measurement: Measurement) -> bool:
+    return all(
+        series.count >= model.workload.unit.fewest_per_group
+        for model, samples in zip(measurement.models, measurement.samples, strict=True)
+        for series in samples.groups.values() or [samples.latency]
+    )
 
 
-def _finish_sequences(measurement: Measurement, began: int) -> None:
-    """A sequence can take seconds, so the usual time may not give each length of prompt an interval."""
-    while not measurement.stop.is_set() and not all(map(_has_every_interval, measurement.samples)):
-        if pauses.working_seconds_since(began) > MAX_GENERATION_SECONDS:
+def _finish_groups(measurement: Measurement, began: int) -> None:
+    while not measurement.stop.is_set() and not _has_every_interval(measurement):
+        if pauses.working_seconds_since(began) > MAX_SECONDS_FOR_INTERVALS:
             return
         measurement.measure(count=measurement.concurrency.in_flight)
 
 
 def _even_out(measurement: Measurement, seconds: float) -> None:
     """Run the input sets that have had fewer turns than the others, while that still shows in the figures."""
-    workload, samples = measurement.models[0].workload, measurement.samples[0]
-    if len(measurement.models) > 1 or workload.feedback or len(set(workload.order)) < len(workload.order):
-        return
-    turns = samples.count_by_set
-    if turns.max() < _FEW_CYCLES and (order := np.repeat(np.arange(len(turns)), turns.max() - turns).tolist()):
+    unit, turns = measurement.models[0].workload.unit, measurement.samples[0].count_by_set
+    if len(measurement.models) == 1 and turns.max() < _FEW_CYCLES and (order := unit.catching_up(turns)):
         measurement.measure(seconds, len(order), order=order)
 
 
@@ -104,9 +100,9 @@ def measure_open(measurement: Measurement, arrivals: Arrivals, length: Length) -
     return measurement.measure(length.seconds, length.count, arrivals=arrivals, enough=enough)
 
 
-def ending(samples: Samples, length: Length) -> tuple[str, bool | None]:
+def ending(unit: Unit, samples: Samples, length: Length) -> tuple[str, bool | None]:
     """Why the run stopped, and whether it is stable: None if nobody asked it to be."""
-    if samples.grouping.new_tokens:  # the table shows how well each figure is known
+    if unit.fewest_per_group:  # its own table shows how well each figure is known
         return "", None
     error = stopping.worst_error(samples)
     known = f"the median is known to ±{error:.1%}" if math.isfinite(error) else "too few inferences for an interval"

@@ -31,7 +31,7 @@ def identity(baseline: Survey, candidate: Survey) -> tuple[str, str, str]:
     before, after = described(baseline), described(candidate)
     keys = sorted(key for key in before | after if before.get(key) != after.get(key))
     differences = "; ".join(f"{key} from {shown(before.get(key))} to {shown(after.get(key))}" for key in keys)
-    old, new = (side.facts.model.sha256 if side.facts.model else "" for side in (baseline, candidate))
+    old, new = (side.facts.run.model.sha256 if side.facts.run.model else "" for side in (baseline, candidate))
     return old, new, differences
 
 

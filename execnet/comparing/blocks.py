@@ -23,7 +23,7 @@ class Turns:
     """One side's way through its cycle of input sets in one round."""
 
     side: Side
-    unit: int
+    multiple: int
     """A block is a multiple of this, so that it holds every shape, worker and step equally often."""
     dropped: int
     count: int
@@ -32,49 +32,41 @@ class Turns:
 
     @classmethod
     def of(cls, side: Side, pace_ns: float, position: int, *, at_once: bool) -> "Turns":
-        workload, concurrency = side.workload, side.concurrency
-        unit = max(concurrency.in_flight, concurrency.streams)
-        if not workload.feedback:
-            unit *= len(workload.shapes) or 1
-        dropped = unit * math.ceil(_REFILL_NS / pace_ns / unit) if pace_ns < NO_REFILL_ABOVE_NS else 0
-        if workload.feedback:
-            unit *= workload.steps or 2
-            dropped = min(dropped, unit)
-        elif concurrency.workers > 1 and not concurrency.rate:
-            unit *= _PER_WORKER
+        concurrency = side.concurrency
+        refill = _REFILL_NS / pace_ns if pace_ns < NO_REFILL_ABOVE_NS else 0
+        per_worker = _PER_WORKER if concurrency.workers > 1 and not concurrency.rate else 1
+        multiple, dropped = side.workload.unit.block(
+            max(concurrency.in_flight, concurrency.streams), refill, per_worker
+        )
         wanted = (_AT_ONCE_NS if at_once else _IN_TURN_NS) / pace_ns
         if concurrency.rate:
             duration_ns = min(_LONGEST_OPEN_NS, max(_SHORTEST_OPEN_NS, _ARRIVALS * pace_ns))
             wanted = max(_FEWEST_ARRIVALS, duration_ns / pace_ns)
-            dropped = unit * round(wanted / 5 / unit)
+            dropped = multiple * round(wanted / 5 / multiple)
         cycle = len(side.cycle)
-        if wanted >= math.lcm(unit, cycle) and not workload.feedback:
-            unit = math.lcm(unit, cycle)
-        return cls(side, unit, dropped, unit * max(1, round(wanted / unit)), position)
+        if wanted >= math.lcm(multiple, cycle):
+            multiple = math.lcm(multiple, cycle)
+        return cls(side, multiple, dropped, multiple * max(1, round(wanted / multiple)), position)
 
     def next_block(self) -> tuple[list[int], int]:
         """The input sets, which the block cycles through, and its number of inferences."""
         cycle, count = self.side.cycle, self.count
-        if self.side.workload.feedback:
-            self.measured += count
-            return cycle, count
         left = len(cycle) - self.measured % len(cycle)
-        if self.count < len(cycle) and left < count and left % self.unit == 0:
+        if self.count < len(cycle) and left < count and left % self.multiple == 0:
             count = left  # so that the round can end with the cycle
         start = self.position + self.measured
         self.measured += count
-        return [cycle[(start + turn) % len(cycle)] for turn in range(min(count, len(cycle)))], count
+        pieces = [cycle[(start + turn) % len(cycle)] for turn in range(min(count, len(cycle)))]
+        return [input_set for piece in pieces for input_set in piece], count
 
     @property
     def has_whole_cycles(self) -> bool:
         cycle = len(self.side.cycle)
-        if self.side.workload.feedback:
-            return True
-        return self.measured >= cycle and self.measured % cycle < self.unit
+        return self.measured >= cycle and self.measured % cycle < self.multiple
 
     def has_enough_for(self, metric: Metric) -> bool:
         if metric.is_tail:
-            groups = len(self.side.workload.shapes) or 1
+            groups = len(self.side.workload.unit.mix.shapes) or 1
             return self.measured * (1 - (metric.quantile or 0)) >= groups * (FEWEST_BEYOND_A_TAIL + 1)
         return not metric.is_average or self.measured >= _FEWEST_FOR_AN_AVERAGE
 

@@ -17,13 +17,14 @@ from ..sources import genai
 from ..stats.sequential import ALPHA
 from ..support import clock, progress
 from ..support.errors import ExecnetError, UsageError, blamed_on
+from ..workload.kinds import compared_metrics
 from . import acceptance, output_pairs
 from .conclusion import conclude
 from .decision import Decision
 from .rounds import Rounds
 from .side import Side, agree_on_engine
 
-BUDGET_SECONDS, GENERATION_BUDGET_SECONDS = 30.0, 120.0
+BUDGET_SECONDS = 30.0
 MAX_ROUNDS = 2000
 _ROUNDS_IN_A_BUDGET = 24
 _MOST_LATE_ROUNDS = 16
@@ -149,10 +150,10 @@ def _decisions(
     sides, settings = (Side(baseline), Side(candidate)), candidate.subject.settings
     agree_on_engine(sides)
     decisions = {}
-    for metric in settings.compared_metrics:
+    for metric in compared_metrics(settings):
         entry = acceptance.applying(accepted, metric, baseline, candidate)
         options = settings.updated({"metric": metric}).judging
-        decision = Decision(*sides, options, alpha / len(settings.compared_metrics), entry.up_to if entry else 1.0)
+        decision = Decision(*sides, options, alpha / len(compared_metrics(settings)), entry.up_to if entry else 1.0)
         decisions[decision] = entry
     return decisions
 
@@ -169,7 +170,7 @@ def _decide(result: Result, rounds: Rounds, decisions: list[Decision], began: in
 
 def _play_rounds(result: Result, rounds: Rounds, decision: Decision, began: int, least_seconds: float) -> None:
     candidate = decision.as_given.sides[1]
-    usual = GENERATION_BUDGET_SECONDS if candidate.workload.decoder else BUDGET_SECONDS
+    usual = max(BUDGET_SECONDS, candidate.workload.unit.least_budget_seconds)
     budget = candidate.subject.settings.judging.budget or usual
     late_rounds = 0
     while decision.played < MAX_ROUNDS and late_rounds < _MOST_LATE_ROUNDS:

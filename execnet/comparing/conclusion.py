@@ -4,7 +4,7 @@ from ..measuring import context, limits
 from ..measuring.measurement import untimed_notices
 from ..measuring.survey import Survey
 from ..metrics import METRICS
-from ..results.records import Acceptance, Check, Comparison, NotChecked, Result
+from ..results.records import Acceptance, Check, Comparison, Result
 from ..support.units import show_ms, show_percent
 from . import acceptance, agreement, judging, output_pairs
 from .decision import Decision
@@ -63,8 +63,6 @@ def _judge_outputs(result: Result, comparison: Comparison, before: Survey, after
             each.candidate_output = outputs.names[each.output]
     if agreement.limit_labels(options):
         result.not_checked += after.facts.not_checked
-        if after.workload.feedback and not after.workload.steps:
-            result.not_checked.append(NotChecked(name, "Any step after the second", "the case has no --steps"))
     hidden = (output for place, output in after.hidden_not_finite.items() if place not in before.hidden_not_finite)
     if output := agreement.newly_not_finite(outputs.baseline, outputs.candidate) or next(hidden, None):
         detail = f"'{output}' holds NaN or Inf where the baseline has numbers"
@@ -83,7 +81,8 @@ def _is_one_model_in_disguise(before: Survey, after: Survey) -> bool:
     """As when a baseline from history is the candidate itself. Naming one file twice is deliberate."""
     if before.subject.source == after.subject.source or before.subject.settings != after.subject.settings:
         return False
-    return bool(before.facts.model and after.facts.model and before.facts.model.sha256 == after.facts.model.sha256)
+    old, new = before.facts.run.model, after.facts.run.model
+    return bool(old and new and old.sha256 == new.sha256)
 
 
 def _has_one_runtime_in_two_places(before: Survey, after: Survey) -> bool:

@@ -35,7 +35,7 @@ def compare_readings(
     metric, first = METRICS[judging.metric], baseline[0]
     groups: list[int] = []
     if first.grouping.names == candidate[0].grouping.names and metric.scope == "inference":
-        groups = [group for group, weight in enumerate(first.weights) if weight]
+        groups = [group for group, weight in enumerate(first.grouping.weights) if weight]
     if len(groups) < 2:
         groups = []
     alpha /= 1 + len(groups)

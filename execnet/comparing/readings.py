@@ -9,7 +9,7 @@ import numpy as np
 from ..metrics import Metric
 from ..stats.samples import Grouping
 from ..stats.timings import Timings
-from ..stats.tokens import token_times_ms
+from ..workload.units.unit import Unit
 
 FEWEST_BEYOND_A_TAIL = 5
 
@@ -30,9 +30,8 @@ class Block(NamedTuple):
 
 @dataclass
 class Reading:
+    unit: Unit
     grouping: Grouping
-    weights: list[float]
-    """Each group's share of the real workload. The blocks may hold other shares."""
     queued: bool = False
     blocks: list[Block] = field(default_factory=list)
     of_process: dict[str, float] = field(default_factory=dict)
@@ -47,7 +46,7 @@ class Reading:
         rows = np.concatenate([block.rows for block in blocks])
         latencies = np.maximum(1, rows["end"] - rows["scheduled" if self.queued else "start"]).astype(float)
         total_ns, groups = latencies.sum(), self.grouping.of(rows)
-        shares = np.array(self.weights) if group is None else np.eye(len(self.weights))[group]
+        shares = self.grouping.weights if group is None else np.eye(len(self.grouping.weights))[group]
         counts = np.bincount(groups, minlength=len(shares))
         if not counts[shares > 0].all():
             return None
@@ -63,12 +62,8 @@ class Reading:
         timings.seconds = share * sum(block.span_ns for block in blocks) / 1e9
         timings.cpu_ns = share * sum(block.cpu_ns for block in blocks)
         timings.items_per_inference = float(rows["items"] @ weights / weights.sum()) or 1.0
-        if self.grouping.new_tokens:  # the median for each length of prompt, and the mean of those
-            ttft, tpot = token_times_ms(rows, self.grouping.new_tokens, queued=self.queued)
-            timings.ttft_ms, timings.tpot_ms = (
-                float(np.mean([np.median(each[groups == index]) for index in np.flatnonzero(shares)]))
-                for each in (ttft, tpot)
-            )
+        by_group = (rows[groups == index] for index in np.flatnonzero(shares))
+        timings.of_unit = self.unit.own_metrics(by_group, timings, queued=self.queued)
         return timings
 
     def _typical(self, latencies: np.ndarray, input_sets: np.ndarray) -> float:

@@ -32,12 +32,12 @@ class Side:
         self.engine = "python"
         self.readings: list[Reading] = []
         self.error: ExecnetError | None = None
-        self.cycle = self.workload.balanced_cycle()
+        self.cycle = self.workload.unit.cycle()
         self.position = 0
         """How far its rounds have come through the cycle of input sets."""
-        self.samples = Samples(
-            self.workload.grouping(), queued=bool(self.concurrency.rate), deadline_ns=deadline_ns(self.subject.settings)
-        )
+        self.grouping = self.workload.unit.grouping()
+        queued = bool(self.concurrency.rate)
+        self.samples = Samples(self.grouping, queued=queued, deadline_ns=deadline_ns(self.subject.settings))
         self._is_timed = np.zeros(len(self.workload.sets), bool)
         self._pace_ns = survey.typical_ns / min(self.concurrency.workers, system.usable_cpus())
         self._cold: ColdStarter | None = None
@@ -70,9 +70,7 @@ class Side:
 
     @property
     def untimed_sets(self) -> int:
-        if self.workload.feedback or not self._is_timed.any():
-            return 0
-        return int(np.count_nonzero(~self._is_timed))
+        return self.workload.unit.untimed_sets(self._is_timed) if self._is_timed.any() else 0
 
     @property
     def is_overloaded(self) -> bool:
@@ -80,7 +78,7 @@ class Side:
         return rate is not None and self.samples.busy_workers(rate) >= self.concurrency.most_at_once
 
     def new_reading(self) -> Reading:
-        return Reading(self.workload.grouping(), self.workload.group_weights(), bool(self.concurrency.rate))
+        return Reading(self.workload.unit, self.grouping, bool(self.concurrency.rate))
 
     def cold_start(self) -> float:
         if self._cold is None:
@@ -97,11 +95,11 @@ class Side:
         rows = np.concatenate([block.rows for block in reading.blocks])
         self._is_timed[rows["input_set"]] = True
         self._pace_ns = statistics.median(block.span_ns / len(block.rows) for block in reading.blocks)
-        if self.concurrency.workers == 1 and len(self.workload.sets) == 1 and not self.workload.feedback:
+        if self.concurrency.workers == 1 and len(self.workload.sets) == 1 and not self.grouping.names:
             # On a busy machine the spans include other processes' turns, and would make the blocks far too short.
             self._pace_ns = float(np.median(rows["end"] - rows["start"])) or self._pace_ns
-        if self.workload.shapes and not self.workload.feedback:  # back from equal shares to the mix's own
-            weights = np.array(reading.weights)
+        if self.grouping.is_by_set:  # back from equal shares to the mix's own
+            weights = self.grouping.weights
             chance = np.random.default_rng(draw.getrandbits(32)).random(len(rows))
             rows = rows[chance * weights.max() < weights[reading.grouping.of(rows)]]
         rows["id"] = np.arange(self.samples.count, self.samples.count + len(rows))
@@ -117,19 +115,20 @@ class Side:
 
     def run(self, **findings: Any) -> Run:
         """Its figures over all its rounds. Where those were forked, the load time and memory are the survey's."""
-        facts = self.survey.facts
-        assert facts.memory and facts.first_inference_ms is not None
-        peak_mb = self._median_of_processes("memory", facts.memory.peak_mb)
-        facts = replace(
+        facts, loaded = self.survey.facts, self.survey.facts.run
+        assert loaded.memory and loaded.first_inference_ms is not None
+        return build_run(
             facts,
-            engine=self.engine if self.readings else facts.engine,
+            self.samples,
+            engine=self.engine if self.readings else loaded.engine,
             scheduler=next((block.scheduler for reading in self.readings for block in reading.blocks), ""),
-            load_ms=self._median_of_processes("load", facts.load_ms),
-            first_inference_ms=self._median_of_processes("first", facts.first_inference_ms),
-            memory=Memory(facts.memory.load_mb, peak_mb),
+            load_ms=self._median_of_processes("load", loaded.load_ms),
+            first_inference_ms=self._median_of_processes("first", loaded.first_inference_ms),
+            memory=Memory(loaded.memory.load_mb, self._median_of_processes("memory", loaded.memory.peak_mb)),
+            pace=pace_of(facts, self.samples, self.concurrency.rate, overloaded=self.is_overloaded),
+            cold=self._cold.summary() if self._cold else None,
+            **findings,
         )
-        pace = pace_of(facts, self.samples, self.concurrency.rate, overloaded=self.is_overloaded)
-        return build_run(facts, self.samples, pace=pace, cold=self._cold.summary() if self._cold else None, **findings)
 
 
 def agree_on_engine(sides: Sequence[Side]) -> None:

@@ -55,10 +55,9 @@ class SideProcess:
         self._guarded(work)
         if cpu is not None:
             system.pin_thread([cpu], "Pinning")
-        facts = self._model.facts(hashing=False)
-        assert facts.memory and facts.first_inference_ms is not None
-        memory_mb = max(_SMALLEST_MB, facts.memory.peak_mb)
-        return {"load": facts.load_ms, "first": facts.first_inference_ms, "memory": memory_mb}
+        run = self._model.facts(hashing=False).run
+        assert run.memory and run.first_inference_ms is not None
+        return {"load": run.load_ms, "first": run.first_inference_ms, "memory": max(_SMALLEST_MB, run.memory.peak_mb)}
 
     def start_again(self, cpu: int) -> bool:
         """Stand in for a new load, on new physical pages and perhaps another CPU. Returns whether that worked."""

@@ -24,6 +24,7 @@ from ..settings import BENCH_KEYS, COMPARE_KEYS, Settings
 from ..stats.sequential import ALPHA
 from ..support.errors import ExecnetError, ModelError
 from ..support.options import show_duration
+from ..workload.kinds import compared_metrics
 from .baselines import Baseline
 
 CASE_TIMEOUT_SECONDS = 900.0
@@ -169,7 +170,7 @@ def _unchanged(job: Job, baseline: Subject) -> Comparison:
     return Comparison(
         baseline.name,
         job.name,
-        job.candidate.settings.compared_metrics[0],
+        compared_metrics(job.candidate.settings)[0],
         "same",
         1.0,
         1.0,

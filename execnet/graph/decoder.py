@@ -1,6 +1,5 @@
 """Which inputs and outputs of a language model are its tokens, its cache and their companions."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -9,13 +8,13 @@ from ..tensors import dtypes
 from ..tensors.spec import Spec
 from .flow import Flow
 from .roles import Role, words_of
+from .state import FOLLOWING, next_values
 from .structure import Graph
 
 SHARED_BUFFER, CHAINED = "one shared buffer", "each output is the next input"
 # What a generated sequence gives: the chosen tokens, and the logits from which each was chosen.
 TOKENS, LOGITS = "tokens", "logits"
-_EXTENDING = ("Concat", "GroupQueryAttention")
-_FOLLOWING = ("mask", "positions", "branch", "last position", "total length", "segments")
+_FOLLOWING = (*FOLLOWING, "segments")
 
 
 @dataclass
@@ -28,8 +27,8 @@ class Decoder:
     """The inputs that change from step to step, each with its role."""
     binding: str
     new_tokens: int = 0
-    forced: list[list[int]] = field(default_factory=list)
-    """If it is set: for each input set, the tokens to feed in place of the chosen ones."""
+    forced: dict[int, list[int]] = field(default_factory=dict)
+    """By input set: the tokens to feed in place of the chosen ones."""
 
 
 def find_decoder(name: str, graph: Graph, flow: Flow | None, roles: Mapping[str, Role], *, may_share: bool) -> Decoder:
@@ -52,7 +51,7 @@ def find_decoder(name: str, graph: Graph, flow: Flow | None, roles: Mapping[str,
     followers = {spec.name: _kind(spec, roles[spec.name]) for spec in others if spec is not tokens}
     if stranger := next((each for each, kind in followers.items() if not kind), None):
         raise refusal(f"it is not known what its input '{stranger}' should be in each step. Use --feed and --steps.")
-    pairs = _next_values(caches, graph.outputs, flow)
+    pairs = next_values(caches, graph.outputs, roles, flow)
     logits = [spec for spec in graph.outputs if spec.name not in pairs.values() and dtypes.is_float(spec.dtype)]
     if len(pairs) < len(caches) or not logits:
         raise refusal("it does not give logits and the next value of each cache. Export it with its cache.")
@@ -67,24 +66,6 @@ def _kind(spec: Spec, role: Role) -> str:
     if words_of(spec.name) >= {"logits", "keep"}:
         return "logits to keep"
     return "segments" if "type" in words_of(spec.name) else ""
-
-
-def _next_values(caches: list[Spec], outputs: list[Spec], flow: Flow | None) -> dict[str, str]:
-    """By the end of the name, as in past_key_values.0.key and present.0.key, or else by what the graph computes."""
-
-    def ending(name: str) -> tuple[str, ...]:
-        return (*re.findall("[0-9]+", name), *re.findall("key|value", name.replace("key_values", "")))
-
-    by_ending = {ending(spec.name): spec.name for spec in outputs if len(spec.shape or (0,) * 4) > 3}
-    sources = {flow.origin(spec.name, ("Identity",)): spec.name for spec in outputs} if flow else {}
-    pairs = {}
-    for spec in caches:
-        uses = flow.consumers.get(spec.name, ()) if flow else ()
-        made = [node.outputs[slot - 2 if slot > 2 else 0 :][:1] for node, slot in uses if node.op in _EXTENDING]
-        computed = next((sources[names[0]] for names in made if names and names[0] in sources), None)
-        if output := computed or (ending(spec.name) and by_ending.get(ending(spec.name))):
-            pairs[spec.name] = output
-    return pairs
 
 
 def _is_updated_in_place(flow: Flow, past: str, present: str) -> bool:

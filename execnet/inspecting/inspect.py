@@ -30,7 +30,7 @@ def inspect(subject: Subject) -> Inspection:
         inputs=[port(spec, True) for spec in model.workload.inputs],
         outputs=[port(spec, False) for spec in model.workload.outputs],
         guesses=words_of_options(model.workload.guesses),
-        feeds=model.planner.feed_hint(),
+        feeds=model.planner.feed_hint() if model.planner else [],
         metadata=signature.metadata,
         opsets=signature.opsets,
         operators=dict(signature.operators.most_common()),

@@ -58,9 +58,9 @@ class ColdStarter:
             )
         self._settings, self._files = settings, model_files
         inputs = files.scratch_folder() / "inputs"
-        feeds = {name: value for name, value in workload.sets[workload.order[0]].items() if value is not None}
+        feeds = {name: value for name, value in workload.sets[workload.first_set].items() if value is not None}
         with files.replacing(inputs) as file:
-            pickle.dump(([spec.name for spec in workload.outputs], feeds), file)
+            pickle.dump((workload.unit.first_fetched([spec.name for spec in workload.outputs]), feeds), file)
         cpus = settings.threads.cpus
         self._script = _SCRIPT.format(
             restrict=system.pinning_code(system.allowed_cpus()[:cpus]) if cpus else "",

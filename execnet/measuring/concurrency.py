@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ..settings import DECLARATIONS, MAX_IN_FLIGHT, MAX_THREADS, Settings
 from ..support import system
+from ..workload.kinds import kind_of
 
 _QUEUED_PER_WORKER = 4
 
@@ -46,7 +47,7 @@ def concurrency(settings: Settings, total: int | None = None) -> Concurrency:
         workers = load.thread_pool_size or (1 if one_is_enough else min(cpus, asked or total or cpus))
         in_flight = asked or streams or workers * (_QUEUED_PER_WORKER if load.priority else 1)
         in_flight = min(in_flight, total or MAX_IN_FLIGHT)
-    if settings.inputs.feed or settings.inputs.steps or settings.inputs.generates:
+    if kind_of(settings).runs_in_streams:
         streams = streams or in_flight
     return Concurrency(mode, workers, in_flight, streams, streams / load.period if load.period else load.rate)
 
@@ -60,7 +61,7 @@ def asking_for_a_pool(settings: Settings) -> list[str]:
 def asking_for_several(settings: Settings) -> list[str]:
     """The flags that ask for several inferences at once."""
     flags = [DECLARATIONS[key].flag for key in ("concurrent", "simultaneous-iterations") if settings[key]]
-    if settings.inputs.generates and (settings.load.streams or 1) > 1:  # a worker stays with a sequence to its end
+    if kind_of(settings).is_long and (settings.load.streams or 1) > 1:
         flags.append("--streams")
     return flags
 

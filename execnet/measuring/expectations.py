@@ -39,10 +39,9 @@ class Expectations:
             self._read(model.signature.outputs, model.workload.shown)
 
     def _read(self, specs: list[Spec], shown: list[str]) -> list[DataSet]:
-        workload = self._model.workload
         reader = DataReader(specs, shown, "output", "--expect", self._model.notices.add)
         expected = reader.read(with_short_names(self._model.settings, specs).outputs.expect)
-        needed, what = (workload.steps or 1, "step") if workload.feedback else (len(workload.sets), "input set")
+        needed, what = self._model.workload.unit.expected_sets()
         if len(expected) not in (1, needed):
             raise UsageError(
                 f"--expect has {counted(len(expected), 'set')} for {counted(needed, what)}. Give one for each."
@@ -84,7 +83,7 @@ class Expectations:
             if self._options.postprocess:
                 for name in sets[0].keys() - values.keys():
                     self._count(f"expect {name}", None, sets[0][name].value, count, place)
-            index = step if self._model.workload.feedback else input_set
+            index = self._model.workload.unit.expected_set(input_set, step)
             for name, datum in sets[index % len(sets)].items():
                 if name in values:
                     wanted, got = datum.value, values[name]

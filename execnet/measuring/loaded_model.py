@@ -14,7 +14,7 @@ from ..graph.config import Config, read_config
 from ..graph.model_file import ModelFile, stamps_of
 from ..graph.structure import Graph
 from ..results.notices import Notice, Notices
-from ..results.records import Generation, Memory, NotChecked, Phase
+from ..results.records import Memory, NotChecked, Phase, Run
 from ..runtimes.bound import BoundMemory, BoundNetwork
 from ..runtimes.interface import Loading, Tracing
 from ..runtimes.threads import plan_threads
@@ -22,10 +22,9 @@ from ..schedule.engine import Outcome, Request
 from ..settings import words_of_options
 from ..support import clock, system
 from ..support.errors import ModelError, OutOfMemory
-from ..support.units import counted
 from ..tensors.spec import Values
+from ..workload.kinds import plan
 from ..workload.plan import Planner
-from ..workload.state import StreamState
 from ..workload.workload import Workload
 from . import search
 from .concurrency import Concurrency, usable_cpus
@@ -48,7 +47,6 @@ class LoadedModel:
         self.first_inference_ms: float | None = None
         self.memories: list[BoundMemory[Any]] = []
         self.network: BoundNetwork | None = None
-        self.generated: dict[int, tuple[list[int], list[int]]] = {}
         self._load_ms = 0.0
         self._memory: Memory | None = None
         self._nodes_by_provider: dict[str, int] = {}
@@ -58,7 +56,10 @@ class LoadedModel:
         if self.settings.threads.cpus:
             system.pin_thread(system.allowed_cpus()[: self.settings.threads.cpus], "--cpus")
         self.stamps = self.file.stamps() if workload is None else {}
-        self.workload = workload or self._plan()
+        self.planner: Planner | None = None
+        if workload is None:
+            workload, self.planner = plan(self.file, self.signature, self.settings, self._config(), subject.given)
+        self.workload = workload
 
     @cached_property
     def file(self) -> ModelFile:
@@ -68,22 +69,11 @@ class LoadedModel:
     def signature(self) -> Graph:
         return self.file.graph or self.runtime.signature(self.file.path, self.settings)
 
-    def _plan(self) -> Workload:
-        if not self.settings.inputs.generates:
-            return self.planner.workload()
-        from ..workload.generation import plan_generation
-
-        return plan_generation(self.file, self.signature, self.settings, self._config(), self.subject.given)
-
     def _config(self) -> Config:
         config = read_config(self.subject.path, self.signature.metadata)
         if not config.facts and self.subject.relative:
             config = read_config(self.subject.relative, {})
         return config
-
-    @cached_property
-    def planner(self) -> Planner:
-        return Planner(self.file, self.signature, self.settings, self._config(), self.subject.given)
 
     @property
     def load_path(self) -> Path:
@@ -126,7 +116,7 @@ class LoadedModel:
         workers = self.concurrency.workers
         what = Loading(self.load_path, self.settings, self.threads, workers, self.workload, engine, tracing)
         network = self.network = self.runtime.load(what)
-        self.engine, self.generated = network.engine, network.generated
+        self.engine = network.engine
         self._nodes_by_provider = network.nodes_by_provider or self._nodes_by_provider
         self.notices.take(network.notices)
         self.memories = [network.working_memory(worker) for worker in range(workers)]
@@ -157,7 +147,7 @@ class LoadedModel:
 
     def _time_first_inference(self, keep: bool) -> Any:
         with self.phase("first inference"):
-            start, end, outputs, _ = self.execute(self.workload.order[0], keep=keep)
+            start, end, outputs, _ = self.execute(self.workload.first_set, keep=keep)
         self.first_inference_ms = (end - start) / 1e6
         return outputs
 
@@ -166,13 +156,12 @@ class LoadedModel:
         first_ns = round((self.first_inference_ms or 0) * 1e6)
         if first_ns > 50_000_000:
             return first_ns
-        return max(
-            1, min(each.end_ns - each.start_ns for each in (self.execute(self.workload.order[0]) for _ in range(3)))
-        )
+        outcomes = [self.execute(self.workload.first_set) for _ in range(3)]
+        return max(1, min(each.end_ns - each.start_ns for each in outcomes))
 
     def guess_again(self, error: ModelError) -> None:
         """Find inputs that run, and load afresh so that the load time and first inference stay true."""
-        if not self._is_planned_here or self.workload.decoder:
+        if self.planner is None:
             raise error
         if isinstance(error, OutOfMemory) and self.settings.memory.arena_max_mem:
             raise error  # smaller inputs would hide that the user's limit was reached
@@ -181,27 +170,20 @@ class LoadedModel:
             assert self.network
             self.network.release_memories()
             self.network.workload = workload
-            state = StreamState(workload.feedback) if workload.feedback else None
-            self.network.working_memory(0).execute(Request(workload.order[0], state))
+            self.network.working_memory(0).execute(Request(workload.first_set, workload.unit.new_state()))
 
         self.workload = search.working_guess(self.planner, self.workload, error, attempt)
         self.load(self.engine)
 
     def execute(self, input_set: int, worker: int = 0, *, keep: bool = False) -> Outcome:
         """One inference, apart from any schedule and from a fresh state."""
-        state = StreamState(self.workload.feedback) if self.workload.feedback else None
-        return self.memories[worker].execute(Request(input_set, state, keep))
+        return self.memories[worker].execute(Request(input_set, self.workload.unit.new_state(), keep))
 
     def outputs_of_every_set(self) -> Iterator[tuple[int, int, Values]]:
         """The input set, the step and the outputs: for each set, or for each step of one sequence."""
-        workload = self.workload
-        if workload.feedback is None:
-            yield from ((index, 0, self.execute(index, keep=True).outputs) for index in range(len(workload.sets)))
-            return
-        state = StreamState(workload.feedback)
-        for step in range(workload.checked_steps):
-            index = workload.order[step % len(workload.order)]
-            yield index, step, self.memories[0].execute(Request(index, state, True)).outputs
+        state = self.workload.unit.new_state()
+        for input_set, step in self.workload.unit.checked():
+            yield input_set, step, self.memories[0].execute(Request(input_set, state, True)).outputs
 
     def note_empty_outputs(self, outputs: Values) -> None:
         for name in self.workload.shown:
@@ -211,13 +193,6 @@ class LoadedModel:
                 self.notices.add("empty-output", text)
                 return
 
-    def note_sets_beyond_the_sequence(self) -> None:
-        """For a check of the outputs of one sequence, which starts at the first input set."""
-        workload = self.workload
-        if workload.feedback and (left_out := len(workload.sets) - workload.checked_steps) > 0:
-            reason = f"a sequence ends after {workload.checked_steps} steps. Raise --steps"
-            self.not_checked.append(NotChecked(self.name, f"The output of {counted(left_out, 'input set')}", reason))
-
     def note_memory(self, own_bytes: int = 0) -> None:
         """`own_bytes` is what execnet's records of the inferences take."""
         if self._memory:
@@ -225,9 +200,9 @@ class LoadedModel:
             self._memory.peak_mb = max(self._memory.peak_mb, peak_mb)
 
     def facts(self, *, hashing: bool = True) -> Facts:
-        workload, decoder = self.workload, self.workload.decoder
+        workload = self.workload
         notices = Notices([*self.environment.notices, *workload.notices, *self.notices])
-        if self._is_planned_here and not decoder and (feeds := self.planner.feed_hint()):
+        if self.planner and (feeds := self.planner.feed_hint()):
             flags = " ".join(f"--feed '{feed}'" for feed in feeds)
             is_empty = any(0 in (each.shape or ()) for each in workload.records())
             state = "state, which is empty here and" if is_empty else "state, which"
@@ -241,17 +216,13 @@ class LoadedModel:
                 "model-replaced",
                 "The model's file changed after it was loaded, so the result does not record its hash.",
             )
-        return Facts(
+        run = Run(
             name=self.name,
-            settings=self.settings,
             model=self.file.record() if hashing and not is_replaced else None,
             inputs=workload.records(),
             input_sets=len(workload.sets),
             guesses=words_of_options(workload.guesses),
             workload_sha256=workload.fingerprint() if hashing else "",
-            environment=self.environment,
-            concurrency=self.concurrency,
-            threads=self.threads,
             priority=self.priority,
             engine=self.engine,
             scheduler=self.scheduler,
@@ -260,11 +231,9 @@ class LoadedModel:
             first_inference_ms=self.first_inference_ms,
             memory=self._memory,
             phases=list(self._phases.values()),
-            notices=notices,
-            not_checked=self.not_checked,
-            generation=Generation(decoder.new_tokens, decoder.binding, len(workload.shapes) or 1) if decoder else None,
-            prompt_lengths=workload.prompt_lengths,
         )
+        setup = self.settings, self.environment, self.concurrency, self.threads
+        return Facts(run, workload.unit, *setup, notices, self.not_checked)
 
     def save_optimized_model(self) -> None:
         if target := self.settings.session.save_optimized_model:

@@ -7,8 +7,6 @@ about what a time or a memory figure is.
 import math
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from ..results.notices import Notice
@@ -22,13 +20,11 @@ from ..stats.samples import ROW, RowsOnly, Samples
 from ..support import clock, interrupts, pauses, system
 from ..support.errors import Cancelled
 from ..support.units import counted, show_ms
-from ..workload.state import StreamState
 from .concurrency import Concurrency, arrival_kind, deadline_ns
 from .loaded_model import LoadedModel
 
 WARM_UP_BLOCK_SECONDS = 0.05
 MAX_WARM_UP_SECONDS = 2.0
-_INFERENCES_TOGETHER = 3
 _ROWS_IN_PASSING = 8192
 
 
@@ -80,8 +76,9 @@ class Measurement:
             ended = self._until_settled()
         else:
             self.begin(cap=0)
-            if asked is None and self.concurrency.workers > 1 and not self.settings.inputs.generates:
-                self.measure(count=_INFERENCES_TOGETHER * max(self.concurrency.workers, self.concurrency.in_flight))
+            together = self.models[0].workload.unit.warm_ups_together
+            if asked is None and self.concurrency.workers > 1 and together:
+                self.measure(count=together * max(self.concurrency.workers, self.concurrency.in_flight))
             elif asked and asked.seconds:
                 self.measure(seconds=asked.seconds)
             elif asked and asked.count:
@@ -92,13 +89,11 @@ class Measurement:
 
     def _touch_every_shape(self, *, whole_sequence: bool) -> None:
         for model in self.models:
-            for worker in range(self.concurrency.workers):
-                for input_set in model.workload.one_set_per_shape():
-                    # A sequence is long, and the first has already run.
-                    if not (model.workload.decoder and (worker, input_set) == (0, model.workload.order[0])):
-                        model.execute(input_set, worker)
-                    self.check()
-            if whole_sequence and model.workload.feedback:  # only then does a cache reach its full size
+            unit = model.workload.unit
+            for input_set, worker in unit.warm_up(model.workload.one_set_per_shape(), self.concurrency.workers):
+                model.execute(input_set, worker)
+                self.check()
+            if whole_sequence and unit.has_state:  # only then does a cache reach its full size
                 for _ in model.outputs_of_every_set():
                     self.check()
 
@@ -122,19 +117,15 @@ class Measurement:
             self.traffic = [self._traffic_of(model, endless=endless) for model in self.models]
         for model, traffic in zip(self.models, self.traffic, strict=True):
             kind = RowsOnly if rows_only else Samples
-            samples = kind(model.workload.grouping(), deadline_ns=deadline_ns(self.settings), **details)
+            samples = kind(model.workload.unit.grouping(), deadline_ns=deadline_ns(self.settings), **details)
             if keep_state:
                 traffic.samples = samples
             else:
                 traffic.restart(samples)
 
     def _traffic_of(self, model: LoadedModel, *, endless: bool) -> Traffic:
-        workload = model.workload
-        traffic = Traffic(model.memories, Samples(cap=0), workload.order, workload.items)
-        traffic.streams, traffic.steps = self.concurrency.streams, workload.steps
-        if workload.feedback:
-            may_grow = bool(workload.steps) or not endless
-            traffic.new_state = partial(StreamState, replace(workload.feedback, may_grow=may_grow))
+        traffic = model.workload.unit.traffic(model.memories, endless=endless)
+        traffic.streams = self.concurrency.streams
         if model.priority:
             traffic.priority = Priority[model.priority.upper()]
         return traffic

@@ -6,12 +6,13 @@ from typing import Any
 import msgspec
 
 from ..results.notices import Notice
-from ..results.records import Generation, Input, Memory, Model, NotChecked, Pace, Phase, Run
+from ..results.records import NotChecked, Pace, Run
 from ..runtimes.interface import Environment
 from ..runtimes.threads import ThreadPlan
 from ..settings import Settings
-from ..stats import summary, tokens
+from ..stats import summary
 from ..stats.samples import Samples
+from ..workload.units.unit import Unit
 from .concurrency import Concurrency, arrival_kind
 
 
@@ -19,28 +20,15 @@ from .concurrency import Concurrency, arrival_kind
 class Facts:
     """All that is known about a loaded model, apart from its timed inferences."""
 
-    name: str
+    run: Run
+    """As far as the load gives it. `build_run` adds the rest to a copy."""
+    unit: Unit
     settings: Settings
-    model: Model | None
-    inputs: list[Input]
-    input_sets: int
-    guesses: list[str]
-    workload_sha256: str
     environment: Environment
     concurrency: Concurrency
     threads: ThreadPlan
-    priority: str | None
-    engine: str
-    scheduler: str
-    nodes_by_provider: dict[str, int]
-    load_ms: float
-    first_inference_ms: float | None
-    memory: Memory | None
-    phases: list[Phase]
     notices: list[Notice]
     not_checked: list[NotChecked]
-    generation: Generation | None
-    prompt_lengths: list[int]
 
 
 def build_run(facts: Facts, samples: Samples | None = None, origin_ns: int | None = None, **findings: Any) -> Run:
@@ -51,35 +39,13 @@ def build_run(facts: Facts, samples: Samples | None = None, origin_ns: int | Non
     """
     if samples is not None:
         findings = _from_samples(samples, origin_ns) | findings
-    if facts.generation:
-        prompts = tokens.by_prompt(samples, facts.prompt_lengths) if samples and samples.count else []
-        findings["generation"] = msgspec.structs.replace(facts.generation, prompts=prompts)
-    return Run(
-        name=facts.name,
-        engine=facts.engine,
-        scheduler=facts.scheduler,
-        providers=facts.environment.providers,
-        load_ms=facts.load_ms,
-        inputs=facts.inputs,
-        model=facts.model,
-        settings=facts.settings.changed(),
-        guesses=facts.guesses,
-        input_sets=facts.input_sets,
-        workload_sha256=facts.workload_sha256,
-        versions=facts.environment.versions,
-        nodes_by_provider=facts.nodes_by_provider,
-        mode=facts.concurrency.mode,
-        workers=facts.concurrency.workers,
-        in_flight=facts.concurrency.in_flight,
-        threads=facts.threads.count,
-        threads_note=facts.threads.note,
-        priority=facts.priority,
-        first_inference_ms=facts.first_inference_ms,
-        memory=facts.memory,
-        phases=facts.phases,
-        devices=facts.environment.devices,
-        **findings,
-    )
+    run = msgspec.structs.replace(facts.run, settings=facts.settings.changed(), **findings)
+    environment, concurrency = facts.environment, facts.concurrency
+    run.providers, run.versions, run.devices = environment.providers, environment.versions, environment.devices
+    run.mode, run.workers, run.in_flight = concurrency.mode, concurrency.workers, concurrency.in_flight
+    run.threads, run.threads_note = facts.threads.count, facts.threads.note
+    facts.unit.add_to(run, samples)
+    return run
 
 
 def _from_samples(samples: Samples, origin_ns: int | None) -> dict[str, Any]:

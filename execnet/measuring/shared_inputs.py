@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 
 from ..graph import quantization
-from ..graph.decoder import Decoder
 from ..graph.model_file import ModelFile
 from ..support.errors import UsageError
 from ..tensors.spec import Spec, Values
@@ -41,8 +40,9 @@ def pairs_by_hand(subject: Subject) -> dict[str, str]:
 
 def model_on(subject: Subject, shared: Workload, *, across_runtimes: bool) -> tuple[LoadedModel, InputPairs]:
     bare, file = subject.with_options(dict.fromkeys((*_MAKING_DATA, *_CONVERTING_DATA))), subject.open()
-    if shared.decoder:
-        return _decoder_on(bare, shared, shared.decoder)
+    if handover := shared.unit.handover(shared.sets):
+        model = _model_given(bare.with_options(handover.options), handover.sets)
+        return model, InputPairs(dict(zip(shared.chosen_inputs, model.workload.chosen_inputs, strict=True)))
     ours = file.graph.inputs if file.graph else shared.inputs
     targets = [*ours, *(file.graph.overridable if file.graph else ())]
     sources = with_shapes_of(shared.inputs, shared.sets[0])
@@ -65,27 +65,16 @@ def model_on(subject: Subject, shared: Workload, *, across_runtimes: bool) -> tu
             f"{subject.name} takes other inputs ({', '.join(ours_left)}) than the baseline ({', '.join(theirs_left)})."
         )
     sets, pairs = _converted(shared, found, {spec.name: spec for spec in targets}, file)
-    try:
-        model = LoadedModel(replace(bare, given=sets))
-    except UsageError as error:
-        raise NotComparable(f"{subject.name} cannot take the baseline's inputs: {error}") from None
+    model = _model_given(bare, sets)
     _warn_of_differences(model, shared, found)
-    if model.workload.feedback and shared.feedback:
-        axes = shared.feedback.item_axes
-        model.workload.feedback.item_axes = [(pairs.names.get(name, name), axis) for name, axis in axes]
     return model, pairs
 
 
-def _decoder_on(subject: Subject, shared: Workload, theirs: Decoder) -> tuple[LoadedModel, InputPairs]:
-    """Only the tokens are shared, since two exports of one model can differ in all their other inputs."""
-    own = subject.with_options({"prompt-tokens": None, "prompt": None, "new-tokens": theirs.new_tokens})
+def _model_given(subject: Subject, sets: list[Values]) -> LoadedModel:
     try:
-        model = LoadedModel(replace(own, given=[{theirs.tokens: values[theirs.tokens]} for values in shared.sets]))
+        return LoadedModel(replace(subject, given=sets))
     except UsageError as error:
-        raise NotComparable(f"{subject.name} cannot take the baseline's prompts: {error}") from None
-    assert model.workload.decoder
-    model.workload.decoder.forced = theirs.forced
-    return model, InputPairs({theirs.tokens: model.workload.decoder.tokens})
+        raise NotComparable(f"{subject.name} cannot take the baseline's inputs: {error}") from None
 
 
 def _converted(
@@ -120,5 +109,5 @@ def _warn_of_differences(model: LoadedModel, shared: Workload, found: list[Count
 def arranged_like(workload: Workload, shared: Workload, pairs: InputPairs) -> Workload:
     theirs = {ours: name for name, ours in pairs.names.items()}
     sources = {name: shared.sources.get(theirs.get(name, name), source) for name, source in workload.sources.items()}
-    inherited = {name: getattr(shared, name) for name in ("order", "items", "shapes", "shape_of_set", "guesses")}
-    return replace(workload, sources=sources, **inherited)
+    workload.unit.follow(shared.unit, pairs.names)
+    return replace(workload, sources=sources, guesses=shared.guesses)

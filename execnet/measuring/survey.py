@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from .. import runtimes
-from ..graph.decoder import LOGITS, TOKENS
 from ..graph.model_file import stamps_of
 from ..process import child
 from ..process.supervisor import within_timeout
@@ -143,17 +142,17 @@ def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Su
     measurement.warm_up()
     typical_ns: float = model.typical_ns()
     wants_native = model.wants_native(typical_ns)
-    if model.workload.shapes and not model.workload.decoder:
+    if model.workload.unit.mix.shapes and not model.workload.unit.is_long:
         outcomes = map(model.execute, model.workload.one_set_per_shape())
         typical_ns = float(np.mean([each.end_ns - each.start_ns for each in outcomes]))
     outputs: list[Values] = []
     not_finite: dict[int, str] = {}
     began = clock.now_ns()
     if with_outputs:
-        model.note_sets_beyond_the_sequence()
+        model.not_checked += model.workload.unit.unchecked(model.name, is_compared=True)
         outputs, not_finite = _outputs_of(model, presenter)
     outputs_ns = clock.now_ns() - began
-    if not model.workload.decoder and not all(spec.is_static for spec in model.workload.outputs):
+    if not all(spec.is_static for spec in model.workload.outputs if spec.name in model.workload.shown):
         is_at_hand = outputs and not subject.settings.outputs.postprocess
         model.note_empty_outputs(outputs[0] if is_at_hand else model.execute(0, keep=True).outputs)
     measurement.finish()
@@ -171,25 +170,20 @@ def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Su
         outputs_ns=outputs_ns,
         input_pairs=pairs,
         hidden_not_finite=not_finite,
-        state_feeds=[] if model.workload.decoder or model.planner.has_cache else model.planner.feed_hint(),
+        state_feeds=model.planner.feed_hint() if model.planner and not model.planner.has_cache else [],
     )
 
 
 def _outputs_of(model: LoadedModel, presenter: Presenter) -> tuple[list[Values], dict[int, str]]:
-    """A language model is judged by its logits. The tokens that a baseline chose are fed to both sides from now on."""
-    decoder, chosen = model.workload.decoder, []
+    unit = model.workload.unit
     outputs: list[Values] = []
     not_finite: dict[int, str] = {}
-    if decoder:
-        model.workload.shown[:] = [LOGITS]
+    model.workload.shown[:] = unit.compared_outputs(model.workload.shown)
     for index, _, values in model.outputs_of_every_set():
         if model.settings.outputs.postprocess:
             not_finite |= {len(outputs): name for name in model.workload.shown if has_non_finite(values[name])}
         outputs.append(presenter.present(index, values))
-        if decoder:
-            chosen.append(values[TOKENS].tolist())
-    if decoder and not decoder.forced:
-        decoder.forced = chosen
+        unit.note_compared(index, values)
     return outputs, not_finite
 
 
@@ -206,9 +200,9 @@ def run_once(subject: Subject, every_set: bool) -> tuple[Facts, list[str]]:
         model.load()
         outputs = model.first_inference(keep=True)
         model.note_empty_outputs(outputs)
-        Presenter(model, lenient=True).present(model.workload.order[0], outputs)  # the user's function must still work
+        Presenter(model, lenient=True).present(model.workload.first_set, outputs)  # the user's function must still work
         not_finite = {name for name in model.workload.shown if has_non_finite(outputs[name])}
-        if every_set and (len(model.workload.sets) > 1 or model.workload.feedback):
+        if every_set and len(model.workload.unit.checked()) > 1:
             for _, _, outputs in model.outputs_of_every_set():
                 not_finite |= {name for name in model.workload.shown if has_non_finite(outputs[name])}
         measurement.finish()

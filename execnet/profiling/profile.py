@@ -45,10 +45,7 @@ def profile_side_by_side(
 
     An explanation keeps to a short time, and does not measure what the profiler itself costs.
     """
-    if runs is None and surveys[0].workload.decoder:
-        runs = _FEWEST_RUNS  # each is a whole sequence of steps
-    elif runs is None:
-        runs = max(min(map(_affordable_runs, surveys)), _FEWEST_PAIRS if len(surveys) > 1 else 0)
+    runs = runs or min(_affordable_runs(each, _FEWEST_PAIRS if len(surveys) > 1 else _FEWEST_RUNS) for each in surveys)
     cpu = shared_cpu(surveys, random.Random())
     with ExitStack() as stack:
         processes = [stack.enter_context(closing(child.Child(each.subject.settings))) for each in surveys]
@@ -93,10 +90,10 @@ def _in_turn(processes: Sequence[child.Child], *call: Any) -> list[Any]:
     return answers
 
 
-def _affordable_runs(found: Survey) -> int:
-    nodes = max(1, sum(found.facts.nodes_by_provider.values()))
-    runs = max(_FEWEST_RUNS, min(_USUAL_RUNS, round(_USUAL_NS / found.typical_ns), _MAX_EVENTS // nodes))
-    return max(runs, min(found.workload.steps or 0, _MAX_EVENTS // nodes))
+def _affordable_runs(found: Survey, fewest: int) -> int:
+    most = _MAX_EVENTS // max(1, sum(found.facts.run.nodes_by_provider.values()))
+    usual = max(fewest, min(_USUAL_RUNS, round(_USUAL_NS / found.typical_ns), most))
+    return found.workload.unit.profiled_runs(usual, most)
 
 
 def add_profiles(result: Result, subjects: Sequence[Subject]) -> None:

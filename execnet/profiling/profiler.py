@@ -21,12 +21,10 @@ class Profiler:
     def __init__(self, subject: Subject, workload: Workload, folder: Path, is_compared: bool) -> None:
         self._is_compared = is_compared
         self._model, self._folder = LoadedModel(subject, workload), folder
-        self._measurement = Measurement(
-            [self._model], Concurrency(streams=int(bool(workload.feedback or workload.decoder)))
-        )
+        self._measurement = Measurement([self._model], Concurrency(streams=int(workload.unit.runs_in_streams)))
         self._measurement.prepare()
         self._timeout = subject.settings.session.timeout
-        self._warm_up_sets = workload.one_set_per_shape() * (1 if workload.decoder else WARM_UP_RUNS)
+        self._warm_up_sets = workload.one_set_per_shape() * (1 if workload.unit.is_long else WARM_UP_RUNS)
 
     def _load(self, rows: int, profile_folder: Path | None) -> None:
         def work() -> None:
@@ -49,15 +47,14 @@ class Profiler:
     def finish(self, unprofiled_runs: int) -> tuple[Profile, KernelTimes]:
         """End the profile, and then time some inferences without the profiler."""
         assert self._model.network
-        trace, workload = self._model.network.trace(), self._model.workload
-        alike = not workload.shapes and workload.feedback is None and workload.decoder is None
-        steps = workload.decoder.new_tokens if workload.decoder else 1
+        trace, unit = self._model.network.trace(), self._model.workload.unit
+        alike = unit.calls == 1 and not unit.grouping().names
         unprofiled_ms = 0.0
         if unprofiled_runs:
             self._load(unprofiled_runs, None)
             self.step(unprofiled_runs)
             samples = self._measurement.samples[0]
-            times = sorted(each / steps for each in samples.latencies(samples.rows).tolist())
+            times = sorted(each / unit.calls for each in samples.latencies(samples.rows).tolist())
             unprofiled_ms = statistics.mean(times[: len(times) - len(times) // 4] if alike else times) / 1e6
-        warm_ups = len(self._warm_up_sets) * steps
+        warm_ups = len(self._warm_up_sets) * unit.calls
         return attribute(trace, warm_ups, unprofiled_ms, trim=alike), kernel_times(trace, warm_ups)

@@ -1,9 +1,9 @@
-"""The blocks for a language model's tokens."""
+"""The blocks for a language model's tokens. For any other run there are none."""
 
 from collections.abc import Iterator, Sequence
 
 from ..metrics import show_metric
-from ..results.records import Generation, Prompts, Run
+from ..results.records import Prompts, Run
 from ..support.units import figure, show_ms
 from .blocks import Block, Heading, Table, Text
 
@@ -26,8 +26,14 @@ def _row(found: Prompts) -> list[str]:
     return [found.name, *figures, f"{figure(found.prompt_tokens_per_s)}/s", f"{found.sequences:,}"]
 
 
-def table(generation: Generation) -> Iterator[Block]:
-    if not generation.prompts:
+def setup(run: Run) -> Iterator[tuple[str, str]]:
+    if run.generation:
+        yield "generates", f"{run.generation.new_tokens:,} tokens after each prompt, greedily"
+        yield "cache", run.generation.cache
+
+
+def table(run: Run) -> Iterator[Block]:
+    if not (generation := run.generation) or not generation.prompts:
         return
     yield Table(_HEADERS, [_row(each) for each in generation.prompts], "r" * len(_HEADERS), "Generation")
     note = (
@@ -44,13 +50,14 @@ def side_by_side(runs: Sequence[Run]) -> Table:
     return Table(["model", *_HEADERS], rows, "l" + "r" * len(_HEADERS), "Generation")
 
 
-def sequences(generation: Generation) -> Iterator[Block]:
-    for each in generation.sequences[:_LISTED_SEQUENCES]:
+def sequences(run: Run) -> Iterator[Block]:
+    listed = run.generation.sequences if run.generation else []
+    for each in listed[:_LISTED_SEQUENCES]:
         yield Heading(f"Sequence {each.id}")
         steps = zip(each.tokens, each.step_ms, strict=False)
         rows = [[str(step), str(token), show_ms(ms)] for step, (token, ms) in enumerate(steps, 1)]
         yield Table(["step", "token", "time"], rows, "rrr", "Steps")
         if each.text is not None:
             yield Text(f"Text: {each.text}")
-    if (more := len(generation.sequences) - _LISTED_SEQUENCES) > 0:
+    if (more := len(listed) - _LISTED_SEQUENCES) > 0:
         yield Text(f"The steps of {more:,} more sequences are not listed. --json holds them.", "quiet")

@@ -31,8 +31,7 @@ def setup(run: Run) -> Iterator[Block]:
         inputs.append(f"and {len(run.inputs) - _LISTED_INPUTS} more")
     label = "inputs" if run.input_sets == 1 else f"inputs (first of {run.input_sets:,} sets)"
     pairs += [("" if at else label, text) for at, text in enumerate(inputs)]
-    if found := run.generation:
-        pairs += [("generates", f"{found.new_tokens:,} tokens after each prompt, greedily"), ("cache", found.cache)]
+    pairs += generation.setup(run)
     if run.guesses:
         pairs.append(("guessed", shlex.join(run.guesses)))
     yield Facts([*pairs, ("loading time", show_ms(run.load_ms))])
@@ -109,10 +108,7 @@ def run_summary(run: Run) -> Iterator[Block]:
         if summary.count > 1:
             pairs += [("duration", spread), ("throughput", _throughput(summary))]
     yield Facts(pairs)
-    if run.generation:
-        yield from generation.table(run.generation)
-    elif run.groups:
-        yield _groups(run.groups)
+    yield from list(generation.table(run)) or _groups(run.groups)
 
 
 def _throughput(summary: Summary) -> str:
@@ -131,48 +127,47 @@ def _cell(ms: float | None, is_thin: bool) -> str:
     return f"{show_ms(ms)}*" if is_thin else show_ms(ms)
 
 
-def _groups(groups: Sequence[Group]) -> Table:
+def _groups(groups: Sequence[Group]) -> Iterator[Block]:
     rows = [
         [each.name, f"{each.share:.1%}", f"{each.summary.count:,}", *latency_cells(each.summary)] for each in groups
     ]
-    return Table(
-        ["group", "share", "count", *LATENCIES], rows, "lrr" + "r" * len(LATENCIES), "Latency by group", ["group"]
-    )
+    if rows:
+        yield Table(["group", "share", "count", *LATENCIES], rows, "lrr" + "r" * len(LATENCIES), "Latency by group")
 
 
 def measurement(run: Run) -> Iterator[Block]:
-    if run.generation:
-        yield from generation.table(run.generation)
-    elif summary := run.summary:
-        yield from _latency(run, summary)
-        yield Picture("histogram", [run])
+    """A run with a table of its own shows that in place of the figures for whole inferences."""
+    own = list(generation.table(run))
+    yield from own or _latency(run)
     if run.rate_trials:
         rows = [
             [f"{figure(each.rate_per_s)}/s", "ok" if each.held else "failed", each.detail] for each in run.rate_trials
         ]
-        yield Table(["rate tried", "limits", "measured"], rows, "rvl", "The search for a rate", ["measured"])
-    yield Facts(list(_figures(run)))
+        yield Table(["rate tried", "limits", "measured"], rows, "rvl", "The search for a rate")
+    yield Facts(list(_figures(run, of_inferences=not own)))
 
 
-def _latency(run: Run, summary: Summary) -> Iterator[Block]:
-    rows = [["weighted mix" if run.groups and not run.settings.get("feed") else "latency", *latency_cells(summary)]]
+def _latency(run: Run) -> Iterator[Block]:
+    if not (summary := run.summary):
+        return
+    rows = [["all groups" if run.groups else "latency", *latency_cells(summary)]]
     for end, label in enumerate(("95% from", "95% to") if summary.intervals_ms else ()):
         bounds = [summary.intervals_ms.get(name) for name in LATENCIES]
         rows.append([label, *(show_ms(each[end]) if each else "" for each in bounds)])
     parts = run.pace.parts if run.pace else []
     rows += [[each.name, *latency_cells(each.summary)] for each in parts]
-    yield Table(["figure", *LATENCIES], rows, "l" + "r" * len(LATENCIES), "Latency", ["figure"])
-    if run.groups:
-        yield _groups(run.groups)
+    yield Table(["figure", *LATENCIES], rows, "l" + "r" * len(LATENCIES), "Latency")
+    yield from _groups(run.groups)
     notes = ["Latency counts from each request's scheduled time." if run.pace else "Back to back, without queueing."]
     if summary.intervals_ms:
         notes.append("The interval covers this run only. To compare two models, use 'execnet compare'.")
     if summary.thin or any(group.summary.thin for group in run.groups):
         notes.append(THIN_TAIL)
     yield Text(" ".join(notes), "quiet")
+    yield Picture("histogram", [run])
 
 
-def _figures(run: Run) -> Iterator[tuple[str, str]]:
+def _figures(run: Run, *, of_inferences: bool) -> Iterator[tuple[str, str]]:
     if run.found_rate_per_s:
         yield "highest rate", f"{figure(run.found_rate_per_s)} requests/s hold the limits"
     if pace := run.pace:
@@ -184,14 +179,14 @@ def _figures(run: Run) -> Iterator[tuple[str, str]]:
             yield "streams", f"{pace.streams} with a step every {show_ms(pace.period_ms)}"
             yield "missed deadlines", f"{pace.missed:,} of {run.summary.count:,}"
             yield "real-time factor", f"{pace.real_time_factor:.3g} a stream"
-    if run.summary and not run.generation:
-        yield "steps a second" if run.settings.get("feed") else "throughput", _throughput(run.summary)
-    if run.first_inference_ms is not None and not run.generation:
+    if run.summary and of_inferences:
+        yield "throughput", _throughput(run.summary)
+    if run.first_inference_ms is not None and of_inferences:
         yield "first inference", show_ms(run.first_inference_ms)
     if run.cpu_cores is not None:
         yield "CPU use", f"{run.cpu_cores:.2f} cores"
     if (cpu_ms := run.metric("cpu")) is not None:
-        yield "CPU time", f"{show_ms(cpu_ms)} per {'sequence' if run.generation else 'inference'}"
+        yield "CPU time", f"{show_ms(cpu_ms)} per inference"
     if run.memory:
         yield (
             "memory",
@@ -230,14 +225,14 @@ def side_by_side(runs: Sequence[Run], values: Mapping[tuple[str, str], float] | 
         [run.name, *(cell(run, metric) for metric in metrics), show_bytes(run.model.bytes) if run.model else ""]
         for run in runs
     ]
-    return Table(["model", *metrics, "file"], rows, "lrrrrrrr", "Each model's own figures", ["model"])
+    return Table(["model", *metrics, "file"], rows, "lrrrrrrr", "Each model's own figures")
 
 
 def listing(run: Run) -> Iterator[Block]:
     if run.samples.id:
         yield inferences(run)
-    if run.generation:
-        yield from generation.sequences(run.generation)
+    if own := list(generation.sequences(run)):
+        yield from own
     elif run.outputs:
         yield Lines(outputs(run))
 

@@ -1,9 +1,7 @@
 """`run`: N inferences, some at once, with each one's times and outputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-
-import numpy as np
+from dataclasses import dataclass, field
 
 from ..measuring import context
 from ..measuring.concurrency import concurrency
@@ -14,7 +12,7 @@ from ..measuring.subject import Subject
 from ..process.child import where_it_must_run
 from ..process.supervisor import Supervisor
 from ..results.notices import Notices
-from ..results.records import Check, Generated, Result
+from ..results.records import Check, Result
 from ..schedule.traffic import Traffic
 from ..stats.samples import Samples
 from ..support import clock
@@ -22,7 +20,6 @@ from ..support.errors import Cancelled, ExecnetError, ModelError, presentable
 from ..support.units import counted, show_ms
 from ..tensors.folders import file_stems
 from ..tensors.spec import Values
-from ..workload.prompts import tokenizer_of
 from .outputs import OutputKeeper
 
 ROW_CAP = 1_000_000
@@ -63,13 +60,12 @@ class _Runner:
         """Enough to fill what was asked for: the workers, the streams and their steps, and the input sets."""
         load, workload = self._settings.load, self._models[0].workload
         at_once = load.simultaneous_iterations or load.streams or load.thread_pool_size or 1
-        if workload.decoder:  # each stream walks through the prompts on its own
-            return concurrency(self._settings).streams * len(workload.order)
-        if workload.steps:
-            return (concurrency(self._settings).streams if at_once > 1 else 1) * workload.steps
+        if total := workload.unit.whole_pass(concurrency(self._settings).streams, at_once=at_once > 1):
+            return total
         if load.priority:
             return concurrency(self._settings).in_flight
-        return load.simultaneous_iterations or max(at_once, *(len(model.workload.order) for model in self._models))
+        cycles = [len(model.workload.unit.mix.order) for model in self._models]
+        return load.simultaneous_iterations or max(at_once, *cycles)
 
     def _new_keepers(self) -> list[OutputKeeper]:
         stems = file_stems(model.name for model in self._models) if len(self._models) > 1 else {}
@@ -169,10 +165,10 @@ class _Runner:
             result.errors.append(context.problem(model.name, presentable(traffic.first_error)))
         facts = model.facts(hashing=result.complete)
         if len(first := samples.rows[samples.rows["id"] == 0]):
-            facts = replace(facts, first_inference_ms=float(first["end"][0] - first["start"][0]) / 1e6)
+            facts.run.first_inference_ms = float(first["end"][0] - first["start"][0]) / 1e6
         run = build_run(facts, samples, origin_ns, outputs=keeper.records)
-        if run.generation and not self._settings.outputs.do_not_print_output:
-            run.generation.sequences = _sequences(model, samples)
+        if traffic.marked and not self._settings.outputs.do_not_print_output:
+            model.workload.unit.add_kept(run, traffic.marked)
         notices = [*self._notices(model, samples), *pause_notices(samples, origin_ns)]
         context.add_measured(result, run, facts, notices, named=len(self._models) > 1)
 
@@ -195,14 +191,3 @@ class _Runner:
                 "rows-left-out", f"Only the first {len(samples.rows):,} inferences are listed; the summary covers all."
             )
         return notices
-
-
-def _sequences(model: LoadedModel, samples: Samples) -> list[Generated]:
-    tokenizer = tokenizer_of(model.subject.path) if model.settings.inputs.prompt else None
-    sequences = []
-    for number, start in zip(samples.rows["id"].tolist(), samples.rows["start"].tolist(), strict=True):
-        if start in model.generated:
-            tokens, times = model.generated[start]
-            text = tokenizer.decode(tokens) if tokenizer else None
-            sequences.append(Generated(number, tokens, (np.diff([start, *times]) / 1e6).tolist(), text))
-    return sequences

@@ -2,7 +2,7 @@
 
 import abc
 import itertools
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -21,21 +21,29 @@ _network_ids = itertools.count()
 _open_networks: list["BoundNetwork"] = []
 
 
+class Unit(Protocol):
+    has_state: ClassVar[bool]
+
+    @property
+    def loop(self) -> Decoder | None: ...
+
+
 class Workload(Protocol):
     """As much as a runtime needs to know about what a model is fed."""
 
     inputs: list[Spec]
     outputs: list[Spec]
     sets: list[Values]
-    order: list[int]
     repeatable: bool
     subgraph: int
     traits: set[str]
     shown: list[str]
-    decoder: Decoder | None
 
     @property
-    def has_state(self) -> bool: ...
+    def first_set(self) -> int: ...
+
+    @property
+    def unit(self) -> Unit: ...
 
 
 def open_networks() -> list["BoundNetwork"]:
@@ -51,7 +59,7 @@ class BoundMemory(abc.ABC, Generic[Binding]):
         self.network_id = network_id
         self._workload = workload
         # Beyond this many sets, outputs of their own would take much memory, so the sets share one place for them.
-        self._shares_outputs = len(workload.sets) > MAX_OWN_OUTPUTS and not workload.has_state
+        self._shares_outputs = len(workload.sets) > MAX_OWN_OUTPUTS and not workload.unit.has_state
         # An output that is also an input points at the set that ran first, and the runtime never writes to it.
         inputs = {spec.name for spec in workload.inputs}
         fit_every_set = all(spec.is_static and spec.name not in inputs for spec in workload.outputs)
@@ -61,7 +69,7 @@ class BoundMemory(abc.ABC, Generic[Binding]):
 
     def bind_sets(self) -> None:
         """With state, the inputs differ at every step, and are bound as their turn comes."""
-        if not self._workload.has_state:
+        if not self._workload.unit.has_state:
             self._bindings = [self._bind_set(index) for index in range(len(self._workload.sets))]
 
     def _bind_set(self, index: int) -> Binding:
@@ -129,8 +137,6 @@ class BoundNetwork(abc.ABC):
         self.load_ms = 0.0
         self.nodes_by_provider: dict[str, int] = {}
         self.notices: list[Notice] = []
-        self.generated: dict[int, tuple[list[int], list[int]]] = {}
-        """For each kept sequence of a language model, by its start: its tokens, and when each was chosen."""
         _open_networks.append(self)
 
     @abc.abstractmethod

@@ -4,6 +4,7 @@ import enum
 import itertools
 import threading
 from collections import deque
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 from .engine import Outcome
@@ -26,7 +27,7 @@ class AsyncExecutionCallback:
         self.worker = -1
         self.start_ns = 0
         self.end_ns = 0
-        self.first_token_ns = 0
+        self.marks: Sequence[int] = ()
         self.outputs: Any = None
         self.error: BaseException | None = None
         self._manager: AsyncCallbackManager | None = manager
@@ -36,7 +37,7 @@ class AsyncExecutionCallback:
         if manager is None:
             raise RuntimeError(f"The callback of inference {self.inference_id} was notified twice.")
         self.worker, self.error = worker, error
-        self.start_ns, self.end_ns, self.outputs, self.first_token_ns = outcome
+        self.start_ns, self.end_ns, self.outputs, self.marks = outcome
         self.status = Status.SUCCESS if error is None else Status.FAILURE
         manager._deliver(self)
 

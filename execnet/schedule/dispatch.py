@@ -88,7 +88,7 @@ class OnPool:
     def next_completed(self) -> Completion:
         done = self._callbacks.get_notified_callback()
         index, ticket = self._tickets.pop(done.inference_id)
-        outcome = Outcome(done.start_ns, done.end_ns, done.outputs, done.first_token_ns)
+        outcome = Outcome(done.start_ns, done.end_ns, done.outputs, done.marks)
         return index, ticket, done.worker, outcome, done.error
 
     def close(self) -> None:

@@ -1,6 +1,6 @@
 """The seam under the schedulers. The Python engine, the native engine and a test's fake all fit it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -18,8 +18,8 @@ class Outcome(NamedTuple):
     end_ns: int
     outputs: Any = None
     """A copy, if the request asked for one."""
-    first_token_ns: int = 0
-    """If the inference is a whole generated sequence: the time from its start to its first token."""
+    marks: Sequence[int] = ()
+    """If the inference has several parts: when each ended."""
 
 
 class NativeCalls(NamedTuple):

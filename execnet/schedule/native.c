@@ -47,7 +47,7 @@ typedef struct {
     void *result; /* the error or the kept outputs */
     int32_t traffic, kept;
     int16_t worker, input_set, stream, failed;
-    int64_t first_token; /* always 0, since Python schedules the generating of text */
+    int64_t first_mark; /* always 0, since only an inference that runs in Python has marks */
 } Completion;
 
 typedef struct Job {

@@ -45,6 +45,8 @@ class Traffic:
     """Takes an inference's outputs, and returns the number by which they can be found."""
     keep_first: float = math.inf
     """Only the inferences below this id are shown to `keep`."""
+    marked: dict[int, Outcome] = field(default_factory=dict)
+    """By id: the inferences that have marks, and whose outputs got a number."""
     first_error: BaseException | None = None
     next_id: int = 0
     planned_order: Sequence[int] | None = None
@@ -73,11 +75,12 @@ class Traffic:
         if self.items:
             items = self.items[request.input_set] if request.state is None else request.state.items_fed()
         place = (worker, request.input_set, ticket.stream)
+        first_mark = outcome.marks[0] - outcome.start_ns if outcome.marks else 0
         with self._lock:
             self.first_error = self.first_error or error
-            self._rows.append(
-                (ticket.id, *times, items, ticket.step, output, *place, error is not None, outcome.first_token_ns)
-            )
+            self._rows.append((ticket.id, *times, items, ticket.step, output, *place, error is not None, first_mark))
+            if outcome.marks and output >= 0:
+                self.marked[ticket.id] = outcome
         if len(self._rows) >= _FLUSH_EVERY:
             self.flush()
 

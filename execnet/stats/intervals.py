@@ -7,6 +7,8 @@ import numpy as np
 from ..metrics import METRICS
 from .series import Histogram, Series, bucket_edge
 
+FEWEST_FOR_A_MEDIAN = 6
+_MOST_INDEPENDENT = 16
 SAMPLES_BEYOND_A_TAIL = 10
 _BATCHES = 8
 _STUDENT_T = 2.365  # two-sided 95% at seven degrees of freedom
@@ -49,3 +51,15 @@ def median_error(series: Series) -> float:
     """Half the width of the median's interval, as a share of its middle."""
     bounds = interval(series, "p50")
     return math.inf if bounds is None else (bounds[1] - bounds[0]) / max(1.0, bounds[1] + bounds[0])
+
+
+def median_interval(values: np.ndarray) -> tuple[float, float] | None:
+    """A 95% interval that assumes no distribution. Neighbours are alike, so a long run counts as a few batches."""
+    if len(values) < FEWEST_FOR_A_MEDIAN:
+        return None
+    batches = sorted(float(np.median(each)) for each in np.array_split(values, min(len(values), _MOST_INDEPENDENT)))
+    count, outside = len(batches), 0
+    while 2 * sum(math.comb(count, below) for below in range(outside + 2)) <= 0.05 * 2**count:
+        outside += 1
+    median = float(np.median(values))
+    return min(batches[outside], median), max(batches[-1 - outside], median)

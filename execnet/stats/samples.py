@@ -25,28 +25,29 @@ ROW = np.dtype(
         ("input_set", "i2"),
         ("stream", "i2"),
         ("failed", "i2"),
-        ("first_token", "i8"),
+        ("first_mark", "i8"),  # counted from the start
     ]
 )
 
 
 class Grouping:
-    """Which inferences are alike: those of one shape, or the first and the later steps of a sequence."""
+    """Which inferences are alike, such as those of one shape. Without names, all are."""
 
     def __init__(
-        self, names: Sequence[str] = (), group_of_set: Sequence[int] | None = None, new_tokens: int = 0
+        self,
+        names: Sequence[str] = (),
+        weights: Sequence[float] = (1.0,),
+        group_of_set: Sequence[int] = (),
+        *,
+        has_ranges: bool = False,
     ) -> None:
-        """`new_tokens` is set if each inference is a generated sequence."""
-        self.new_tokens = new_tokens
-        self.names = list(names)
-        self.has_ranges = any(".." in name for name in names)
-        """Whether a group holds several shapes, as in n=17..20."""
-        self._group_of_set = None if group_of_set is None else np.array(group_of_set)
+        """`weights` is each group's share of the real workload. With `has_ranges`, a group holds several shapes."""
+        self.names, self.weights, self.has_ranges = list(names), np.array(weights), has_ranges
+        self.is_by_set = bool(group_of_set)
+        self._group_of_set = np.array(group_of_set)
 
     def of(self, rows: np.ndarray) -> np.ndarray:
-        if self._group_of_set is not None:
-            return self._group_of_set[rows["input_set"]]
-        return (rows["step"] > 0).astype(int) if self.names else np.zeros(len(rows), int)
+        return self._group_of_set[rows["input_set"]] if self.is_by_set else np.zeros(len(rows), int)
 
 
 class Samples:
@@ -153,9 +154,6 @@ class Samples:
     def busy_workers(self, rate: float) -> float:
         """How many workers an open loop at this rate keeps busy."""
         return self.parts["service"].mean / 1e9 * rate if self.count else 0.0
-
-    def untimed_sets(self, sets: int) -> int:
-        return sets - int(np.count_nonzero(self.count_by_set))
 
     @property
     def alike(self) -> list[Series]:

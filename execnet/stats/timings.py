@@ -1,7 +1,7 @@
 """The inferences that a metric is computed from. A whole run, a round and a block all take this form."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -22,9 +22,8 @@ class Timings:
     items_per_inference: float = 1.0
     cpu_ns: float | None = None
     """The CPU time of all of them together, where it is known."""
-    ttft_ms: float | None = None
-    tpot_ms: float | None = None
-    """These two are set where each inference is a generated sequence."""
+    of_unit: dict[str, float] = field(default_factory=dict)
+    """The metrics that only this kind of unit has, by name."""
 
     @classmethod
     def exact(cls, latencies_ns: np.ndarray, weights: np.ndarray | None = None) -> "Timings":
@@ -51,11 +50,6 @@ class Timings:
     @property
     def items_per_second(self) -> float:
         return self.count * self.items_per_inference / self.seconds
-
-    @property
-    def tokens_per_s(self) -> float | None:
-        at_once = self.count * self.mean_ns / 1e9 / self.seconds
-        return at_once * 1e3 / self.tpot_ms if self.tpot_ms else None
 
     @property
     def cpu_ms(self) -> float | None:

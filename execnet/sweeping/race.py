@@ -62,8 +62,8 @@ class Race:
 
     def run(self) -> None:
         sides, began = list(self.sides.values()), clock.now_ns()
-        generates = any(side.workload.decoder for side in sides)
-        budget = self._judging.budget or (compare.GENERATION_BUDGET_SECONDS if generates else BUDGET_SECONDS)
+        usual = max([BUDGET_SECONDS, *(side.workload.unit.least_budget_seconds for side in sides)])
+        budget = self._judging.budget or usual
         self._method = method_for(sides, self._metric)
         if self._method == AT_ONCE and self._limits:  # a limit is on wall time, and may be on a tail
             self._method = IN_TURNS

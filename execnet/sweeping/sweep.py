@@ -99,7 +99,7 @@ class _Sweeper:
             race.drop(name, "behind")
 
     def _served(self, name: str) -> float:
-        items = self._race.sides[name].survey.workload.items
+        items = self._race.sides[name].survey.workload.unit.mix.items
         return self._rates.get(name, 0.0) * (sum(items) / len(items) if items else 1)
 
     def _conclude(self) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from ..tensors.spec import Spec, Values
 from . import prompts, user_code
 from .data import DataReader
 from .plan import Planner
+from .units.sequence import TokenSequence
 from .workload import GENERATED, Workload
 
 
@@ -53,13 +55,13 @@ def plan_generation(
         for name, kind in decoder.followers.items():
             if kind in ("segments", "logits to keep"):
                 values[name] = np.full_like(values[name], kind != "segments")
+    tokenizer = partial(prompts.tokenizer_of, model.path) if options.prompt else None
     is_random = sets[0][spec.name].origin == GENERATED
     return replace(
         workload,
         outputs=[Spec(TOKENS, "int64", (decoder.new_tokens,)), Spec(LOGITS, "float32", (decoder.new_tokens, None))],
         shown=[TOKENS],
-        shapes=prompts.group_names(lengths, workload.shape_of_set),
         guesses=[Given("seed", str(options.seed))] if is_random else [],
         notices=[*notices, *config.notices],
-        decoder=decoder,
+        unit=TokenSequence(workload.unit.mix, decoder=decoder, prompt_lengths=lengths, open_tokenizer=tokenizer),
     )

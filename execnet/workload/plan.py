@@ -17,6 +17,7 @@ from ..graph.model_file import ModelFile
 from ..graph.relations import relations, solve
 from ..graph.roles import role_of, words_of
 from ..graph.sizes import DimKey, free_dims, key_of
+from ..graph.state import FOLLOWING
 from ..graph.structure import VARIABLES, Graph
 from ..results.notices import Notice, Notices
 from ..settings import MAX_INPUT_SETS, Given, Settings, words_of_options
@@ -27,10 +28,12 @@ from ..tensors.spec import Shape, Spec, Value, Values, shape_flag, show_shape
 from . import fitting, mixes, sound
 from .choices import read_choices
 from .data import DataReader, DataSet, Datum
+from .feeds import resolve_feeds, suggested_feeds
 from .guesses import SEQUENCE_KINDS, Guess, Guessed
 from .names import name_list, with_short_names
-from .state import Feedback, resolve_feeds, suggested_feeds
-from .workload import GENERATED, Workload, shuffled_cycle, weighted_cycle
+from .units.step import Step
+from .units.unit import Unit
+from .workload import GENERATED, Workload
 
 _USUAL_SAMPLE_RATE = 16000
 _NAMED_IN_A_WARNING = 4
@@ -129,15 +132,14 @@ class Planner:
         shown = name_list(self._options.output_name, outputs, "output", "-o") or [*outputs]
         fetched = [outputs[name] for name in dict.fromkeys([*shown, *self._feeds])]
         graph = self._model.graph
-        workload = Workload(
+        mix = mixes.mix_of(self._order(len(data)), self._specs, [each.shapes for each in layouts], self._options.items)
+        return Workload(
             inputs=self._specs,
             outputs=fetched,
             shown=shown,
             sets=[{spec.name: layout.values[spec.name] for spec in self._specs} for layout in layouts],
             sources={s.name: data[0][s.name].origin if s.name in data[0] else GENERATED for s in self._specs},
-            order=self._order(len(data)),
-            feedback=self._feedback(),
-            steps=self._options.steps or (len(data) if self._feeds and len(data) > 1 else None),
+            unit=self._unit(mix),
             repeatable=all(s.is_static for s in fetched) or (graph is not None and is_repeatable(graph)),
             guesses=self._guesses(layouts),
             notices=[*self._notices, *self._empty_inputs(layouts), *self._assumptions(layouts)],
@@ -145,13 +147,6 @@ class Planner:
             traits=self._signature.traits,
             quantization=self._quantized(fetched),
         )
-        workload.shapes, workload.shape_of_set = mixes.groups(self._specs, [each.shapes for each in layouts])
-        if self._options.items:
-            axes = mixes.item_axes(self._options.items, self._specs, layouts[0].shapes)
-            workload.items = [math.prod(each.shapes[name][axis] for name, axis in axes) for each in layouts]
-            if workload.feedback:
-                workload.feedback.item_axes = axes
-        return workload
 
     def _quantized(self, outputs: Sequence[Spec]) -> dict[str, quantization.Quantization]:
         flow, found = self._model.flow, {}
@@ -164,8 +159,9 @@ class Planner:
     def _order(self, sets_per_mix: int) -> list[int]:
         if len(self._choices.mixes) == 1:
             return list(range(sets_per_mix))
-        cycle = weighted_cycle([weight for _, weight in self._choices.mixes])
-        return shuffled_cycle([m * sets_per_mix + i for m in cycle for i in range(sets_per_mix)], self._options.seed)
+        cycle = mixes.weighted_cycle([weight for _, weight in self._choices.mixes])
+        order = [mix * sets_per_mix + index for mix in cycle for index in range(sets_per_mix)]
+        return mixes.shuffled_cycle(order, self._options.seed)
 
     def _layout(self, data: DataSet, chosen: dict[DimKey, int], guess: Guess) -> _Layout:
         layout = _Layout({}, dict(self._choices.shapes), dict(chosen))
@@ -314,31 +310,31 @@ class Planner:
         guesses += [Given("fill", f"{name}={fill}") for name, fill in fills.items()]
         return guesses + ([Given("seed", str(self._options.seed))] if self._guessed_fills else [])
 
-    def _feedback(self) -> Feedback | None:
+    def _unit(self, mix: mixes.Mix) -> Unit:
         if not self._feeds:
-            return Feedback({}) if self._options.steps else None
-        feedback = Feedback(self._feeds)
-        followers = {"mask": feedback.masks, "positions": feedback.positions, "branch": feedback.branches}
-        followers |= dict.fromkeys(("last position", "total length"), feedback.counters)
+            return Step(mix, self._options.steps) if self._options.steps else Unit(mix)
+        unit = Step(mix, self._options.steps or (len(self._data) if len(self._data) > 1 else None), self._feeds)
         for spec in self._specs:
             kind = self._roles[spec.name].kind
             if spec.name in self._fed_back or "encoder" in words_of(spec.name):
                 continue
-            if kind in followers:
+            if kind in FOLLOWING:
                 if kind != "mask" or not spec.is_static:
-                    followers[kind].append(spec.name)
+                    unit.followers[spec.name] = kind
                 continue
             for axis, dim in enumerate(spec.shape or ()):
                 if not isinstance(dim, int) and self._dims[key_of(spec, axis)].kind == "sequence":
-                    feedback.token_axes[spec.name] = axis
-        return feedback
+                    unit.token_axes[spec.name] = axis
+        return unit
 
     @property
     def has_cache(self) -> bool:
         return any(role.kind == "cache" for role in self._roles.values())
 
     def feed_hint(self) -> list[str]:
-        return [] if self._feeds else suggested_feeds(self._signature.outputs, self._specs, self._roles)
+        if self._feeds:
+            return []
+        return suggested_feeds(self._signature.outputs, self._specs, self._roles, self._model.flow)
 
     def guessed(self) -> Guessed:
         """What has been guessed so far."""

@@ -65,12 +65,3 @@ def _rows(given: DataSet, spec: Spec) -> list[Datum]:
     if not datum.shaped and rows.shape[1] == 1:  # one id in each line
         rows = rows.T
     return [Datum(datum.origin, row[None]) for row in rows]
-
-
-def group_names(lengths: Sequence[int], group_of_set: Sequence[int]) -> list[str]:
-    names = []
-    for group in range(max(group_of_set, default=-1) + 1):
-        own = [length for length, each in zip(lengths, group_of_set, strict=True) if each == group]
-        span = f"{min(own):,}" if min(own) == max(own) else f"{min(own):,} to {max(own):,}"
-        names.append(f"{span} prompt tokens")
-    return names

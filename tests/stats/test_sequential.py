@@ -11,6 +11,7 @@ from execnet_bench.comparing.readings import Block, Reading, log_ratio
 from execnet_bench.metrics import METRICS
 from execnet_bench.stats import sequential
 from execnet_bench.stats.samples import ROW, Grouping
+from execnet_bench.workload.units.unit import Unit
 
 ROUNDS, BLOCKS = 50, 12
 # The log of the machine's slowness at each block of a trial.
@@ -63,7 +64,7 @@ def test_a_ratio_above_one_is_worse_for_throughput_too_and_a_thin_tail_gives_non
         rows = np.zeros(10, ROW)
         rows["start"] = np.arange(10) * duration
         rows["end"] = rows["start"] + duration
-        return Reading(Grouping(), [1.0], blocks=[Block(rows, 10 * duration)])
+        return Reading(Unit(), Grouping(), blocks=[Block(rows, 10 * duration)])
 
     for name in ("p50", "mean", "throughput", "cpu"):
         assert log_ratio(timed(100), timed(200), METRICS[name]) == pytest.approx(math.log(2))

@@ -13,8 +13,9 @@ from support import commit, git, identity
 
 import execnet_bench as execnet
 from execnet_bench.runtimes.onnx import generation
-from execnet_bench.stats.tokens import median_interval
+from execnet_bench.stats.intervals import median_interval
 from execnet_bench.support import clock
+from execnet_bench.workload.kinds import compared_metrics
 
 PROMPT = [3, 1, 4, 1, 5]
 
@@ -129,7 +130,7 @@ def test_a_comparison_judges_both_times_and_feeds_the_baselines_tokens():
     # With tokens of its own, the candidate's logits would not stay the exact opposite.
     assert (found.top1_agreement, found.min_cosine, result.exit_code) == (0, pytest.approx(-1), 1)
     assert "These inputs were generated" in result.report()
-    assert execnet.Settings.of(new_tokens=2, metric="p50").only(["new-tokens", "metric"]).compared_metrics == ("p50",)
+    assert compared_metrics(execnet.Settings.of(new_tokens=2, metric="p50").only(["new-tokens", "metric"])) == ("p50",)
 
 
 def test_a_gate_on_tpot_catches_a_decoder_that_is_slower_only_in_later_steps(cli):

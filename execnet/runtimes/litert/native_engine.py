@@ -57,7 +57,7 @@ def obstacle(workload: Workload | None = None, settings: Settings | None = None)
     if not can_bind(workload) or any(len(spec.shape or ()) > c_api.MAX_RANK for spec in workload.inputs):
         return f"it takes only numeric tensors with up to {c_api.MAX_RANK} axes"
     shapes = {tuple(values[spec.name].shape for spec in workload.inputs) for values in workload.sets}
-    if len(shapes) > 1 or workload.has_state:
+    if len(shapes) > 1 or workload.unit.has_state:
         return "it binds its inputs once, and these change their shape or carry state"
     if workload.traits:
         return f"the model has {' and '.join(sorted(workload.traits))}"

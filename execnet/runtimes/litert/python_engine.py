@@ -115,7 +115,7 @@ class PythonNetwork(BoundNetwork):
         began = clock.now_ns()
         try:
             for session in self._sessions:
-                session.hold(workload.sets[workload.order[0]], workload.inputs)
+                session.hold(workload.sets[workload.first_set], workload.inputs)
         except ModelError as error:
             if all(spec.is_static for spec in workload.inputs) or "It needs" in str(error):
                 raise

@@ -149,7 +149,7 @@ class DeviceMemory(_OnDevice):
         """The inputs of an input set stay, since it will run again."""
         with self._turn:
             self._bind_outputs(tensors)
-            if self._workload.has_state:
+            if self._workload.unit.has_state:
                 tensors.binding.clear_binding_inputs()
 
     def close(self) -> None:

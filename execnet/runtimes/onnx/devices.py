@@ -108,7 +108,7 @@ def refuse_unsafe_graph_capture(what: Loading) -> None:
             continue
         needs = {
             "one input set whose shapes stay the same": len(workload.sets) == 1 and workload.repeatable,
-            "a model without state": not (workload.has_state or workload.decoder),
+            "a model without state": not (workload.unit.has_state or workload.unit.loop),
             "one worker for each session": what.workers == len(session_devices(settings, what.workers)),
             "--io-memory device": settings.providers.io_memory == "device",
         }

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from ...graph.decoder import LOGITS, SHARED_BUFFER, TOKENS
+from ...graph.state import later_values
 from ...schedule.engine import Outcome, Request
 from ...support import clock
 from ...support.errors import ModelError
 from ...tensors import dtypes
 from ...tensors.spec import Values
-from ..bound import FAILED, BoundMemory, BoundNetwork
-from . import environment
+from ..bound import FAILED, Workload
 from .devices import Placement
 from .failures import explained
+from .python_memory import PythonMemory
 
 _CACHE_AXIS = -2
 
@@ -27,19 +28,9 @@ class _Steps:
         self.length = length = first[decoder.tokens].shape[1]
         self.token = np.zeros((1, 1), first[decoder.tokens].dtype)
         self.token_value = wrap(self.token)
-        masks = {name: np.ones((1, length + decoder.new_tokens), first[name].dtype) for name in decoder.followers}
-
-        def value(name: str, kind: str, position: int) -> np.ndarray:
-            if kind == "mask":
-                return masks[name][:, : position + 1]
-            numbers = {"positions": position, "last position": position, "total length": position + 1, "segments": 0}
-            shape = (1, 1) if first[name].ndim == 2 else first[name].shape
-            return np.full(shape, numbers.get(kind, 1), first[name].dtype)
-
-        self.followers = [
-            [(name, wrap(value(name, kind, position))) for name, kind in decoder.followers.items()]
-            for position in range(length, length + decoder.new_tokens - 1)
-        ]
+        count = decoder.new_tokens - 1
+        later = {name: later_values(kind, first[name], count) for name, kind in decoder.followers.items()}
+        self.followers = [[(name, wrap(values[step])) for name, values in later.items()] for step in range(count)]
         self.buffers = {}
         if decoder.binding == SHARED_BUFFER:
             for name in decoder.caches:
@@ -48,16 +39,13 @@ class _Steps:
                 self.buffers[name] = memory.on_device(np.zeros(shape, first[name].dtype))
 
 
-class GeneratingMemory(BoundMemory[Values]):
-    def __init__(self, network: BoundNetwork, session: Any, run_options: Any, placement: Placement) -> None:
-        super().__init__(network.id, network.workload)
-        assert network.workload.decoder
-        self.decoder, self._generated = network.workload.decoder, network.generated
-        self._ort, self._session, self._run_options = environment.runtime(), session, run_options
-        self._placement, self._host = placement, Placement().runtime_device()
-        self._cache_device = placement.runtime_device()
+class GeneratingMemory(PythonMemory):
+    def __init__(self, network_id: int, workload: Workload, session: Any, run_options: Any, placement: Placement):
+        super().__init__(network_id, workload, session, run_options, placement)
+        assert workload.unit.loop
+        self.decoder = workload.unit.loop
+        self._host, self._cache_device = Placement().runtime_device(), placement.runtime_device()
         self._steps: _Steps | None = None
-        self._since = 0
 
     def wrapped(self, array: np.ndarray) -> Any:
         """The runtime's value keeps the array alive, and sees what is written to it."""
@@ -73,7 +61,7 @@ class GeneratingMemory(BoundMemory[Values]):
 
     def execute(self, request: Request) -> Outcome:
         first = self._workload.sets[request.input_set]
-        forced = self.decoder.forced[request.input_set] if self.decoder.forced else None
+        forced = self.decoder.forced.get(request.input_set)
         logits: list[np.ndarray] | None = [] if request.keep_outputs and LOGITS in self._workload.shown else None
         try:
             if self._steps is None or self._steps.length != first[self.decoder.tokens].shape[1]:
@@ -87,19 +75,14 @@ class GeneratingMemory(BoundMemory[Values]):
         outputs = None
         if request.keep_outputs:
             outputs = {TOKENS: np.array(tokens, np.int64)} | ({LOGITS: np.stack(logits)} if logits else {})
-            self._generated[start] = tokens, times
-        return Outcome(start, times[-1], outputs, times[0] - start)
+        return Outcome(start, times[-1], outputs, times)
 
     def _generate(
         self, first: Values, steps: _Steps, forced: list[int] | None, logits: list[np.ndarray] | None
     ) -> tuple[int, list[int], list[int]]:
         """Returns the start, the chosen tokens, and when each was chosen. Our own work is inside those times."""
-        decoder, run, options, now = (
-            self.decoder,
-            self._session._sess.run_with_iobinding,
-            self._run_options,
-            clock.now_ns,
-        )
+        decoder, options, now = self.decoder, self._run_options, clock.now_ns
+        run = self._session._sess.run_with_iobinding
         wrapper = self._session.io_binding()
         binding, held = wrapper._iobinding, {name: self.wrapped(value) for name, value in first.items()} | steps.buffers
         binding.bind_output(decoder.logits, self._host)
@@ -133,9 +116,6 @@ class GeneratingMemory(BoundMemory[Values]):
                 binding.bind_output(decoder.logits, self._host)
         return start, tokens, times
 
-    def bind_sets(self) -> None:
-        """Each sequence binds its own."""
-
     def _bind(self, values: Values) -> Values:
         return values
 
@@ -145,11 +125,9 @@ class GeneratingMemory(BoundMemory[Values]):
     def _read(self, values: Values) -> Values:
         raise NotImplementedError("A sequence is run as a whole, by execute.")
 
-    def running_since_ns(self) -> int:
-        return self._since
-
     def close(self) -> None:
-        self._session = self._steps = None
+        super().close()
+        self._steps = None
 
 
 def _last_row(logits: Any) -> np.ndarray:

@@ -91,7 +91,7 @@ def obstacle(workload: Workload | None = None, settings: Settings | None = None)
     """Why the native engine cannot serve, if it cannot."""
     if library_path() is None:
         return NOT_BUILT
-    if workload and workload.decoder:
+    if workload and workload.unit.loop:
         return "it does not generate tokens"
     if workload and not can_bind(workload):
         return "it takes only numeric tensors, and this model has strings, sequences, maps or optionals"

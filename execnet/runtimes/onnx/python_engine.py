@@ -26,12 +26,12 @@ class PythonNetwork(BoundNetwork):
 
     def _new_memory(self, worker: int) -> BoundMemory[Any]:
         session, placement = self.sessions[worker % len(self.sessions)]
-        if self.workload.decoder:
+        if self.workload.unit.loop:
             from .generation import GeneratingMemory
 
             if worker and placement.provider == providers.WEBGPU:
                 raise UsageError("WebGPU generates only one sequence at a time. Leave out -P and --streams.")
-            return GeneratingMemory(self, session, self._run_options, placement)
+            return GeneratingMemory(self.id, self.workload, session, self._run_options, placement)
         kind: type[PythonMemory] = BindingMemory if can_bind(self.workload) else PlainMemory
         if kind is PlainMemory and placement.memory != "host":
             raise ModelError(

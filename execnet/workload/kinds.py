@@ -1,0 +1,34 @@
+"""Which kind of unit the options ask for, and who plans its inputs."""
+
+from collections.abc import Sequence
+
+from ..graph.config import Config
+from ..graph.model_file import ModelFile
+from ..graph.structure import Graph
+from ..settings import Settings
+from ..tensors.spec import Values
+from .generation import plan_generation
+from .plan import Planner
+from .units.sequence import TokenSequence
+from .units.step import Step
+from .units.unit import Unit
+from .workload import Workload
+
+
+def kind_of(settings: Settings) -> type[Unit]:
+    inputs = settings.inputs
+    return TokenSequence if inputs.generates else Step if inputs.feed or inputs.steps else Unit
+
+
+def compared_metrics(settings: Settings) -> tuple[str, ...]:
+    return (settings.judging.metric,) if "metric" in settings.given else kind_of(settings).compared_metrics
+
+
+def plan(
+    model: ModelFile, signature: Graph, settings: Settings, config: Config, given: Sequence[Values]
+) -> tuple[Workload, Planner | None]:
+    """With the planner, where there are other guesses to try."""
+    if kind_of(settings) is TokenSequence:
+        return plan_generation(model, signature, settings, config, given), None
+    planner = Planner(model, signature, settings, config, given)
+    return planner.workload(), planner
