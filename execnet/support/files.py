@@ -36,11 +36,11 @@ def read_bytes(path: Path, limit: int, advice: str = "") -> bytes:
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES, advice: str = "") -> str:
     """A file's text, whatever its byte-order mark and line endings."""
-    text, _ = decoded(read_bytes(path, limit, advice), path)
+    text, _ = decoded(read_bytes(path, limit, advice), path, advice)
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
 
 
-def decoded(data: bytes, path: Path) -> tuple[str, str]:
+def decoded(data: bytes, path: Path, advice: str = "") -> tuple[str, str]:
     """The text, and which of Unicode's encodings it has. Old code pages cannot be told apart, so none is tried."""
     from json import detect_encoding
 
@@ -49,9 +49,8 @@ def decoded(data: bytes, path: Path) -> tuple[str, str]:
         return data.decode(encoding), encoding
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(
-            f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8, which Excel calls 'CSV UTF-8'."
-        ) from None
+        cure = f"Save the file as UTF-8, which Excel calls 'CSV UTF-8'. {advice}".strip()
+        raise UsageError(f"{path}, line {line}: this is not UTF-8 text. {cure}") from None
 
 
 def _temporary_folder(parent: str | Path | None) -> Path:

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,15 +13,14 @@ from typing import Any
 import numpy as np
 
 from ..results.notices import Note
-from ..support import files
 from ..support.errors import UsageError
 from ..support.units import counted
-from . import dtypes, text
+from . import dtypes
+from .cells import Row, numbers_in, rows_in, text_in
 from .spec import Spec
 
 _DELIMITERS = ",;\t| "
 _LINES_BEFORE_A_HEADING = 30
-_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"}
 _NUMBERED = re.compile(r"(.+?)[\W_]*([0-9]+)\W*")
 _TOTALS = re.compile(r"(grand |sub)?(totals?|sum|average|mean):?", re.IGNORECASE)
 
@@ -30,10 +29,7 @@ _TOTALS = re.compile(r"(grand |sub)?(totals?|sum|average|mean):?", re.IGNORECASE
 class Table:
     path: Path
     names: list[str]
-    rows: list[list[Any]]
-    places: list[str]
-    """For messages: where each row stands."""
-    delimiter: str = ""
+    rows: list[Row]
 
 
 def folded(name: str) -> str:
@@ -77,7 +73,7 @@ def read_csv(path: Path, specs: Collection[Spec]) -> Table | None:
     """None unless one of its first lines names some of these tensors. That line also shows the separator."""
     if not path.is_file():  # a pipe can be read only once
         return None
-    lines = io.StringIO(files.read_text(path, advice="Save it as .npy instead.").replace("\0", "\ufffd"))
+    lines = io.StringIO(text_in(path).replace("\0", "\ufffd"))
     best = (0, 0, 0, "")
     for number, line in enumerate(islice(lines, _LINES_BEFORE_A_HEADING)):
         if len(line) < csv.field_size_limit():
@@ -92,30 +88,20 @@ def read_csv(path: Path, specs: Collection[Spec]) -> Table | None:
     skipped = [line for line in islice(lines, number) if line.strip()]
     if not matched or (skipped and width == 1 and path.suffix.lower() not in (".csv", ".tsv")):
         return None
-    try:
-        return _table(path, lines, number, delimiter)
-    except csv.Error as error:
-        raise UsageError(f"{path} is not readable as CSV: {error}. Check its quotes.") from None
+    return _table(path, list(lines), number + 1, delimiter)
 
 
-def _table(path: Path, lines: Iterator[str], skipped: int, delimiter: str) -> Table:
-    heading = next(lines)
-    is_spaced = delimiter == " " or bool(re.search(rf" {re.escape(delimiter)}|{re.escape(delimiter)} ", heading))
-    names = next(csv.reader([heading], delimiter=delimiter, skipinitialspace=is_spaced))
-    table = Table(path, [name.strip() for name in names], [], [], delimiter)
-    if len(names) == 1:  # then a comma is part of its cell
-        table.delimiter = delimiter = "\0"
-    is_verbatim = len(names) == 1 and path.suffix.lower() not in (".csv", ".tsv")
-    reader = csv.reader(
-        lines,
-        delimiter=delimiter,
-        skipinitialspace=is_spaced,
-        quotechar=None if is_verbatim else '"',
-        strict=not is_spaced,
-    )
-    named = max(at for at, name in enumerate(table.names) if name) + 1
-    for cells in reader:
-        place = f"line {skipped + 1 + reader.line_num}"
+def _table(path: Path, lines: list[str], first_line: int, delimiter: str) -> Table:
+    heading, *body = lines
+    is_spaced = delimiter == " " or f" {delimiter}" in heading or f"{delimiter} " in heading
+    names = rows_in(path, [heading], delimiter, skipinitialspace=is_spaced)[0].cells
+    dialect: dict[str, Any] = {"skipinitialspace": is_spaced, "strict": not is_spaced}
+    if len(names) == 1:  # then a comma is part of its cell, and outside a CSV file so is a quote
+        delimiter = "\0"
+        dialect["quotechar"] = '"' if path.suffix.lower() in (".csv", ".tsv") else None
+    named = max(at for at, name in enumerate(names) if name.strip()) + 1
+    rows = []
+    for place, cells in rows_in(path, body, delimiter, first_line + 1, **dialect):
         is_blank = not any(cell.strip() for cell in cells) and cells != [""]  # pandas writes "" for one missing value
         if is_blank or (len(names) > 1 and cells == names):
             continue
@@ -124,16 +110,12 @@ def _table(path: Path, lines: Iterator[str], skipped: int, delimiter: str) -> Ta
                 f"{path}, {place}: it has {counted(len(cells), 'cell')}, but the heading has {named}. "
                 "Correct or remove that line. A cell that holds the separator needs quotes."
             )
-        table.rows.append([cell.strip() if is_spaced else cell for cell in cells[:named]])
-        table.places.append(place)
-    del table.names[named:]
-    if not table.rows:
+        rows.append(Row(place, [cell.strip() if is_spaced else cell for cell in cells[:named]]))
+    if not rows:
         raise UsageError(f"{path} has a heading, but no rows.")
-    if len(table.rows) > 1 and _TOTALS.fullmatch(label := next(filter(None, table.rows[-1]), "").strip()) and named > 1:
-        raise UsageError(
-            f"{path}, {table.places[-1]}: the row '{label}' looks like a summary, not a sample. Remove it."
-        )
-    return table
+    if len(rows) > 1 and named > 1 and _TOTALS.fullmatch(label := next(filter(None, rows[-1].cells), "").strip()):
+        raise UsageError(f"{path}, {rows[-1].place}: the row '{label}' looks like a summary, not a sample. Remove it.")
+    return Table(path, [name.strip() for name in names[:named]], rows)
 
 
 def from_json(path: Path, document: Any) -> Table | None:
@@ -148,8 +130,8 @@ def from_json(path: Path, document: Any) -> Table | None:
         return None
     if any(isinstance(cell, list | dict) for each in columns for cell in each):
         return None
-    rows = [list(row) for row in zip(*columns, strict=True)]
-    return Table(path, list(document), rows, [f"row {number + 1}" for number in range(len(rows))])
+    texts = (["" if cell is None else str(cell) for cell in row] for row in zip(*columns, strict=True))
+    return Table(path, list(document), [Row(f"row {number}", cells) for number, cells in enumerate(texts, 1)])
 
 
 def tensors_in(table: Table, specs: Mapping[str, Spec], note: Note) -> tuple[dict[str, np.ndarray], list[str]]:
@@ -166,39 +148,16 @@ def tensors_in(table: Table, specs: Mapping[str, Spec], note: Note) -> tuple[dic
 
 
 def array_of(table: Table, columns: Sequence[int], spec: Spec, note: Note) -> np.ndarray:
-    cells = [[row[column] for column in columns] for row in table.rows]
-    if spec.dtype == "string":
-        array = np.array([["" if cell is None else str(cell) for cell in row] for row in cells], object)
-    else:
-        array = np.stack([_numbers(table, column, spec, note) for column in columns], axis=1)
-    return array.reshape(len(cells), *(dim for dim in (spec.shape or ())[1:] if isinstance(dim, int)))
+    array = np.stack([_column(table, column, spec.dtype, note) for column in columns], axis=1)
+    return array.reshape(len(array), *(dim for dim in (spec.shape or ())[1:] if isinstance(dim, int)))
 
 
-def _numbers(table: Table, column: int, spec: Spec, note: Note) -> np.ndarray:
-    cells = [row[column].strip() if isinstance(row[column], str) else row[column] for row in table.rows]
-    name, is_float = table.names[column], dtypes.is_float(spec.dtype)
-    if table.delimiter:
-        numbered = [(int(place.split()[1]), [cell]) for place, cell in zip(table.places, cells, strict=True)]
-        text.refuse_ambiguous_commas(table.path, numbered, "", False)
-    values: list[int | float] = []
-    gaps = []
-    for place, cell in zip(table.places, cells, strict=True):
-        is_missing = cell is None or (isinstance(cell, str) and cell.lower() in _MISSING)
-        value = math.nan if is_missing else text.number_in(cell) if isinstance(cell, str) else cell
-        if is_missing and not is_float:
-            raise UsageError(f"{table.path}, {place}: '{name}' has no value, and {spec.dtype} has no NaN. Fill it in.")
-        if value is None:
-            raise UsageError(f"{table.path}, {place}: '{cell[:40]}' in '{name}' is not a number. Correct it.")
-        if is_missing:
-            gaps.append(place)
-        values.append(value)
-    if gaps:
-        note(
-            "missing-values",
-            f"{table.path}: read {counted(len(gaps), 'missing value')} of '{name}' as NaN, the first in {gaps[0]}.",
-        )
-    try:
-        whole = not is_float and all(isinstance(value, int) for value in values)
-        return np.array(values, (np.uint64 if spec.dtype == "uint64" else np.int64) if whole else np.float64)
-    except OverflowError:
-        raise UsageError(f"{table.path}: '{name}' holds a number that {spec.dtype} cannot hold.") from None
+def _column(table: Table, column: int, dtype: str, note: Note) -> np.ndarray:
+    if dtype == "string":
+        return np.array([row.cells[column] for row in table.rows], object)
+    rows = [Row(place, [cells[column].strip()]) for place, cells in table.rows]
+    values = numbers_in(table.path, rows, dtype, note, table.names[column])
+    # Whole numbers may be rounded in a column of floats. Those of uint64 must not become floats beside other columns.
+    if dtypes.is_float(dtype):
+        return values.astype(np.float64)
+    return dtypes.cast(values, dtype, str(table.path)) if dtype == "uint64" else values

@@ -36,7 +36,7 @@ def read_sets(path: Path, specs: Mapping[str, Spec], needed: Collection[str], no
             f"{path} has no column for {quoted(missing)}. {suggestion(missing[0], left)} "
             f"Rename the column, or give --fill {missing[0]}=VALUE."
         )
-    if missing and table.delimiter:
+    if missing and formats.is_text(path):
         note("missing-column", f"{path} has no column for {quoted(missing)}, so the values are generated.")
     if left:
         note("unused-data", f"{path}: left out {quoted(left)}, which the model does not have.")

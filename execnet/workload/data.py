@@ -205,7 +205,8 @@ class DataReader:
 
 
 def _is_blank(path: Path) -> bool:
-    return path.is_file() and path.stat().st_size < _SMALL_FILE_BYTES and not files.read_text(path).strip()
+    is_small = path.is_file() and path.stat().st_size < _SMALL_FILE_BYTES
+    return is_small and formats.is_text(path) and not _is_media(path) and not files.read_text(path).strip()
 
 
 def _is_media(path: Path) -> bool:

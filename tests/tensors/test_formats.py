@@ -141,11 +141,11 @@ def test_text_as_people_save_it(content):
     [
         ("x.txt", b"1\n2x\n3", np.float32, "line 2: '2x' is not a number"),
         ("x.csv", b"#DIV/0!,2,3\n1,2,3", np.float32, "line 1: '#DIV/0!' is not a number"),
-        ("x.csv", b"#N/A\n1\n2\n3", np.float32, "line 1: '#N/A' is not a number"),
+        ("x.csv", b"#N/A\n1\n2\n3", np.int32, "line 1: column 1 has no value"),
         ("x.csv", b"1 234.5;2", np.float32, "'1 234.5' may be one number or two"),
         ("x.csv", "a\nSão Paulo".encode("cp1252"), object, "line 2: this is not UTF-8"),
         ("x.txt", b"", object, "holds no strings"),
-        ("x.csv", b"1,,3", np.int32, "column 2 is empty"),
+        ("x.csv", b"1,,3", np.int32, "column 2 has no value"),
         ("x.csv", b"1,234;2;3", np.float32, "decimals or thousands"),
         ("x.txt", b"1 2.5 3", np.int32, "2.5, which int32 cannot hold"),
         ("x.txt", b"1 300 3", np.uint8, "300, which uint8 cannot hold"),

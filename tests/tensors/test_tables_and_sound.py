@@ -141,6 +141,16 @@ def test_the_column_numbers_of_pandas_are_a_heading_or_draw_a_warning():
     assert "column numbers" in fed("m.onnx", written("t.csv", "0,1,2\n5,3,1"))[1]
 
 
+@pytest.mark.parametrize("missing", ["", "NA", "#N/A", "null", "<NA>", "\\N"])
+@pytest.mark.parametrize("heading", ["", "x_0,x_1\n"])
+def test_a_value_is_missing_in_the_same_ways_with_and_without_a_heading(cli, heading, missing):
+    written("t.csv", f"{heading}{missing},2\n3,4")
+    (found,), notes = fed(identity(["n", 2]), "t.csv")
+    np.testing.assert_array_equal(found["x"], [[np.nan, 2], [3, 4]])
+    assert "missing-values" in notes
+    cli("run", identity(["n", 2], np.int32), "-d t.csv").refused(2, "has no value")
+
+
 def test_empty_cells_keep_their_places():
     (found,), notes = fed(identity(["n", 3]), written("t.csv", "1,2,3\n4,5,\n7,8,\n1,2,"))
     np.testing.assert_array_equal(found["x"], [[1, 2, 3], [4, 5, np.nan], [7, 8, np.nan], [1, 2, np.nan]])
