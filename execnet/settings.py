@@ -14,6 +14,8 @@ from .support.options import (
     Assignment,
     Dim,
     FixedSize,
+    Function,
+    InMemory,
     Option,
     Parsed,
     ProviderOption,
@@ -50,7 +52,7 @@ Words = tuple[str, ...]
 class Inputs(msgspec.Struct, frozen=True):
     """Inputs"""
 
-    input_tensor_data: Annotated[Words, Option(
+    input_tensor_data: Annotated[tuple[str | InMemory, ...], Option(
         "Read inputs from a file or folder. Several input sets are used in turn.", "[NAME=]PATH",
         short="-d", alias="data", names_files=True)] = ()
     input_tensor_shape: Annotated[Words, Option(
@@ -64,7 +66,7 @@ class Inputs(msgspec.Struct, frozen=True):
     seed: Annotated[int, Option("The random seed for inputs and arrival times.", "N", whole(0, 2**32 - 1))] = 0
     input_sets: Annotated[int | None, Option(
         "Generate this many different input sets.", "N", whole(1, MAX_INPUT_SETS))] = None
-    inputs: Annotated[str | None, Option(
+    inputs: Annotated[str | InMemory | None, Option(
         "Call your function for the inputs: a dictionary of arrays, or several.", "FILE.py:FN", function_reference,
         names_files=True)] = None
     quantize_input: Annotated[bool, switch("Quantize -d data with the graph's scale and zero point.", "-q")] = False
@@ -105,11 +107,11 @@ class Outputs(msgspec.Struct, frozen=True):
     save_inputs: Annotated[str | None, Option(
         "Write the inputs to this folder, so that -d can read them.", "DIR")] = None
     dequantize_output: Annotated[bool, switch("Turn quantized outputs into floats.", "-l")] = False
-    postprocess: Annotated[str | None, Option(
+    postprocess: Annotated[str | Function | None, Option(
         "Call your function with (inputs, outputs), and use its result as the outputs.",
         "FILE.py:FN", function_reference,
         names_files=True)] = None
-    expect: Annotated[Words, Option(
+    expect: Annotated[tuple[str | InMemory, ...], Option(
         "Fail unless the outputs match those in this file or folder.", "[NAME=]PATH", names_files=True)] = ()
     rtol: Annotated[float, Option("Relative tolerance for outputs.", "X", units.number)] = 1e-3
     atol: Annotated[float, Option("Absolute tolerance for outputs.", "X", units.number)] = 1e-5

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Union, Unpack
 
@@ -18,6 +17,7 @@ from ..results.records import Result
 from ..settings import Settings
 from ..support import units
 from ..support.errors import ExecnetError, Failure, UsageError
+from . import in_memory
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -38,32 +38,20 @@ class Interrupted(KeyboardInterrupt):
         self.result = result
 
 
-def _paths(models: Sequence[Model], names: Sequence[str] = ()) -> AbstractContextManager[list[str]]:
-    if all(isinstance(each, str | os.PathLike) for each in models):
-        return nullcontext([os.fspath(each) for each in models if isinstance(each, str | os.PathLike)])
-    from .in_memory import model_paths
-
-    return model_paths(models, names)
-
-
-def _with_files(options: Options) -> dict[str, object]:
-    """Arrays and functions become files."""
+def _held(options: Options) -> dict[str, object]:
+    """With arrays and functions in the form that settings hold."""
     prepared = dict(options)
     for name, value in options.items():
         key = keys.declaration(name).key
-        if key in ("input-tensor-data", "expect"):
-            from .arrays import as_files
-
-            prepared[name] = as_files(value, name)
+        if key in ("input-tensor-data", "expect") and value is not None:
+            prepared[name] = in_memory.data(value, name)
         elif key in ("inputs", "postprocess") and callable(value):
-            from .in_memory import inputs_reference, postprocess_reference
-
-            prepared[name] = inputs_reference(value) if key == "inputs" else postprocess_reference(value)
+            prepared[name] = in_memory.inputs(value) if key == "inputs" else in_memory.postprocess(value)
     return prepared
 
 
 def _settings(given: Settings | None, options: Options, allowed: Collection[str], command: str) -> Settings:
-    settings = (given or Settings()).updated(_with_files(options))
+    settings = (given or Settings()).updated(_held(options))
     settings.refuse_others(allowed, command)
     return settings
 
@@ -121,7 +109,7 @@ def run(
         return result
 
     words = [*chosen.flags(), "-e"] if profiled else chosen.flags()
-    with _paths(models) as paths:
+    with in_memory.model_paths(models) as paths:
         return _finished(work, reproducing("run", paths, words), on_error)
 
 
@@ -135,7 +123,7 @@ def measure(
     from ..benchmarking.bench import bench
 
     chosen = _settings(settings, options, keys.BENCH_KEYS, "bench")
-    with _paths(models) as paths:
+    with in_memory.model_paths(models) as paths:
         command = reproducing("bench", paths, chosen.flags())
         return _finished(lambda: bench(_subjects("bench", paths, chosen)), command, on_error)
 
@@ -153,7 +141,7 @@ def compare(
     from ..comparing import saved
 
     chosen = _settings(settings, options, keys.COMPARE_KEYS, "compare")
-    own = {"--baseline": _with_files(baseline or {}), "--candidate": _with_files(candidate or {})}
+    own = {"--baseline": _held(baseline or {}), "--candidate": _held(candidate or {})}
 
     def work() -> Result:
         are_saved = [source.lower().endswith(".json") for source in sources]
@@ -167,7 +155,7 @@ def compare(
         return saved.compare_saved(sources, chosen)
 
     words = [word for flag, table in own.items() for word in _assignments(flag, table)]
-    with _paths(sides, ("baseline", "candidate")) as sources:
+    with in_memory.model_paths(sides, ("baseline", "candidate")) as sources:
         return _finished(work, reproducing("compare", sources, words + chosen.flags()), on_error, options)
 
 
@@ -207,7 +195,8 @@ def gate(
     from ..gating import gate_file
     from ..gating.accept import accept as accept_slowdown
 
-    prepared, names = _with_files(options), [only] if isinstance(only, str) else list(only)
+    prepared, names = _held(options), [only] if isinstance(only, str) else list(only)
+    baseline = _held(baseline or {})
     chosen = _settings(settings, prepared, keys.GATE_KEYS, "gate")
     if shard and not 1 <= shard[0] <= shard[1] <= gate_file.MAX_CASES:
         raise UsageError("--shard takes I/N with I from 1 to N, as in 2/4.")
@@ -238,8 +227,8 @@ def gate(
     words = [word for flag, value in own.items() if value for word in (flag, value)]
     if calibrate:
         words.append("--calibrate")
-    words += [word for name in names for word in ("--only", name)] + _assignments("--baseline", baseline or {})
-    side = gate_file.side_from_command_line(_with_files(baseline or {}))
+    words += [word for name in names for word in ("--only", name)] + _assignments("--baseline", baseline)
+    side = gate_file.side_from_command_line(baseline)
     how = gates.GateOptions(against, calibrate, shard, cluster, seconds, time_unchanged, names, side, on_case=on_case)
 
     def work() -> Result:
@@ -267,7 +256,7 @@ def sweep(
             "--vary",
             f"{key}={(';' if any(',' in str(each) for each in values) else ',').join(map(str, values))}",
         ]
-    with _paths([model]) as (source,):
+    with in_memory.model_paths([model]) as (source,):
         command = reproducing("sweep", [source], [*words, "--goal", goal, *chosen.flags()])
         subject = Subject.of(source, chosen)
         return _finished(lambda: sweep_subject(subject, variations, goal), command, on_error, options)
@@ -283,7 +272,7 @@ def profile(
     from ..profiling.profile import profile as profile_subjects
 
     chosen = _settings(settings, options, keys.PROFILE_KEYS, "profile")
-    with _paths(models) as paths:
+    with in_memory.model_paths(models) as paths:
         command = reproducing("profile", paths, chosen.flags())
         return _finished(lambda: profile_subjects(_subjects("profile", paths, chosen)), command, on_error)
 
@@ -295,6 +284,6 @@ def inspect(
     from ..inspecting.inspect import inspect as inspect_subject
 
     chosen = _settings(settings, options, keys.INSPECT_KEYS, "inspect")
-    with _paths([model]) as (path,):
+    with in_memory.model_paths([model]) as (path,):
         (subject,) = _subjects("inspect", [path], chosen)
         return inspect_subject(subject.with_options({"new-tokens": None}))

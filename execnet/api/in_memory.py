@@ -1,15 +1,20 @@
-"""Models and functions that a Python caller gives in place of files. They are written out for child processes."""
+"""Models, arrays and functions that a Python caller gives in place of files."""
 
+import hashlib
 import os
 import pickle
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from ..support import files
 from ..support.errors import UsageError
+from ..support.options import Function, InMemory
+from ..tensors import dtypes, formats
 from ..workload import user_code
 
 
@@ -24,9 +29,10 @@ def model_paths(models: Sequence[Any], names: Sequence[str] = ()) -> Iterator[li
                 continue
             folder = folder or files.scratch_folder()
             name = names[place] if len(names) == len(models) else "model" if len(models) == 1 else f"model-{place + 1}"
-            data = _serialized(model)
-            with files.replacing(path := folder / f"{name}.{'tflite' if data[4:8] == b'TFL3' else 'onnx'}") as file:
-                file.write(data)
+            content = _serialized(model)
+            path = folder / f"{name}.{'tflite' if content[4:8] == b'TFL3' else 'onnx'}"
+            with files.replacing(path) as file:
+                file.write(content)
             paths.append(str(path))
         yield paths
     finally:
@@ -47,12 +53,48 @@ def _serialized(model: Any) -> bytes:
         raise UsageError(f"This ModelProto cannot be serialized ({error}). Save it, and give its path.") from None
 
 
-def inputs_reference(function: Callable[[], Any]) -> str:
+def data(value: Any, option: str) -> list[Any]:
+    """Takes an array, a dictionary of arrays by tensor name, or a list of those. Paths stay as they are."""
+    is_several = isinstance(value, list | tuple) and not any(isinstance(each, int | float | list) for each in value)
+    parts: list[Any] = []
+    for each in value if is_several else [value]:
+        if isinstance(each, str | os.PathLike | InMemory):
+            parts.append(each)
+        elif isinstance(each, Mapping):
+            paths = {name: path for name, path in each.items() if isinstance(path, str | os.PathLike)}
+            parts += [f"{name}={os.fspath(path)}" for name, path in paths.items()]
+            if named := {str(name): item for name, item in each.items() if name not in paths}:
+                parts.append(_held(named, option))
+        else:
+            parts.append(_held(formats.from_plain(each, None, option), option))
+    return parts
+
+
+def inputs(function: Callable[[], Any]) -> InMemory:
     """It is called here and now, so it may use anything that this process has."""
-    return _reference("inputs", "lambda: stored", pickle.dumps(user_code.checked_sets(function, "inputs=")))
+    return _held(user_code.checked_sets(function, "inputs="), "inputs")
 
 
-def postprocess_reference(function: Callable[..., Any]) -> str:
+def _held(value: Any, option: str) -> InMemory:
+    pickled = pickle.dumps(_in_numpy(value))
+    return InMemory(_label(option, pickled), pickled)
+
+
+def _in_numpy(value: Any) -> Any:
+    """A child process may have neither the library that made an array, nor ml_dtypes."""
+    if hasattr(value, "__array__"):
+        return dtypes.widened(np.asarray(value))
+    if isinstance(value, Mapping):
+        return {key: _in_numpy(each) for key, each in value.items()}
+    return [_in_numpy(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def _label(name: str, pickled: bytes) -> str:
+    """What reports and results show where they would show a path. Other contents get another label."""
+    return f"<{name} {hashlib.sha256(pickled).hexdigest()[:8]}>"
+
+
+def postprocess(function: Callable[..., Any]) -> Function:
     import cloudpickle
 
     # Sent by value, because a child process cannot import a test module.
@@ -61,7 +103,7 @@ def postprocess_reference(function: Callable[..., Any]) -> str:
     if is_local:
         cloudpickle.register_pickle_by_value(module)
     try:
-        data = cloudpickle.dumps(function)
+        pickled = cloudpickle.dumps(function)
     except Exception as error:
         raise UsageError(
             f"postprocess= cannot be sent to the measuring process ({error}). Make what it needs inside the function."
@@ -70,17 +112,5 @@ def postprocess_reference(function: Callable[..., Any]) -> str:
         if is_local:
             cloudpickle.unregister_pickle_by_value(module)
     name = getattr(function, "__name__", "")
-    return _reference(name if name.isidentifier() else "postprocess", "stored", data)
-
-
-def _reference(name: str, expression: str, data: bytes) -> str:
-    """FILE.py:FN for a file that unpickles `data` as `stored`."""
-    path = files.scratch_folder() / "function.py"
-    with files.replacing(path.with_suffix(".pickle")) as file:
-        file.write(data)
-    files.write_text(
-        path,
-        f"import pathlib, pickle, sys\nsys.path += [each for each in {sys.path!r} if each not in sys.path]\n"
-        f"stored = pickle.loads(pathlib.Path(__file__).with_suffix('.pickle').read_bytes())\n{name} = {expression}\n",
-    )
-    return f"{path}:{name}"
+    name = name if name.isidentifier() else "postprocess"
+    return Function(_label(name, pickled), pickled, name, tuple(sys.path))

@@ -6,12 +6,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..settings import DECLARATIONS, Settings
+from ..support.options import InMemory
 
 
 def rewritten(settings: Settings, folder: Path, rewrite: Callable[[Path], str]) -> dict[str, object]:
     """The options that name files, with each path that exists replaced. Paths start from `folder`."""
 
-    def one(text: str) -> str:
+    def one(text: str | InMemory) -> str | InMemory:
+        if isinstance(text, InMemory):
+            return text
         # A value is a path, or has paths between these marks: NAME=PATH,PATH or FILE.py:FN.
         pieces, done = re.split(r"([=,:])", text), []
         while pieces:
@@ -28,9 +31,9 @@ def rewritten(settings: Settings, folder: Path, rewrite: Callable[[Path], str]) 
         return "".join(done)
 
     return {
-        key: [one(text) for text in value] if isinstance(value, list) else one(value)
-        for key, value in settings.changed().items()
-        if DECLARATIONS[key].option.names_files
+        key: [one(text) for text in settings[key]] if declared.repeats else one(settings[key])
+        for key, declared in DECLARATIONS.items()
+        if declared.option.names_files and settings[key]
     }
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from . import units
@@ -53,6 +53,20 @@ class Dim(Parsed):
 class Warmup(Parsed):
     count: int = 0
     seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class InMemory(Parsed):
+    """What a Python caller gave in place of a file. It is held pickled, so that settings stay frozen and comparable."""
+
+    pickled: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Function(InMemory):
+    name: str
+    search_path: tuple[str, ...]
+    """The caller's sys.path, which has the modules that the function uses."""
 
 
 @dataclass(frozen=True)

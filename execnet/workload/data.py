@@ -1,6 +1,7 @@
 """The files behind -d and --expect, gathered into sets."""
 
 import math
+import pickle
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from ..settings import MAX_INPUT_SETS
 from ..sources.locate import locate
 from ..support import files
 from ..support.errors import UsageError
+from ..support.options import InMemory
 from ..support.units import counted
 from ..tensors import audio, dtypes, folders, formats, images, tables, text
 from ..tensors.spec import Spec, Value, Values
@@ -48,17 +50,22 @@ class DataReader:
         self.companions: set[str] = set()
         """Names of files that may lie beside the data without being read."""
 
-    def read(self, texts: Sequence[str]) -> list[DataSet]:
+    def read(self, sources: Sequence[str | InMemory]) -> list[DataSet]:
         by_name: dict[str, list[Datum]] = {}
         whole_sets: list[DataSet] = []
-        unnamed: list[list[Path]] = []
-        pairs = named_paths(texts, self._specs, self._role, self._flag)
+        unnamed: list[Sequence[Path | Datum]] = []
+        pairs = [pair for source in sources for pair in self._with_names(source)]
         self.given_otherwise |= {name for name, _ in pairs if name}
         for name, source in pairs:
-            path = locate(source)
-            if not path.exists():
+            if isinstance(source, InMemory):
+                value = pickle.loads(source.pickled)
+                if isinstance(value, dict):
+                    whole_sets.append(self._record(value, source.text))
+                else:
+                    unnamed.append([Datum(source.text, value)])
+            elif not (path := locate(source)).exists():
                 raise UsageError(f"{self._flag}: {path} does not exist. Check the path.")
-            if name is not None:
+            elif name is not None:
                 by_name.setdefault(name, []).extend(self._data(self._files(path), name))
             elif (sets := self._sets_in(path)) is not None:
                 whole_sets += sets
@@ -66,7 +73,8 @@ class DataReader:
                 unnamed.append(self._files(path))
         order = [name for name in self._order if name not in by_name and not any(name in each for each in whole_sets)]
         if unnamed and (not order or len(unnamed) % len(order)):
-            if empty := next((path for paths in unnamed for path in paths if _is_blank(path)), None):
+            every_file = (path for paths in unnamed for path in paths if isinstance(path, Path))
+            if empty := next(filter(_is_blank, every_file), None):
                 raise UsageError(f"{self._flag}: {empty} is empty. Check that it is the right file.")
             raise UsageError(
                 f"{self._flag} has {counted(len(unnamed), 'unnamed file')} for {counted(len(order), self._role)} "
@@ -76,6 +84,11 @@ class DataReader:
             name = order[index % len(order)]
             by_name.setdefault(name, []).extend(self._data(paths, name))
         return self._combined(whole_sets, by_name)
+
+    def _with_names(self, source: str | InMemory) -> Sequence[tuple[str | None, str | InMemory]]:
+        if isinstance(source, InMemory):
+            return [(None, source)]
+        return named_paths([source], self._specs, self._role, self._flag)
 
     def _combined(self, whole_sets: list[DataSet], by_name: dict[str, list[Datum]]) -> list[DataSet]:
         """Side by side. What is given once goes into every set."""
@@ -142,23 +155,22 @@ class DataReader:
     def _sets_in_file(self, path: Path) -> list[DataSet] | None:
         if _is_media(path):
             return None
-        needed = [name for name in self._order if name not in self.given_otherwise and self._role == "input"]
-        sets = columns.read_sets(path, self._specs, needed, self._note) or formats.read_named(path, self._specs)
-        if sets is None:
-            return None
-        return [self.named(self._without_other_keys(values, path, needed), str(path)) for values in sets]
+        sets = columns.read_sets(path, self._specs, self._needed, self._note) or formats.read_named(path, self._specs)
+        return None if sets is None else [self._record(values, str(path)) for values in sets]
 
-    def _without_other_keys(self, values: Values, path: Path, needed: Sequence[str]) -> Values:
+    @property
+    def _needed(self) -> list[str]:
+        return [name for name in self._order if name not in self.given_otherwise and self._role == "input"]
+
+    def _record(self, values: Values, origin: str) -> DataSet:
         """A record may spell the names in its own way, and hold more, as long as it has all that is needed."""
-        if values.keys() <= self._specs.keys():
-            return values
         own = {tables.folded(name): name for name in self._specs if name not in values}
         names = {key: key if key in self._specs else own.pop(tables.folded(key), None) for key in values}
-        if not needed or not set(needed) <= set(names.values()):
-            return values
+        if not self._needed or not set(self._needed) <= set(names.values()):
+            return self.named(values, origin)
         if left := [key for key, name in names.items() if name is None]:
-            self._note("unused-data", f"{path}: left out {columns.quoted(left)}, which the model does not have.")
-        return {name: values[key] for key, name in names.items() if name is not None}
+            self._note("unused-data", f"{origin}: left out {columns.quoted(left)}, which the model does not have.")
+        return self.named({name: values[key] for key, name in names.items() if name is not None}, origin)
 
     def named(self, values: dict[str, Value], origin: str) -> DataSet:
         for name in values:
@@ -177,10 +189,12 @@ class DataReader:
             )
         return formats.from_plain(value, spec, origin)
 
-    def _data(self, paths: Sequence[Path], name: str) -> list[Datum]:
+    def _data(self, paths: Sequence[Path | Datum], name: str) -> list[Datum]:
         return [datum for path in paths for datum in self._data_in(path, self._specs[name])]
 
-    def _data_in(self, path: Path, spec: Spec) -> list[Datum]:
+    def _data_in(self, path: Path | Datum, spec: Spec) -> list[Datum]:
+        if isinstance(path, Datum):
+            return [path]
         if path.suffix.lower() in images.SUFFIXES and self._role == "input":
             return [Datum(str(path), image=path)]
         if audio.is_audio(path):

@@ -36,7 +36,7 @@ def plan_generation(
         given = [{spec.name: next(iter(each.values()))} for each in given]
     elif options.inputs:
         given = user_code.input_sets(options.inputs)
-    data = [reader.named(each, options.inputs or "the given data") for each in given] or reader.read(
+    data = [reader.named(each, str(options.inputs or "the given data")) for each in given] or reader.read(
         options.input_tensor_data
     )
     vocabulary = config.facts.get("vocabulary", SMALL_VOCABULARY)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 
 from ..settings import Settings
 from ..support.errors import UsageError, suggestion
+from ..support.options import InMemory
 from ..tensors.spec import Spec
 
 _NAMING_TENSORS = ("input-tensor-data", "input-tensor-shape", "input-name", "output-name", "fill", "feed", "expect")
@@ -24,7 +25,9 @@ def with_short_names(settings: Settings, specs: Sequence[Spec]) -> Settings:
     pattern = re.compile(f"(?<![^,= ])({'|'.join(map(re.escape, sorted(names, key=len, reverse=True)))})(?![^,=])")
 
     def renamed(value: object) -> object:
-        return pattern.sub(lambda match: names[match[1]], str(value)) if pattern.search(str(value)) else value
+        if isinstance(value, InMemory) or not pattern.search(str(value)):
+            return value
+        return pattern.sub(lambda match: names[match[1]], str(value))
 
     return settings.updated({key: [*map(renamed, settings[key])] for key in _NAMING_TENSORS if settings[key]})
 

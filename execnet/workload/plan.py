@@ -90,11 +90,11 @@ class Planner:
         reader = DataReader([*specs.values()], self._choices.order, "input", "-d", self._notices.add)
         reader.given_otherwise = {name for name in self._choices.fills if name}
         reader.companions = {spec.name for spec in self._signature.outputs}
-        origin = self._options.inputs or "the given data"
+        origin = str(self._options.inputs or "the given data")
         if self._options.inputs:
             from . import user_code
 
-            given = user_code.input_sets(origin)
+            given = user_code.input_sets(self._options.inputs)
         return [reader.named(each, origin) for each in given] or reader.read(self._options.input_tensor_data)
 
     def _refuse_clashes(self) -> None:

@@ -1,11 +1,12 @@
 """The user's own functions. Only an option, typed or in the gate file, ever leads here."""
 
+import pickle
 import runpy
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,12 @@ import numpy as np
 
 from ..settings import MAX_INPUT_SETS
 from ..support.errors import UsageError, suggestion
+from ..support.options import Function, InMemory
 from ..tensors.spec import Values
 
 
 @contextmanager
-def _their_code(path: Path) -> Iterator[None]:
+def _their_code(path: Path | Function) -> Iterator[None]:
     """Their prints stay out of our results, and their exceptions point at their own line."""
     try:
         with redirect_stdout(sys.stderr):
@@ -37,7 +39,17 @@ def _module(path: Path, _place: Path, _modified_ns: int) -> dict[str, Any]:
         return runpy.run_path(str(path), run_name="execnet_user_code")
 
 
-def _function(reference: str) -> tuple[Path, Any]:
+@lru_cache(maxsize=8)
+def _unpickled(function: Function) -> Any:
+    sys.path += [each for each in function.search_path if each not in sys.path]
+    with _their_code(function):
+        return pickle.loads(function.pickled)
+
+
+def _function(reference: str | Function) -> tuple[Path | Function, str, Any]:
+    """Where it comes from, its name, and the function."""
+    if isinstance(reference, Function):
+        return reference, reference.name, _unpickled(reference)
     file, _, name = reference.rpartition(":")
     path = Path(file)
     if not path.is_file():
@@ -46,15 +58,17 @@ def _function(reference: str) -> tuple[Path, Any]:
     functions = [key for key, value in names.items() if callable(value)]
     if name not in functions:
         raise UsageError(f"{path} has no function '{name}'. {suggestion(name, functions)}")
-    return path, names[name]
+    return path, name, names[name]
 
 
-def check(reference: str) -> None:
+def check(reference: str | Function) -> None:
     _function(reference)
 
 
-def input_sets(reference: str) -> list[Values]:
-    path, function = _function(reference)
+def input_sets(reference: str | InMemory) -> list[Values]:
+    if isinstance(reference, InMemory):
+        return list(pickle.loads(reference.pickled))
+    path, _, function = _function(reference)
     with _their_code(path):
         sets = _collected(function)
     return _checked(sets, reference)
@@ -82,13 +96,13 @@ def _checked(sets: list[Any], name: str) -> list[Values]:
     return [dict(each) for each in sets]
 
 
-def postprocess(reference: str, inputs: Values, outputs: Values) -> Values:
+def postprocess(reference: str | Function, inputs: Values, outputs: Values) -> Values:
     import copy
 
-    path, function = _function(reference)
+    path, name, function = _function(reference)
     with _their_code(path):
         made = function(copy.deepcopy(inputs), copy.deepcopy(outputs))
-        named = made if isinstance(made, Mapping) else {reference.rpartition(":")[2]: made}
+        named = made if isinstance(made, Mapping) else {name: made}
         values = {str(name): np.asarray(value) for name, value in named.items()}
     if not values or any(
         value.dtype == object and not all(isinstance(v, str) for v in value.flat) for value in values.values()

@@ -58,6 +58,28 @@ def test_functions_reach_the_measuring_processes():
     assert repr(result) == "<Result of compare: The comparison FAILED. candidate fails max-abs-error 1 (shifted: 5).>"
 
 
+@pytest.mark.parametrize("command", ["run", "measure", "profile", "compare", "sweep", "gate"])
+def test_every_command_takes_arrays_and_its_result_can_be_saved(command):
+    model = scaling(shape=["n"])
+    Path("execnet.toml").write_text('model = "m.onnx"\nbaseline = false\n')
+    arguments = {"compare": [model, model], "sweep": [model, {"seed": [1, 2]}], "gate": []}.get(command, [model])
+    checks = {"expect": {"shifted": np.full(5, 103)}, "postprocess": shifted, "iterations": 5}
+    options = {"profile": {}, "compare": {"budget": "1s"}, "sweep": {"budget": "1s"}}.get(command, checks)
+    result = getattr(execnet, command)(*arguments, data=np.ones(5), **options)
+    result.raise_for_status()
+    result.save("r.json")
+    assert {tuple(run.inputs[0].shape) for run in execnet.load_result("r.json").runs} == {(5,)}
+
+
+def test_one_side_may_have_arrays_of_its_own():
+    model = scaling(shape=["n"])
+    scaling(shape=["n"], name="old/m.onnx")
+    Path("execnet.toml").write_text('model = "m.onnx"\nbaseline = "old"\n')
+    options = {"data": np.ones(5), "baseline": {"data": {"x": np.ones(4)}}, "budget": "1s"}
+    for result in (execnet.compare(model, **options), execnet.gate(**options)):
+        assert [run.inputs[0].shape for run in result.runs[:2]] == [[4], [5]]
+
+
 def test_a_lambda_may_use_local_values():
     factor = 7
     result = execnet.run(scaling(), data=ONES, postprocess=lambda _, outputs: outputs["y"].sum() * factor)

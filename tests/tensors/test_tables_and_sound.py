@@ -55,7 +55,7 @@ PEOPLE = {"age": [[31.5], [44]], "home_city": [["Oslo"], ["Lima, PE"]]}
     ],
 )
 def test_columns_go_to_inputs_by_their_heading(name, content):
-    assert fed(people(), written(name, content)) == ([PEOPLE], "")
+    assert fed(people(), written(name, content)) == ([PEOPLE], [])
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ def test_the_column_numbers_of_pandas_are_a_heading_or_draw_a_warning():
     assert sets == [{"x": [[5.5, 3.5, 1.5]]}]
     assert "heading-skipped" in notes
     assert fed("m.onnx", written("t.csv", ",0,1,2\n4,5,3,1"))[0] == [{"x": [[5, 3, 1]]}]
-    assert "column numbers" in fed("m.onnx", written("t.csv", "0,1,2\n5,3,1"))[1]
+    assert "doubtful-heading" in fed("m.onnx", written("t.csv", "0,1,2\n5,3,1"))[1]
 
 
 @pytest.mark.parametrize("missing", ["", "NA", "#N/A", "null", "<NA>", "\\N"])
@@ -155,7 +155,7 @@ def test_empty_cells_keep_their_places():
     (found,), notes = fed(identity(["n", 3]), written("t.csv", "1,2,3\n4,5,\n7,8,\n1,2,"))
     np.testing.assert_array_equal(found["x"], [[1, 2, 3], [4, 5, np.nan], [7, 8, np.nan], [1, 2, np.nan]])
     assert "missing-values" in notes
-    assert "line 2 has 2 values" in fed("m.onnx", written("t.csv", "1,2,3\n4,5\n7,8\n1,2"))[1]
+    assert "ragged-rows" in fed("m.onnx", written("t.csv", "1,2,3\n4,5\n7,8\n1,2"))[1]
 
 
 @pytest.mark.parametrize(
@@ -177,15 +177,15 @@ def test_the_heading_of_a_column_of_text_is_no_sample(data):
 def test_files_in_a_folder_are_used_or_named():
     for name, value in (("a/1.npz", 1), ("a/2.npz", 2), ("a/old/1.npz", 3)):
         np.savez(written(name, ""), x=np.float32([value]))
-    assert fed(identity([1]), "a") == ([{"x": [1]}, {"x": [2]}], "a: ignored 'old/'.")
+    assert fed(identity([1]), "a") == ([{"x": [1]}, {"x": [2]}], ["ignored-files"])
     for name in ("b/x.npy", "b/x2.npy", "b/y.npy"):
         np.save(written(name, ""), np.float32([1]))
-    assert fed("m.onnx", "b")[1] == "b: ignored 'x2.npy'."
+    assert fed("m.onnx", "b")[1] == ["ignored-files"]
     from onnx import numpy_helper
 
     for name, value in (("input0", 5), ("output0", 6)):
         written(f"c/test_data_set_0/{name}.pb", numpy_helper.from_array(np.float32([value])).SerializeToString())
-    assert fed("m.onnx", "c") == ([{"x": [5]}], "")
+    assert fed("m.onnx", "c") == ([{"x": [5]}], [])
 
 
 def test_saving_fewer_sets_leaves_no_mixture():
@@ -213,8 +213,8 @@ def test_a_picture_is_read_as_a_viewer_shows_it(name, pixels):
 
 
 def test_text_in_a_raw_file_draws_a_warning():
-    assert "looks like text" in fed(identity(), written("x.bin", "1.0 2.0 3.0\n"))[1]
-    assert fed("m.onnx", written("x.bin", np.float32([1, 2, 3]).tobytes()))[1] == ""
+    assert "doubtful-raw-file" in fed(identity(), written("x.bin", "1.0 2.0 3.0\n"))[1]
+    assert fed("m.onnx", written("x.bin", np.float32([1, 2, 3]).tobytes()))[1] == []
 
 
 def recording(samples, width=2, channels=1, rate=16000, name="s.wav"):
