@@ -142,7 +142,7 @@ class LoadedModel:
         try:
             return self._time_first_inference(keep)
         except ModelError as error:
-            self.guess_again(error)
+            self.guess_again(error, self.engine)
             return self._time_first_inference(keep)
 
     def _time_first_inference(self, keep: bool) -> Any:
@@ -159,7 +159,7 @@ class LoadedModel:
         outcomes = [self.execute(self.workload.first_set) for _ in range(3)]
         return max(1, min(each.end_ns - each.start_ns for each in outcomes))
 
-    def guess_again(self, error: ModelError) -> None:
+    def guess_again(self, error: ModelError, engine: str) -> None:
         """Find inputs that run, and load afresh so that the load time and first inference stay true."""
         if self.planner is None:
             raise error
@@ -172,8 +172,10 @@ class LoadedModel:
             self.network.workload = workload
             self.network.working_memory(0).execute(Request(workload.first_set, workload.unit.new_state()))
 
+        if engine != "python":  # only the Python engine can always take other shapes without a new load
+            self.load()
         self.workload = search.working_guess(self.planner, self.workload, error, attempt)
-        self.load(self.engine)
+        self.load(engine)
 
     def execute(self, input_set: int, worker: int = 0, *, keep: bool = False) -> Outcome:
         """One inference, apart from any schedule and from a fresh state."""

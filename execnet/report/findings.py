@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ..results.findings import Diagnosis, Inspection
 from ..support.units import show_bytes
 from ..tensors.spec import show_shape
-from .blocks import Block, Facts, Heading, Table
+from .blocks import Block, Facts, Heading, Table, Text
 
 
 def inspection(found: Inspection) -> Iterator[Block]:
@@ -35,7 +35,7 @@ def inspection(found: Inspection) -> Iterator[Block]:
     ]
     width = 6 if any(row[-1] for row in rows) else 5
     yield Table(
-        ["role", "name", "type", "shape", "would be fed", "quantization"][:width],
+        ["role", "name", "type", "shape", "planned", "quantization"][:width],
         [row[:width] for row in rows],
         "l" * width,
         "Inputs and outputs",
@@ -45,6 +45,8 @@ def inspection(found: Inspection) -> Iterator[Block]:
     yield Facts(
         [(label, shlex.join(words)) for label, words in (("guesses", found.guesses), ("state", feeds)) if words]
     )
+    if found.guesses:
+        yield Text("These guesses were not tried. If they fail, 'execnet run' tries others and says so.", "quiet")
     if found.operators:
         yield Table(
             ["operator", "count"], [[name, f"{count:,}"] for name, count in found.operators.items()], "lr", "Operators"

@@ -96,7 +96,10 @@ class _Runner:
             # Beside other workers, an end time taken in Python includes the wait for the GIL.
             is_concurrent = measurement.concurrency.mode != "sync"
             if model.picks_native(matters=is_concurrent and model.file.size < _NATIVE_BELOW_BYTES):
-                model.switch_to_native()
+                try:
+                    model.switch_to_native()
+                except ModelError as error:  # it may refuse a guessed size before anything runs
+                    model.guess_again(error, "native")
             measurement.check()
         self._supervisor.status = self._status
         # There is no hidden warm-up: the first inference that is printed is the first that ran.
@@ -104,7 +107,7 @@ class _Runner:
         while failing := self._never_ran():
             measurement.traffic = []
             for model, error in failing.items():
-                model.guess_again(error)
+                model.guess_again(error, model.engine)
             self._keepers = self._new_keepers()
             self._infer()
             if again := [error for model, error in self._never_ran().items() if model in failing]:

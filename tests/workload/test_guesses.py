@@ -134,11 +134,28 @@ def reshaping(size):
     return graph.save(Path("m.onnx"))
 
 
-def test_a_guess_that_fails_gives_way_to_one_that_runs(cli):
-    done = cli("run", reshaping(77))
+def reshaping_in_litert(size):
+    pytest.importorskip("ai_edge_litert", reason="LiteRT has no build for this Python")
+    from tflite_graphs import LiteBuilder
+
+    graph = LiteBuilder()
+    x, shape = graph.input("x", [1, -1]), graph.constant(np.array([size], np.int32))
+    graph.node("RESHAPE", [x, shape], graph.output("y", [size]))
+    return graph.save(Path("m.tflite"))
+
+
+@pytest.mark.parametrize("model", [reshaping, reshaping_in_litert])
+@pytest.mark.parametrize("flags", ["", "-P 2", "--mode futures", "-P 2 --engine python"])
+def test_a_guess_that_fails_gives_way_to_one_that_runs(cli, model, flags):
+    done = cli("run", model(64), flags, "--json -")
     assert done.code == 0
-    assert "--dim sequence=77" in done.out
-    assert "first guess" in done.err
+    (run,) = done.json["runs"]
+    assert (run["inputs"][0]["shape"], run["failed"]) == ([1, 64], 0)
+
+
+def test_inspect_says_that_it_has_not_tried_its_guesses(cli):
+    assert "not tried" in cli("inspect", reshaping(64)).out
+    assert "not tried" not in cli("inspect m.onnx --dim sequence=64 --fill ones").out
 
 
 def test_with_no_working_guess_the_error_names_the_input_and_the_flag(cli):
