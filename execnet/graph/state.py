@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from .flow import Flow
 from .roles import Role
 
 FOLLOWING = ("mask", "positions", "branch", "last position", "total length")
+_CARRIED = ("state", "cache")
 _EXTENDING = ("Concat", "GroupQueryAttention")
 _MOST_CANDIDATES = 16
 
@@ -47,16 +48,16 @@ def next_values(
     free = {spec.name: spec for spec in outputs if spec.shape != ()}
     sources = {flow.origin(name, ("Identity",)): name for name in free} if flow else {}
     by_ending = defaultdict(list)
-    for name in free:
-        by_ending[_ending(name)].append(name)
+    for kind, name in product(_CARRIED, free):
+        by_ending[kind, _ending(name, kind)].append(name)
     pairs = {}
     for spec in inputs:
-        kind, ending, names = roles[spec.name].kind, _ending(spec.name), _later_names(spec.name)
+        kind, names = roles[spec.name].kind, _later_names(spec.name)
         if kind == "cache" and (extended := [sources[each] for each in _extended(spec.name, flow) if each in sources]):
             names = extended
-        elif kind in ("state", "cache") and ending:
-            names += by_ending[ending][:_MOST_CANDIDATES]
-        elif kind in ("state", "cache"):
+        elif kind in _CARRIED and (ending := _ending(spec.name, kind)):
+            names += by_ending[kind, ending][:_MOST_CANDIDATES]
+        elif kind in _CARRIED:
             names += islice((name for name in free if free[name].shape), _MOST_CANDIDATES)
         if fitting := [name for name in names if name in free and fits(free[name], spec)]:
             pairs[spec.name] = max(fitting, key=lambda name: difflib.SequenceMatcher(None, name, spec.name).ratio())
@@ -69,11 +70,10 @@ def _extended(cache: str, flow: Flow | None) -> list[str]:
     return [name for node, slot in uses if node.op in _EXTENDING for name in node.outputs[max(0, slot - 2) :][:1]]
 
 
-def _ending(name: str) -> tuple[str, ...]:
-    """What past_key_values.0.key shares with present.0.key, and past_key_0 with present_key_0."""
-    if parts := re.findall("key|value", name.replace("key_values", "")):
-        return (*re.findall("[0-9]+", name), *parts)
-    return tuple(name.split(".")[1:])
+def _ending(name: str, kind: str) -> tuple[str, ...]:
+    """What past_key_values.0.key shares with present.0.key, past_0 with present_0, and state.h with next.h."""
+    parts = (*re.findall("[0-9]+", name), *re.findall("key|value", name.replace("key_values", "")))
+    return parts if parts and kind == "cache" else tuple(name.split(".")[1:])
 
 
 def _later_names(name: str) -> list[str]:

@@ -98,8 +98,8 @@ class _Runner:
             if model.picks_native(matters=is_concurrent and model.file.size < _NATIVE_BELOW_BYTES):
                 try:
                     model.switch_to_native()
-                except ModelError as error:  # it may refuse a guessed size before anything runs
-                    model.guess_again(error, "native")
+                except ModelError as refusal:  # it may refuse a guessed size before anything runs
+                    model.guess_again(refusal, "native")
             measurement.check()
         self._supervisor.status = self._status
         # There is no hidden warm-up: the first inference that is printed is the first that ran.

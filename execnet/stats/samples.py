@@ -46,6 +46,11 @@ class Grouping:
         self.is_by_set = bool(group_of_set)
         self._group_of_set = np.array(group_of_set)
 
+    @property
+    def recurring(self) -> list[str]:
+        """The groups that a longer run surely adds to."""
+        return self.names
+
     def of(self, rows: np.ndarray) -> np.ndarray:
         return self._group_of_set[rows["input_set"]] if self.is_by_set else np.zeros(len(rows), int)
 

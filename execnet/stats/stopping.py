@@ -30,8 +30,7 @@ def worst_error(samples: Samples) -> float:
     """How well the median is known: for a mix, that of the shape that is known least well."""
     if samples.count < _FEWEST:
         return math.inf
-    # A sequence without an end has one first step, however long it runs.
-    alike = [series for name, series in samples.groups.items() if name != "first step" and series.count]
+    alike = [samples.groups[name] for name in samples.grouping.recurring if samples.groups[name].count]
     return max(map(median_error, alike or [samples.latency]))
 
 

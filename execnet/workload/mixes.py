@@ -13,7 +13,9 @@ MAX_GROUPS = 8
 
 
 @dataclass(frozen=True)
-class Mix:
+class SetMix:
+    """How often each input set runs, and which of them are alike."""
+
     order: list[int] = field(default_factory=lambda: [0])
     """The cycle in which the sets are run; a set that weighs more stands in it more often."""
     shapes: list[str] = field(default_factory=list)
@@ -50,7 +52,7 @@ def shuffled_cycle(order: Sequence[int], seed: int) -> list[int]:
     return [index for _ in range(-(-100 // len(order))) for index in draw.sample(list(order), len(order))]
 
 
-def mix_of(order: list[int], specs: Sequence[Spec], shapes: Sequence[Mapping[str, Shape]], items: str | None) -> Mix:
+def mix_of(order: list[int], specs: Sequence[Spec], shapes: Sequence[Mapping[str, Shape]], items: str | None) -> SetMix:
     """`shapes` has those of each input set. Many shapes are gathered into ranges."""
     axes = _item_axes(items, specs, shapes[0]) if items else []
     counts: list[float] = [math.prod(each[name][axis] for name, axis in axes) for each in shapes if axes]
@@ -59,7 +61,7 @@ def mix_of(order: list[int], specs: Sequence[Spec], shapes: Sequence[Mapping[str
     points = [tuple(each.get(key, 0) for key in keys) for each in sizes]
     distinct = sorted(set(points), key=lambda point: (math.prod(point), point))
     if len(distinct) < 2:
-        return Mix(order, items=counts, item_axes=axes)
+        return SetMix(order, items=counts, item_axes=axes)
     count = len(distinct) if len(distinct) <= MAX_GROUPS else MAX_GROUPS // 2
     group_of = {point: rank * count // len(distinct) for rank, point in enumerate(distinct)}
     names = []
@@ -69,7 +71,7 @@ def mix_of(order: list[int], specs: Sequence[Spec], shapes: Sequence[Mapping[str
             f"{min(column)}" if min(column) == max(column) else f"{min(column)}..{max(column)}" for column in columns
         ]
         names.append(" ".join(f"{_name(key)}={span}" for key, span in zip(keys, spans, strict=True)))
-    return Mix(order, names, [group_of[point] for point in points], count < len(distinct), counts, axes)
+    return SetMix(order, names, [group_of[point] for point in points], count < len(distinct), counts, axes)
 
 
 def _sizes(specs: Sequence[Spec], shapes: Mapping[str, Shape]) -> dict[DimKey, int]:

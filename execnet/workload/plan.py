@@ -310,7 +310,7 @@ class Planner:
         guesses += [Given("fill", f"{name}={fill}") for name, fill in fills.items()]
         return guesses + ([Given("seed", str(self._options.seed))] if self._guessed_fills else [])
 
-    def _unit(self, mix: mixes.Mix) -> Unit:
+    def _unit(self, mix: mixes.SetMix) -> Unit:
         if not self._feeds:
             return Step(mix, self._options.steps) if self._options.steps else Unit(mix)
         unit = Step(mix, self._options.steps or (len(self._data) if len(self._data) > 1 else None), self._feeds)

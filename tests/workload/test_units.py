@@ -4,7 +4,7 @@ import language_models
 import pytest
 
 import execnet_bench as execnet
-from execnet_bench.workload.mixes import Mix
+from execnet_bench.workload.mixes import SetMix
 from execnet_bench.workload.units.step import Step
 from execnet_bench.workload.units.unit import Unit
 
@@ -26,14 +26,14 @@ def test_the_fingerprint_is_the_one_that_earlier_releases_saved(own_folder, opti
 
 
 def test_a_block_of_calls_holds_every_shape_and_worker_equally_often():
-    unit = Unit(Mix([0, 1, 2, 2], ["small", "large"], [0, 0, 1]))
+    unit = Unit(SetMix([0, 1, 2, 2], ["small", "large"], [0, 0, 1]))
     assert unit.block(at_once=2, refill=5, per_worker=3) == (12, 8)
     assert unit.grouping().weights.tolist() == [0.5, 0.5]
     assert sorted(unit.cycle()) == [[0], [1], [2], [2]]
 
 
 def test_a_block_of_steps_holds_whole_streams_in_their_order():
-    unit = Step(Mix([0, 1, 2]), steps=4)
+    unit = Step(SetMix([0, 1, 2]), steps=4)
     assert unit.block(at_once=2, refill=100, per_worker=3) == (8, 8)
     assert unit.grouping().weights.tolist() == [0.25, 0.75]
     assert unit.cycle() == [[0, 1, 2]]

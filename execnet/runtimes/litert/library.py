@@ -22,6 +22,10 @@ _DAMAGED = re.compile("not a valid Flatbuffer|Could not open|Invalid model|Inval
 _redirecting = threading.RLock()
 
 
+class MissingOperator(ModelError):
+    """No other inputs can cure it."""
+
+
 def interpreter_module() -> Any:
     try:
         from ai_edge_litert import interpreter
@@ -82,12 +86,13 @@ def explained(error: BaseException, doing: str, logged: str = "") -> ExecnetErro
     message = _PLACE.sub("", _NODE.sub("", text)).strip().rstrip(".")[:400] + "."
     failure = Failure("FAIL", message, node, operator, raw=raw)
     if "Flex" in text or "Select TensorFlow op" in text:
-        return ModelError(f"{doing}. It needs TensorFlow's own operators. Convert it with built-in ones only.", failure)
+        cure = "Convert it with built-in ones only."
+        return MissingOperator(f"{doing}. It needs TensorFlow's own operators. {cure}", failure)
     if match := _CUSTOM.search(text):
         cure = "If a delegate provides it, give that with -b LIB."
-        return ModelError(f"{doing}. It needs the custom operator {match[1]}, which LiteRT lacks. {cure}", failure)
+        return MissingOperator(f"{doing}. It needs the custom operator {match[1]}, which LiteRT lacks. {cure}", failure)
     if match := _BUILTIN.search(text):
-        return ModelError(f"{doing}. It needs version {match[2]} of {match[1]}. Upgrade ai-edge-litert.", failure)
+        return MissingOperator(f"{doing}. It needs version {match[2]} of {match[1]}. Upgrade ai-edge-litert.", failure)
     if _DAMAGED.search(text):
         return UsageError(f"{doing}. The file is cut off or damaged. Download or export it again.", failure)
     if re.search("bad_alloc|[Ff]ailed to allocate mem", text):

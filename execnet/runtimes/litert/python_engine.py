@@ -117,7 +117,7 @@ class PythonNetwork(BoundNetwork):
             for session in self._sessions:
                 session.hold(workload.sets[workload.first_set], workload.inputs)
         except ModelError as error:
-            if all(spec.is_static for spec in workload.inputs) or "It needs" in str(error):
+            if all(spec.is_static for spec in workload.inputs) or isinstance(error, library.MissingOperator):
                 raise
             return  # the first inference fails in the same way, and other sizes are then tried
         self.load_ms += clock.seconds_since(began) * 1e3

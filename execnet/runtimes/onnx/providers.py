@@ -12,13 +12,11 @@ from typing import Any
 from ...results.notices import Notice
 from ...settings import Settings
 from ...support.errors import ModelError, UsageError, suggestion
-from ...tensors import dtypes
 from . import installation, nvidia, plugins
 from .environment import log_severity, runtime
 from .failures import parse_failure
 from .plugins import short
-from .reader import GRAPH, MODEL, NODE, OPSET, TENSOR_TYPE, TYPE, VALUE_INFO
-from .wire import encoded
+from .tiny_models import one_node
 
 CPU = "CPUExecutionProvider"
 # The providers that take a device_id, and the runtime's name for their memory.
@@ -133,21 +131,10 @@ def _starts(name: str) -> bool:
     try:
         add_to(options, settings, None)
         with _captured_log(settings):
-            return name in ort.InferenceSession(_smallest_model(), options, enable_fallback=0).get_providers()
+            model = one_node("Identity", "float32", is_scalar=True)
+            return name in ort.InferenceSession(model, options, enable_fallback=0).get_providers()
     except Exception:
         return False
-
-
-def _smallest_model() -> bytes:
-    """One Identity node on a float, in opset 13."""
-    scalar = encoded(TENSOR_TYPE.elem_type, dtypes.NUMBER["float32"]) + encoded(TENSOR_TYPE.shape, b"")
-    a_float = encoded(VALUE_INFO.type, encoded(TYPE.tensor_type, scalar))
-    x, y = (encoded(VALUE_INFO.name, name) + a_float for name in (b"x", b"y"))
-    node = encoded(NODE.input, b"x") + encoded(NODE.output, b"y") + encoded(NODE.op_type, b"Identity")
-    graph = encoded(GRAPH.node, node) + encoded(GRAPH.name, b"probe")
-    graph += encoded(GRAPH.input, x) + encoded(GRAPH.output, y)
-    opset = encoded(OPSET.version, 13)
-    return encoded(MODEL.ir_version, 8) + encoded(MODEL.graph, graph) + encoded(MODEL.opset_import, opset)
 
 
 @contextmanager

@@ -98,6 +98,10 @@ class Step(Unit):
 
 
 class _FirstAndLater(Grouping):
+    @property
+    def recurring(self) -> list[str]:
+        return self.names[1:]  # a stream without an end has one first step, however long it runs
+
     def of(self, rows: np.ndarray) -> np.ndarray:
         return (rows["step"] > 0).astype(int)
 

@@ -15,7 +15,7 @@ from ...schedule.traffic import Traffic
 from ...stats.samples import Grouping, Samples
 from ...stats.timings import Timings
 from ...tensors.spec import Values
-from ..mixes import Mix, shuffled_cycle
+from ..mixes import SetMix, shuffled_cycle
 
 
 class Handover(NamedTuple):
@@ -27,7 +27,7 @@ class Handover(NamedTuple):
 
 @dataclass
 class Unit:
-    mix: Mix = field(default_factory=Mix)
+    mix: SetMix = field(default_factory=SetMix)
 
     compared_metrics: ClassVar[tuple[str, ...]] = ("p50",)
     """Unless the user names one."""
