@@ -1,15 +1,16 @@
 """Benchmark ONNX models on ONNX Runtime. The names in `__all__` are the public API; see docs/python.md."""
 
+from .version import __version__ as __version__
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .api.commands import Interrupted, compare, gate, inspect, measure, profile, run, sweep
-    from .results.records import Result, load_result
+    from .api.result import Result, load_result
     from .schedule.callbacks import AsyncCallbackManager, Status
     from .schedule.threadpool import Priority, Threadpool
     from .settings import Settings
     from .support.errors import CheckFailed, ExecnetError, Failure, ModelError, UsageError, WriteError
 
-__version__ = "0.2.0"
 __all__ = [
     "AsyncCallbackManager",
     "CheckFailed",
@@ -40,7 +41,7 @@ def __getattr__(name: str) -> object:
     import importlib
 
     if name in __all__:
-        light = ("support.errors", "settings", "results.records", "schedule.callbacks", "schedule.threadpool")
+        light = ("support.errors", "settings", "api.result", "schedule.callbacks", "schedule.threadpool")
         for module in (*light, "api.commands"):
             if hasattr(found := importlib.import_module(f".{module}", __name__), name):
                 return getattr(found, name)

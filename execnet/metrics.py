@@ -10,7 +10,6 @@ from .support import units
 from .support.options import Parsed
 
 if TYPE_CHECKING:
-    from .results.records import Run
     from .stats.timings import Timings
 
 
@@ -46,8 +45,6 @@ class Metric:
     """Whether it comes from many inferences, from one process whatever that then runs, or from a search."""
     compute: Callable[["Timings"], float | None] | None = None
     """For the scope 'inference'."""
-    stored: Callable[["Run"], float | None] | None = None
-    """Where format 1 has a field for it. Any other metric is kept in the summary's `other_metrics`."""
     higher_is_better: bool = False
     quantile: float | None = None
     is_latency: bool = False
@@ -73,24 +70,14 @@ class Metric:
     def value(self, timings: "Timings") -> float | None:
         return self.compute(timings) if self.compute else None
 
-    def of(self, run: "Run") -> float | None:
-        if self.stored is not None:
-            return self.stored(run)
-        return run.summary.other_metrics.get(self.name) if run.summary else None
 
-
-def _in_summary(field: str) -> Callable[["Run"], float | None]:
-    return lambda run: getattr(run.summary, field, None)
-
-
-def _percentile(percent: int, stored: Callable[["Run"], float | None] | None = None) -> Metric:
+def _percentile(percent: int) -> Metric:
     quantile = percent / 100
     return Metric(
         f"p{percent}",
         MILLISECONDS,
         "inference",
         lambda timings: timings.quantile_ns(quantile) / 1e6,
-        stored,
         quantile=quantile,
         is_latency=True,
         is_comparable=True,
@@ -101,56 +88,33 @@ def _of_unit(name: str) -> Callable[["Timings"], float | None]:
     return lambda timings: timings.of_unit.get(name)
 
 
-def _stored_throughput(run: "Run") -> float | None:
-    return (run.summary.items_per_s or run.summary.throughput_per_s) if run.summary else None
-
-
-def _stored_missed(run: "Run") -> float | None:
-    if run.summary is None or run.pace is None or run.pace.missed is None:
-        return None
-    return run.pace.missed / run.summary.count
-
-
-def _worst_over_prompts(name: str, worst: Callable[[list[float]], float]) -> Callable[["Run"], float | None]:
-    def stored(run: "Run") -> float | None:
-        values = [each.values[name] for each in run.generation.prompts if name in each.values] if run.generation else []
-        return worst(values) if values else None
-
-    return stored
-
-
 # Add new metrics at the end: CSV files have their columns in this order.
 # fmt: off
 _TABLE = (
-    Metric("min", MILLISECONDS, "inference", lambda timings: timings.min_ns / 1e6, _in_summary("min_ms"),
-           is_latency=True),
-    Metric("mean", MILLISECONDS, "inference", lambda timings: timings.mean_ns / 1e6, _in_summary("mean_ms"),
+    Metric("min", MILLISECONDS, "inference", lambda timings: timings.min_ns / 1e6, is_latency=True),
+    Metric("mean", MILLISECONDS, "inference", lambda timings: timings.mean_ns / 1e6,
            is_latency=True, is_average=True, is_comparable=True),
-    _percentile(50, _in_summary("p50_ms")),
-    _percentile(90, _in_summary("p90_ms")),
-    _percentile(99, _in_summary("p99_ms")),
-    Metric("max", MILLISECONDS, "inference", lambda timings: timings.max_ns / 1e6, _in_summary("max_ms"),
-           is_latency=True),
-    Metric("first", MILLISECONDS, "process", stored=lambda run: run.first_inference_ms),
-    Metric("load", MILLISECONDS, "process", stored=lambda run: run.load_ms, is_comparable=True),
-    Metric("cold", MILLISECONDS, "process", stored=lambda run: run.cold.total_ms if run.cold else None,
-           is_comparable=True),
-    Metric("throughput", PER_SECOND, "inference", lambda timings: timings.items_per_second, _stored_throughput,
+    _percentile(50),
+    _percentile(90),
+    _percentile(99),
+    Metric("max", MILLISECONDS, "inference", lambda timings: timings.max_ns / 1e6, is_latency=True),
+    Metric("first", MILLISECONDS, "process"),
+    Metric("load", MILLISECONDS, "process", is_comparable=True),
+    Metric("cold", MILLISECONDS, "process", is_comparable=True),
+    Metric("throughput", PER_SECOND, "inference", lambda timings: timings.items_per_second,
            higher_is_better=True, is_average=True, is_comparable=True,
            worse="has less throughput than", better="has more throughput than"),
-    Metric("memory", MEGABYTES, "process", stored=lambda run: run.memory.peak_mb if run.memory else None,
+    Metric("memory", MEGABYTES, "process",
            is_comparable=True, worse="takes more memory than", better="takes less memory than"),
-    Metric("missed", SHARE, "inference", stored=_stored_missed),
-    Metric("rate", PER_SECOND, "search", stored=lambda run: run.found_rate_per_s, higher_is_better=True),
+    Metric("missed", SHARE, "inference"),
+    Metric("rate", PER_SECOND, "search", higher_is_better=True),
     Metric("cpu", MILLISECONDS, "inference", lambda timings: timings.cpu_ms, is_average=True, is_comparable=True,
            worse="takes more CPU time than", better="takes less CPU time than"),
-    Metric("ttft", MILLISECONDS, "inference", _of_unit("ttft"), _worst_over_prompts("ttft", max),
-           is_comparable=True, is_of_generation=True,
+    Metric("ttft", MILLISECONDS, "inference", _of_unit("ttft"), is_comparable=True, is_of_generation=True,
            worse="is slower to its first token than", better="is faster to its first token than"),
-    Metric("tpot", MILLISECONDS, "inference", _of_unit("tpot"), _worst_over_prompts("tpot", max),
-           is_comparable=True, is_of_generation=True,
+    Metric("tpot", MILLISECONDS, "inference", _of_unit("tpot"), is_comparable=True, is_of_generation=True,
            worse="is slower per token than", better="is faster per token than"),
-    Metric("tokens", PER_SECOND, "inference", _of_unit("tokens"), _worst_over_prompts("tokens", min),
+    Metric("tokens", PER_SECOND, "inference", _of_unit("tokens"),
            higher_is_better=True, is_comparable=True, is_of_generation=True,
            worse="makes fewer tokens per second than", better="makes more tokens per second than"),
 )

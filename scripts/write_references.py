@@ -17,7 +17,7 @@ from execnet_bench import settings
 from execnet_bench.armnn.command_line import FLAGS
 from execnet_bench.cli.main import COMMANDS
 from execnet_bench.cli.main import execnet as group
-from execnet_bench.results.records import json_schema
+from execnet_bench.results.file_format import json_schema
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -129,7 +129,7 @@ def write_picture() -> None:
     command = ["execnet", "run", "example:encoder", "-P", "2", "-I", "6", "-N"]
     result = execnet_bench.run("example:encoder", workers=2, iterations=6, do_not_print_output=True)
     console.print(f"$ {shlex.join(command)}", style="bold")
-    terminal.show(document.blocks(result, "terminal"), console)
+    terminal.show(document.blocks(result), console)
     # Without the web fonts that rich would fetch.
     (DOCS / "run.svg").write_text(re.sub(r"@font-face \{.*?\}", "", console.export_svg(title=""), flags=re.S), "utf-8")
 

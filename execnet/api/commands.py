@@ -12,12 +12,13 @@ from ..cases import rules
 from ..measuring import overwriting
 from ..measuring.context import reproducing
 from ..measuring.subject import Subject, own_settings, subjects_of
+from ..results import result as found
 from ..results.findings import Inspection
-from ..results.records import Result
 from ..settings import Settings
 from ..support import units
 from ..support.errors import ExecnetError, Failure, UsageError
 from . import in_memory
+from .result import Result
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -67,16 +68,17 @@ def _subjects(command: str, sources: Sequence[str], settings: Settings) -> list[
 
 
 def _finished(
-    work: Callable[[], Result], command: list[str], on_error: OnError, options: Options | None = None
+    work: Callable[[], found.Result], command: list[str], on_error: OnError, options: Options | None = None
 ) -> Result:
     try:
-        result = work()
+        result = Result.of(work())
     except ExecnetError as error:
         if on_error and error.failure:
             on_error(error.failure)
         raise
     result.command = command
-    result.warnings += keys.doubtful_percentages(options or {})
+    for text in keys.doubtful_percentages(options or {}):
+        result.case().notices.add("doubtful-percentage", text)
     if result.kind in ("run", "bench", "profile") and len(result.runs) == 1:
         result.command += result.runs[0].guesses
     for problem in result.errors:
@@ -99,7 +101,7 @@ def run(
 
     chosen = _settings(settings, options, keys.RUN_KEYS, "run")
 
-    def work() -> Result:
+    def work() -> found.Result:
         subjects = _subjects("run", paths, chosen)
         result = run_subjects(subjects).result
         if profiled and result.complete and not result.errors:
@@ -137,17 +139,17 @@ def compare(
     **options: Unpack[option_types.CompareOptions],
 ) -> Result:
     """Compare models, or saved results (.json), with the first. `baseline` and `candidate` are options for one side."""
-    from ..comparing import compare as live
+    from ..cases import from_flags
     from ..comparing import saved
 
     chosen = _settings(settings, options, keys.COMPARE_KEYS, "compare")
     own = {"--baseline": _held(baseline or {}), "--candidate": _held(candidate or {})}
 
-    def work() -> Result:
+    def work() -> found.Result:
         are_saved = [source.lower().endswith(".json") for source in sources]
         if not any(are_saved):
             chosen.refuse_others(keys.COMPARE_KEYS - {"drift"}, "a comparison of models, which is interleaved")
-            return live.compare(_protected(live.sides_of(sources, chosen, *own.values())))
+            return from_flags.compare(sources, chosen, *own.values())
         if not all(are_saved) or any(own.values()):
             raise UsageError(
                 "Saved results can be compared only with each other, as they are. Name two, or two models."
@@ -191,31 +193,22 @@ def gate(
     With `time_unchanged`, unchanged cases are timed too, for a service that keeps a history of the figures.
     `on_case` gets each case's own result as it ends, how many cases have ended, and how many there are.
     """
-    from ..gating import gate as gates
     from ..gating import gate_file
     from ..gating.accept import accept as accept_slowdown
+    from ..gating.gate import gate as run_gate
+    from ..gating.planning import GateOptions
 
     prepared, names = _held(options), [only] if isinstance(only, str) else list(only)
     baseline = _held(baseline or {})
     chosen = _settings(settings, prepared, keys.GATE_KEYS, "gate")
-    if shard and not 1 <= shard[0] <= shard[1] <= gate_file.MAX_CASES:
-        raise UsageError("--shard takes I/N with I from 1 to N, as in 2/4.")
-    if calibrate and (against or baseline):
-        raise UsageError(
-            f"--calibrate compares each case with itself. Leave out --{'against' if against else 'baseline'}."
-        )
-    if (accept is None) != (reason is None) or (reason is not None and not reason.strip()):
-        raise UsageError("--accept and --reason go together, as in: --accept model.onnx --reason 'Larger input size'")
-    if accept is not None and (names or shard or calibrate):
-        raise UsageError("--accept measures the one case that it names. Leave out --only, --shard and --calibrate.")
+    flags = {"against": against, "baseline": baseline, "calibrate": calibrate, "only": names, "shard": shard}
+    rules.check("gate", [Settings()], accept=accept, reason=reason, **flags)
     try:
         seconds = units.duration(case_timeout) if case_timeout else None
     except ValueError as error:
         raise UsageError(f"Bad value '{case_timeout}' for --case-timeout: {error}.") from None
     path = Path(file) if file else gate_file.find()
-    # An option that is set to its default must still win, so `chosen.changed()` alone would not do.
-    overrides = chosen.changed() | {keys.declaration(key).key: value for key, value in prepared.items()}
-    suite = gate_file.read_suite(path, overrides)
+    suite = gate_file.read_suite(path, chosen)
     own = {
         "--against": against,
         "--accept": accept,
@@ -229,12 +222,17 @@ def gate(
         words.append("--calibrate")
     words += [word for name in names for word in ("--only", name)] + _assignments("--baseline", baseline)
     side = gate_file.side_from_command_line(baseline)
-    how = gates.GateOptions(against, calibrate, shard, cluster, seconds, time_unchanged, names, side, on_case=on_case)
 
-    def work() -> Result:
-        return gates.gate(suite, how) if accept is None else accept_slowdown(suite, accept, reason or "", how)
+    def report(result: found.Result, ended: int, count: int) -> None:
+        if on_case:
+            on_case(Result.of(result), ended, count)
 
-    return _finished(work, reproducing("gate", [path], words + chosen.flags()), on_error)
+    how = GateOptions(against, calibrate, shard, cluster, seconds, time_unchanged, names, side, on_case=report)
+
+    def work() -> found.Result:
+        return run_gate(suite, how) if accept is None else accept_slowdown(suite, accept, reason or "", how)
+
+    return _finished(work, reproducing("gate", [path], words + chosen.flags()), on_error, options)
 
 
 def sweep(

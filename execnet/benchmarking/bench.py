@@ -17,7 +17,8 @@ from ..measuring.surroundings import Surroundings
 from ..process.child import where_it_must_run
 from ..process.supervisor import Supervisor
 from ..results.notices import Notice, Notices
-from ..results.records import Check, ColdStart, RateTrial, Result
+from ..results.records import Check, ColdStart, RateTrial
+from ..results.result import Result
 from ..stats import stopping
 from ..stats.samples import Samples
 from ..stats.symptoms import symptoms
@@ -41,7 +42,7 @@ def bench_here(subjects: Sequence[Subject]) -> Result:
     share = concurrency(subjects[0].settings).mode == "pool"
     groups = [subjects] if share else [[subject] for subject in subjects]
     # All are made first, so that a slip in the last model's options is refused before any is measured.
-    for benchmark in [_Benchmark(group, result, named=len(subjects) > 1) for group in groups]:
+    for benchmark in [_Benchmark(group, result) for group in groups]:
         benchmark.run()
         if result.errors or not result.complete:
             break
@@ -49,9 +50,9 @@ def bench_here(subjects: Sequence[Subject]) -> Result:
 
 
 class _Benchmark:
-    def __init__(self, subjects: Sequence[Subject], result: Result, *, named: bool) -> None:
+    def __init__(self, subjects: Sequence[Subject], result: Result) -> None:
         settings = self._settings = subjects[0].settings
-        self._result, self._named = result, named
+        self._result = result
         self._limits = settings.limits.all
         self._length = length.Length.of(settings, self._limits)
         self._concurrency = concurrency(settings, settings.load.iterations)
@@ -86,11 +87,11 @@ class _Benchmark:
         except ModelError as error:
             if not result.runs and not any(samples.count for samples in self._samples):
                 raise
-            result.errors.append(context.problem(self._models[0].name if len(self._models) == 1 else "", error))
+            result.case(self._models[0].name if len(self._models) == 1 else "").add_error(error)
         finally:
             self._measurement.finish()
         result.complete = not self._supervisor.stop.is_set()
-        result.warnings += [each.text for each in self._notices_of_surroundings]
+        result.case().notices.take(self._notices_of_surroundings)
         for index, model in enumerate(self._models):
             if model.engine:  # it got as far as loading
                 self._conclude(model, self._samples[index] if self._samples else None)
@@ -131,7 +132,7 @@ class _Benchmark:
             self._measurement.check()
         if self._settings.outputs.expect:
             model.not_checked += model.workload.unit.unchecked(model.name, is_compared=False)
-        self._result.checks += expectations.checks()
+        self._result.case(model.name).checks += expectations.checks()
 
     def _measure(self) -> None:
         self._measurement.check()
@@ -190,7 +191,7 @@ class _Benchmark:
         found = self._findings["found_rate_per_s"] = rate_search.highest_rate(capacity, trial)
         detail = f"{figure(found)}/s" if found else "none of the rates tried holds the limits"
         for model in self._models:
-            self._result.checks.append(Check(model.name, "a rate is found", found is not None, detail))
+            self._result.case(model.name).checks.append(Check(model.name, "a rate is found", found is not None, detail))
 
     def _start_cold(self, model: LoadedModel) -> None:
         if not self._cold_starts:
@@ -215,12 +216,12 @@ class _Benchmark:
             findings["stopped"], findings["stable"] = self._ending(samples)
             notices += self._doubts(model, samples, findings["stable"])
             if self._overloaded and not self._settings.length.find_rate:
-                result.checks.append(limits.overload_check(model.name, self._rate or 0, samples))
+                result.case(model.name).checks.append(limits.overload_check(model.name, self._rate or 0, samples))
         run = build_run(facts, samples, self._origin_ns, **findings)
         if result.complete and not result.errors:
-            result.checks += [limits.check(run, limit) for limit in self._limits]
+            result.case(model.name).checks += [limits.check(run, limit) for limit in self._limits]
             notices += limits.doubts(run, self._limits)
-        context.add_measured(result, run, facts, notices, named=self._named)
+        context.add_measured(result, run, facts, notices)
 
     def _ending(self, samples: Samples) -> tuple[str, bool | None]:
         if not self._result.complete:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..measuring.concurrency import asking_for_a_pool, asking_for_several, concurrency
 from ..measuring.overwriting import written_files
@@ -13,6 +13,7 @@ from ..support import files, system
 from ..support.errors import UsageError
 
 MAX_MODELS = 64
+MAX_CASES = 10_000
 MAX_MIXED_SHAPES = 256
 MAX_PROFILED_RUNS = 1000
 _NOT_WITH_GENERATION = ("dim", "input-tensor-shape", "fill", "feed", "steps", "items", "input-name", "output-name")
@@ -25,14 +26,14 @@ class Rule(NamedTuple):
     """Those that it holds for, if not for all."""
 
 
-def check(command: str, sides: Sequence[Settings], goal: str = "latency") -> None:
-    """`sides` are the settings of each model that the command would load, and `goal` is a sweep's."""
+def check(command: str, sides: Sequence[Settings], **own: Any) -> None:
+    """`sides` are the settings of each model that the command would load, and `own` its flags that are no settings."""
     if command in ("run", "bench", "profile") and not 0 < len(sides) <= MAX_MODELS:
         raise UsageError(f"Name from 1 to {MAX_MODELS} models, as in: execnet {command} model.onnx")
-    if goal not in GOALS:
+    if (goal := own.setdefault("goal", "latency")) not in GOALS:
         raise UsageError(f"There is no goal '{goal}'. Choose from: {', '.join(GOALS)}.")
     for settings in dict.fromkeys(sides):
-        for rule in _table(settings, sides, goal):
+        for rule in _table(settings, sides, own):
             if rule.is_broken and (not rule.commands or command in rule.commands.split()):
                 raise UsageError(rule.message)
         if settings.session.save_optimized_model:
@@ -43,11 +44,12 @@ def _has_twice(paths: Sequence[str | Path]) -> bool:
     return len({Path(path).resolve() for path in paths}) < len(paths)
 
 
-def _table(settings: Settings, sides: Sequence[Settings], goal: str) -> list[Rule]:
+def _table(settings: Settings, sides: Sequence[Settings], own: dict[str, Any]) -> list[Rule]:
     inputs, outputs, load, length = settings.inputs, settings.outputs, settings.load, settings.length
     threads, memory, session, devices = settings.threads, settings.memory, settings.session, settings.providers.device
     planned, allowed, affinity = concurrency(settings), system.allowed_cpus(), threads.thread_affinity
-    ranked = METRICS[settings.judging.metric if goal == "latency" else GOALS[goal]]
+    ranked = METRICS[settings.judging.metric if own["goal"] == "latency" else GOALS[own["goal"]]]
+    accept, reason, shard = own.get("accept"), own.get("reason"), own.get("shard")
     judged = settings.judged_metrics | {ranked.name}
     limits_latency = any(limit.is_on_latency for limit in settings.limits.all)
     on_a_pool, at_once = asking_for_a_pool(settings), asking_for_several(settings)
@@ -122,6 +124,14 @@ def _table(settings: Settings, sides: Sequence[Settings], goal: str) -> list[Rul
              "--find-rate chooses each trial's length, up to --duration. Leave out -I and --target-error."),
         Rule(length.evict_cache and not (length.cold or "cold" in judged),
              "--evict-cache applies to cold starts. Ask for them with --cold N, --metric cold or --goal cold."),
+        # The gate
+        Rule(shard and not 1 <= shard[0] <= shard[1] <= MAX_CASES, "--shard takes I/N with I from 1 to N, as in 2/4."),
+        Rule(own.get("calibrate") and (own.get("against") or own.get("baseline")),
+             "--calibrate compares each case with itself. Leave out --against and --baseline."),
+        Rule((accept is None) != (reason is None) or (reason is not None and not reason.strip()),
+             "--accept and --reason go together, as in: --accept model.onnx --reason 'Larger input size'"),
+        Rule(accept is not None and (own.get("only") or shard or own.get("calibrate")),
+             "--accept measures the one case that it names. Leave out --only, --shard and --calibrate."),
         # The runtime
         Rule(memory.shares_arena and memory.allocator != "arena",
              f"--allocator {memory.allocator} has no arena. Leave out its options."),

@@ -13,7 +13,8 @@ from . import streams
 
 if TYPE_CHECKING:
     from ..report.blocks import Block
-    from ..results.records import Result, Run
+    from ..results.records import Run
+    from ..results.result import Result
 
 _MAX_SUMMARY_BYTES = 1_000_000  # GitHub drops a step's summary past 1 MiB
 
@@ -75,10 +76,10 @@ class Delivery:
                 raise
         except ModelError as error:
             interrupts.check()
-            from ..measuring.context import new_result, problem
+            from ..measuring.context import new_result
 
             result = new_result(kind)
-            result.errors.append(problem("", error))
+            result.case().add_error(error)
         if not (result.complete or result.errors or result.runs or result.comparisons):
             raise KeyboardInterrupt  # nothing was measured: an earlier result is worth more than an empty one
         return self.deliver(result)
@@ -133,10 +134,8 @@ class Delivery:
 
             streams.write(main_table(result))
         else:
-            shown: document.Form = "terminal" if form is None and sys.stdout.isatty() else "plain"
-            if form == "markdown":
-                shown = "page"
-            show(document.blocks(result, shown, brief=interrupts.received() is not None), form)
+            brief = interrupts.received() is not None or (result.is_gate and form is None and sys.stdout.isatty())
+            show(document.blocks(result, is_page=form == "markdown", brief=brief), form)
 
     def _remark(self, result: "Result") -> None:
         from ..report import warnings
@@ -153,7 +152,7 @@ class Delivery:
                 streams.complain("Failed", f"{check.run}: {check.check}: {check.detail}")
         for problem in result.errors:
             streams.explain(
-                warnings.of_run(problem.run, problem.message, result),
+                result.labelled(problem.run, problem.message),
                 problem.failure,
                 verbose=self._flags["verbose"],
             )

@@ -12,7 +12,7 @@ from .delivery import Delivery, api
 from .flags import Flag, Values, command_for, reporting
 
 if TYPE_CHECKING:
-    from ..results.records import Result
+    from ..results.result import Result
 
 _NEED_EVERY_CASE_TIMED = ("time_unchanged", "bencher", "github_benchmark", "github_benchmark_throughput")
 
@@ -47,7 +47,10 @@ def command(operands: list[str], options: Values, flags: Values) -> int:
     """
     if flags.pop("init"):
         return _init(operands, options, flags)
-    if len(operands) > 1 or any(each.endswith((".onnx", ".ort", ".tflite")) for each in operands):
+    gate = api().gate
+    from ..runtimes import model_suffixes
+
+    if len(operands) > 1 or any(each.endswith(model_suffixes()) for each in operands):
         raise UsageError("gate takes one gate file. To start one for some models: execnet gate --init MODEL...")
     shard = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", flags["shard"] or "")
     if flags["shard"] is not None and not shard:
@@ -60,7 +63,7 @@ def command(operands: list[str], options: Values, flags: Values) -> int:
         own["on_case"] = _log_case
     own["shard"] = (int(shard[1]), int(shard[2])) if shard else None
     own["time_unchanged"] = any(flags[name] for name in _NEED_EVERY_CASE_TIMED)
-    code = Delivery(flags, operands).carry_out("gate", lambda: api().gate(*operands, **own, **options))
+    code = Delivery(flags, operands).carry_out("gate", lambda: gate(*operands, **own, **options))
     if flags["accept"] and code == 0:
         streams.note("The slowdown is recorded in the gate file. Commit that file together with the model.")
     return code

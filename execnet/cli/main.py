@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
-from .. import __version__
 from ..support import interrupts
 from ..support.errors import EXIT_USAGE, presentable, suggestion
+from ..version import __version__
 from . import streams
 
 COMMANDS = {

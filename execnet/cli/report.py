@@ -32,7 +32,7 @@ def command(paths: list[str], _options: Values, flags: Values) -> int:
     for name in (name for name, export in EXPORTS.items() if export.needs_samples and flags[name]):
         if not any(run.samples.id or (run.profile and name == "trace") for run in result.runs):
             raise UsageError(f"--{name} needs single inferences, which only results of run and bench hold.")
-    untimed = [run.name for run in result.runs if run.name in result.cases and not run.summary]
+    untimed = [run.name for run in result.runs if result.cases and run.role != "baseline" and not run.summary]
     if untimed and any(flags[name] for name in ("print", "bencher", "github_benchmark", "github_benchmark_throughput")):
         streams.complain(
             "Warning",

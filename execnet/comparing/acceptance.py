@@ -4,35 +4,36 @@ An accepted slowdown moves the zero of a comparison: its rounds are judged again
 So they go on until the candidate is known to be within that ratio or beyond it, at the usual rate of false alarms.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from ..measuring.survey import Survey
 from ..results.records import Acceptance, Comparison
 from ..stats import sequential
 from ..support.units import show_change
 
-_NO_PART_OF_THE_RUNTIME = ("python", "numpy", "execnet")
+_NO_PART_OF_THE_RUNTIME = {"python", "numpy", "execnet"}
 
 
-def identity(baseline: Survey, candidate: Survey) -> tuple[str, str, str]:
-    """Both models' hashes, and whatever else differs between the sides."""
-
-    def described(side: Survey) -> dict[str, object]:
-        facts = side.subject.settings.changed() | side.facts.environment.versions
-        return {key: value for key, value in facts.items() if key not in _NO_PART_OF_THE_RUNTIME}
+def differences(before: Mapping[str, object], after: Mapping[str, object]) -> str:
+    """Of two sides' options and versions. Gate files hold this text, so its form must stay."""
 
     def shown(value: object) -> str:
         if isinstance(value, list):
             return ",".join(map(str, value))
         return "the default" if value is None else str(value)
 
-    before, after = described(baseline), described(candidate)
-    keys = sorted(key for key in before | after if before.get(key) != after.get(key))
-    differences = "; ".join(f"{key} from {shown(before.get(key))} to {shown(after.get(key))}" for key in keys)
+    keys = sorted(key for key in {*before, *after} - _NO_PART_OF_THE_RUNTIME if before.get(key) != after.get(key))
+    return "; ".join(f"{key} from {shown(before.get(key))} to {shown(after.get(key))}" for key in keys)
+
+
+def identity(baseline: Survey, candidate: Survey) -> tuple[str, str, str]:
+    """Both models' hashes, and whatever else differs between the sides."""
+    facts = (side.subject.settings.changed() | side.facts.environment.versions for side in (baseline, candidate))
     old, new = (side.facts.run.model.sha256 if side.facts.run.model else "" for side in (baseline, candidate))
-    return old, new, differences
+    return old, new, differences(*facts)
 
 
 def applying(entries: Sequence[Acceptance], metric: str, baseline: Survey, candidate: Survey) -> Acceptance | None:
@@ -46,29 +47,32 @@ def applying(entries: Sequence[Acceptance], metric: str, baseline: Survey, candi
 
 def restored(comparison: Comparison, entry: Acceptance) -> Comparison:
     """From a comparison with the accepted ratio to one with the baseline."""
-    found = _scaled(comparison, entry.up_to)
+    found, bound = _scaled(comparison, entry.up_to), show_change(entry.up_to)
     if comparison.verdict == "slower":
-        found.verdict, found.note = "slower", f"That is more than the accepted {show_change(entry.up_to)}."
-    elif comparison.verdict == "inconclusive":
-        found.verdict, found.accepted = "inconclusive", entry
-        found.note = f"It could be more than the accepted {show_change(entry.up_to)}."
-    elif found.verdict in ("slower", "inconclusive") or any(each.verdict == "slower" for each in found.groups):
-        found.verdict, found.accepted = "slower", entry
+        return replace(found, verdict="slower", note=f"That is more than the accepted {bound}.")
+    if comparison.verdict == "inconclusive":
+        return replace(
+            found, verdict="inconclusive", accepted=entry, note=f"It could be more than the accepted {bound}."
+        )
+    if found.verdict in ("slower", "inconclusive") or any(each.verdict == "slower" for each in found.groups):
+        return replace(found, verdict="slower", accepted=entry)
     return found
 
 
-def _scaled(comparison: Comparison, factor: float) -> Comparison:
-    found = msgspec.structs.replace(comparison, round_ratios=[each * factor for each in comparison.round_ratios])
-    found.groups = [_scaled(group, factor) for group in comparison.groups]
-    if comparison.one_thread and comparison.default_threads:
-        found.one_thread = _scaled(comparison.one_thread, factor)
-        found.default_threads = _scaled(comparison.default_threads, factor)
-    if found.ratio:
-        found.ratio *= factor
-    if found.ratio and found.low and found.high:
-        found.low, found.high = found.low * factor, found.high * factor
-        found.verdict = sequential.verdict(sequential.Estimate(found.ratio, found.low, found.high), found.tolerance)
-    return found
+def _scaled(found: Comparison, factor: float) -> Comparison:
+    fields: dict[str, Any] = {
+        name: getattr(found, name) * factor for name in ("ratio", "low", "high") if getattr(found, name)
+    }
+    if len(fields) == 3:
+        fields["verdict"] = sequential.verdict(sequential.Estimate(*fields.values()), found.tolerance)
+    return replace(
+        found,
+        round_ratios=[each * factor for each in found.round_ratios],
+        groups=[_scaled(group, factor) for group in found.groups],
+        one_thread=found.one_thread and _scaled(found.one_thread, factor),
+        default_threads=found.default_threads and _scaled(found.default_threads, factor),
+        **fields,
+    )
 
 
 def for_slowdown(comparison: Comparison, reason: str) -> Acceptance:

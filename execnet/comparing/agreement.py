@@ -3,12 +3,13 @@
 import math
 import re
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..results.records import Agreement, Check, NotChecked, Result
+from ..results.records import NOT_FINITE, Agreement, Check, NotChecked
+from ..results.result import CaseResult
 from ..settings import Judging
 from ..support.units import counted, show_percent
 from ..tensors.compare import Difference, difference, has_new_non_finite
@@ -21,24 +22,16 @@ _ROUNDING = 1e-5
 _NOTHING_FINITE = "no finite value was compared"
 
 
-def paired_outputs(baseline: Values, candidate: Values) -> dict[str, str]:
-    """By name, or by order if the export has renamed them all."""
-    if len(baseline) == len(candidate) and not baseline.keys() & candidate.keys():
-        return dict(zip(baseline, candidate, strict=True))
-    return {name: name for name in baseline}
-
-
-def agreement(baseline: Sequence[Values], candidate: Sequence[Values]) -> list[Agreement]:
+def agreement(baseline: Sequence[Values], candidate: Sequence[Values], names: Mapping[str, str]) -> list[Agreement]:
+    """The candidate's outputs have the baseline's names. `names` has its own name for each."""
     found = []
-    # What a post-processing function returns can differ from one input set to the next.
-    every_name: list[Values] = [{name: None for values in side for name in values} for side in (baseline, candidate)]
-    for name, other in paired_outputs(*every_name).items():
-        if other not in every_name[1]:
+    for name in {name: None for values in baseline for name in values}:
+        if not any(name in values for values in candidate):
             found.append(Agreement(name, len(baseline), problem="the candidate has no such output"))
             continue
         pairs = zip(baseline, candidate, strict=True)
-        found.append(_over_sets(name, [difference(after.get(other), before.get(name)) for before, after in pairs]))
-        found[-1].candidate_output = "" if other == name else other
+        found.append(_over_sets(name, [difference(after.get(name), before.get(name)) for before, after in pairs]))
+        found[-1].candidate_output = "" if names.get(name, name) == name else names[name]
         found[-1].has_classes = _has_classes(name, baseline[0].get(name))
     return found
 
@@ -58,12 +51,12 @@ def _over_sets(name: str, differences: list[Difference]) -> Agreement:
     if problem := next((each.problem for each in differences if each.problem), None):
         return Agreement(name, len(differences), problem=problem)
     if any(math.isinf(each.max_error) for each in differences):
-        return Agreement(name, len(differences), problem="NaN or Inf differ")
+        return Agreement(name, len(differences), problem=NOT_FINITE)
     judged = [each for each in differences if each.finite]
     if not judged:
         return Agreement(name, 0, values=0)
     errors, cosines = [each.max_error for each in judged], [each.cosine for each in judged]
-    tops = [each.top1_agreement for each in judged if each.top1_agreement is not None]
+    tops = {at: each.top1_agreement for at, each in enumerate(judged) if each.top1_agreement is not None}
     rows = [each.worst_row_cosine for each in judged if each.worst_row_cosine is not None]
     values = sum(each.finite for each in judged)
     return Agreement(
@@ -73,7 +66,7 @@ def _over_sets(name: str, differences: list[Difference]) -> Agreement:
         mean_abs_error=statistics.fmean(errors),
         min_cosine=min(cosines),
         mean_cosine=statistics.fmean(cosines),
-        top1_agreement=statistics.fmean(tops) if tops else None,
+        top1_agreement=statistics.fmean(tops.values(), [judged[at].choices for at in tops]) if tops else None,
         mean_value_error=sum(each.total_error for each in judged) / values,
         values=values,
         worst_row_cosine=min(rows, default=None),
@@ -84,20 +77,27 @@ def newly_not_finite(baseline: Sequence[Values], candidate: Sequence[Values]) ->
     """An output of the candidate that has NaN or Inf where the baseline had none."""
     for index, after in enumerate(candidate):
         before = baseline[min(index, len(baseline) - 1)]
-        earlier_names = {other: name for name, other in paired_outputs(before, after).items()}
         for name, value in after.items():
-            if has_new_non_finite(value, before.get(earlier_names.get(name, ""))):
+            if has_new_non_finite(value, before.get(name)):
                 return name
     return None
 
 
 @dataclass(frozen=True)
 class _Limit:
-    label: str
+    option: str
+    bound: str
     field: str
     worst_of: Callable[..., Agreement]
     holds: Callable[[float], bool]
     form: str = ".6g"
+
+    @property
+    def label(self) -> str:
+        return f"{self.option} {self.bound}"
+
+    def check(self, name: str, held: bool, detail: str) -> Check:
+        return Check(name, self.label, held, detail, option=self.option)
 
     def covers(self, found: Agreement) -> bool:
         """The cosine of two single numbers is 1 however far apart they are, unless their signs differ."""
@@ -109,12 +109,15 @@ class _Limit:
 def _limits(judging: Judging) -> list[_Limit]:
     limits = []
     if (most := judging.max_abs_error) is not None:
-        limits.append(_Limit(f"max-abs-error {most:g}", "max_abs_error", max, lambda value: value <= most))
+        limits.append(_Limit("max-abs-error", f"{most:g}", "max_abs_error", max, lambda value: value <= most))
     if (cosine := judging.min_cosine) is not None:
-        limits.append(_Limit(f"min-cosine {cosine:g}", "min_cosine", min, lambda value: value >= cosine - 1e-12))
+        limits.append(_Limit("min-cosine", f"{cosine:g}", "min_cosine", min, lambda value: value >= cosine - 1e-12))
     if (share := judging.min_top1_agreement) is not None:
-        label = f"min-top1-agreement {show_percent(share)}"
-        limits.append(_Limit(label, "top1_agreement", min, lambda value: value >= share, ".1%"))
+        limits.append(
+            _Limit(
+                "min-top1-agreement", show_percent(share), "top1_agreement", min, lambda value: value >= share, ".1%"
+            )
+        )
     return limits
 
 
@@ -122,9 +125,9 @@ def limit_labels(judging: Judging) -> list[str]:
     return [limit.label for limit in _limits(judging)]
 
 
-def judge(result: Result, name: str, found: Sequence[Agreement], judging: Judging, candidate: Sequence[Values]) -> None:
+def judge(result: CaseResult, found: Sequence[Agreement], judging: Judging, candidate: Sequence[Values]) -> None:
     """Add the checks of the accuracy limits to the result, with whatever they could not cover."""
-    limits = _limits(judging)
+    limits, name = _limits(judging), result.name
     for limit in limits:
         result.checks.append(_check(name, found, limit))
         if result.checks[-1].held:
@@ -132,25 +135,24 @@ def judge(result: Result, name: str, found: Sequence[Agreement], judging: Judgin
                 if each.values and not limit.covers(each):
                     reason = _SINGLE_NUMBER if limit.field == "min_cosine" else "it has no classes"
                     result.not_checked.append(NotChecked(name, f"{limit.label} on '{each.output}'", reason))
-    if renamed := [f"'{each.candidate_output}' with '{each.output}'" for each in found if each.candidate_output]:
-        result.warnings.append(f"The outputs have other names, and were paired by their order: {', '.join(renamed)}.")
     if not limits:
-        result.warnings += [
-            f"{name}: the output '{each.output}' cannot be compared, as {each.problem}."
-            for each in found
-            if each.problem and "NaN" not in each.problem
-        ]
+        for each in found:
+            if each.problem not in ("", NOT_FINITE):
+                result.notices.add(
+                    "output-not-compared", f"The output '{each.output}' cannot be compared, as {each.problem}."
+                )
         return
     for each in found:
         if each.sets < len(candidate):
             what = f"The output '{each.output}' of {counted(len(candidate) - each.sets, 'input set')}"
             result.not_checked.append(NotChecked(name, what, "it is empty, or all NaN or Inf, on both sides"))
         if (limit_of_rows := judging.min_cosine) is not None and _hides_a_bad_row(each, limit_of_rows):
-            result.warnings.append(
-                f"{name}: '{each.output}' holds min-cosine as a whole, but its worst row has a cosine of "
-                f"{each.worst_row_cosine:.4f}. To judge single values, add --max-abs-error."
+            result.notices.add(
+                "bad-row",
+                f"'{each.output}' holds min-cosine as a whole, but its worst row has a cosine of "
+                f"{each.worst_row_cosine:.4f}. To judge single values, add --max-abs-error.",
             )
-    paired = {each.candidate_output or each.output for each in found}
+    paired = {each.output for each in found}
     if found:
         for output in candidate[0]:
             if output not in paired:
@@ -165,18 +167,16 @@ def _hides_a_bad_row(found: Agreement, limit: float) -> bool:
 
 def _check(name: str, found: Sequence[Agreement], limit: _Limit) -> Check:
     if broken := next((each for each in found if each.problem), None):
-        return Check(name, limit.label, False, f"{broken.output}: {broken.problem}")
+        return limit.check(name, False, f"{broken.output}: {broken.problem}")
     having = [each for each in found if limit.covers(each)]
     if not having:
         if limit.field == "min_cosine" and any(each.values for each in found):
-            return Check(name, limit.label, False, _SINGLE_NUMBER)
+            return limit.check(name, False, _SINGLE_NUMBER)
         is_empty = bool(found) and not any(each.values for each in found)
-        return Check(
-            name, limit.label, False, _NOTHING_FINITE if is_empty else "no output could be compared in this way"
-        )
+        return limit.check(name, False, _NOTHING_FINITE if is_empty else "no output could be compared in this way")
     worst = limit.worst_of(having, key=lambda each: getattr(each, limit.field))
     value = getattr(worst, limit.field)
     detail = f"{worst.output}: {value:{limit.form}}"
     if limit.field == "min_cosine" and worst.worst_row_cosine is not None:
         detail += f" (worst row {worst.worst_row_cosine:.6g})"
-    return Check(name, limit.label, limit.holds(value), detail)
+    return limit.check(name, limit.holds(value), detail)

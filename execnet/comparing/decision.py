@@ -7,7 +7,7 @@ also become less parallel. So where the user has not set the threads, both are m
 import math
 from collections.abc import Sequence
 
-import msgspec
+from msgspec.structs import replace
 
 from ..metrics import METRICS
 from ..results.records import DEFAULT_THREADS, ONE_THREAD, Comparison
@@ -115,19 +115,19 @@ class Decision:
     def comparison(self) -> Comparison:
         given = self.as_given.comparison
         if self.one_thread is None or not self.one_thread.played:
-            return msgspec.structs.replace(given)
+            return given
         one = self.one_thread.comparison
         both = {"one_thread": one, "default_threads": given, "seconds": one.seconds + given.seconds}
         if self.as_given.is_decided:
-            return msgspec.structs.replace(given, decided_on=DEFAULT_THREADS, **both)
+            return replace(given, decided_on=DEFAULT_THREADS, **both)
         if _rules_out(given, one.verdict):
             note = f"On one thread the verdict is '{one.verdict}', but the default threads contradict it."
-            return msgspec.structs.replace(given, note=note, **both)
+            return replace(given, note=note, **both)
         if not self.one_thread.is_decided and (self._points_the_other_way() or _width(given) < _width(one)):
-            return msgspec.structs.replace(given, **both)
+            return replace(given, **both)
         decided_on = ONE_THREAD if self.one_thread.is_decided else ""
         loss = _unseen_loss(given, one)
-        return msgspec.structs.replace(one, decided_on=decided_on, unseen_parallelism_loss=loss, **both)
+        return replace(one, decided_on=decided_on, unseen_parallelism_loss=loss, **both)
 
 
 def _width(comparison: Comparison) -> float:

@@ -3,6 +3,9 @@
 import math
 import statistics
 from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
 
 from ..metrics import METRICS, Metric
 from ..results.records import Check, Comparison
@@ -12,12 +15,15 @@ from ..support.units import show_change, show_percent
 from .readings import Reading, log_ratio
 
 
-def judged(comparison: Comparison, found: sequential.Estimate) -> Comparison:
-    comparison.verdict = sequential.verdict(found, comparison.tolerance)
-    comparison.ratio, comparison.detectable = found.ratio, sequential.detectable(found, comparison.tolerance)
-    if found.bounded:
-        comparison.low, comparison.high = found.low, found.high
-    return comparison
+def judged(found: sequential.Estimate, tolerance: float) -> dict[str, Any]:
+    """The fields of a comparison that follow from an estimate."""
+    fields: dict[str, Any] = {
+        "verdict": sequential.verdict(found, tolerance),
+        "tolerance": tolerance,
+        "ratio": found.ratio,
+    }
+    fields["detectable"] = sequential.detectable(found, tolerance)
+    return fields | ({"low": found.low, "high": found.high} if found.bounded else {})
 
 
 def compare_readings(
@@ -43,30 +49,26 @@ def compare_readings(
     def one(group: int | None) -> Comparison:
         pairs = list(zip(baseline, candidate, strict=True))
         ratios = [ratio for before, after in pairs if (ratio := log_ratio(before, after, metric, group)) is not None]
-        comparison = Comparison(*names, metric.name, "inconclusive", confidence=1 - alpha, tolerance=judging.tolerance)
-        comparison.rounds, comparison.group = len(ratios), "" if group is None else first.grouping.names[group]
+        about: dict[str, Any] = {"confidence": 1 - alpha, "rounds": len(ratios), "tolerance": judging.tolerance}
+        about["group"] = "" if group is None else first.grouping.names[group]
         if not ratios:
-            comparison.note = (
-                f"A round holds too few inferences for {metric.name}. Raise --budget, or compare the median."
-            )
-            return comparison
+            note = f"A round holds too few inferences for {metric.name}. Raise --budget, or compare the median."
+            return Comparison(*names, metric.name, "inconclusive", note=note, **about)
         ratios = [ratio - math.log(allowance) for ratio in ratios]
-        comparison.round_ratios = [math.exp(ratio) for ratio in ratios]
         found = sequential.estimate(ratios, alpha, trim=not metric.is_average)
-        comparison.baseline_value, comparison.candidate_value = _values(pairs, metric, group, found.ratio * allowance)
-        judged(comparison, found)
+        about |= judged(found, judging.tolerance)
         if allowance > 1 and found.high <= 1 + judging.tolerance:  # how far below it lies does not matter
-            comparison.verdict = "same"
-        return comparison
+            about["verdict"] = "same"
+        about["baseline_value"], about["candidate_value"] = _values(pairs, metric, group, found.ratio * allowance)
+        return Comparison(*names, metric.name, round_ratios=[math.exp(ratio) for ratio in ratios], **about)
 
-    whole = one(None)
-    whole.groups = [one(group) for group in groups]
-    if slower := [each for each in whole.groups if each.verdict == "slower"]:
-        whole.verdict = "slower"
-        whole.note = "Slower on " + ", ".join(f"{each.group} ({show_change(each.ratio or 1)})" for each in slower) + "."
-    elif whole.verdict != "slower" and (open_ := [each for each in whole.groups if _admits_slowdown(each)]):
-        whole.verdict, whole.note = "inconclusive", f"Undecided on {', '.join(each.group for each in open_)}."
-    return whole
+    whole, parts = one(None), [one(group) for group in groups]
+    verdict, note = whole.verdict, whole.note
+    if slower := [f"{each.group} ({show_change(each.ratio or 1)})" for each in parts if each.verdict == "slower"]:
+        verdict, note = "slower", f"Slower on {', '.join(slower)}."
+    elif verdict != "slower" and (open_ := [each.group for each in parts if _admits_slowdown(each)]):
+        verdict, note = "inconclusive", f"Undecided on {', '.join(open_)}."
+    return replace(whole, verdict=verdict, note=note, groups=parts)
 
 
 def _values(

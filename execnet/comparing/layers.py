@@ -15,7 +15,7 @@ from ..measuring.subject import Subject
 from ..measuring.survey import Survey
 from ..process import child
 from ..profiling.origins import nodes_of
-from ..results.records import Layer, Layers
+from ..results.records import NEWLY_NOT_FINITE, Layer, Layers
 from ..support import progress
 from ..support.errors import UsageError
 from ..tensors import dtypes
@@ -88,7 +88,7 @@ class _Sums:
             a, b = (each[at : at + _VALUES_AT_A_TIME].astype(np.float64) for each in (first, second))
             finite = np.isfinite(a)
             if (finite & ~np.isfinite(b)).any():
-                self.problem = "NaN or Inf where the baseline has numbers"
+                self.problem = NEWLY_NOT_FINITE
                 return
             if not finite.all():
                 a, b = a[finite], b[finite]

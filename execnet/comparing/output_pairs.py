@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from ..graph.quantization import Quantization
 from ..measuring.shared_inputs import BY_HAND, pairs_by_hand, with_shapes_of
 from ..measuring.survey import Survey
+from ..results.notices import Notices
 from ..support.errors import UsageError, suggestion
 from ..tensors import dtypes
 from ..tensors.spec import Spec, Value, Values
@@ -19,7 +20,7 @@ class PairedOutputs:
     """The candidate's own name for each output that now has the baseline's."""
     lines: list[tuple[str, str]] = field(default_factory=list)
     """The pairing of the inputs and the outputs, if it is more than equal names."""
-    warnings: list[str] = field(default_factory=list)
+    notices: Notices = field(default_factory=Notices)
 
 
 def require_known_names(before: Survey, after: Survey) -> None:
@@ -34,11 +35,12 @@ def require_known_names(before: Survey, after: Survey) -> None:
 def paired(before: Survey, after: Survey) -> PairedOutputs:
     found = PairedOutputs([dict(each) for each in before.outputs], [dict(each) for each in after.outputs])
     across_runtimes, inputs = before.workload.runtime != after.workload.runtime, after.input_pairs
-    lines = [("input", f"{name} = {inputs.names[name]} ({how})") for name, how in inputs.remarks.items()]
+    remarks = [("input", name, inputs.names[name], how) for name, how in inputs.remarks.items()]
     if not any(side.subject.settings.outputs.postprocess for side in (before, after)):
-        lines += _pair_outputs(found, before, after, by_shape=across_runtimes)
-    if across_runtimes or any(not text.endswith(("(by name)", "(by order)")) for _, text in lines):
-        found.lines = lines
+        remarks += _pair_outputs(found, before, after, by_shape=across_runtimes)
+    _pair_the_rest_by_order(found)
+    if across_runtimes or any(how not in ("by name", "by order") for *_, how in remarks):
+        found.lines = [(role, f"{theirs} = {ours} ({how})") for role, theirs, ours, how in remarks]
     return found
 
 
@@ -46,7 +48,9 @@ def _shown(side: Survey) -> list[Spec]:
     return with_shapes_of([spec for spec in side.workload.outputs if spec.name in side.outputs[0]], side.outputs[0])
 
 
-def _pair_outputs(found: PairedOutputs, before: Survey, after: Survey, *, by_shape: bool) -> list[tuple[str, str]]:
+def _pair_outputs(
+    found: PairedOutputs, before: Survey, after: Survey, *, by_shape: bool
+) -> list[tuple[str, str, str, str]]:
     by_hand = {ours: theirs for theirs, ours in pairs_by_hand(after.subject).items()}
     pairs, lines = counterparts(_shown(after), _shown(before), by_hand, by_shape=by_shape), []
     renamed: list[Values] = [{} for _ in found.candidate]
@@ -60,16 +64,34 @@ def _pair_outputs(found: PairedOutputs, before: Survey, after: Survey, *, by_sha
             own[each.target] = each.arranged(_real(values.pop(each.source), scales[1]))
         found.names[each.target] = each.source
         remarks = [*each.remarks, "dequantized"] if any(scales) else each.remarks
-        lines.append(("output", f"{each.target} = {each.source} ({', '.join(remarks)})"))
+        lines.append(("output", each.target, each.source, ", ".join(remarks)))
     theirs, ours = [name for name in found.baseline[0] if name not in found.names], list(found.candidate[0])
     if by_shape and theirs and ours:
-        found.warnings.append(f"The outputs {', '.join(theirs)} could not be paired with {', '.join(ours)}. {BY_HAND}")
+        found.notices.add(
+            "unpaired-outputs", f"The outputs {', '.join(theirs)} could not be paired with {', '.join(ours)}. {BY_HAND}"
+        )
     elif any(each.basis == "order" for each in pairs):
-        found.warnings.append(f"Several outputs have one shape, and were paired by their order. {BY_HAND}")
+        found.notices.add(
+            "paired-by-order", f"Several outputs have one shape, and were paired by their order. {BY_HAND}"
+        )
     found.candidate = [rest | own for own, rest in zip(renamed, found.candidate, strict=True)]
     if any(name in found.names for name in ours):  # its name now stands for the output that was paired by hand
-        found.warnings.append(f"The candidate's output {', '.join(ours)} is not compared. {BY_HAND}")
+        found.notices.add("unpaired-outputs", f"The candidate's output {', '.join(ours)} is not compared. {BY_HAND}")
     return lines
+
+
+def _pair_the_rest_by_order(found: PairedOutputs) -> None:
+    """Only if the export has renamed them all. What a post-processing function returns can differ from set to set."""
+    theirs, ours = ({name: None for values in side for name in values} for side in (found.baseline, found.candidate))
+    if len(theirs) == len(ours) and not theirs.keys() & ours.keys():
+        found.names = dict(zip(theirs, ours, strict=True))
+        found.candidate = [
+            {name: each[own] for name, own in found.names.items() if own in each} for each in found.candidate
+        ]
+        renamed = ", ".join(f"'{own}' with '{name}'" for name, own in found.names.items())
+        found.notices.add(
+            "paired-by-order", f"The outputs have other names, and were paired by their order: {renamed}."
+        )
 
 
 def _real(value: Value, scale: Quantization | None) -> Value:

@@ -2,6 +2,8 @@
 
 import math
 
+from msgspec.structs import replace
+
 from ..metrics import METRICS
 from ..results.records import Comparison
 from ..settings import Judging
@@ -49,11 +51,14 @@ class Pairing:
         found = judging.compare_readings(
             names, baseline.readings, candidate.readings, self._options, self._alpha, self._allowance
         )
-        found.method, found.seconds = self.method, self.seconds
-        found.untimed_sets = max(baseline.untimed_sets, candidate.untimed_sets)
-        if baseline.survey.facts.threads.count == candidate.survey.facts.threads.count:
-            found.threads = baseline.survey.facts.threads.count
-        self.comparison = found
+        threads = {side.survey.facts.threads.count for side in self.sides}
+        self.comparison = replace(
+            found,
+            method=self.method,
+            seconds=self.seconds,
+            untimed_sets=max(baseline.untimed_sets, candidate.untimed_sets),
+            threads=threads.pop() if len(threads) == 1 else None,
+        )
 
     @property
     def seconds_per_round(self) -> float:

@@ -3,17 +3,23 @@
 import math
 import shlex
 from collections.abc import Sequence
+from typing import Any
 
 from ..metrics import METRICS
-from ..results.records import Comparison, Result, Run, load_result
-from ..settings import RUNTIME_KEYS, Settings
+from ..results import file_format
+from ..results.records import Comparison, Run
+from ..results.result import CaseResult, Result
+from ..settings import RUNTIME_KEYS, Judging, Settings
 from ..stats.sequential import Estimate
 from ..support.errors import UsageError
 from ..support.units import show_percent
+from ..workload.kinds import compared_metrics
 from . import judging
+from .acceptance import differences
 
 _ENGINES_AGREE_ABOVE_MS = 0.1
 _SPEED_KEYS = (RUNTIME_KEYS | {"arrival", "priority"}) - {"number-of-threads", "compute", "save-optimized-model"}
+_CHOOSING_THE_METRICS = ("prompt-tokens", "new-tokens", "prompt")
 _OTHER_INPUTS = "their inputs differ"
 JUDGING_SAVED = frozenset({"metric", "tolerance", "drift", "strict", "max-undetected"})
 
@@ -22,15 +28,14 @@ def compare_saved(paths: Sequence[str], settings: Settings) -> Result:
     settings.refuse_others(JUDGING_SAVED, "a comparison of saved results")
     if len(paths) < 2:
         raise UsageError("There is nothing to compare. Name two saved results.")
-    saved = [load_result(path) for path in paths]
-    result = Result(
-        kind="compare", created=saved[-1].created, machine=saved[-1].machine, strict=settings.judging.strict
-    )
+    saved = [file_format.read(path) for path in paths]
+    result = Result(kind="compare", created=saved[-1].created, machine=saved[-1].machine)
     for path, each in zip(paths, saved, strict=True):
         if not each.runs:
             raise UsageError(f"{path} holds no measured run. Save one with: execnet bench MODEL --json FILE")
         if failed := [check.check for check in each.checks if not check.held]:
-            result.warnings.append(f"{path} failed its own check {failed[0]}. Only its speed is compared here.")
+            text = f"{path} failed its own check {failed[0]}. Only its speed is compared here."
+            result.case().notices.add("saved-check-failed", text)
     for path, other in zip(paths[1:], saved[1:], strict=True):
         _compare_results(result, (paths[0], path), saved[0], other, settings)
     if not any(comparison.ratio or comparison.verdict == "not_comparable" for comparison in result.comparisons):
@@ -40,44 +45,62 @@ def compare_saved(paths: Sequence[str], settings: Settings) -> Result:
 
 def _own_runs(result: Result) -> dict[str, Run]:
     """Of a gate, only the candidates: its baselines are other models."""
-    return {run.name: run for run in result.runs if not result.cases or run.name in result.cases}
+    return {run.name: run for run in result.runs if not result.cases or run.role in ("", "candidate")}
 
 
 def _compare_results(result: Result, paths: tuple[str, str], first: Result, second: Result, settings: Settings) -> None:
-    options = settings.judging
-    earlier, later = _own_runs(first), _own_runs(second)
+    options, earlier, later = settings.judging, _own_runs(first), _own_runs(second)
     single = len(earlier) == len(later) == 1 and not first.cases
     if not (first.complete and second.complete) or first.errors or second.errors:
         note = "Not comparable: one of them is incomplete or holds an error."
-        result.comparisons.append(Comparison(*paths, options.metric, "not_comparable", note=note))
+        result.case(paths[1]).comparisons.append(Comparison(*paths, options.metric, "not_comparable", note=note))
         return
     if not single:
         result.removed += [name for name in earlier if name not in later]
     for name, after in later.items():
         before = next(iter(earlier.values())) if single else earlier.get(name)
-        names = paths if single else (f"{paths[0]}: {name}", f"{paths[1]}: {name}")
-        metric = "tpot" if after.generation and "metric" not in settings.given else options.metric
-        comparison = Comparison(*names, metric, "new", confidence=0.95, tolerance=options.tolerance)
-        result.comparisons.append(comparison)
-        if before is None:
-            continue
-        if first.cases and not before.summary:  # a gate leaves an unchanged model untimed
+        if before and first.cases and not before.summary:  # a gate leaves an unchanged model untimed
             before = next((run for run in second.runs if run.summary and _is_same_case(run, before)), before)
-        if second.cases and (before is after or not after.summary) and _is_same_case(before, after):
-            comparison.verdict, comparison.identical = "same", True
-            comparison.ratio = comparison.low = comparison.high = 1.0
-        elif cause := _obstacle(first, before, second, after, comparison.metric):
-            comparison.verdict, comparison.note = "not_comparable", f"Not comparable: {cause}."
-            if cause == _OTHER_INPUTS and before.guesses and before.guesses != after.guesses:
-                comparison.note += f" To repeat the old workload, add: {shlex.join(before.guesses)}"
-        else:
-            _judge(comparison, before, after, options.drift)
-            result.checks += judging.undetected_check(names[1], comparison, options.max_undetected)
-            if differences := _differences(before, after):
-                comparison.note += f" Their settings differ: {differences}."
-                result.warnings.append(f"{names[1]} was measured with other settings: {differences}.")
-        if comparison.verdict == "inconclusive":
-            result.warnings.append(f"{names[1]}: inconclusive. To see smaller changes, compare the models themselves.")
+        names = paths if single else (f"{paths[0]}: {name}", f"{paths[1]}: {name}")
+        found = result.case(names[1])
+        measured_with = Settings().updated({key: after.settings.get(key) for key in _CHOOSING_THE_METRICS})
+        for metric in compared_metrics(measured_with.overridden_by(settings)):
+            fields = _verdict(found, first, before, second, after, metric, options)
+            about: dict[str, Any] = {
+                "confidence": 0.95,
+                "tolerance": options.tolerance,
+                "strict": options.strict,
+            } | fields
+            found.comparisons.append(comparison := Comparison(*names, metric, **about))
+            if comparison.rounds:
+                found.checks += judging.undetected_check(found.name, comparison, options.max_undetected)
+            if comparison.verdict == "inconclusive":
+                text = "The comparison is inconclusive. To see smaller changes, compare the models themselves."
+                found.notices.add("inconclusive", text)
+
+
+def _verdict(
+    found: CaseResult, first: Result, before: Run | None, second: Result, after: Run, metric: str, options: Judging
+) -> dict[str, Any]:
+    """The fields of the comparison."""
+    if before is None:
+        return {"verdict": "new"}
+    if second.cases and (before is after or not after.summary) and _is_same_case(before, after):
+        return {"verdict": "same", "identical": True, "ratio": 1.0, "low": 1.0, "high": 1.0}
+    if cause := _obstacle(first, before, second, after, metric):
+        note = f"Not comparable: {cause}."
+        if cause == _OTHER_INPUTS and before.guesses and before.guesses != after.guesses:
+            note += f" To repeat the old workload, add: {shlex.join(before.guesses)}"
+        return {"verdict": "not_comparable", "note": note}
+    old, new = before.figures()[metric], after.figures()[metric]
+    ratio = METRICS[metric].cost(new) / METRICS[metric].cost(old)
+    spread = (1 + options.drift) * math.exp(math.hypot(_log_margin(before, metric), _log_margin(after, metric)))
+    note = f"Saved results: the interval allows for {show_percent(options.drift)} of drift between them."
+    if changes := _differences(before, after):
+        note += f" Their settings differ: {changes}."
+        found.notices.add("other-settings", f"{found.name} was measured with other settings: {changes}.")
+    fields = judging.judged(Estimate(ratio, ratio / spread, ratio * spread), options.tolerance)
+    return fields | {"baseline_value": old, "candidate_value": new, "rounds": 1, "note": note}
 
 
 def _is_same_case(first: Run, second: Run) -> bool:
@@ -93,12 +116,7 @@ def _differences(before: Run, after: Run) -> str:
         given = {key: value for key, value in run.settings.items() if key in _SPEED_KEYS}
         return {"threads": run.threads, "providers": run.providers, **given, **run.versions}
 
-    def shown(value: object) -> str:
-        return "the default" if value is None else ",".join(map(str, value)) if isinstance(value, list) else str(value)
-
-    old, new = settings(before), settings(after)
-    changed = [key for key in old | new if old.get(key) != new.get(key) and key not in ("python", "numpy")]
-    return "; ".join(f"{key} was {shown(old.get(key))} and is {shown(new.get(key))}" for key in changed)
+    return differences(settings(before), settings(after))
 
 
 def _obstacle(first: Result, before: Run, second: Result, after: Run, metric: str) -> str | None:
@@ -122,19 +140,6 @@ def _obstacle(first: Result, before: Run, second: Result, after: Run, metric: st
         f"one of them has no {metric}{cure}": not (before.metric(metric) and after.metric(metric)),
     }
     return next((cause for cause, applies in causes.items() if applies), None)
-
-
-def _judge(comparison: Comparison, before: Run, after: Run, drift: float) -> None:
-    metric = comparison.metric
-    comparison.baseline_value, comparison.candidate_value = old, new = before.metric(metric), after.metric(metric)
-    assert old and new
-    ratio = METRICS[metric].cost(new) / METRICS[metric].cost(old)
-    spread = (1 + drift) * math.exp(math.hypot(_log_margin(before, metric), _log_margin(after, metric)))
-    judging.judged(comparison, Estimate(ratio, ratio / spread, ratio * spread))
-    comparison.rounds, comparison.note = (
-        1,
-        f"Saved results: the interval allows for {show_percent(drift)} of drift between them.",
-    )
 
 
 def _log_margin(run: Run, metric: str) -> float:

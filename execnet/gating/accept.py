@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+import msgspec
+
 from ..comparing import acceptance
-from ..results.records import Problem, Result
+from ..results.result import Result
 from ..support import files
 from ..support.errors import ExecnetError, UsageError
 from . import accepted_entries
-from .gate import GateOptions, gate
+from .gate import gate
+from .planning import GateOptions
 from .suite import Suite
 
 # A verdict can come after a few rounds, with a bound that is far too high to hold later runs to.
@@ -27,20 +30,24 @@ def accept(suite: Suite, name: str, reason: str, options: GateOptions) -> Result
     )
     if result.errors or not result.complete:
         return result
-    if failed := [check.check for check in result.checks if not check.held]:
-        result.warnings.append(
-            f"Nothing was accepted, because {name} also fails {failed[0]}. --accept covers only a slowdown."
+    found = result.case(name)
+    if failed := [check.check for check in found.checks if not check.held]:
+        found.notices.add(
+            "not-accepted", f"Nothing was accepted, because it also fails {failed[0]}. --accept covers only a slowdown."
         )
         return result
-    slower = [comparison for comparison in result.comparisons if comparison.verdict == "slower"]
-    entries = [acceptance.for_slowdown(comparison, reason) for comparison in slower]
+    slower = {
+        at: acceptance.for_slowdown(each, reason)
+        for at, each in enumerate(found.comparisons)
+        if each.verdict == "slower"
+    }
     try:
-        if not entries:
+        if not slower:
             raise UsageError(f"It was not found slower, so there is nothing to accept. {suite.path} is unchanged.")
-        accepted_entries.append(suite.path, name, entries)
+        accepted_entries.append(suite.path, name, list(slower.values()))
     except ExecnetError as error:
-        result.errors.append(Problem(name, str(error), error.exit_code))
+        found.add_error(error)
         return result
-    for comparison, entry in zip(slower, entries, strict=True):
-        comparison.accepted = entry
+    for at, entry in slower.items():
+        found.comparisons[at] = msgspec.structs.replace(found.comparisons[at], accepted=entry)
     return result

@@ -9,7 +9,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..runtimes import open_model
+from ..results.notices import Notice, Notices
+from ..runtimes import model_suffixes, open_model
 from ..sources import genai, git, history
 from ..sources.locate import SCHEMES, locate
 from ..support.errors import UsageError
@@ -29,7 +30,7 @@ class Baseline:
     is_empty_folder: bool = False
     earlier_name: Path | None = None
     """Where it lay in the baseline, if that is not its own place."""
-    warnings: list[str] = field(default_factory=list)
+    notices: Notices = field(default_factory=Notices)
 
 
 class Baselines:
@@ -48,7 +49,7 @@ class Baselines:
         if (self._folder / baseline).is_dir():
             refuse_ambiguous(baseline, self._folder)
             return self._in_folder(baseline, model)
-        if baseline.endswith((".onnx", ".ort", ".tflite", "/")) or baseline.startswith((".", "/")):
+        if baseline.endswith((*model_suffixes(), "/")) or baseline.startswith((".", "/")):
             raise UsageError(f"The baseline {baseline} does not exist. Check the path.")
         if model.startswith(SCHEMES):
             raise UsageError(f"{model} has no history in this repository. Give the case a model file as its baseline.")
@@ -79,7 +80,7 @@ class Baselines:
             snapshot = self._snapshot(ref, self._folder / name)
             found.commit, found.is_head = snapshot.commit or "", snapshot.is_head
         elif baseline != model and not model.startswith(SCHEMES):
-            found.warnings += _link_warnings(path, self.locate(model))
+            found.notices += _link_notices(path, self.locate(model))
         return found
 
     def _in_folder(self, baseline: str, model: str) -> Baseline:
@@ -96,7 +97,7 @@ class Baselines:
             raise UsageError(f"The baseline {baseline} holds this very file. Give a folder of the earlier models.")
         found = Baseline(baseline, path, earlier_name=None if path == places[0] else path)
         if own:
-            found.warnings += _link_warnings(path, own)
+            found.notices += _link_notices(path, own)
         return found
 
     def file_beside(self, baseline: Baseline, name: str) -> Path | None:
@@ -128,14 +129,17 @@ class Baselines:
         found = Baseline(f"git:{ref}:{model}", path, snapshot.commit or "", snapshot.is_head)
         for library in (self._folder / name for name in libraries):
             if library.is_file() and snapshot.has(library) and not snapshot.holds([library]):
-                found.warnings.append(
+                found.notices.add(
+                    "library-changed",
                     f"{library.name} has changed since {ref}, but both sides load the new one. To judge it, name a "
-                    "copy of the old one as custom-ops in baseline-options."
+                    "copy of the old one as custom-ops in baseline-options.",
                 )
         if path.is_file() and snapshot.holds([path, *open_model(model, path).files[1:]]):
             if snapshot.only_links_to(path) and ".git" not in path.resolve().parts:
                 found.is_only_linked = True
-                found.warnings.append("Git keeps only a link to it, so a change to the file itself cannot be seen.")
+                found.notices.add(
+                    "only-a-link", "Git keeps only a link to it, so a change to the file itself cannot be seen."
+                )
             return found
         found.path = snapshot.extract(path)
         if found.path is None and not path.is_file():
@@ -185,11 +189,11 @@ def _is_same_place(first: Path, second: Path) -> bool:
     return first.parent.resolve() / first.name == second.parent.resolve() / second.name
 
 
-def _link_warnings(baseline: Path, own: Path) -> list[str]:
+def _link_notices(baseline: Path, own: Path) -> list[Notice]:
     """Two links into one store of models are fine. A link to the model's own file can never show a change."""
     if own.is_symlink() or baseline.resolve() != own.resolve():
         return []
-    return [f"Its baseline {baseline} is a link to the model itself, so no change can be seen."]
+    return [Notice("only-a-link", f"Its baseline {baseline} is a link to the model itself, so no change can be seen.")]
 
 
 def _below(folder: Path, model: str) -> tuple[str, ...]:

@@ -12,22 +12,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .. import __version__
+from ..cases.case import Case
 from ..measuring import option_files
 from ..measuring.subject import Subject
 from ..process import interpreter
 from ..process.launcher import Launcher
-from ..results.records import Result
+from ..results.result import CaseResult
 from ..runtimes import open_model
 from ..support import progress, system
 from ..support.errors import ExecnetError, ModelError, UsageError, missing_extra, reason
-from .job import Job, failed, import_for_jobs, run_job
+from ..version import __version__
+from .isolation import failed, import_for_cases, run_isolated
 
 _PATIENCE_SECONDS = 30
 _PIECE_BYTES = 64 * 2**20
 
 
-def run_on_cluster(jobs: Sequence[Job], address: str) -> Iterator[Result]:
+def run_on_cluster(cases: Sequence[Case], address: str, timeout: float) -> Iterator[CaseResult]:
     try:
         import distributed
     except ImportError:
@@ -38,17 +39,17 @@ def run_on_cluster(jobs: Sequence[Job], address: str) -> Iterator[Result]:
     except (OSError, ValueError) as error:
         raise ModelError(f"Cannot reach a Dask scheduler at {address}: {reason(error)}. Check the address.") from None
     with client:
-        waiting: dict[Any, Job] = {}
-        for job in jobs:
+        waiting: dict[Any, Case] = {}
+        for case in cases:
             try:
-                waiting[_submit(client, job)] = job
+                waiting[_submit(client, case, timeout)] = case
             except ExecnetError as error:
-                yield failed(job.name, error)
+                yield failed(case.name, error)
         finished = threading.Event()
         for future in waiting:
             future.add_done_callback(lambda _: finished.set())
         while waiting:
-            progress.report(f"{len(waiting)} cases on the cluster", 1 - len(waiting) / len(jobs))
+            progress.report(f"{len(waiting)} cases on the cluster", 1 - len(waiting) / len(cases))
             finished.wait(1)
             finished.clear()
             done = [future for future in waiting if future.done()] or ([] if _has_workers(client) else list(waiting))
@@ -63,22 +64,24 @@ def _has_workers(client: Any) -> bool:
     return True
 
 
-def _outcome(future: Any, job: Job) -> Result:
+def _outcome(future: Any, case: Case) -> CaseResult:
     if not future.done():
-        return failed(job.name, ModelError("The cluster has no worker to run it. Start one with: dask worker ADDRESS"))
+        return failed(case.name, ModelError("The cluster has no worker to run it. Start one with: dask worker ADDRESS"))
     try:
-        result: Result = future.result()
+        result: CaseResult = future.result()
     except Exception as error:
         cause = f"{type(error).__name__}: {str(error)[:300]}"
         return failed(
-            job.name, ModelError(f"The cluster could not run it ({cause}). Every node needs execnet {__version__}.")
+            case.name, ModelError(f"The cluster could not run it ({cause}). Every node needs execnet {__version__}.")
         )
     return result
 
 
-def _submit(client: Any, job: Job) -> Any:
+def _submit(client: Any, case: Case, timeout: float) -> Any:
     paths: set[Path] = set()
-    sides = [side and _portable(side, job.folder, paths) for side in (job.candidate, job.baseline)]
+    steps = [
+        replace(step, sides=tuple(_portable(side, case.folder, paths) for side in step.sides)) for step in case.steps
+    ]
     pieces: dict[str, list[Any]] = {}
     with warnings.catch_warnings(action="ignore"):  # Dask finds any model a large graph
         for path in paths:
@@ -89,9 +92,9 @@ def _submit(client: Any, job: Job) -> Any:
                     client.submit(bytes, each, key=f"execnet-file-{hashlib.sha256(each).hexdigest()}")
                     for each in chunks
                 ]
-    portable = replace(job, candidate=sides[0] or job.candidate, baseline=sides[1])
+    portable = replace(case, steps=tuple(steps))
     return client.submit(
-        _run_here, pickle.dumps(portable), pieces, __version__, key=f"execnet-case-{os.urandom(8).hex()}"
+        _run_here, pickle.dumps(portable), pieces, __version__, timeout, key=f"execnet-case-{os.urandom(8).hex()}"
     )
 
 
@@ -120,12 +123,12 @@ def _set_by_dask() -> set[str]:
     return {name for name in defaults if name in values and os.environ.get(name) == values[name]} | {"PYTHONHASHSEED"}
 
 
-def _run_here(pickled_job: bytes, pieces: dict[str, list[bytes]], version: str) -> Result:
-    """On a worker. The job comes as bytes, since Dask would take a dataclass apart."""
-    job: Job = pickle.loads(pickled_job)
+def _run_here(pickled_case: bytes, pieces: dict[str, list[bytes]], version: str, timeout: float) -> CaseResult:
+    """On a worker. The case comes as bytes, since Dask would take a dataclass apart."""
+    case: Case = pickle.loads(pickled_case)
     if version != __version__:
         return failed(
-            job.name, ModelError(f"A worker has execnet {__version__}, not {version}. Install the same everywhere.")
+            case.name, ModelError(f"A worker has execnet {__version__}, not {version}. Install the same everywhere.")
         )
     lock = Path(tempfile.gettempdir(), f"execnet-{os.getuid()}.lock")
     with system.machine_lock(lock), tempfile.TemporaryDirectory(prefix="execnet-") as root:
@@ -134,7 +137,7 @@ def _run_here(pickled_job: bytes, pieces: dict[str, list[bytes]], version: str) 
             target.parent.mkdir(parents=True, exist_ok=True)
             with target.open("wb") as file:
                 file.writelines(chunks)
-        folder = Path(root, *job.folder.parts[1:])
+        folder = Path(root, *case.folder.parts[1:])
         folder.mkdir(parents=True, exist_ok=True)
-        with interpreter.withholding(_set_by_dask()), Launcher(import_for_jobs) as launcher:
-            return run_job(replace(job, folder=folder), launcher)
+        with interpreter.withholding(_set_by_dask()), Launcher(import_for_cases) as launcher:
+            return run_isolated(replace(case, folder=folder), launcher, timeout)

@@ -10,17 +10,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..cases.rules import MAX_CASES
+from ..results.notices import Notices
 from ..settings import GATE_KEYS, SIDE_KEYS, Settings, declaration, doubtful_percentages, is_option, keys_of
 from ..sources import genai
 from ..sources.locate import SCHEMES
 from ..support import files
 from ..support.errors import UsageError, suggestion
 from . import accepted_entries
-from .suite import Against, GateCase, GenaiConfig, Suite
+from .suite import Against, Entry, GenaiConfig, Suite
 
 FORMAT = 1
 DEFAULT_NAME = "execnet.toml"
-MAX_CASES = 10_000
 _MAX_BYTES = 4 * 2**20
 _OWN_KEYS = ("name", "model", "baseline", "baseline-options", "candidate-options")
 _KEYS_OF_A_BASELINE = keys_of("judging") & GATE_KEYS
@@ -35,7 +36,7 @@ def find() -> Path:
     )
 
 
-def read_suite(path: Path, overrides: dict[str, object]) -> Suite:
+def read_suite(path: Path, overrides: Settings) -> Suite:
     """`overrides`, from the command line, win over the file."""
     document = _document(path)
     if (version := str(document.pop("format", FORMAT))) != str(FORMAT):
@@ -49,18 +50,24 @@ def read_suite(path: Path, overrides: dict[str, object]) -> Suite:
     shared = at_the_top | _checked(defaults, f"{path}, [defaults]")
     if not tables and "model" not in shared:
         raise UsageError(f'{path} has no cases, so it checks nothing. Add [[case]] with model = "model.onnx".')
-    cases: list[GateCase] = []
-    warnings = _unused_file_warnings(path)
+    cases: list[Entry] = []
+    notices = Notices()
+    _note_unused_file(path, notices)
     tables = [_checked(table, f"{path}, case {number}") for number, table in enumerate(tables, 1)]
     has_unused_model = "model" in at_the_top and all("model" in table for table in tables)
     for number, table in enumerate([*tables, {}] if has_unused_model or not tables else tables, 1):
         place = f"{path}, case {number}"
-        options = shared | table | overrides
-        warnings += _replaced_limits(place, [shared, table, overrides])
-        baselines = _baselines(options.pop("baseline", None), overrides, place)
-        for limits in (options, *(each.options for each in baselines or ())):
-            warnings += [f"{path}: {each}" for each in doubtful_percentages(limits)]
-        found = _cases(options, baselines, path.parent, place)
+        options = shared | table
+        listed = options.pop("baseline", None)
+        baselines = _baselines(listed, overrides, place)
+        for limits in (
+            options,
+            *(each for each in (listed if isinstance(listed, list) else [listed]) if isinstance(each, dict)),
+        ):
+            for text in doubtful_percentages(limits):
+                notices.add("doubtful-percentage", f"{path}: {text}")
+        found = _cases(options, overrides, baselines, path.parent, place)
+        _note_replaced_limits(place, [shared, table], found[0].settings, notices)
         if number > len(tables):  # the model at the top is a case too, unless a table has it
             found = [case for case in found if case.source not in {each.source for each in cases}]
         cases += found
@@ -70,18 +77,17 @@ def read_suite(path: Path, overrides: dict[str, object]) -> Suite:
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise UsageError(f"{path} has two cases named '{twice}'. Give each its own name = \"...\".")
-    return Suite(path, cases, list(dict.fromkeys(warnings)), accepted)
+    return Suite(path, cases, notices, accepted)
 
 
-def _replaced_limits(place: str, tables: list[dict[str, Any]]) -> list[str]:
+def _note_replaced_limits(place: str, tables: list[dict[str, Any]], settings: Settings, notices: Notices) -> None:
     """A later `require` replaces an earlier one, which is easily taken for adding to it."""
     with _errors_at(place):
-        lists = [Settings.of(require=table["require"]).limits.require for table in tables if "require" in table]
-    kept = {limit.metric for limits in lists[-1:] for limit in limits}
-    lost = [limit.text for limits in lists[:-1] for limit in limits if limit.metric not in kept]
-    if not lost:
-        return []
-    return [f"{place}: {', '.join(lost)} is not checked, because another require replaces it. Repeat it there."]
+        listed = [limit for table in tables for limit in Settings.of(require=table.get("require")).limits.require]
+    kept = {limit.metric for limit in settings.limits.require}
+    if lost := ", ".join(limit.text for limit in listed if limit.metric not in kept):
+        text = f"{place}: {lost} is not checked, because another require replaces it. Repeat it there."
+        notices.add("require-replaced", text)
 
 
 def _document(path: Path) -> dict[str, Any]:
@@ -121,11 +127,13 @@ def _merged_spellings(document: dict[str, Any], path: Path) -> dict[str, Any]:
     return merged
 
 
-def _unused_file_warnings(path: Path) -> list[str]:
+def _note_unused_file(path: Path, notices: Notices) -> None:
     other = path.with_name("pyproject.toml")
     if path.name == DEFAULT_NAME and other.is_file() and "[tool.execnet" in files.read_text(other, _MAX_BYTES):
-        return [f"The cases in {other} were not run, because {path} comes first. Keep them all in one file."]
-    return []
+        notices.add(
+            "unused-gate-file",
+            f"The cases in {other} were not run, because {path} comes first. Keep them all in one file.",
+        )
 
 
 def _checked(table: dict[str, Any], place: str) -> dict[str, Any]:
@@ -156,7 +164,7 @@ def _errors_at(place: str) -> Iterator[None]:
         raise UsageError(f"{place}: {error}".replace(" for --", " for ")) from None
 
 
-def _baselines(value: object, overrides: dict[str, object], place: str) -> list[Against] | None:
+def _baselines(value: object, overrides: Settings, place: str) -> list[Against] | None:
     """None for `baseline = false`."""
     if value is False:
         return None
@@ -169,7 +177,7 @@ def _baselines(value: object, overrides: dict[str, object], place: str) -> list[
     return baselines
 
 
-def _against(entry: object, overrides: dict[str, object], place: str) -> Against:
+def _against(entry: object, overrides: Settings, place: str) -> Against:
     table = dict(entry) if isinstance(entry, dict) else {"against": entry}
     baseline = table.pop(next((key for key in table if key.lower() == "against"), "against"), None)
     if not baseline or not isinstance(baseline, str):
@@ -180,65 +188,64 @@ def _against(entry: object, overrides: dict[str, object], place: str) -> Against
     if other := next((key for key in options if key not in _KEYS_OF_A_BASELINE), None):
         raise UsageError(f"{place}: '{other}' cannot be set for one baseline. Set it for the whole case.")
     with _errors_at(place):
-        Settings().updated(options)
-    return Against(baseline, {key: value for key, value in options.items() if key not in overrides})
+        return Against(baseline, Settings().updated(options).without(*overrides.given))
 
 
-def _cases(table: dict[str, Any], baselines: list[Against] | None, folder: Path, place: str) -> list[GateCase]:
+def _cases(
+    table: dict[str, Any], overrides: Settings, baselines: list[Against] | None, folder: Path, place: str
+) -> list[Entry]:
     name, patterns, _, *sides = (table.pop(key, None) for key in _OWN_KEYS)
     patterns = [patterns] if isinstance(patterns, str) else patterns
     if not patterns or not isinstance(patterns, list) or not all(isinstance(each, str) and each for each in patterns):
         raise UsageError(f'{place} needs model = "PATH", or a pattern such as "models/*.onnx".')
     if not isinstance(name, str | None):
         raise UsageError(f"{place}: the name is text, in quotes.")
-    first, *later = baselines or [Against("")]
     with _errors_at(place):
-        settings = Settings().updated(table)
+        settings = Settings().updated(table).overridden_by(overrides)
         before, after = map(_side_options, sides)
     matches = {each: _matches(each, folder) for each in patterns}
     models = {model: not found for each, found in matches.items() for model in found or [each]}
     several = len(models) > 1 or any(glob.has_magic(each) for each in patterns)
     cases = [
-        GateCase(
+        Entry(
             f"{name}: {model}" if name and several else name or model,
             model,
             settings,
-            False if baselines is None else first.baseline or None,
+            tuple(baselines or ()),
+            baselines is None,
             before,
             after,
             missing,
             tuple(each for each in patterns if glob.has_magic(each) and not each.startswith(SCHEMES)),
-            first.options,
-            tuple(later),
         )
         for model, missing in models.items()
     ]
     return [_as_decoder(case, folder) if genai.is_model_folder(folder / case.model) else case for case in cases]
 
 
-def _as_decoder(case: GateCase, folder: Path) -> GateCase:
+def _as_decoder(case: Entry, folder: Path) -> Entry:
     """A language model's folder stands for its decoder."""
     own = folder / case.model
     decoder, settings = genai.decoder_file(own), genai.with_its_options(case.settings, own)
-    given = case.settings.changed()
-    keys = tuple(key for key in settings.changed() if key not in given)
+    keys = tuple(settings.given - case.settings.given)
     config = GenaiConfig(case.model, os.path.relpath(own / genai.NAME, decoder.parent), keys)
     model = (Path(case.model) / decoder.relative_to(own)).as_posix()
     return replace(case, model=model, settings=settings, genai_config=config)
 
 
-def _side_options(table: object) -> dict[str, object]:
+def _side_options(table: object) -> Settings:
     if not isinstance(table, dict | None):
         raise UsageError("baseline-options and candidate-options are tables, as in { threads = 2 }.")
-    Settings().updated(table or {}).refuse_others(SIDE_KEYS | {"postprocess"}, "one side")
-    return table or {}
+    side = Settings().updated(table or {})
+    side.refuse_others(SIDE_KEYS | {"postprocess"}, "one side")
+    return side
 
 
-def side_from_command_line(options: dict[str, object]) -> dict[str, object]:
+def side_from_command_line(options: dict[str, object]) -> Settings:
     """Cases run in the gate file's folder, but an environment that the user has typed starts from the current one."""
-    side = {declaration(key).key: value for key, value in _side_options(options).items()}
-    if (python := side.get("python")) and Path(str(python)).exists():
-        side["python"] = str(Path(str(python)).absolute())
+    side = _side_options(options)
+    if (python := side.session.python) and Path(python).exists():
+        return side.updated({"python": Path(python).absolute()})
     return side
 
 

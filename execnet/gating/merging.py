@@ -1,41 +1,64 @@
 """Merging saved results, and above all the shards of a gate, into one."""
 
+from collections import Counter
 from collections.abc import Sequence
 
-from ..results.records import Problem, Result, load_result
+from msgspec.structs import replace
+
+from ..results import file_format
+from ..results.records import Problem
+from ..results.result import CaseResult, Result
 from ..support.errors import EXIT_CANNOT_RUN, UsageError
 
-NOTHING_CHECKED = (
-    "Nothing was checked, so the gate cannot pass. Give the cases a baseline, a limit (require) or expected outputs."
-)
+
+def require_a_check(result: Result) -> None:
+    if not result.errors and not result.checked_anything:
+        cure = "Give the cases a baseline, a limit (require) or expected outputs."
+        result.case().add_error(UsageError(f"Nothing was checked, so the gate cannot pass. {cure}"))
 
 
 def merge(paths: Sequence[str]) -> Result:
     """Shards become one verdict, which fails if any is missing. Other results stand side by side."""
-    saved = [load_result(path) for path in paths]
+    saved = [file_format.read(path) for path in paths]
     if len(saved) == 1 and saved[0].shard is None:
         return saved[0]
     first = saved[0]
     kind = first.kind if len({each.kind for each in saved}) == 1 else "report"
     merged = Result(kind=kind, created=first.created, versions=first.versions, machine=first.machine)
     if any(each.shard for each in saved):
-        merged.errors += _shard_problems(paths, saved)
-    # Beside a sweep, whose own comparison is no gate, another result's regression would pass unnoticed.
+        merged.case().errors += _shard_problems(paths, saved)
+    # A sweep's report has no place for another result's regression.
     if any(each.sweep for each in saved) and sum(bool(each.sweep or each.comparisons) for each in saved) > 1:
         raise UsageError("A sweep cannot be merged with other sweeps or comparisons. Report them one at a time.")
-    names = [run.name for each in saved for run in each.runs]
+    names = Counter(case.name for each in saved for case in each.named_cases if case.runs)
     for path, each in zip(paths, saved, strict=True):
-        renamed = {run.name: f"{run.name} ({path})" for run in each.runs if names.count(run.name) > 1}
-        for run in each.runs:
-            run.name, run.machine = renamed.get(run.name, run.name), run.machine or each.machine
-        for check in each.checks:
-            check.run = renamed.get(check.run, check.run)
-        merged.absorb(each)
+        for case in each.by_case.values():
+            for run in case.runs:
+                run.machine = run.machine or each.machine
+            is_of_a_gate = case.name in each.cases
+            merged.add(_renamed(case, f" ({path})") if names[case.name] > 1 else case)
+            merged.cases += [case.name] if is_of_a_gate else []
+        merged.complete &= each.complete
         merged.sweep = merged.sweep or each.sweep
-    merged.removed, merged.warnings = list(dict.fromkeys(merged.removed)), list(dict.fromkeys(merged.warnings))
-    if any(each.shard for each in saved) and not merged.errors and not merged.checked_anything:
-        merged.errors.append(Problem("", NOTHING_CHECKED, UsageError.exit_code))
+        merged.removed = list(dict.fromkeys([*merged.removed, *each.removed]))
+        merged.skipped_cases = list(dict.fromkeys([*merged.skipped_cases, *each.skipped_cases]))
+    if any(each.shard for each in saved):
+        require_a_check(merged)
     return merged
+
+
+def _renamed(case: CaseResult, ending: str) -> CaseResult:
+    """For a case that another of the files has too."""
+    case.name += ending
+    case.comparisons = [replace(each, case=case.name) for each in case.comparisons]
+    for run in case.runs:
+        run.name, run.case = run.name + ending, case.name
+    case.checks = [replace(each, run=case.name) for each in case.checks]
+    case.errors = [replace(each, run=case.name) for each in case.errors]
+    case.not_checked = [replace(each, run=case.name) for each in case.not_checked]
+    case.explanations = [replace(each, candidate=case.name) for each in case.explanations]
+    case.layers = [replace(each, candidate=case.name) for each in case.layers]
+    return case
 
 
 def _shard_problems(paths: Sequence[str], saved: Sequence[Result]) -> list[Problem]:

@@ -11,26 +11,28 @@ from .matching import Dataflow, family, original_name
 _LISTED = 4
 
 
-def differences(baseline: Dataflow, candidate: Dataflow, pairs: dict[str, str]) -> list[str]:
-    sentences = list(_of_the_whole(baseline, candidate))
+def differences(baseline: Dataflow, candidate: Dataflow, pairs: dict[str, str]) -> dict[str, list[str]]:
+    """Sentences, each with the nodes that it is about."""
+    sentences: dict[str, list[str]] = {text: [] for text in _of_the_whole(baseline, candidate)}
     taken = set(pairs.values())
     added = [value for value in candidate.nodes if value not in taken]
     removed = [value for value in baseline.nodes if value not in pairs]
     for verb, side, values in (("added", candidate, added), ("removed", baseline, removed)):
         if names := _named(side, [value for value in values if original_name(value) == value]):
             tense = "was" if len(names) == 1 else "were"
-            sentences.append(f"{counted(len(names), 'node')} {tense} {verb}: {listed(names, _LISTED)}.")
+            text = f"{counted(len(names), 'node')} {tense} {verb}: {listed(names, _LISTED)}."
+            sentences[text] = [side.label(value) for value in values]
     is_requantized = baseline.is_quantized != candidate.is_quantized
-    changed = dict.fromkeys(
-        text
+    changed = {
+        text: [candidate.label(new)]
         for old, new in pairs.items()
         if old in baseline.nodes and new in candidate.nodes
         if (text := _of_a_node(baseline, old, candidate, new, is_requantized))
-    )
-    sentences += list(changed)[:_LISTED]
+    }
+    sentences |= dict(list(changed.items())[:_LISTED])
     if len(changed) > _LISTED:
-        sentences.append(f"{counted(len(changed) - _LISTED, 'more node')} changed in such ways.")
-    return sentences or ["The two graphs have the same nodes and shapes."]
+        sentences[f"{counted(len(changed) - _LISTED, 'more node')} changed in such ways."] = []
+    return sentences or {"The two graphs have the same nodes and shapes.": []}
 
 
 def _of_the_whole(baseline: Dataflow, candidate: Dataflow) -> Iterator[str]:

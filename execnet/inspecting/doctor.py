@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .. import __version__
 from ..measuring.context import machine
 from ..measuring.surroundings import Surroundings
 from ..process import interpreter
@@ -16,6 +15,7 @@ from ..settings import Settings
 from ..support import clock, system
 from ..support.errors import ExecnetError
 from ..support.units import show_bytes, show_cpus
+from ..version import __version__
 
 _NOISE_BLOCKS, _NOISE_BLOCK_NS = 20, 50_000_000
 

@@ -5,11 +5,11 @@ import platform
 import time
 from collections.abc import Sequence
 
-from .. import __version__
 from ..results.notices import Notice
-from ..results.records import Machine, Problem, Result, Run
+from ..results.records import Machine, Run
+from ..results.result import CaseResult, Result
 from ..support import clock, system
-from ..support.errors import ExecnetError
+from ..version import __version__
 from .record import Facts
 
 
@@ -28,22 +28,10 @@ def new_result(kind: str) -> Result:
     return Result(kind=kind, created=created, versions={"execnet": __version__}, machine=machine())
 
 
-def add_run(result: Result, run: Run, notices: Sequence[Notice] = (), *, named: bool = False) -> None:
-    result.runs.append(run)
-    result.versions = run.versions | result.versions
-    fresh = (f"{run.name}: {each.text}" if named else each.text for each in notices)
-    result.warnings = list(dict.fromkeys([*result.warnings, *fresh]))
-
-
-def add_measured(
-    result: Result, run: Run, facts: Facts, notices: Sequence[Notice] = (), *, named: bool = False
-) -> None:
-    add_run(result, run, [*facts.notices, *notices], named=named)
-    result.not_checked += facts.not_checked
-
-
-def problem(name: str, error: ExecnetError) -> Problem:
-    return Problem(name, str(error), error.exit_code, error.failure)
+def add_measured(result: Result, run: Run, facts: Facts, notices: Sequence[Notice] = ()) -> None:
+    found = CaseResult(name=run.name, not_checked=facts.not_checked)
+    found.add_run(run, [*facts.notices, *notices])
+    result.add(found)
 
 
 def reproducing(kind: str, sources: Sequence[str | os.PathLike[str]], flags: Sequence[str]) -> list[str]:

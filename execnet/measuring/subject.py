@@ -55,6 +55,12 @@ def distinct_names(sources: Sequence[str]) -> list[str]:
     return [f"{name} #{names[: at + 1].count(name)}" if repeats[name] > 1 else name for at, name in enumerate(names)]
 
 
+def label(options: Mapping[str, object]) -> str:
+    """What tells one model under these options from the same under others."""
+    texts = {key: ",".join(map(str, value)) if isinstance(value, list) else value for key, value in options.items()}
+    return " ".join(f"{key}={text}" for key, text in texts.items())
+
+
 def subjects_of(sources: Sequence[str], settings: Settings) -> list[Subject]:
     """Models that run side by side under one set of options."""
     subjects = [

@@ -37,7 +37,7 @@ Group = tuple[list[Key], list[Key]]
 def explain(baseline: Profiled, candidate: Profiled) -> Explanation:
     """The clear differences come first, and among them the largest slowdown."""
     times = baseline.times, candidate.times
-    graph_changes: list[str] = []
+    graph_changes: dict[str, list[str]] = {}
     labels: list[dict[Key, str]] = [{}, {}]
     links = [(key, key) for key in times[0].kernels if key in times[1].ms]
     helpers: list[dict[Key, Key]] = [{}, {}]
@@ -54,6 +54,8 @@ def explain(baseline: Profiled, candidate: Profiled) -> Explanation:
     groups = _groups(times, links, helpers)
     judge = _Judge(*times)
     nodes = [judge.change(group, *_described(group, times, labels)) for group in groups]
+    for change in nodes:
+        change.graph_change = next((text for text, names in graph_changes.items() if change.name in names), "")
     if any(each.are_numbered for each in times) and times[0].kernels != times[1].kernels:
         for change in nodes:  # a number may now stand for another kernel, so only the operators can be trusted
             change.clear = False
@@ -63,7 +65,7 @@ def explain(baseline: Profiled, candidate: Profiled) -> Explanation:
         sum(getattr(each, side) for each in matched) / (sum(getattr(each, side) or 0 for each in nodes) or 1)
         for side in ("baseline_ms", "candidate_ms")
     )
-    return Explanation(baseline.name, candidate.name, _ranked(operators), _ranked(nodes), graph_changes, share)
+    return Explanation(baseline.name, candidate.name, _ranked(operators), _ranked(nodes), [*graph_changes], share)
 
 
 def _ranked(changes: list[Change]) -> list[Change]:

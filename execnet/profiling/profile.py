@@ -12,7 +12,8 @@ from ..measuring.record import build_run
 from ..measuring.subject import Subject
 from ..measuring.survey import Survey, shared_cpu, survey
 from ..process import child
-from ..results.records import Explanation, Profile, Result
+from ..results.records import Explanation, Profile
+from ..results.result import Result
 from ..settings import PROFILE_KEYS
 from ..support import clock, files, progress
 from .explanation import Profiled, explain
@@ -32,9 +33,10 @@ def profile(subjects: Sequence[Subject]) -> Result:
     surveys = [survey(subjects[0])]
     surveys += [survey(subject, surveys[0].workload) for subject in subjects[1:]]
     result = context.new_result("profile")
-    profiles, result.explanations = profile_side_by_side(surveys, runs)
+    profiles, explanations = profile_side_by_side(surveys, runs)
     for each, found in zip(surveys, profiles, strict=True):
-        context.add_run(result, build_run(each.facts, profile=found), each.facts.notices, named=len(subjects) > 1)
+        context.add_measured(result, build_run(each.facts, profile=found), each.facts)
+    result.case(surveys[-1].name).explanations += explanations
     return result
 
 

@@ -46,8 +46,6 @@ class Table:
     """'l' or 'r' for each column; 'v' for a verdict, which is coloured."""
     title: str = ""
     """For pages. Plain text has none."""
-    unnamed: Sequence[str] = ()
-    """Headers that stay blank in plain text, where scripts know the table that way."""
 
 
 @dataclass
@@ -78,7 +76,7 @@ Block = Heading | Text | Facts | Table | Lines | Picture | Folded
 _TONES: dict[str, Tone] = {
     **dict.fromkeys(("ok", "pass", "same", "unchanged", "faster", "best"), "good"),
     **dict.fromkeys(("failed", "FAIL", "slower", "error", "not comparable", "breaks limit"), "bad"),
-    **dict.fromkeys(("inconclusive", "new", "tie", "accepted"), "unsure"),
+    **dict.fromkeys(("inconclusive", "undecided", "new", "tie", "accepted"), "unsure"),
 }
 
 

@@ -152,7 +152,7 @@ def _ratios(axes: Axes, comparisons: Sequence[Comparison]) -> str | None:
         axes.plot([part.low or part.ratio or 1, part.high or part.ratio or 1], [row, row], color=colour, linewidth=2.5)
         axes.plot([part.ratio or 1], [row], "o", color=colour)
     axes.axvline(1, color=_INK, linewidth=0.6)
-    axes.set_yticks(range(len(parts)), [_label(part.group or part.case or part.candidate) for part in parts])
+    axes.set_yticks(range(len(parts)), [_label(part.group or part.owner) for part in parts])
     axes.set_ylim(len(parts) - 0.5, -0.5)
     axes.use_sticky_edges = False
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5]))

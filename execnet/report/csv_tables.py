@@ -5,11 +5,8 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..metrics import METRICS
-from ..results.records import Result
+from ..results.result import Result
 from .blocks import printable
-
-# Scripts count columns, so a sweep's note stays where it was before later metrics were added.
-_METRICS_BEFORE_THE_NOTE = 13
 
 
 def _cell(value: object) -> object:
@@ -42,20 +39,15 @@ def inferences(result: Result) -> Iterator[str]:
     return written(rows())
 
 
-def _with_note(cells: Sequence[object], note: str) -> list[object]:
-    return [*cells[:_METRICS_BEFORE_THE_NOTE], note, *cells[_METRICS_BEFORE_THE_NOTE:]]
-
-
 def main_table(result: Result) -> Iterator[str]:
     """The one table that answers the command's question."""
     if result.kind == "run":
         return inferences(result)
     headers = [metric.column for metric in METRICS.values()]
     if result.sweep:
-        rows: list[list[object]] = [["case", "status", "ratio", "rounds", *_with_note(headers, "note")]]
+        rows: list[list[object]] = [["case", "status", "ratio", "rounds", *headers, "note"]]
         for case in result.sweep.cases:
-            values = _with_note([case.values.get(name) for name in METRICS], case.note)
-            rows.append([case.name, case.status, case.ratio, case.rounds, *values])
+            rows.append([case.name, case.status, case.ratio, case.rounds, *map(case.values.get, METRICS), case.note])
         return written(rows)
     if result.comparisons:
         fields = ["case", "baseline", "candidate", "group", "metric", "verdict", "ratio", "low", "high", "rounds"]

@@ -2,110 +2,54 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from itertools import chain
 
-from ..results.records import Result, Run
+from ..results.records import Run, Sweep
+from ..results.result import Result
 from ..support.units import counted, show_bytes, show_cpus
 from . import generation, layers, profiles, runs, summary, verdicts, warnings
-from .blocks import Block, Facts, Folded, Heading, Lines, Picture, Text, tone_of
+from .blocks import Block, Facts, Folded, Heading, Lines, Picture, Text
 
-Form = Literal["plain", "terminal", "page"]
-"""Plain text keeps every table that a script may read. A page also holds what goes to stderr, and the machine."""
 _BRIEF_ROWS = 1000
 
 
-def first_blocks(result: Result) -> Iterator[Block]:
-    """The answer and its reasons, in few lines."""
-    yield summary.headline(result)
-    yield from summary.listing(result)
-    yield from summary.reasons(result, with_errors=True)
-
-
-def blocks(result: Result, form: Form = "plain", *, brief: bool = False) -> Iterator[Block]:
-    """A `brief` report has no long listing."""
-    is_judged = bool(result.sweep or result.comparisons or result.checks or summary.is_gate(result))
-    if is_judged or form == "page":
-        yield summary.headline(result)
-    if not result.complete:
-        yield Text("Incomplete: this is what was measured before it was stopped.", "unsure")
-    if not result.sweep and (result.comparisons or summary.is_gate(result)):
-        yield from _comparisons(result, form)
-        return
-    if form == "page":
-        yield from _errors(result)
-    if result.sweep:
-        yield from verdicts.sweep(result.sweep)
-        if result.comparisons:
-            yield Heading("Confirmation", f"against {result.comparisons[0].baseline}, on fresh measurements")
-            yield from verdicts.comparisons(result, result.comparisons, is_whole=form == "plain")
-        yield from verdicts.recommendation(result.sweep)
+def blocks(result: Result, *, is_page: bool = False, brief: bool = False) -> Iterator[Block]:
+    """A page stands alone, so it also holds what goes to stderr, and the machine. `brief` leaves out the details."""
+    is_compared = not result.sweep and (result.comparisons or result.is_gate)
+    if is_compared or result.sweep or result.checks or is_page or not result.complete:
+        yield from summary.answer(result, with_errors=is_page)
+    notes = [Text(f"Warning: {each}", "unsure") for each in warnings.merged(result) if is_page]
+    ending = _provenance(result) if is_page else ()
+    if not is_compared:
+        yield from chain(
+            _sweep(result, result.sweep) if result.sweep else _runs(result, brief), _findings(result), notes, ending
+        )
+    elif brief and result.is_gate:
+        yield from _findings(result, failures_only=True)
     else:
-        yield from _runs(result, brief)
-    if result.checks:
-        yield verdicts.check_table(result.checks)
-    yield from _causes(result)
-    if form == "page":
-        yield from _warnings(result)
-        yield from _provenance(result)
+        details = chain(notes, verdicts.comparisons(result), _compared_runs(result), _findings(result), ending)
+        yield Folded(f"Details and {counted(len(notes), 'warning')}" if notes else "Details", details)
 
 
-def _errors(result: Result) -> Iterator[Block]:
-    return (Text(f"Error: {warnings.of_run(each.run, each.message, result)}", "bad") for each in result.errors)
+def _sweep(result: Result, sweep: Sweep) -> Iterator[Block]:
+    yield from verdicts.sweep(sweep)
+    if result.comparisons:
+        yield Heading("Confirmation", f"against {result.comparisons[0].baseline}, on fresh measurements")
+        yield from verdicts.comparisons(result)
+    yield from verdicts.recommendation(sweep)
 
 
-def _causes(result: Result) -> Iterator[Block]:
+def _findings(result: Result, *, failures_only: bool = False) -> Iterator[Block]:
+    if checks := [check for check in result.checks if not (failures_only and check.held)]:
+        yield verdicts.check_table(checks)
     for explanation in result.explanations:
         yield from profiles.explanation(explanation)
     for each in result.layers:
         yield from layers.layers(each)
 
 
-def _warnings(result: Result) -> Iterator[Block]:
-    return (Text(f"Warning: {each}", "unsure") for each in warnings.merged(result))
-
-
-def _comparisons(result: Result, form: Form) -> Iterator[Block]:
-    is_gate = summary.is_gate(result)
-    if not is_gate and form != "page":
-        yield from (Text(verdicts.sentence(each), tone_of(each.verdict)) for each in result.comparisons)
-    elif form == "plain":
-        yield from summary.listing(result)
-    else:
-        yield from summary.table(result)
-    yield from summary.counts(result)
-    if is_gate or form == "page":
-        yield from summary.reasons(result, with_errors=form == "page")
-    if form == "page":
-        yield from (Text(f"Error: {each.message}", "bad") for each in result.errors if not each.run)
-        count = len(warnings.merged(result))
-        yield Folded(f"Details and {counted(count, 'warning')}" if count else "Details", _details(result, form))
-    elif is_gate and form == "terminal":
-        if failed := [check for check in result.checks if not check.held]:
-            yield verdicts.check_table(failed)
-        yield from _causes(result)
-    else:
-        yield from _details(result, form)
-        if not is_gate:
-            yield from summary.next_steps(result)
-
-
-def _details(result: Result, form: Form) -> Iterator[Block]:
-    is_whole = form == "plain"
-    if form == "page":
-        yield from _warnings(result)
-    if shown := [each for each in result.comparisons if is_whole or (each.ratio and not each.identical)]:
-        yield from verdicts.comparisons(result, shown, is_whole=is_whole)
-    yield from _compared_runs(result, is_whole=is_whole)
-    if checks := [check for check in result.checks if is_whole or check.detail != "unchanged"]:
-        yield verdicts.check_table(checks)
-    yield from _causes(result)
-    if form == "page":
-        yield from _provenance(result)
-
-
-def _compared_runs(result: Result, *, is_whole: bool) -> Iterator[Block]:
-    shown = [run for run in result.runs if is_whole or run.summary or run.cold]
-    if not shown:
+def _compared_runs(result: Result) -> Iterator[Block]:
+    if not (shown := result.runs):
         return
     if any(each.is_on_one_thread for each in result.comparisons):
         yield Text("The figures below are for the default threads.", "quiet")
@@ -125,7 +69,11 @@ def _compared_runs(result: Result, *, is_whole: bool) -> Iterator[Block]:
         pairs += [("device", each) for each in dict.fromkeys(name for run in result.runs for name in run.devices)]
         pairs += _versions(result.runs)
         yield Facts(pairs)
-    machines = {run.name: run.machine.name for run in result.runs if run.machine and run.name in result.cases}
+    machines = {
+        run.name: run.machine.name
+        for run in result.runs
+        if run.machine and run.role in ("", "candidate") and result.cases
+    }
     if set(machines.values()) - {result.machine.name if result.machine else ""}:
         yield Facts([(name, f"ran on {machine}") for name, machine in machines.items()])
 

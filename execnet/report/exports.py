@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..support.errors import UsageError, suggestion
 
 if TYPE_CHECKING:
-    from ..results.records import Result
+    from ..results.result import Result
 
 
 class Export(NamedTuple):
@@ -42,7 +42,9 @@ EXPORTS = {
 
 
 def whole(result: "Result") -> Iterator[str]:
-    data = memoryview(result.to_json())
+    from ..results.file_format import to_json
+
+    data = memoryview(to_json(result))
     yield from codecs.iterdecode((bytes(data[at : at + 2**20]) for at in range(0, len(data), 2**20)), "utf-8")
     yield "\n"
 

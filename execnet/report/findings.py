@@ -39,7 +39,6 @@ def inspection(found: Inspection) -> Iterator[Block]:
         [row[:width] for row in rows],
         "l" * width,
         "Inputs and outputs",
-        ["role"],
     )
     feeds = [word for feed in found.feeds for word in ("--feed", feed)]
     yield Facts(

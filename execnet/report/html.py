@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..results.records import Result
+from ..results.result import Result
 from ..support.errors import missing_extra
 from . import document
 from .blocks import Block, Lines, Picture, Table, printable, tone_of, unfolded
@@ -30,7 +30,7 @@ def html(result: Result) -> Iterator[str]:
 
     templates = jinja2.Environment(autoescape=True, finalize=text, trim_blocks=True, lstrip_blocks=True)
     page = templates.from_string(Path(__file__).with_name("page.html.jinja").read_text("utf-8"))
-    blocks = [_prepared(block) for block in unfolded(document.blocks(result, "page"))]
+    blocks = [_prepared(block) for block in unfolded(document.blocks(result, is_page=True))]
     names = ", ".join(run.name for run in result.runs[:3]) if not (result.cases or result.sweep) else ""
     return page.generate(
         blocks=blocks, title=f"execnet {result.kind}", names=names, tone_of=tone_of, folded_above=_FOLDED_ABOVE

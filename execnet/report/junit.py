@@ -3,9 +3,14 @@
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
-from ..results.records import Result
+from ..results.outcome import Status
+from ..results.records import Check, Comparison
+from ..results.result import Result
 from . import plain, profiles, verdicts
 from .blocks import printable
+
+_TAGS = {Status.PASSED: "", Status.NEW: "skipped", Status.INCONCLUSIVE: "skipped"}
+_TAGS |= {Status.UNDECIDED: "failure", Status.FAILED: "failure", Status.REFUSED: "error", Status.ERROR: "error"}
 
 
 def junit(result: Result) -> Iterator[str]:
@@ -21,37 +26,20 @@ def junit(result: Result) -> Iterator[str]:
         child = ElementTree.SubElement(case, status or "system-out", {"message": printable(message)} if status else {})
         child.text = f"{printable(message)}\n{details}".strip()
 
-    for each in result.comparisons:
-        if each.verdict == "error" or (each.verdict == "not_comparable" and result.errors):
-            continue  # listed with the errors
-        statuses = {
-            "slower": "failure" if each.is_regression and not result.sweep else "",
-            "inconclusive": "skipped",
-            "new": "skipped",
-            "not_comparable": "error",
-        }
-        causes = [
-            found
-            for found in result.explanations
-            if (found.baseline, found.candidate) == (each.baseline, each.candidate)
-        ]
-        details = "\n".join(plain.lines(block for found in causes for block in profiles.explanation(found)))
-        add(
-            each.case or each.candidate,
-            f"{each.metric} against the baseline",
-            "failure" if result.is_undecided(each) else statuses.get(each.verdict, ""),
-            verdicts.sentence(each),
-            details,
-            each.seconds,
-        )
-    for check in result.checks:
-        add(check.run, check.check, "" if check.held else "failure", f"{check.check}: {check.detail}")
+    for found in result.by_case.values():
+        causes = "\n".join(plain.lines(block for each in found.explanations for block in profiles.explanation(each)))
+        for each, status in found.outcome.parts:
+            if isinstance(each, Check):
+                add(found.name, each.check, _TAGS[status], f"{each.check}: {each.detail}")
+            elif not isinstance(each, Comparison):
+                add(found.name, "runs", _TAGS[status], each.message)
+            elif status < Status.REFUSED or not found.errors:  # otherwise the error says it
+                name = f"{each.metric} against the baseline"
+                add(found.name, name, _TAGS[status], verdicts.sentence(each), causes, each.seconds)
     for skipped in result.not_checked:
         add(skipped.run, skipped.what, "skipped", f"Not checked: {skipped.reason}.")
     for name in result.removed:
         add(name, "exists", "skipped", "Removed: the baseline had it, and the candidate has not.")
-    for problem in result.errors:
-        add(problem.run, "runs", "error", problem.message)
     if not result.complete:
         add("", "completes", "error", "It was stopped before it had finished.")
     if not len(suite):

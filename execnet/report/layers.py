@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..results.records import Layer, Layers
+from ..results.records import NEWLY_NOT_FINITE, Layer, Layers
 from ..support.units import counted
 from .blocks import Block, Heading, Table, Text
 
@@ -20,7 +20,7 @@ def _worst(found: Layers) -> list[Layer]:
 
 
 def cause(found: Layers) -> str:
-    broken = next((each for each in found.tensors if "NaN" in each.problem), None)
+    broken = next((each for each in found.tensors if each.problem == NEWLY_NOT_FINITE), None)
     if broken:
         return f"NaN or Inf first appears at {broken.node} ({broken.operator})."
     if worst := _worst(found):

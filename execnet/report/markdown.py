@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from ..results.records import Result
+from ..results.result import Result
 from . import document
 from .blocks import Block, Facts, Folded, Heading, Lines, Table, Text, printable, tone_of
 
@@ -58,4 +58,4 @@ def _block_lines(block: Block) -> Iterator[str]:
 
 
 def markdown(result: Result) -> Iterator[str]:
-    return (f"{line}\n" for line in lines(document.blocks(result, "page")))
+    return (f"{line}\n" for line in lines(document.blocks(result, is_page=True)))

@@ -39,7 +39,7 @@ def _table(table: Table) -> Iterator[str]:
     """The columns are as wide as the first rows need, so that a million more can be streamed."""
     rows = ([printable(cell).strip() for cell in row] for row in table.rows)
     head = list(itertools.islice(rows, _MEASURED_ROWS))
-    headers = ["" if header in table.unnamed else header for header in table.headers]
+    headers = table.headers
     widths = [max([len(header) + 2, *(len(row[at]) for row in head)]) for at, header in enumerate(headers)]
     pads = [str.rjust if side == "r" else str.ljust for side in table.align]
     for row in itertools.chain([headers, ["-" * width for width in widths]], head, rows):

@@ -82,13 +82,12 @@ def cause(found: Explanation) -> str:
     if not slower:
         return " ".join([*found.graph_changes[:1], "No single node is clearly slower."])
     worst = slower[0]
-    about_it = [each for each in found.graph_changes if f"{worst.name} " in each]
-    subject = "It" if about_it and about_it[0].startswith(f"{worst.name} ") else _name(worst)
+    subject = "It" if worst.graph_change and worst.baseline_ms is not None else _name(worst)
     if worst.baseline_ms is None:
         timing = f"{subject} takes {show_ms(worst.candidate_ms or 0)}."
     else:
         timing = f"{subject} went from {show_ms(worst.baseline_ms)} to {show_ms(worst.candidate_ms or 0)}."
-    return " ".join([*(about_it or found.graph_changes)[:1], timing])
+    return f"{worst.graph_change or next(iter(found.graph_changes), '')} {timing}".lstrip()
 
 
 def difference_ms(change: Change) -> float:

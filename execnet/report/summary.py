@@ -1,23 +1,45 @@
 """The answer, with which every report begins: did it pass, and if not, what failed and why?"""
 
 import shlex
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ..metrics import METRICS, show_metric
-from ..results.records import Check, Comparison, Result
+from ..results.outcome import Status
+from ..results.records import NOT_FINITE, Check, Comparison
+from ..results.result import CaseResult, Result
 from ..support.units import counted, figure, listed, show_change, show_ms
-from . import layers, profiles
-from .blocks import Block, Facts, Table, Text, Tone
-from .cases import Case, cases_of
+from . import layers, profiles, verdicts
+from .blocks import Block, Table, Text, Tone
 
 _NAMED = 3
 _CHOOSING_CASES = {"--only", "--shard", "--accept", "--reason"}
-_ENDINGS = {0: "passed", 4: "is undecided", 130: "was interrupted"}
+_ENDINGS = {Status.UNDECIDED: "is undecided", Status.INTERRUPTED: "was interrupted"}
 
 
-def is_gate(result: Result) -> bool:
-    return result.kind in ("gate", "calibrate")
+def answer(result: Result, *, with_errors: bool) -> Iterator[Block]:
+    """In few lines."""
+    yield headline(result)
+    if not result.complete:
+        yield Text("Incomplete: this is what was measured before it was stopped.", "unsure")
+    if result.is_gate:
+        yield from table(result)
+    elif not result.sweep:
+        outcome = result.outcome
+        yield from (Text(verdicts.sentence(each), _tone(outcome.status_of(each))) for each in result.comparisons)
+    yield from _counts(result)
+    yield from _explained(result, with_errors=with_errors)
+    if with_errors:
+        yield from (Text(f"Error: {each.message}", "bad") for each in result.errors if not each.run)
+
+
+def _tone(status: Status) -> Tone:
+    return "good" if status <= Status.PASSED else "unsure" if status == Status.INCONCLUSIVE else "bad"
+
+
+def _against(case: CaseResult, comparison: Comparison) -> str:
+    """Words that name the baseline, where there is more than one."""
+    return f" against {comparison.against}" if len({each.against for each in case.comparisons} - {""}) > 1 else ""
 
 
 def _slowdown(comparison: Comparison) -> str:
@@ -31,20 +53,21 @@ def _slowdown(comparison: Comparison) -> str:
     return f"is {change} slower" if comparison.metric == "p50" else f"is {change} worse in {comparison.metric}"
 
 
-def _reasons(case: Case, result: Result) -> list[str]:
+def _reasons(case: CaseResult) -> list[str]:
     """Why it keeps the result from passing. Each follows the name of the case."""
     if case.errors:
         return [f"ended in an error ({_first_sentence(case.errors[0].message)})"]
-    reasons = []
-    for each in case.comparisons:
-        if each.is_regression:
-            reasons.append(_slowdown(each) + case.against(each))
-        elif each.verdict in ("error", "not_comparable"):
-            reasons.append(f"could not be compared ({_first_sentence(each.note)})")
-        elif result.is_undecided(each):
-            reasons.append(f"was too noisy to judge{case.against(each)}")
-    failed = {check.check: check for check in reversed(case.failed_checks)}
-    return reasons + [f"fails {check.check} ({_first_sentence(check.detail)})" for check in reversed(failed.values())]
+    reasons: dict[object, str] = {}
+    for place, (each, status) in enumerate(case.outcome.reasons):
+        if isinstance(each, Check):
+            reasons.setdefault(each.check, f"fails {each.check} ({_first_sentence(each.detail)})")
+        elif isinstance(each, Comparison) and status == Status.FAILED:
+            reasons[place] = _slowdown(each) + _against(case, each)
+        elif isinstance(each, Comparison) and status == Status.UNDECIDED:
+            reasons[place] = f"was too noisy to judge{_against(case, each)}"
+        elif isinstance(each, Comparison):
+            reasons[place] = f"could not be compared ({_first_sentence(each.note)})"
+    return list(reasons.values())
 
 
 def _first_sentence(text: str) -> str:
@@ -54,7 +77,7 @@ def _first_sentence(text: str) -> str:
 
 def _failures(result: Result) -> str:
     sentences = [
-        f"{case.name} {' and '.join(reasons[:2])}." for case in cases_of(result) if (reasons := _reasons(case, result))
+        f"{case.name} {' and '.join(reasons[:2])}." for case in result.named_cases if (reasons := _reasons(case))
     ]
     rest = [f"{counted(len(sentences) - _NAMED, 'more case')} did not pass."] if len(sentences) > _NAMED else []
     general = [f"{_first_sentence(problem.message)}." for problem in result.errors if not problem.run]
@@ -62,23 +85,18 @@ def _failures(result: Result) -> str:
 
 
 def headline(result: Result) -> Text:
-    code = result.exit_code
-    tone: Tone = "bad" if code else "good"
+    outcome = result.outcome
+    tone, ending = _tone(outcome.status), _ENDINGS.get(outcome.status, "FAILED") if outcome.exit_code else "passed"
     if result.sweep:
-        return Text(result.sweep.conclusion, tone if code or result.sweep.winner else "unsure")
-    ending, outcomes = _ENDINGS.get(code, "FAILED"), Counter(case.outcome for case in cases_of(result))
-    if outcomes["inconclusive"] and not code:
-        tone = "unsure"
-    if is_gate(result):
-        return Text(f"{_gate_tally(result, ending, outcomes)} {_failures(result)}".strip(), tone)
+        return Text(result.sweep.conclusion, tone if outcome.exit_code or result.sweep.winner else "unsure")
+    if result.is_gate:
+        return Text(f"{_gate_tally(result, ending)} {_failures(result)}".strip(), tone)
+    if outcome.exit_code:
+        return Text(f"The {'comparison' if result.comparisons else 'run'} {ending}. {_failures(result)}".strip(), tone)
+    if outcome.status == Status.INCONCLUSIVE:
+        return Text("The comparison passed, but it is inconclusive: a slowdown was not ruled out.", tone)
     if result.comparisons:
-        if code:
-            return Text(f"The comparison {ending}. {_failures(result)}".strip(), tone)
-        if outcomes["inconclusive"]:
-            return Text("The comparison passed, but it is inconclusive: a slowdown was not ruled out.", tone)
         return Text(f"The comparison passed: {_good_news(result.comparisons)}{_held(result, ', and')}.", tone)
-    if code:
-        return Text(f"The run {ending}. {_failures(result)}".strip(), tone)
     if result.checks:
         return Text(f"The run passed:{_held(result, '')}. {_main_figures(result)}.", tone)
     return Text(f"{_main_figures(result)}.")
@@ -95,7 +113,8 @@ def _held(result: Result, start: str) -> str:
     return f"{start} {counted(len(result.checks), 'check')} held" if result.checks else ""
 
 
-def _gate_tally(result: Result, ending: str, outcomes: Counter[str]) -> str:
+def _gate_tally(result: Result, ending: str) -> str:
+    outcomes = Counter(case.outcome.status.word for case in result.named_cases)
     what = "Calibration" if result.kind == "calibrate" else "The gate"
     if result.shard:
         what = f"Shard {result.shard.index}/{result.shard.count}"
@@ -122,7 +141,7 @@ def _main_figures(result: Result) -> str:
 def _accuracy(comparison: Comparison) -> str:
     found = comparison.agreement
     if problem := next((each.problem for each in found if each.problem), None):
-        return "NaN or Inf" if "NaN" in problem else "other outputs"
+        return "NaN or Inf" if problem == NOT_FINITE else "other outputs"
     cosines = [each.min_cosine for each in found if each.min_cosine is not None]
     if not cosines:
         return ""
@@ -135,33 +154,40 @@ def _accuracy(comparison: Comparison) -> str:
     return f"{cosine}, top-1 {min(tops):.0%}" if tops and min(tops) < 1 else cosine
 
 
-def _verdict(case: Case, comparison: Comparison | None, checks: Sequence[Check], result: Result) -> str:
-    if case.outcome == "in error":
+def _verdict(case: CaseResult, comparison: Comparison | None, failed: Sequence[Check]) -> str:
+    outcome = case.outcome
+    status = outcome.status_of(comparison) if comparison else outcome.status
+    if outcome.status >= Status.REFUSED:
         return "error"
-    causes = ["slower"] if comparison and comparison.is_regression else []
-    causes += ["accuracy" if each.compares_outputs else each.check for each in checks]
+    causes = ["slower"] if comparison and status == Status.FAILED else []
+    causes += ["accuracy" if each.compares_outputs else each.check for each in failed]
     if causes:
         return f"FAIL: {', '.join(dict.fromkeys(causes))}"
-    if comparison is None:
-        return "pass"
-    if result.is_undecided(comparison):
-        return "inconclusive"
-    return "accepted" if comparison.accepted and comparison.verdict == "slower" else comparison.verdict
+    return verdicts.word_for(comparison, status) if comparison else status.word
 
 
-def _rows(case: Case, result: Result) -> Iterator[list[str]]:
+def _telling(case: CaseResult) -> list[Comparison]:
+    """The comparisons that say something. A later baseline's is left out if it says no more than 'fine'."""
+    outcome = case.outcome
+    failed_against = {each.against for each, _ in outcome.reasons if isinstance(each, Check) and each.against}
+    return [
+        each
+        for each in case.comparisons
+        if (each.against == case.comparisons[0].against and not each.identical)
+        or each.against in failed_against
+        or each.verdict == "slower"
+        or outcome.status_of(each) > Status.PASSED
+    ]
+
+
+def _rows(case: CaseResult) -> Iterator[list[str]]:
     """A failed check stands in the row of its baseline, or else in the first row."""
-    shown: list[Comparison | None] = list(case.shown)
-    failed = case.failed_checks
-    shown += [each for each in case.comparisons if each not in shown and any(c.against == each.against for c in failed)]
-    if not shown and case.outcome in ("failed", "in error"):
-        shown = [None]
+    shown: list[Comparison | None] = [*_telling(case)] or [None] * bool(case.outcome.exit_code)
+    failed = [each for each, _ in case.outcome.reasons if isinstance(each, Check)]
+    known = [each.against for each in shown if each]
     for place, each in enumerate(shown):
-        known = [other.against for other in shown if other]
-        checks = [c for c in failed if (each and c.against == each.against) or (not place and c.against not in known)]
-        if each and known.index(each.against) < place:  # another metric against the same baseline
-            checks = []
-        verdict = _verdict(case, each, checks, result)
+        checks = [c for c in failed if (known.index(c.against) if c.against in known else 0) == place]
+        verdict = _verdict(case, each, checks)
         if each is None or each.identical or each.ratio is None:
             yield [case.name, "", "", "", "", verdict]
             continue
@@ -171,23 +197,14 @@ def _rows(case: Case, result: Result) -> Iterator[list[str]]:
             for value in (each.baseline_value, each.candidate_value)
         )
         ratio = METRICS[each.metric].cost(each.ratio) if each.metric in METRICS and each.ratio else each.ratio
-        yield [case.name + case.against(each), before, after, show_change(ratio), _accuracy(each), verdict]
-
-
-def _all_rows(result: Result) -> list[list[str]]:
-    ranks = defaultdict(lambda: 2, {"in error": 0, "failed": 1})
-    cases = sorted(cases_of(result), key=lambda case: ranks[case.outcome])
-    return [row for case in cases for row in _rows(case, result)]
+        yield [case.name + _against(case, each), before, after, show_change(ratio), _accuracy(each), verdict]
 
 
 def table(result: Result) -> Iterator[Block]:
-    """One row for each case that changed or failed."""
-    if rows := _all_rows(result):
-        yield Table(
-            ["case" if is_gate(result) else "candidate", "before", "after", "change", "accuracy", "result"],
-            rows,
-            "lrrrlv",
-        )
+    """One row for each case that changed or failed, the worst first."""
+    cases = sorted(result.named_cases, key=lambda case: -max(Status.PASSED, case.outcome.status))
+    if rows := [row for case in cases for row in _rows(case)]:
+        yield Table(["case", "before", "after", "change", "accuracy", "result"], rows, "lrrrlv")
 
 
 def _in_words(row: Sequence[str]) -> str:
@@ -196,22 +213,17 @@ def _in_words(row: Sequence[str]) -> str:
     return ", ".join(filter(None, (change and f"{before} to {after} ({change})", outputs)))
 
 
-def listing(result: Result) -> Iterator[Block]:
-    """The same rows as lines of text, so that a script still finds one table in plain output."""
-    yield Facts([(row[-1], f"{row[0]}: {_in_words(row)}".removesuffix(": ")) for row in _all_rows(result)])
-
-
 def case_line(result: Result) -> str:
     """For a CI log, from the result of one case."""
-    (case, *_) = cases_of(result)
-    rows = [f"{row[0]}: {row[-1]}{f', {words}' if (words := _in_words(row)) else ''}" for row in _rows(case, result)]
-    return "; ".join(rows) or f"{case.name}: {'unchanged' if case.is_unchanged else 'pass'}"
+    (case,) = result.named_cases
+    rows = [f"{row[0]}: {row[-1]}{f', {words}' if (words := _in_words(row)) else ''}" for row in _rows(case)]
+    return "; ".join(rows) or f"{case.name}: {'unchanged' if case.comparisons else 'pass'}"
 
 
-def counts(result: Result) -> Iterator[Block]:
+def _counts(result: Result) -> Iterator[Block]:
     """What has no row of its own."""
-    quiet = [case for case in cases_of(result) if not any(_rows(case, result))]
-    unchanged = sum(case.is_unchanged for case in quiet)
+    quiet = [case for case in result.named_cases if not any(_rows(case))]
+    unchanged = sum(bool(case.comparisons) for case in quiet)
     sentences = []
     if unchanged:
         sentences.append(f"{counted(unchanged, 'case')} {'is' if unchanged == 1 else 'are'} unchanged.")
@@ -221,42 +233,38 @@ def counts(result: Result) -> Iterator[Block]:
         on_one = {each.case for each in result.comparisons if each.is_on_one_thread}
         is_all = all(each.is_on_one_thread for each in result.comparisons if each.rounds)
         sentences.append(f"The times {'' if is_all else f'of {listed(sorted(on_one), _NAMED)} '}are for one thread.")
-    if sentences and is_gate(result):
+    if sentences and result.is_gate:
         yield Text(" ".join(sentences))
     if result.removed:
         yield Text(f"Removed since the baseline: {', '.join(result.removed)}.", "unsure")
 
 
-def reasons(result: Result, *, with_errors: bool) -> Iterator[Block]:
+def _explained(result: Result, *, with_errors: bool) -> Iterator[Block]:
     """A line for each case that needs one: why it is slower, why it was accepted, or what to do next."""
-    for case in cases_of(result):
+    for case in result.named_cases:
         sentences = [problem.message for problem in case.errors if with_errors]
         for each in case.comparisons:
             if each.accepted:
                 bound = show_change(each.accepted.up_to)
-                sentences.append(f"Accepted up to {bound}{case.against(each)}: {each.accepted.reason.rstrip('.')}.")
-            if each.note and (each.verdict in ("slower", "inconclusive") or result.kind == "calibrate"):
+                sentences.append(f"Accepted up to {bound}{_against(case, each)}: {each.accepted.reason.rstrip('.')}.")
+            if (
+                each.note
+                and result.is_gate
+                and (each.verdict in ("slower", "inconclusive") or result.kind == "calibrate")
+            ):
                 sentences.append(each.note)
-        if differences := next((each.differences for each in case.comparisons if each.is_regression), ""):
+        if differences := next((each.differences for each in case.comparisons if each.verdict == "slower"), ""):
             sentences.append(f"The settings changed: {differences}.")
-        sentences += [profiles.cause(each) for each in result.explanations if each.candidate == case.name][:1]
-        found = [each for each in result.layers if each.candidate == case.name]
-        sentences += [layers.cause(each) for each in found[:1]]
+        sentences += [*map(profiles.cause, case.explanations[:1]), *map(layers.cause, case.layers[:1])]
         sentences += _next_steps(case, result)
         if sentences:
             yield Text(f"{case.name}: {' '.join(sentences)}")
 
 
-def next_steps(result: Result) -> Iterator[Block]:
-    yield from map(Text, dict.fromkeys(text for case in cases_of(result) for text in _next_steps(case, result)))
-
-
-def _next_steps(case: Case, result: Result) -> list[str]:
-    if any(each.candidate == case.name for each in result.layers):
+def _next_steps(case: CaseResult, result: Result) -> list[str]:
+    if case.layers or not any(isinstance(each, Check) and each.compares_outputs for each, _ in case.outcome.reasons):
         return []
-    if not any(check.compares_outputs for check in case.failed_checks):
-        return []
-    if not is_gate(result):
+    if not result.is_gate:
         return ["To see where the outputs start to differ, add --layers."]
     words = result.command or ["execnet", "gate"]
     kept = [

@@ -96,7 +96,7 @@ def _table(table: Table, width: int) -> Iterator[Drawn]:
     if len(head) > _RICH_ROWS:
         yield from plain.block_lines(Table(table.headers, itertools.chain(head, remaining), table.align))
         return
-    headers = ["" if header in table.unnamed else header for header in table.headers]
+    headers = table.headers
     rows = [
         [
             RichText(printable(cell), _STYLES[tone_of(cell)] if side == "v" else "")

@@ -5,7 +5,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ..results.records import Result, Run
+from ..results.records import Run
+from ..results.result import Result
 from .blocks import printable
 
 MAX_INFERENCES = 100_000

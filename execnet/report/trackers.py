@@ -7,17 +7,17 @@ from typing import Any
 import msgspec
 
 from ..metrics import METRICS
-from ..results.records import Result, Run
+from ..results.records import Run
+from ..results.result import Result
 from .blocks import printable
 
 
 def _tracked(result: Result) -> list[Run]:
     """A gate's baselines have a history of their own. A case's benchmark is steadier than its side of a comparison."""
     if not result.cases:
-        return result.runs
-    runs = {run.name: run for run in result.runs}
-    found = {case: runs.get(f"{case} (alone)") or runs.get(case) for case in result.cases}
-    return [msgspec.structs.replace(run, name=case) for case, run in found.items() if run]
+        return list(result.runs)
+    tracked = {run.case: run for run in result.runs if run.role != "baseline"}  # the benchmark comes last
+    return [msgspec.structs.replace(run, name=case) for case, run in tracked.items()]
 
 
 def _dumped(document: object) -> Iterator[str]:

@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from ..metrics import METRICS, show_metric
-from ..results.records import DEFAULT_THREADS, ONE_THREAD, Agreement, Check, Comparison, Result, Sweep
+from ..results.outcome import Status
+from ..results.records import DEFAULT_THREADS, ONE_THREAD, Agreement, Check, Comparison, Sweep
+from ..results.result import Result
 from ..support.units import counted, show_change, show_percent
 from .blocks import Block, Facts, Heading, Lines, Picture, Table, Text, tone_of
 
@@ -76,8 +78,8 @@ def _on_threads(start: str, found: Comparison) -> str:
     return f"{start}: {show_change(found.ratio)} ({bounds}), measured {_METHODS.get(found.method, found.method)}."
 
 
-def comparison_table(comparisons: Sequence[Comparison], name_of: Callable[[Comparison], str]) -> Table:
-    def cells(each: Comparison) -> list[str]:
+def _comparison_table(result: Result, name_of: Callable[[Comparison], str]) -> Table:
+    def cells(each: Comparison, verdict: str) -> list[str]:
         values = [
             "" if value is None else show_metric(each.metric, value)
             for value in (each.baseline_value, each.candidate_value)
@@ -87,7 +89,7 @@ def comparison_table(comparisons: Sequence[Comparison], name_of: Callable[[Compa
         bounds = f"{each.low:.3f}..{each.high:.3f}" if each.low and each.high else ""
         return [
             name,
-            _verdict(each),
+            verdict,
             each.metric,
             *values,
             ratio,
@@ -95,19 +97,24 @@ def comparison_table(comparisons: Sequence[Comparison], name_of: Callable[[Compa
             str(each.rounds or ""),
         ]
 
-    rows = [cells(each) for comparison in comparisons for each in (comparison, *comparison.groups)]
+    rows = []
+    for each, status in result.outcome.parts:
+        if isinstance(each, Comparison):
+            rows += [cells(each, word_for(each, status)), *(cells(group, word(group.verdict)) for group in each.groups)]
     headers = ["name", "verdict", "metric", "baseline", "candidate", "ratio", "interval", "rounds"]
-    return Table(headers, rows, "lvlrrrrr", "Speed", ["name"])
+    return Table(headers, rows, "lvlrrrrr", "Speed")
 
 
-def _verdict(comparison: Comparison) -> str:
+def word_for(comparison: Comparison, status: Status) -> str:
+    if status == Status.UNDECIDED:
+        return status.word
     if comparison.identical:
         return "unchanged"
     return "accepted" if comparison.accepted and comparison.verdict == "slower" else word(comparison.verdict)
 
 
-def agreement(comparisons: Sequence[Comparison], *, is_whole: bool, judges_top1: bool) -> Iterator[Block]:
-    """Unless it `is_whole`, it leaves out identical outputs, and top-1 for outputs that are not classes."""
+def agreement(comparisons: Sequence[Comparison], *, judges_top1: bool) -> Iterator[Block]:
+    """It leaves out identical outputs, and top-1 for outputs that are not classes."""
 
     def number(value: float | None, form: str) -> str:
         return "" if value is None else format(value, form)
@@ -117,19 +124,19 @@ def agreement(comparisons: Sequence[Comparison], *, is_whole: bool, judges_top1:
 
     rows = [
         [
-            each.output if len(comparisons) == 1 else f"{comparison.case or comparison.candidate}: {each.output}",
+            each.output if len(comparisons) == 1 else f"{comparison.owner}: {each.output}",
             str(each.sets),
             each.problem or number(each.max_abs_error, ".3g") or "nothing finite",
             number(each.mean_value_error, ".3g"),
             number(each.min_cosine, ".6f"),
             number(each.mean_cosine, ".6f"),
-            number(each.top1_agreement, ".1%") if is_whole or judges_top1 or each.has_classes else "",
+            number(each.top1_agreement, ".1%") if judges_top1 or each.has_classes else "",
         ]
         for comparison in comparisons
-        for each in [each for each in comparison.agreement if is_whole or says_something(each)][:12]
+        for each in [each for each in comparison.agreement if says_something(each)][:12]
     ]
     headers = ["output", "sets", "worst error", "mean error", "worst cosine", "mean cosine", "top-1"]
-    width = len(headers) if is_whole or any(row[-1] for row in rows) else len(headers) - 1
+    width = len(headers) if any(row[-1] for row in rows) else len(headers) - 1
     if rows:
         yield Table(headers[:width], [row[:width] for row in rows], "lrrrrrr"[:width], "How far the outputs differ")
     elif any(each.agreement for each in comparisons):
@@ -149,18 +156,18 @@ def check_table(checks: Sequence[Check]) -> Table:
         )
 
     rows = [[each.run, each.check, "pass" if each.held else "FAIL", detail(each)] for each in checks]
-    return Table(["run", "check", "result", "measured"], rows, "llvl", "Checks", ["measured"])
+    return Table(["run", "check", "result", "measured"], rows, "llvl", "Checks")
 
 
-def comparisons(result: Result, shown: Sequence[Comparison], *, is_whole: bool) -> Iterator[Block]:
-    counts = Counter(each.case for each in result.comparisons)
+def comparisons(result: Result) -> Iterator[Block]:
+    if not (shown := result.comparisons):
+        return
 
     def name(each: Comparison) -> str:
-        if each.case and counts[each.case] > 1 and each.baseline != f"{each.case} (baseline)":
-            return f"{each.case} against {each.against}"
-        return each.case or each.candidate
+        is_later = each.against and each.against != result.case(each.owner).comparisons[0].against
+        return f"{each.owner} against {each.against}" if is_later else each.owner
 
-    yield comparison_table(shown, name)
+    yield _comparison_table(result, name)
     if any(each.ratio for each in shown):
         yield Picture("ratios", shown)
     for each in shown:
@@ -177,8 +184,8 @@ def comparisons(result: Result, shown: Sequence[Comparison], *, is_whole: bool) 
     for each in (each for each in shown if each.pairing):
         yield Heading("Pairing", f"{each.baseline} = {each.candidate}")
         yield Facts(each.pairing[:_LISTED_PAIRS])
-    judges_top1 = any(check.check.startswith("min-top1") for check in result.checks)
-    yield from agreement(shown, is_whole=is_whole, judges_top1=judges_top1)
+    judges_top1 = any(check.option == "min-top1-agreement" for check in result.checks)
+    yield from agreement(shown, judges_top1=judges_top1)
 
 
 def sweep(found: Sweep) -> Iterator[Block]:

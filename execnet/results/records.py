@@ -1,32 +1,24 @@
 """The saved records. From format 1 on, they change only by addition or through a migration."""
 
-import sys
 from array import array
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 from msgspec import field
 
 from ..metrics import METRICS
-from ..support import files
-from ..support.errors import (
-    EXIT_CANNOT_RUN,
-    EXIT_CHECK_FAILED,
-    EXIT_UNDECIDED,
-    EXIT_USAGE,
-    CheckFailed,
-    Failure,
-    UsageError,
-)
+from ..support.errors import EXIT_CANNOT_RUN, Failure
 
-FORMAT = 1
-MAX_RESULT_BYTES = 1024 * 2**20
 ONE_THREAD, DEFAULT_THREADS = "one thread", "default threads"
 MAX_UNSEEN_LOSS = 0.25
-_REPR_LENGTH = 160
-_ACCOUNTS = ("not_checked", "removed")
+NOT_FINITE = "NaN or Inf differ"
+"""An output's `problem`, if that is the only one."""
+NEWLY_NOT_FINITE = "NaN or Inf where the baseline has numbers"
+"""Likewise for a layer."""
+ACCURACY_LIMITS = ("max-abs-error", "min-cosine", "min-top1-agreement")
+
+Role = Literal["", "baseline", "candidate", "alone"]
 Verdict = Literal["slower", "faster", "same", "inconclusive", "new", "not_comparable", "error"]
 
 
@@ -84,6 +76,10 @@ class Summary(Record):
     """Percentiles with too few samples beyond them to be trusted."""
     other_metrics: dict[str, float] = {}
     """Metrics that have no field of their own, each in the unit that --print uses."""
+
+    def figures(self) -> dict[str, float]:
+        latencies = {name: getattr(self, f"{name}_ms") for name in ("min", "mean", "p50", "p90", "p99", "max")}
+        return self.other_metrics | latencies | {"throughput": self.items_per_s or self.throughput_per_s}
 
 
 class Group(Record):
@@ -276,10 +272,30 @@ class Run(Record):
     """For a language model. Each of its inferences is then one whole sequence."""
     devices: list[str] = []
     """The accelerators that it ran on. `memory` does not count theirs."""
+    case: str = ""
+    role: Role = ""
+    """In a comparison, its side. 'alone' is the candidate in a benchmark of its own."""
+
+    def figures(self) -> dict[str, float]:
+        """Every metric that it has, each in the unit that --print uses."""
+        found: dict[str, float | None] = {"first": self.first_inference_ms, "load": self.load_ms}
+        found["cold"] = self.cold.total_ms if self.cold else None
+        found["memory"] = self.memory.peak_mb if self.memory else None
+        found["rate"] = self.found_rate_per_s
+        if self.summary:
+            found |= self.summary.figures()
+            found["missed"] = (
+                (self.pace.missed or 0) / self.summary.count if self.pace and self.pace.period_ms else None
+            )
+        parts = [each.values for each in self.generation.prompts] if self.generation else []
+        for name in {name for values in parts for name in values if name in METRICS}:  # the worst part counts
+            values = [each[name] for each in parts if name in each]
+            found[name] = min(values) if METRICS[name].higher_is_better else max(values)
+        return {name: value for name in METRICS if (value := found.get(name)) is not None}
 
     def metric(self, name: str) -> float | None:
         """A figure by the name that --require and --print use, or None if this run has none."""
-        return METRICS[name].of(self) if name in METRICS else None
+        return self.figures().get(name)
 
 
 class Check(Record):
@@ -289,10 +305,12 @@ class Check(Record):
     detail: str = ""
     against: str = ""
     """In a gate: the baseline, if the check needs one."""
+    option: str = ""
+    """For an accuracy limit: the option that asked for it."""
 
     @property
     def compares_outputs(self) -> bool:
-        return self.check.startswith(("max-abs-error", "min-cosine", "min-top1-agreement"))
+        return self.option in ACCURACY_LIMITS
 
 
 class NotChecked(Record):
@@ -363,6 +381,8 @@ class Change(Record):
     """Whether the difference stands clear of the noise."""
     baseline_operator: str = ""
     """If the baseline computes the same tensors with other operators."""
+    graph_change: str = ""
+    """The one of the explanation's `graph_changes` that names this node."""
 
 
 class Explanation(Record):
@@ -388,7 +408,7 @@ class Acceptance(Record):
     differences: str = ""
 
 
-class Comparison(Record):
+class Comparison(msgspec.Struct, frozen=True):
     """A ratio above 1 means that the candidate is worse, whatever the metric."""
 
     baseline: str
@@ -429,7 +449,7 @@ class Comparison(Record):
     unseen_parallelism_loss: float | None = None
     """If one thread decided: how much more the default threads could have slowed. None if nothing bounds it."""
     strict: bool | None = None
-    """None means that the result's own `strict` applies."""
+    """Whether --strict was on for it."""
     baseline_commit: str = ""
     paired_inputs: dict[str, str] = {}
     """The baseline's inputs that have another name in the candidate."""
@@ -443,10 +463,12 @@ class Comparison(Record):
     """How the two sides' options and runtimes differ."""
     accepted: Acceptance | None = None
     """If it is set, a verdict of 'slower' does not fail."""
+    is_advice: bool = False
+    """It confirms a sweep's choice, and decides no exit code."""
 
     @property
-    def is_regression(self) -> bool:
-        return self.verdict == "slower" and self.accepted is None
+    def owner(self) -> str:
+        return self.case or self.candidate
 
     @property
     def is_on_one_thread(self) -> bool:
@@ -497,167 +519,3 @@ class Problem(Record):
     message: str
     exit_code: int = EXIT_CANNOT_RUN
     failure: Failure | None = None
-
-
-class Result(Record):
-    format: int = FORMAT
-    complete: bool = True
-    kind: str = "bench"
-    command: list[str] = []
-    created: str = ""
-    versions: dict[str, str] = {}
-    machine: Machine | None = None
-    runs: list[Run] = []
-    checks: list[Check] = []
-    comparisons: list[Comparison] = []
-    explanations: list[Explanation] = []
-    sweep: Sweep | None = None
-    cases: list[str] = []
-    """The gate cases that this result covers."""
-    shard: Shard | None = None
-    strict: bool = False
-    errors: list[Problem] = []
-    warnings: list[str] = []
-    not_checked: list[NotChecked] = []
-    removed: list[str] = []
-    """Models or runs that the baseline had, and the candidate has not."""
-    skipped_cases: list[str] = []
-    """The cases of the gate file that --only or --accept left out."""
-    layers: list[Layers] = []
-
-    def __repr__(self) -> str:
-        from ..report.summary import headline
-
-        text = headline(self).text
-        return f"<Result of {self.kind}: {text if len(text) <= _REPR_LENGTH else text[:_REPR_LENGTH] + '...'}>"
-
-    def raise_for_status(self) -> None:
-        """Raise CheckFailed, with the first lines of the report, unless the exit code is 0."""
-        from ..report import document, plain
-
-        if self.exit_code:
-            raise CheckFailed("\n".join(plain.lines(document.first_blocks(self))), self.exit_code, self)
-
-    def report(self, format: str = "plain") -> str:
-        """The text of a report: 'plain', or the name of a report's flag, such as 'markdown', 'html' or 'junit'."""
-        from ..report.exports import text_of
-
-        return "".join(text_of(self, format))
-
-    def write(self, path: str | Path, format: str | None = None) -> None:
-        """Write a report. Without `format`, the file's extension decides."""
-        from ..report.exports import format_of
-
-        files.write_text(Path(path), self.report(format or format_of(Path(path))))
-
-    @property
-    def exit_code(self) -> int:
-        verdicts = {comparison.verdict for comparison in self.comparisons}
-        codes = {problem.exit_code for problem in self.errors}
-        if EXIT_CANNOT_RUN in codes or ("error" in verdicts and not codes):
-            return EXIT_CANNOT_RUN
-        if codes or "not_comparable" in verdicts:
-            return EXIT_USAGE
-        # A sweep's comparison confirms its choice; it is no gate.
-        is_slower = self.sweep is None and any(comparison.is_regression for comparison in self.comparisons)
-        if is_slower or not all(check.held for check in self.checks):
-            return EXIT_CHECK_FAILED
-        if not self.complete:
-            return 130
-        return EXIT_UNDECIDED if any(map(self.is_undecided, self.comparisons)) else 0
-
-    def is_undecided(self, comparison: Comparison) -> bool:
-        """Whether --strict is on for it, and refuses it."""
-        return comparison.is_doubtful and (self.strict if comparison.strict is None else comparison.strict)
-
-    @property
-    def checked_anything(self) -> bool:
-        return bool(self.checks) or any(comparison.verdict != "new" for comparison in self.comparisons)
-
-    def absorb(self, other: "Result") -> None:
-        """Take in another result's findings."""
-        # One case's strictness must not pass to the others.
-        for result in (self, other) if other.strict and not self.strict else (other,):
-            for comparison in result.comparisons:
-                comparison.strict = result.strict if comparison.strict is None else comparison.strict
-        self.complete &= other.complete
-        self.strict |= other.strict
-        self.versions = other.versions | self.versions
-        for name in ("runs", "checks", "comparisons", "explanations", "layers", "errors", "warnings", *_ACCOUNTS):
-            getattr(self, name).extend(getattr(other, name))
-        # A case with several baselines comes in several parts.
-        self.cases = list(dict.fromkeys([*self.cases, *other.cases]))
-        self.skipped_cases = list(dict.fromkeys([*self.skipped_cases, *other.skipped_cases]))
-
-    def to_json(self) -> bytes:
-        try:
-            return msgspec.json.encode(self, enc_hook=Column.tolist)
-        except UnicodeEncodeError:  # a file name in bytes that are not UTF-8
-            return msgspec.json.encode(_valid_text(msgspec.to_builtins(self, enc_hook=Column.tolist)))
-
-    def save(self, path: str | Path) -> None:
-        with files.replacing(Path(path)) as file:
-            file.write(self.to_json())
-            file.write(b"\n")
-
-
-def _valid_text(value: Any) -> Any:
-    if isinstance(value, str):
-        return value.encode(errors="surrogateescape").decode(errors="replace")
-    if isinstance(value, dict):
-        return {_valid_text(key): _valid_text(each) for key, each in value.items()}
-    return [_valid_text(each) for each in value] if isinstance(value, list | tuple) else value
-
-
-def from_builtins(value: object, kind: Any) -> Any:
-    return msgspec.convert(value, kind, dec_hook=_to_column)
-
-
-def _to_column(_kind: type, values: Any) -> Column:
-    if isinstance(values, Column):
-        return values
-    if not isinstance(values, list):
-        raise TypeError("Expected a list of integers")
-    try:
-        return Column(values)
-    except OverflowError:
-        raise ValueError("A number is too large") from None
-
-
-def load_result(path: str | Path) -> Result:
-    """Open a saved result. Runs nothing that the file names."""
-
-    class Header(msgspec.Struct):
-        format: int
-
-    text = files.read_text(Path(path), MAX_RESULT_BYTES)
-    try:
-        version = msgspec.json.decode(text, type=Header).format
-        if version > FORMAT:
-            raise UsageError(f"{path} has format {version}, and this execnet reads up to {FORMAT}. Upgrade execnet.")
-        if version < 1:
-            raise ValueError(f"there is no format {version}")
-        result = msgspec.json.decode(text, type=Result, dec_hook=_to_column)
-        for run in result.runs:
-            _check_run(run)
-    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is damaged or not an execnet result ({error}). Save it again with --json.") from None
-    for run in result.runs:
-        run.samples.status = [sys.intern(status) for status in run.samples.status]  # type: ignore[misc]
-    return result
-
-
-def _check_run(run: Run) -> None:
-    rows = run.samples
-    required = (rows.worker, rows.input_set, rows.status, rows.scheduled_ns, rows.start_ns, rows.end_ns)
-    if any(len(column) != len(rows.id) for column in (*required, *filter(len, (rows.output, rows.stream, rows.step)))):
-        raise ValueError("its sample columns differ in length")
-    if max(rows.output, default=-1) >= len(run.outputs):
-        raise ValueError("a sample refers to an output that is not there")
-    if run.summary and run.summary.count < 1:
-        raise ValueError("a summary covers no inference")
-
-
-def json_schema() -> dict[str, Any]:
-    schema = msgspec.json.schema(Result, schema_hook=lambda _: {"type": "array", "items": {"type": "integer"}})
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

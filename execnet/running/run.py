@@ -12,7 +12,8 @@ from ..measuring.subject import Subject
 from ..process.child import where_it_must_run
 from ..process.supervisor import Supervisor
 from ..results.notices import Notices
-from ..results.records import Check, Result
+from ..results.records import Check
+from ..results.result import Result
 from ..schedule.traffic import Traffic
 from ..stats.samples import Samples
 from ..support import clock
@@ -80,7 +81,7 @@ class _Runner:
         except ModelError as error:
             if not any(each.finished for each in measurement.traffic):
                 raise
-            result.errors.append(context.problem("", error))
+            result.case().add_error(error)
         finally:
             measurement.finish()
         result.complete = not self._supervisor.stop.is_set()
@@ -147,7 +148,7 @@ class _Runner:
                 self._add_run(model, keeper, traffic.pop(0), origin_ns)
             elif model.engine:
                 facts = model.facts(hashing=False)
-                context.add_measured(self._result, build_run(facts), facts, named=len(self._models) > 1)
+                context.add_measured(self._result, build_run(facts), facts)
 
     def _add_run(self, model: LoadedModel, keeper: OutputKeeper, traffic: Traffic, origin_ns: int) -> None:
         result, samples = self._result, traffic.samples
@@ -158,14 +159,14 @@ class _Runner:
         except ExecnetError as error:
             if not succeeded:
                 raise
-            result.errors.append(context.problem(model.name, error))
+            result.case(model.name).add_error(error)
             samples.rows["output"][samples.rows["output"] >= len(keeper.records)] = -1
         if model.concurrency.mode == "futures":  # gathered in the order of submission
             samples.rows[:] = samples.rows[samples.rows["id"].argsort(kind="stable")]
         if succeeded:
-            result.checks += [*keeper.expectations.checks(), *self._threshold(model.name, samples)]
+            result.case(model.name).checks += [*keeper.expectations.checks(), *self._threshold(model.name, samples)]
         if isinstance(traffic.first_error, Exception) and not isinstance(traffic.first_error, Cancelled):
-            result.errors.append(context.problem(model.name, presentable(traffic.first_error)))
+            result.case(model.name).add_error(presentable(traffic.first_error))
         facts = model.facts(hashing=result.complete)
         if len(first := samples.rows[samples.rows["id"] == 0]):
             facts.run.first_inference_ms = float(first["end"][0] - first["start"][0]) / 1e6
@@ -173,7 +174,7 @@ class _Runner:
         if traffic.marked and not self._settings.outputs.do_not_print_output:
             model.workload.unit.add_kept(run, traffic.marked)
         notices = [*self._notices(model, samples), *pause_notices(samples, origin_ns)]
-        context.add_measured(result, run, facts, notices, named=len(self._models) > 1)
+        context.add_measured(result, run, facts, notices)
 
     def _threshold(self, name: str, samples: Samples) -> list[Check]:
         limit_ms, slowest_ms = self._settings.limits.threshold_time, samples.latency.max / 1e6

@@ -18,7 +18,7 @@ def summarize(series: Series, timings: Timings) -> Summary:
     computed = {name: metric.value(timings) for name, metric in METRICS.items()}
     values = {name: value for name, value in computed.items() if value is not None}
     intervals = {name: bounds for name in METRICS if (bounds := interval(series, name))}
-    return Summary(
+    summary = Summary(
         count=series.count,
         min_ms=values["min"],
         mean_ms=values["mean"],
@@ -29,8 +29,9 @@ def summarize(series: Series, timings: Timings) -> Summary:
         throughput_per_s=series.count / timings.seconds,
         intervals_ms={name: (low / 1e6, high / 1e6) for name, (low, high) in intervals.items()},
         thin=[name for name, metric in METRICS.items() if metric.quantile and is_thin(series.count, metric.quantile)],
-        other_metrics={name: value for name, value in values.items() if METRICS[name].stored is None},
     )
+    summary.other_metrics = {name: value for name, value in values.items() if name not in summary.figures()}
+    return summary
 
 
 def summary_of(samples: Samples) -> Summary:

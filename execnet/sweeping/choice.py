@@ -2,13 +2,17 @@
 
 from dataclasses import replace
 
+import msgspec
+
 from ..benchmarking import bench
 from ..comparing import compare
 from ..comparing.side import Side
+from ..comparing.terms import Terms
 from ..measuring.subject import Subject
 from ..metrics import METRICS
 from ..process import child
-from ..results.records import Result, Sweep
+from ..results.records import Sweep
+from ..results.result import Result
 from ..runtimes import for_file
 from ..support.errors import ModelError
 from ..support.units import counted, figure, show_change
@@ -18,7 +22,7 @@ _RATE_SHARES = (1.0, 0.85, 0.7)
 
 def recommend(sweep: Sweep, side: Side) -> None:
     subject, facts = side.subject, side.survey.facts
-    settings = subject.settings.updated(dict.fromkeys(("require", "tolerance", "budget", "evict-cache", "arrival")))
+    settings = subject.settings.without("require", "tolerance", "budget", "evict-cache", "arrival")
     sweep.flags = settings.flags()
     path = subject.source if subject.path.name in subject.source and ":" not in subject.source else subject.path.name
     code = for_file(subject.path).plain_code(path, settings, facts.threads, facts.environment)
@@ -47,9 +51,11 @@ def confirm(result: Result, chosen: Subject, rival: Subject, metric: str) -> str
     """Adds the comparison to `result`, and returns a sentence about it."""
     judging = {"metric": metric, "require": None, "budget": None}
     chosen = replace(chosen, name=f"{chosen.name} (again)") if chosen.name == rival.name else chosen
-    found = compare.compare([rival.with_options(judging), chosen.with_options(judging)], explain=False)
+    found = compare.compare(rival.with_options(judging), chosen.with_options(judging), Terms(explains=False))
     result.complete &= found.complete
-    result.comparisons += found.comparisons
+    result.case(chosen.name).comparisons += [
+        msgspec.structs.replace(each, is_advice=True) for each in found.comparisons
+    ]
     if not found.comparisons:
         return ""
     them = "the defaults" if rival.name == "defaults" else rival.name
@@ -71,5 +77,5 @@ def confirm_rate(result: Result, chosen: Subject, found: float) -> str:
         sentences += f" A fresh run at {figure(found * share)}/s {held} the limits."
         if not fresh.exit_code:
             break
-    result.checks += fresh.checks
+    result.case(chosen.name).checks += fresh.checks
     return sentences

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from ..benchmarking import rate_search
 from ..cases import rules
-from ..comparing import compare
 from ..measuring import context, overwriting
-from ..measuring.subject import Subject
-from ..metrics import GOALS, METRICS
-from ..results.records import Check, Result, Sweep, SweepCase
+from ..measuring.subject import Subject, label
+from ..metrics import GOALS
+from ..results.records import Check, Sweep, SweepCase
+from ..results.result import Result
 from ..stats import ranking, sequential
 from ..support.errors import ExecnetError, ModelError, UsageError
 from ..support.units import counted
@@ -29,7 +29,7 @@ def _check_rules(cases: dict[str, SweepCase], subjects: dict[str, Subject], goal
     errors = []
     for name, subject in subjects.items():
         try:
-            rules.check("sweep", [subject.settings.updated({"find-rate": goal == "rate"})], goal)
+            rules.check("sweep", [subject.settings.updated({"find-rate": goal == "rate"})], goal=goal)
         except UsageError as error:
             errors.append(error)
             cases[name].status, cases[name].note = "failed", str(error)
@@ -42,7 +42,7 @@ class _Sweeper:
         choices = varying.choices_of(subject, variations)
         self._varier = varying.Varier(subject, list(dict.fromkeys(key for each in choices for key in each)))
         self._base = subject
-        cases = {(name := compare.label(each) or "defaults"): SweepCase(name, each) for each in choices}
+        cases = {(name := label(each) or "defaults"): SweepCase(name, each) for each in choices}
         subjects = {name: self._varier.subject(name, case.options) for name, case in cases.items()}
         _check_rules(cases, subjects, goal)
         self._goal, self._metric, self._limits = goal, GOALS[goal], subject.settings.limits.all
@@ -52,9 +52,10 @@ class _Sweeper:
         self._result = context.new_result("sweep")
         self._result.sweep = self._sweep = Sweep(goal, list(cases.values()))
         if self._varier.dimensions and self._metric == "throughput" and not self._base.settings.inputs.items:
-            self._result.warnings.append(
+            self._result.case().notices.add(
+                "throughput-without-items",
                 "Throughput counts inferences, whatever their size. "
-                f"To rank sizes fairly, add --items {self._varier.dimensions[0]}."
+                f"To rank sizes fairly, add --items {self._varier.dimensions[0]}.",
             )
 
     def run(self) -> Result:
@@ -111,8 +112,8 @@ class _Sweeper:
         for name, side in race.sides.items():
             if side.readings:
                 run = side.run(found_rate_per_s=self._rates.get(name))
-                context.add_run(self._result, run, side.survey.facts.notices)
-                race.cases[name].values = {key: value for key in METRICS if (value := run.metric(key)) is not None}
+                context.add_measured(self._result, run, side.survey.facts)
+                race.cases[name].values = run.figures()
         points = {
             case.name: (case.values["p50"], case.values["throughput"]) for case in sweep.cases if "p50" in case.values
         }
@@ -148,12 +149,12 @@ class _Sweeper:
             self._sweep.conclusion = "Interrupted before any case could be ranked."
         elif "breaks_limit" in statuses:
             self._sweep.conclusion = "No case holds the limits."
-            self._result.checks.append(
+            self._result.case(self._base.name).checks.append(
                 Check(self._base.name, " and ".join(each.text for each in self._limits), False, "no case holds it")
             )
         else:
             self._sweep.conclusion = "Every case failed."
-            self._result.errors.append(context.problem(self._base.name, ModelError("Every case of the sweep failed.")))
+            self._result.case(self._base.name).add_error(ModelError("Every case of the sweep failed."))
 
     def _confirm(self, name: str) -> str:
         chosen = self._race.subjects[name]

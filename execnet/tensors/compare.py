@@ -26,6 +26,8 @@ class Difference:
     cosine: float = 1.0
     worst: str = ""
     top1_agreement: float | None = None
+    choices: int = 0
+    """How many rows or labels that is a share of."""
     worst_row_cosine: float | None = None
 
     @property
@@ -95,7 +97,7 @@ def difference(actual: Value, expected: Value, rtol: float = 0.0, atol: float = 
             worst_excess, at = float(excess.max()), np.unravel_index(int(excess.argmax()), got.shape)
             found.worst = f"at {place}{show_shape(tuple(map(int, at)))}: {got[at]!s}, expected {wanted[at]!s}"
         if not place:
-            found.top1_agreement = _top1_agreement(got, wanted)
+            found.top1_agreement, found.choices = _top1_agreement(got, wanted) or (None, 0)
             found.worst_row_cosine = _worst_row_cosine(got, wanted)
     norms = math.sqrt(products[1]) * math.sqrt(products[2])
     if math.isinf(found.max_error):
@@ -153,20 +155,20 @@ def _errors(
         return errors, np.maximum(0.0, errors - atol - rtol * np.abs(b))
 
 
-def _top1_agreement(got: np.ndarray, wanted: np.ndarray) -> float | None:
+def _top1_agreement(got: np.ndarray, wanted: np.ndarray) -> tuple[float, int] | None:
     """Labels agree if they are equal, and scores if the same class has the largest.
 
     Where the values could be either, both readings must agree.
     """
     is_8_bit = got.dtype.itemsize == 1 and got.dtype.kind in "iu"
     if got.dtype.kind != "f" and not is_8_bit:
-        return float(np.mean(got == wanted))
+        return _share(got == wanted)
     readings = [_agreement_of_scores(got, wanted)]
     if is_8_bit and wanted.min() >= 0 and wanted.max() < _MOST_8_BIT_LABELS:
-        as_labels = float(np.mean(got == wanted))
+        as_labels = _share(got == wanted)
         readings = [as_labels] if got.ndim > 2 else [*readings, as_labels]
     elif got.ndim == 1 and got.size > 1 and _are_separate_probabilities(wanted):
-        readings.append(float(np.mean((got > 0.5) == (wanted > 0.5))))
+        readings.append(_share((got > 0.5) == (wanted > 0.5)))
     return min((each for each in readings if each is not None), default=None)
 
 
@@ -174,14 +176,18 @@ def _are_separate_probabilities(values: np.ndarray) -> bool:
     return bool(values.dtype.kind == "f" and values.min() >= 0 and values.max() <= 1 and abs(values.sum() - 1) > 0.01)
 
 
-def _agreement_of_scores(got: np.ndarray, wanted: np.ndarray) -> float | None:
+def _share(agrees: np.ndarray) -> tuple[float, int]:
+    return float(agrees.mean()), agrees.size
+
+
+def _agreement_of_scores(got: np.ndarray, wanted: np.ndarray) -> tuple[float, int] | None:
     axis = _class_axis(got.shape)
     if not got.ndim or got.shape[axis] < 2:
         return None
     broken = (np.isnan(got) != np.isnan(wanted)).any(axis)
     judged = (_is_finite(got) | _is_finite(wanted)).any(axis)
     agrees = (got.argmax(axis) == wanted.argmax(axis)) & ~broken
-    return float(agrees[judged].mean()) if judged.any() else None
+    return _share(agrees[judged]) if judged.any() else None
 
 
 def _class_axis(shape: tuple[int, ...]) -> int:

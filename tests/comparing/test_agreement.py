@@ -36,8 +36,8 @@ def test_agreement_is_judged_on_what_the_postprocessing_returns(fake):
 @pytest.mark.parametrize(("after", "held"), [(0.0001, False), (-0.9, False), (0.900001, True)])
 def test_a_cosine_does_not_vouch_for_a_single_number(after, held):
     sides = [[{"score": np.array([[value]], np.float32)}] for value in (0.9, after)]
-    result, judging = execnet.Result(), execnet.Settings.of(min_cosine=0.99).judging
-    agreement.judge(result, "m", agreement.agreement(*sides), judging, sides[1])
+    result, judging = execnet.Result().case("m"), execnet.Settings.of(min_cosine=0.99).judging
+    agreement.judge(result, agreement.agreement(*sides, {}), judging, sides[1])
     assert [check.held for check in result.checks] == [held]
 
 

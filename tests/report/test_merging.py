@@ -6,5 +6,7 @@ from execnet_bench.results.records import Comparison, Sweep
 
 def test_a_sweep_cannot_hide_another_results_regression(cli):
     execnet.Result(sweep=Sweep("latency", [])).save("sweep.json")
-    execnet.Result(comparisons=[Comparison("a", "b", "p50", "slower")]).save("compare.json")
+    compared = execnet.Result()
+    compared.case("b").comparisons.append(Comparison("a", "b", "p50", "slower"))
+    compared.save("compare.json")
     cli("report sweep.json compare.json").refused(2, "one at a time")

@@ -6,7 +6,6 @@ from support import scaling
 
 import execnet_bench as execnet
 from execnet_bench.report import warnings
-from execnet_bench.results.records import Result
 
 
 def test_markdown_shows_the_answer_and_folds_the_rest(five):
@@ -19,7 +18,7 @@ def test_markdown_shows_the_answer_and_folds_the_rest(five):
     assert re.fullmatch(r"\| c\.onnx \| .* ms \| .* ms \| \+2[45]\.\d% \| identical \| ❌ FAIL: slower \|", lines[4])
     assert any(line.startswith("4 cases are unchanged.") for line in lines)
     assert len(lines) < 15
-    assert "a.onnx" not in visible + folded.partition("Machine")[0]
+    assert "a.onnx" not in visible
     assert folded.rstrip().endswith("</details>")
 
 
@@ -34,8 +33,11 @@ def test_a_broken_limit_leads_a_benchmark(cli, fake):
 
 
 def test_a_warning_that_cases_share_is_said_once():
-    texts = [f"{name}: It is odd." for name in ("a", "a (baseline)", "b", "c: d", "e", "f")]
-    result = Result(cases=["a", "b", "c: d", "e", "f"], warnings=[*texts, "b: Another.", "For all."])
+    result = execnet.Result(cases=["a", "b", "c: d", "e", "f"])
+    for name in result.cases:
+        result.case(name).notices.add("odd", "It is odd.")
+    result.case("b").notices.add("other", "Another.")
+    result.case().notices.add("general", "For all.")
     assert warnings.merged(result) == ["a, b, c: d, e and 1 more: It is odd.", "b: Another.", "For all."]
 
 

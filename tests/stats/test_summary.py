@@ -40,11 +40,11 @@ def test_past_the_cap_the_summary_still_covers_every_inference():
     ("factors", "warning"),
     [
         (np.ones(2000), None),
-        (np.linspace(1, 1.3, 2000), "drifted"),
-        (np.resize([1, 1.5], 2000), "two modes"),
-        (np.resize([1] * 49 + [10], 2000), "three times"),
+        (np.linspace(1, 1.3, 2000), "drift"),
+        (np.resize([1, 1.5], 2000), "two-modes"),
+        (np.resize([1] * 49 + [10], 2000), "outliers"),
     ],
 )
 def test_each_symptom_gets_its_warning(factors, warning):
     found = symptoms(samples_of(factors * np.random.default_rng(0).normal(1, 0.01, 2000)))
-    assert [warning in each for each in found] == ([True] if warning else [])
+    assert [each.code for each in found] == ([warning] if warning else [])

@@ -70,7 +70,9 @@ def test_no_case_within_the_limits_fails(cli, fake, model):
 def test_the_rate_goal_ranks_by_the_open_loop(cli, fake, model, monkeypatch):
     def measured(subject):
         rate = {"threads=1": 90.0, "threads=2": 60.0}[subject.name]
-        return execnet.Result(runs=[Run(subject.name, found_rate_per_s=rate)])
+        result = execnet.Result()
+        result.case(subject.name).add_run(Run(subject.name, found_rate_per_s=rate))
+        return result
 
     fake.cost = lambda each: 1 / each.threads
     monkeypatch.setattr("execnet_bench.sweeping.choice.measured_afresh", measured)

@@ -1,0 +1,27 @@
+"""What the caller of a comparison decides, beyond the two sides' options."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..results.records import Acceptance
+from ..stats.sequential import ALPHA
+
+
+@dataclass(frozen=True)
+class Terms:
+    alpha: float = ALPHA
+    """Its share of the chance of a false alarm."""
+    accepted: tuple[Acceptance, ...] = ()
+    least_seconds: float = 0.0
+    """For so long, rounds go on even after the verdict is in."""
+    explains: bool = True
+    guards_outputs: bool = False
+    """Whether broken outputs fail it, and do not merely draw a warning."""
+    case: str = ""
+    against: str = ""
+    """The baseline, as a gate file names it."""
+    commit: str = ""
+
+    def about(self, **fields: Any) -> dict[str, Any]:
+        """These fields of a comparison, and those that say whose it is."""
+        return {"case": self.case, "against": self.against, "baseline_commit": self.commit, **fields}
