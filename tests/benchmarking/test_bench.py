@@ -105,9 +105,7 @@ def test_a_busy_or_throttled_machine_is_warned_about(monkeypatch):
     monkeypatch.setattr(system, "machine_cpu_seconds", lambda: next(ticks))
     monkeypatch.setattr(system, "throttled_periods", lambda: next(ticks))
     monkeypatch.setattr(surroundings.pauses, "working_seconds_since", lambda _: 1.0)
-    throttled, busy = surroundings.Surroundings().warnings()
-    assert "throttled" in throttled
-    assert "busy" in busy
+    assert [each.code for each in surroundings.Surroundings().notices()] == ["throttled", "busy-machine"]
 
 
 @needs.linux

@@ -169,3 +169,9 @@ def test_the_mean_error_is_over_all_values(cli, fake):
     assert found.mean_value_error == 2.5
     assert found.mean_abs_error == 6, "the saved field keeps its meaning"
     assert " 2.5 " in done.out
+
+
+def test_each_row_counts_the_same_in_the_top1_agreement():
+    right = np.tile(np.float32([0.9, 0.1]), (91, 1))
+    baseline, candidate = [{"y": right[:1]}, {"y": right}], [{"y": right[:1, ::-1]}, {"y": right}]
+    assert agreement.agreement(baseline, candidate, {})[0].top1_agreement == pytest.approx(91 / 92)

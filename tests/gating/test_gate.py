@@ -134,7 +134,7 @@ KEYS = st.sampled_from(
 def test_any_gate_file_gives_cases_or_a_usage_error(lines):
     gate_file("\n".join(lines))
     try:
-        assert read_suite(Path("execnet.toml"), {}).cases
+        assert read_suite(Path("execnet.toml"), execnet.Settings()).entries
     except execnet.UsageError as error:
         assert "execnet.toml" in str(error)
 

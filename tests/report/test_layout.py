@@ -26,9 +26,9 @@ def on_terminal(blocks, width):
 def test_plain_tables_keep_their_columns_and_rows(cli, five):
     lines = cli("gate").out.splitlines()
     headers = [lines[at - 1].split() for at, line in enumerate(lines) if line.startswith("---")]
-    assert headers[0] == ["verdict", "metric", "baseline", "candidate", "ratio", "interval", "rounds"]
-    assert headers[-1] == ["run", "check", "result"]
-    assert [line.split()[1] for line in lines if re.match(r"\w\.onnx  ", line)][:5] == [
+    assert headers[1] == ["name", "verdict", "metric", "baseline", "candidate", "ratio", "interval", "rounds"]
+    assert headers[-1] == ["run", "check", "result", "measured"]
+    assert [line.split()[1] for line in lines if re.match(r"\w\.onnx  ", line)][1:6] == [
         *["unchanged"] * 2,
         "slower",
         *["unchanged"] * 2,
@@ -45,7 +45,7 @@ def test_rows_that_say_nothing_are_left_out(fake):
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
 def test_saved_results_fit_80_columns(path):
-    blocks = unfolded(document.blocks(execnet.load_result(path), "terminal"))
+    blocks = unfolded(document.blocks(execnet.load_result(path)))
     without_code = [block for block in blocks if not getattr(block, "language", "")]
     assert max(map(len, on_terminal(without_code, 80).splitlines())) <= 80
 

@@ -52,6 +52,14 @@ def lost(old, new, place=""):
     return [] if old == new else [place]
 
 
+def case_by_case(saved):
+    """A gate used to list first the cases that it could not plan, and to say once for all that it was strict."""
+    for each in saved["comparisons"]:
+        each["strict"] = each.get("strict") or saved["strict"]
+    saved["comparisons"].sort(key=lambda each: each["case"])
+    return saved
+
+
 def test_the_files_are_from_the_releases_that_they_are_filed_under():
     releases = [read(path)["versions"]["execnet"] for path in SAVED.values()]
     assert releases == ["0.1.0"] * 6 + ["0.2.0"] * 11
@@ -62,7 +70,7 @@ def test_a_result_opens_whole(name):
     jsonschema.validate(read(SAVED[name]), SCHEMA)
     result = execnet.load_result(SAVED[name])
     result.save("again.json")
-    assert lost(read(SAVED[name]), read("again.json")) == []
+    assert lost(case_by_case(read(SAVED[name])), case_by_case(read("again.json"))) == []
     assert result.exit_code == EXIT_CODES.get(name, 0)
 
 
@@ -72,7 +80,7 @@ def test_every_report_gives_the_exit_code_of_the_command_that_saved_it(cli, name
     for form in ("plain", "markdown", "csv", "json"):
         done = cli("report", SAVED[name], "--format", form)
         assert (done.code, bool(done.out)) == (code, True), form
-    assert lost(read(SAVED[name]), done.json) == []
+    assert lost(case_by_case(read(SAVED[name])), case_by_case(done.json)) == []
     files = {"markdown": "r.md", "junit": "r.xml", "html": "r.html", "bencher": "b.json", "github-benchmark": "g.json"}
     assert cli("report", SAVED[name], *(f"--{flag} {file}" for flag, file in files.items())).code == code
     assert all(Path(file).stat().st_size for file in files.values())
@@ -107,7 +115,7 @@ def test_the_gate_file_of_0_2_0_gives_the_same_statuses_and_its_acceptance_holds
     shutil.copytree(FOLDERS["0.2.0"] / "project", ".", dirs_exist_ok=True)
     assert cli("gate --json new.json").code == EXIT_CODES["0.2.0/gate"]
     assert_statuses(cli, "new.json", STATUSES["0.2.0/gate"])
-    old, new = read(SAVED["0.2.0/gate"]), read("new.json")
+    old, new = case_by_case(read(SAVED["0.2.0/gate"])), case_by_case(read("new.json"))
     for key in ("case", "verdict", "tolerance", "accepted", "identical", "baseline_sha256", "candidate_sha256"):
         assert lost(*([each[key] for each in result["comparisons"]] for result in (old, new))) == [], key
     assert new["removed"] == old["removed"] == ["models/removed.onnx"]

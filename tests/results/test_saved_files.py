@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from execnet_bench.results import records
+from execnet_bench.results import file_format
 
 SAVED = sorted(needs.ROOT.glob("tests/fixtures/format-1/*.json"))
 SCHEMA = json.loads((needs.ROOT / "docs/result.schema.json").read_text("utf-8"))
@@ -19,7 +19,7 @@ def test_the_published_schema_is_the_codes():
         """Not the whole, whose spelling changes with msgspec's version."""
         return {name: (list(each["properties"]), each["required"]) for name, each in schema["$defs"].items()}
 
-    assert fields(records.json_schema()) == fields(SCHEMA), "Run scripts/write_references.py"
+    assert fields(file_format.json_schema()) == fields(SCHEMA), "Run scripts/write_references.py"
 
 
 @pytest.mark.parametrize(
