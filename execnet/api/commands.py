@@ -57,14 +57,23 @@ def _settings(given: Settings | None, options: Options, allowed: Collection[str]
     return settings
 
 
-def _protected(subjects: list[Subject]) -> list[Subject]:
+def _subjects(command: str, sources: Sequence[str], settings: Settings) -> list[Subject]:
+    rules.check(command, [own_settings(source, settings) for source in sources])
+    subjects = subjects_of(sources, settings)
     overwriting.refuse(subjects)
     return subjects
 
 
-def _subjects(command: str, sources: Sequence[str], settings: Settings) -> list[Subject]:
-    rules.check(command, [own_settings(source, settings) for source in sources])
-    return _protected(subjects_of(sources, settings))
+def _side_by_side(
+    command: str,
+    work: Callable[[list[Subject]], found.Result],
+    models: Sequence[Model],
+    chosen: Settings,
+    on_error: OnError,
+) -> Result:
+    with in_memory.model_paths(models) as paths:
+        words = reproducing(command, paths, chosen.flags())
+        return _finished(lambda: work(_subjects(command, paths, chosen)), words, on_error)
 
 
 def _finished(
@@ -76,7 +85,7 @@ def _finished(
         if on_error and error.failure:
             on_error(error.failure)
         raise
-    result.command = command
+    result.command = command + result.command
     for text in keys.doubtful_percentages(options or {}):
         result.case().notices.add("doubtful-percentage", text)
     if result.kind in ("run", "bench", "profile") and len(result.runs) == 1:
@@ -99,20 +108,16 @@ def run(
     """Run inferences, some at once, and record each one's times and outputs. `profiled` is -e."""
     from ..running.run import run as run_subjects
 
-    chosen = _settings(settings, options, keys.RUN_KEYS, "run")
-
-    def work() -> found.Result:
-        subjects = _subjects("run", paths, chosen)
+    def work(subjects: list[Subject]) -> found.Result:
         result = run_subjects(subjects).result
         if profiled and result.complete and not result.errors:
             from ..profiling.profile import add_profiles
 
             add_profiles(result, subjects)
+            result.command = ["-e"]
         return result
 
-    words = [*chosen.flags(), "-e"] if profiled else chosen.flags()
-    with in_memory.model_paths(models) as paths:
-        return _finished(work, reproducing("run", paths, words), on_error)
+    return _side_by_side("run", work, models, _settings(settings, options, keys.RUN_KEYS, "run"), on_error)
 
 
 def measure(
@@ -124,10 +129,7 @@ def measure(
     """`execnet bench`: latency, throughput and memory, with their uncertainty."""
     from ..benchmarking.bench import bench
 
-    chosen = _settings(settings, options, keys.BENCH_KEYS, "bench")
-    with in_memory.model_paths(models) as paths:
-        command = reproducing("bench", paths, chosen.flags())
-        return _finished(lambda: bench(_subjects("bench", paths, chosen)), command, on_error)
+    return _side_by_side("bench", bench, models, _settings(settings, options, keys.BENCH_KEYS, "bench"), on_error)
 
 
 def compare(
@@ -198,28 +200,19 @@ def gate(
     from ..gating.gate import gate as run_gate
     from ..gating.planning import GateOptions
 
-    prepared, names = _held(options), [only] if isinstance(only, str) else list(only)
-    baseline = _held(baseline or {})
-    chosen = _settings(settings, prepared, keys.GATE_KEYS, "gate")
-    flags = {"against": against, "baseline": baseline, "calibrate": calibrate, "only": names, "shard": shard}
-    rules.check("gate", [Settings()], accept=accept, reason=reason, **flags)
+    names, baseline = [only] if isinstance(only, str) else list(only), _held(baseline or {})
+    chosen = _settings(settings, options, keys.GATE_KEYS, "gate")
+    own = {"against": against, "accept": accept, "reason": reason, "cluster": cluster, "case-timeout": case_timeout}
+    rules.check("gate", [Settings()], baseline=baseline, calibrate=calibrate, only=names, shard=shard, **own)
     try:
         seconds = units.duration(case_timeout) if case_timeout else None
     except ValueError as error:
         raise UsageError(f"Bad value '{case_timeout}' for --case-timeout: {error}.") from None
     path = Path(file) if file else gate_file.find()
     suite = gate_file.read_suite(path, chosen)
-    own = {
-        "--against": against,
-        "--accept": accept,
-        "--reason": reason,
-        "--shard": shard and "{}/{}".format(*shard),
-        "--cluster": cluster,
-        "--case-timeout": case_timeout,
-    }
-    words = [word for flag, value in own.items() if value for word in (flag, value)]
-    if calibrate:
-        words.append("--calibrate")
+    own["shard"] = "{}/{}".format(*shard) if shard else None
+    words = [word for flag, value in own.items() if value for word in (f"--{flag}", value)]
+    words += [flag for flag, is_on in (("--calibrate", calibrate), ("--time-unchanged", time_unchanged)) if is_on]
     words += [word for name in names for word in ("--only", name)] + _assignments("--baseline", baseline)
     side = gate_file.side_from_command_line(baseline)
 
@@ -250,10 +243,8 @@ def sweep(
     chosen, variations = _settings(settings, options, keys.SWEEP_KEYS, "sweep"), vary or {}
     words = []
     for key, values in variations.items():
-        words += [
-            "--vary",
-            f"{key}={(';' if any(',' in str(each) for each in values) else ',').join(map(str, values))}",
-        ]
+        separator = ";" if any("," in str(each) for each in values) else ","
+        words += ["--vary", f"{key}={separator.join(map(str, values))}"]
     with in_memory.model_paths([model]) as (source,):
         command = reproducing("sweep", [source], [*words, "--goal", goal, *chosen.flags()])
         subject = Subject.of(source, chosen)
@@ -270,9 +261,7 @@ def profile(
     from ..profiling.profile import profile as profile_subjects
 
     chosen = _settings(settings, options, keys.PROFILE_KEYS, "profile")
-    with in_memory.model_paths(models) as paths:
-        command = reproducing("profile", paths, chosen.flags())
-        return _finished(lambda: profile_subjects(_subjects("profile", paths, chosen)), command, on_error)
+    return _side_by_side("profile", profile_subjects, models, chosen, on_error)
 
 
 def inspect(

@@ -87,15 +87,7 @@ def _comparison_table(result: Result, name_of: Callable[[Comparison], str]) -> T
         ratio = "" if each.ratio is None else f"{each.ratio:.3f}"
         name = f"- {each.group}" if each.group else name_of(each)
         bounds = f"{each.low:.3f}..{each.high:.3f}" if each.low and each.high else ""
-        return [
-            name,
-            verdict,
-            each.metric,
-            *values,
-            ratio,
-            bounds,
-            str(each.rounds or ""),
-        ]
+        return [name, verdict, each.metric, *values, ratio, bounds, str(each.rounds or "")]
 
     rows = []
     for each, status in result.outcome.parts:

@@ -37,6 +37,7 @@ def _about(source: About) -> dict[str, Any]:
 
 def to_json(result: Result) -> bytes:
     lists = {name: getattr(result, name) for name in (*Lists.__struct_fields__, "notices", "warnings")}
+    lists["comparisons"] = [replace(each, strict=bool(each.strict)) for each in result.comparisons]
     saved = Saved(**_about(result), **lists, strict=any(each.strict for each in result.comparisons))
     try:
         return msgspec.json.encode(saved, enc_hook=Column.tolist)

@@ -1,7 +1,7 @@
 """What a command found, case by case."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Generic, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -9,19 +9,9 @@ from msgspec.structs import replace
 from ..support.errors import ExecnetError
 from .notices import Notice, Notices
 from .outcome import Outcome, judge
-from .records import (
-    Check,
-    Comparison,
-    Explanation,
-    Layers,
-    Machine,
-    NotChecked,
-    Problem,
-    Role,
-    Run,
-    Shard,
-    Sweep,
-)
+from .records import Check, Comparison, Explanation, Layers, Machine, NotChecked, Problem, Role, Run, Shard, Sweep
+
+T = TypeVar("T")
 
 
 class Lists(msgspec.Struct):
@@ -81,8 +71,26 @@ class About(msgspec.Struct):
     """The cases of the gate file that --only or --accept left out."""
 
 
+class _OfAllCases(Generic[T]):
+    """The cases' lists of this name, end to end."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, result: "Result", _owner: type) -> Sequence[T]:
+        return [each for case in result.by_case.values() for each in getattr(case, self._name)]
+
+
 class Result(About):
     by_case: dict[str, CaseResult] = msgspec.field(default_factory=dict)
+
+    runs = _OfAllCases[Run]("runs")
+    checks = _OfAllCases[Check]("checks")
+    comparisons = _OfAllCases[Comparison]("comparisons")
+    explanations = _OfAllCases[Explanation]("explanations")
+    layers = _OfAllCases[Layers]("layers")
+    errors = _OfAllCases[Problem]("errors")
+    not_checked = _OfAllCases[NotChecked]("not_checked")
 
     def case(self, name: str = "") -> CaseResult:
         """Without a name: what concerns the whole command."""
@@ -113,37 +121,6 @@ class Result(About):
     @property
     def checked_anything(self) -> bool:
         return bool(self.checks) or any(comparison.verdict != "new" for comparison in self.comparisons)
-
-    def _of_all_cases(self, name: str) -> list[Any]:
-        return [each for case in self.by_case.values() for each in getattr(case, name)]
-
-    @property
-    def runs(self) -> Sequence[Run]:
-        return self._of_all_cases("runs")
-
-    @property
-    def checks(self) -> Sequence[Check]:
-        return self._of_all_cases("checks")
-
-    @property
-    def comparisons(self) -> Sequence[Comparison]:
-        return self._of_all_cases("comparisons")
-
-    @property
-    def explanations(self) -> Sequence[Explanation]:
-        return self._of_all_cases("explanations")
-
-    @property
-    def layers(self) -> Sequence[Layers]:
-        return self._of_all_cases("layers")
-
-    @property
-    def errors(self) -> Sequence[Problem]:
-        return self._of_all_cases("errors")
-
-    @property
-    def not_checked(self) -> Sequence[NotChecked]:
-        return self._of_all_cases("not_checked")
 
     @property
     def notices(self) -> Sequence[Notice]:
