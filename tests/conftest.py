@@ -21,6 +21,7 @@ from support import EXECNET, Done
 from execnet_bench.benchmarking import length
 from execnet_bench.cli.main import invoke
 from execnet_bench.measuring import measurement
+from execnet_bench.report import warnings
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(hypothesis.HealthCheck)
@@ -38,13 +39,21 @@ def own_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def cli(capfd):
+def cli(capfd, monkeypatch):
     """Runs a command line in this process. A text is split as a shell would; a path stays whole."""
+    codes = []
+
+    def noting(result, merged=warnings.merged):
+        codes[:] = [each.code for each in result.notices]
+        return merged(result)
+
+    monkeypatch.setattr(warnings, "merged", noting)
 
     def run(*parts):
+        codes.clear()
         capfd.readouterr()
         code = invoke(Done.words(parts))
-        done = Done(code, *capfd.readouterr())
+        done = Done(code, *capfd.readouterr(), tuple(codes))
         assert "Unexpected" not in done.out + done.err, done
         return done
 

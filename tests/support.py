@@ -25,6 +25,8 @@ class Done:
     code: int
     out: str
     err: str
+    notices: tuple[str, ...] = ()
+    """The codes of its warnings, where it ran in this process."""
 
     @staticmethod
     def words(parts):

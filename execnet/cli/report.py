@@ -3,7 +3,6 @@
 from ..report.exports import EXPORTS
 from ..support.errors import UsageError
 from ..support.units import counted
-from . import streams
 from .bench import PRINT
 from .delivery import Delivery
 from .flags import Values, command_for, reporting
@@ -34,8 +33,8 @@ def command(paths: list[str], _options: Values, flags: Values) -> int:
             raise UsageError(f"--{name} needs single inferences, which only results of run and bench hold.")
     untimed = [run.name for run in result.runs if result.cases and run.role != "baseline" and not run.summary]
     if untimed and any(flags[name] for name in ("print", "bencher", "github_benchmark", "github_benchmark_throughput")):
-        streams.complain(
-            "Warning",
+        result.case().notices.add(
+            "untimed-cases",
             f"The gate did not time {counted(len(untimed), 'unchanged or new case')}, so there is no latency to report "
             "for them. Run it with --time-unchanged.",
         )

@@ -74,8 +74,8 @@ def test_rows_of_nan_do_not_count_as_agreeing(cli, fake):
 def test_without_limits_a_lost_output_or_a_new_nan_draws_a_warning(cli, fake):
     done = cli("compare", giving("a.onnx", y=floats(1), z=floats(1)), giving("b.onnx", y=floats(np.nan)))
     assert done.code == 0
-    assert "'z' cannot be compared" in done.err
-    assert "'y' holds NaN or Inf" in done.err
+    assert "output-not-compared" in done.notices
+    assert "not-finite" in done.notices
 
 
 def test_input_sets_beyond_the_end_of_a_sequence_are_named(cli, fake):
@@ -96,7 +96,7 @@ def test_inputs_of_equal_names_stay_paired(cli, fake):
     done = cli("compare", baseline, difference_of("right.onnx", "c", "a", "a"), "--max-abs-error 0 --json -")
     assert done.code == 0
     assert done.json["comparisons"][0]["paired_inputs"] == {"b": "c"}
-    assert "'c' got the values of 'b'" in done.err
+    assert "paired-by-order" in done.notices
 
 
 def test_a_few_bad_rows_are_shown(cli, fake):
@@ -105,7 +105,7 @@ def test_a_few_bad_rows_are_shown(cli, fake):
     done = cli("compare", giving("a.onnx", y=rows), giving("b.onnx", y=negated), "--min-cosine 0.99")
     assert done.code == 0
     assert "worst row -1" in done.out
-    assert "worst row has a cosine of -1.0000" in done.err
+    assert "bad-row" in done.notices
 
 
 def harm(outputs, kind, draw):

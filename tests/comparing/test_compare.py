@@ -28,7 +28,7 @@ def test_a_noisy_runner_is_inconclusive(cli, fake, flags, code):
     fake.noise = 0.2
     done = cli("compare", chain(2), chain(2), "--budget 4s", flags)
     assert done.code == code
-    assert "smallest change that could have been seen" in done.err
+    assert "inconclusive" in done.notices
 
 
 def test_sides_may_differ_in_an_option_alone(cli, fake):

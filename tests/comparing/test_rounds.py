@@ -148,7 +148,7 @@ def test_only_a_first_interval_goes_past_the_budget_and_says_so(cli, fake):
     fake.cost, fake.noise, fake.load_ms = lambda _: 100, 0.2, 2000
     found, done = compared(cli, "--budget 8s --threads 1")
     assert found["rounds"] == 4
-    assert "stretched" in done.err
+    assert "budget-stretched" in done.notices
 
 
 def test_a_sweep_ranks_thread_counts_by_wall_time(cli, fake):

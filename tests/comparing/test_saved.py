@@ -34,4 +34,4 @@ def test_saved_results_allow_for_drift(cli, brief, change, verdict, code):
 def test_a_saved_result_that_failed_its_check_is_named(cli, fake):
     cli("bench", scaling(), "-I 40 --json a.json")
     cli("bench m.onnx -I 40 --require 'p50<1us' --json b.json")
-    assert "b.json failed its own check p50<1us" in cli("compare a.json b.json").err
+    assert "saved-check-failed" in cli("compare a.json b.json").notices

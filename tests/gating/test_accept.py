@@ -50,7 +50,7 @@ def test_accepting_never_excuses_accuracy(cli, fake):
     Path("execnet.toml").write_text(text)
     done = cli("gate --accept m --reason x --max-abs-error 0")
     assert (done.code, Path("execnet.toml").read_text()) == (1, text)
-    assert "Nothing was accepted" in done.err
+    assert "not-accepted" in done.notices
     assert cli("gate --accept m --reason x").code == 0
     assert cli("gate --max-abs-error 0").code == 1
 

@@ -59,7 +59,7 @@ def test_a_baseline_that_links_to_the_candidate_draws_a_warning(cli):
     os.mkdir("old")
     Path("old/m.onnx").symlink_to(model("m.onnx").absolute())
     gate_file(baseline="old")
-    assert "a link to the model itself" in cli("gate").err
+    assert "only-a-link" in cli("gate").notices
 
 
 def test_two_models_that_fall_back_on_one_baseline_draw_a_warning(cli):
@@ -67,14 +67,14 @@ def test_two_models_that_fall_back_on_one_baseline_draw_a_warning(cli):
     model("a/m.onnx")
     model("b/m.onnx")
     gate_file("[ab]/m.onnx", "old")
-    assert "Several models have" in cli("gate").err
+    assert "shared-baseline" in cli("gate").notices
 
 
 def test_a_baseline_without_any_of_the_models_draws_a_warning(cli):
     model("m.onnx")
     os.mkdir("empty")
     gate_file(baseline="empty")
-    assert "nothing was compared" in cli("gate").err
+    assert "all-new" in cli("gate").notices
 
 
 @pytest.fixture
@@ -132,7 +132,7 @@ def test_a_link_out_of_the_repository_is_followed_or_warned_about(cli, monkeypat
     Path("m.onnx").symlink_to(first)
     gate_file()
     start_change()
-    assert "Git keeps only a link" in cli("gate").err
+    assert "only-a-link" in cli("gate").notices
     Path("m.onnx").unlink()
     Path("m.onnx").symlink_to(second)
     assert verdicts(cli) == ["slower"]
@@ -200,7 +200,7 @@ def test_an_empty_against_draws_a_warning(cli):
     model("old/m.onnx")
     model("m.onnx")
     gate_file(baseline="old")
-    assert "--against is empty" in cli("gate --against ''").err
+    assert "against-ignored" in cli("gate --against ''").notices
 
 
 def test_an_ignored_model_is_an_error_with_accuracy_limits_and_a_warning_without(cli):
@@ -210,7 +210,7 @@ def test_an_ignored_model_is_an_error_with_accuracy_limits_and_a_warning_without
     start_change()
     done = cli("gate")
     assert done.code == 0
-    assert "Git ignores m.onnx" in done.err
+    assert "model-ignored" in done.notices
     cli("gate --min-cosine 0.9").refused(2, "Git ignores m.onnx")
 
 
@@ -254,13 +254,13 @@ def test_a_changed_library_of_custom_operators_is_not_taken_for_checked(cli):
     gate_file(more='custom-ops = "ops.so"')
     start_change()
     Path("ops.so").write_text("new")
-    assert "both sides load the new one" in cli("gate").err
+    assert "library-changed" in cli("gate").notices
 
 
 def test_a_baseline_from_history_that_is_the_candidate_draws_a_warning(cli):
     model("m.onnx")
     commit()
-    assert "are the same model, byte for byte" in cli("compare git:main:m.onnx m.onnx").err
+    assert "same-model" in cli("compare git:main:m.onnx m.onnx").notices
 
 
 def test_a_model_that_is_replaced_during_the_rounds_is_an_error(cli, fake):
@@ -277,7 +277,7 @@ def test_a_model_that_is_replaced_during_bench_leaves_no_hash(cli, fake):
     fake.cost = lambda inference: model("m.onnx", 6) and 1 if inference.number == 3 else 1
     done = cli("bench", model("m.onnx"), "-I 5 --json -")
     assert done.json["runs"][0]["model"] is None
-    assert "changed after it was loaded" in done.err
+    assert "model-replaced" in done.notices
 
 
 @pytest.mark.parametrize("kind", ["sparse", "context"])
@@ -422,10 +422,10 @@ def test_accuracy_limits_refuse_a_baseline_folder_without_any_model(cli):
 def test_a_baseline_file_that_is_the_model_itself_draws_a_warning(cli):
     Path("latest.onnx").symlink_to(model("m.onnx"))
     gate_file(baseline="latest.onnx")
-    assert "a link to the model itself" in cli("gate").err
+    assert "only-a-link" in cli("gate").notices
     gate_file(baseline="git:HEAD:m.onnx")
     commit()
-    assert "compared with itself" in cli("gate").err
+    assert "baseline-is-head" in cli("gate").notices
 
 
 def test_an_against_that_no_case_takes_draws_a_warning(cli):
@@ -433,7 +433,7 @@ def test_an_against_that_no_case_takes_draws_a_warning(cli):
     Path("execnet.toml").write_text(
         f'model = "{model("m.onnx")}"\nbaseline = false\nrequire = "p50<1s"\niterations = 1'
     )
-    assert "--against has no effect" in cli("gate --against old").err
+    assert "against-ignored" in cli("gate --against old").notices
 
 
 def test_an_inner_repository_may_have_a_branch_that_the_outer_lacks(cli, monkeypatch):
@@ -451,7 +451,7 @@ def test_a_saved_gate_with_a_crashed_case_is_not_comparable(cli):
         model(path)
     gate_file("?.onnx", "old")
     cli("gate --json 1.json")
-    assert "--time-unchanged" in cli("report 1.json --bencher b.json").err
+    assert "untimed-cases" in cli("report 1.json --bencher b.json").notices
     Path("a.onnx").write_text("broken")
     cli("gate --json 2.json")
     assert cli("compare 1.json 2.json").code == 2

@@ -36,9 +36,9 @@ def test_other_sizes_in_a_file_beside_the_model_draw_a_warning(cli, slowed):
     git("init", "-b", "main")
     commit()
     Path("preprocessor_config.json").write_text('{"size": 64, "note": "new"}')
-    assert "other sizes" not in cli("gate --against main").err
+    assert "config-changed" not in cli("gate --against main").notices
     Path("preprocessor_config.json").write_text('{"size": 512}')
-    assert "preprocessor_config.json gives other sizes" in cli("gate --against main").err
+    assert "config-changed" in cli("gate --against main").notices
 
 
 def test_ten_small_slowdowns_are_caught_by_the_second_baseline(cli, fake):

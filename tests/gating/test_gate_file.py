@@ -23,7 +23,7 @@ def test_a_case_outside_the_tool_table_is_refused(cli):
 def test_a_limit_that_a_case_replaces_is_named(cli, fake, own, is_lost):
     case = f'[[case]]\nmodel = "{scaling()}"\nrequire = ["{own}"]'
     Path("execnet.toml").write_text(f'[defaults]\niterations = 3\nrequire = ["p50<1us"]\n{case}')
-    assert ("p50<1us is not checked" in cli("gate").err) == is_lost
+    assert ("require-replaced" in cli("gate").notices) == is_lost
 
 
 def test_every_spelling_of_case_is_kept(cli, fake):
@@ -35,14 +35,14 @@ def test_every_spelling_of_case_is_kept(cli, fake):
 def test_a_second_gate_file_that_is_not_run_draws_a_warning(cli, fake):
     Path("execnet.toml").write_text(f'model = "{scaling()}"\nrequire = "p50<1s"\niterations = 1')
     Path("pyproject.toml").write_text('[tool.execnet]\nmodel = "other.onnx"')
-    assert "pyproject.toml were not run" in cli("gate").err
+    assert "unused-gate-file" in cli("gate").notices
 
 
 @pytest.mark.parametrize(("text", "warns"), [("1", True), ("0.5", True), ('"100%"', False), ("0.02", False)])
 def test_a_bare_tolerance_that_was_meant_as_a_percentage_draws_a_warning(cli, fake, text, warns):
     Path("execnet.toml").write_text(f'model = "{scaling()}"\nbaseline = "m.onnx"\ntolerance = {text}')
-    assert (f'write "{text}%"' in cli("gate").err) == warns
-    assert (f'write "{text}%"' in cli("compare m.onnx m.onnx --tolerance", text).err) == warns
+    assert ("doubtful-percentage" in cli("gate").notices) == warns
+    assert ("doubtful-percentage" in cli("compare m.onnx m.onnx --tolerance", text).notices) == warns
 
 
 @pytest.mark.parametrize(("strict_case", "code"), [("steady", 0), ("noisy", 4)])
