@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..graph import quantization
+from ..graph.structure import Quantization
 from ..report.blocks import printable
 from ..running.run import Ran
 from ..tensors import dtypes
-from ..tensors.spec import Value, Values
+from ..tensors.spec import Spec, Value, Values
 from .tensor_files import file_index, flat, type_name
 from .translation import Translation
 
@@ -43,21 +44,14 @@ class Transcript:
         yield from self._network_info()
 
     def _network_info(self) -> Iterator[str]:
-        translation, flow = self._translation, self._translation.model.flow
+        signature, flow = self._translation.signature, self._translation.model.flow
         yield from ("===== Network Info =====", "Inputs in order:")
-        for spec in translation.signature.inputs:
-            yield _port(
-                spec.name,
-                spec.dtype,
-                self._ran.inputs[0][spec.name],
-                quantization.of_input(flow, spec.name) if flow else None,
-            )
+        for spec in signature.inputs:
+            yield _port(spec, self._ran.inputs[0][spec.name], quantization.of_input(flow, spec.name))
         yield "Outputs in order:"
-        for spec in translation.signature.outputs:
+        for spec in signature.outputs:
             if self._ran.values and spec.name in (values := self._ran.values[0]):
-                yield _port(
-                    spec.name, spec.dtype, values[spec.name], quantization.of_output(flow, spec.name) if flow else None
-                )
+                yield _port(spec, values[spec.name], quantization.of_output(flow, spec.name))
         yield ""
 
     def inferences(self) -> Iterator[str]:
@@ -123,9 +117,9 @@ def _moment(wall_ns: int) -> str:
     return f"({wall_ns} ns) {time.ctime(wall_ns / 1e9)}"
 
 
-def _port(name: str, dtype: str, value: Value, found: quantization.Quantization | None) -> str:
+def _port(spec: Spec, value: Value, found: Quantization | None) -> str:
     shape = value.shape if isinstance(value, np.ndarray) else flat(value).shape
-    line = f"{printable(name)}, [{','.join(map(str, shape))}], {type_name(dtype)}"
+    line = f"{printable(spec.name)}, [{','.join(map(str, shape))}], {type_name(spec.dtype)}"
     if found and found.scale.size == 1:
         line += f" Quantization Offset: {found.zero_point.flat[0]} Quantization scale: {found.scale.flat[0]:g}"
     return line

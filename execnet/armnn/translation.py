@@ -103,12 +103,11 @@ class Translation:
 
     def _is_honoured(self, flag: str, find: Callable[..., object], names: Sequence[str]) -> bool:
         """Scripts give -q and -l to float models too, so these only warn."""
-        flow = self.model.flow
         if flag not in self._given:
             return False
         if flag == "quantize-input" and "input-tensor-data" not in self._given:
             self._say(no_effect(flag, "There is no input data."))
-        elif not (flow and any(find(flow, name) for name in names)):
+        elif not any(find(self.model.flow, name) for name in names):
             self._say(no_effect(flag, "The graph has no scale and zero point for those tensors."))
         else:
             return True
@@ -127,7 +126,7 @@ class Translation:
         ]
 
     def _datum(self, path: Path, spec: Spec) -> Datum:
-        quantized = self._quantizes and self.model.flow and quantization.of_input(self.model.flow, spec.name)
+        quantized = self._quantizes and quantization.of_input(self.model.flow, spec.name)
         values = tensor_files.read_input(path, spec, self._say, floating=bool(quantized) or dtypes.is_float(spec.dtype))
         shape = self._shapes.get(spec.name, spec.shape if spec.is_static else None)
         if shape is None or not spec.is_numeric_tensor:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ..graph.quantization import Quantization
+from ..graph.structure import Quantization
 from ..measuring.shared_inputs import BY_HAND, pairs_by_hand, with_shapes_of
 from ..measuring.survey import Survey
 from ..results.notices import Notices

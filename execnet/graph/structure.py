@@ -2,20 +2,41 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..results.notices import Notices
+from ..support.errors import UsageError
+from ..tensors import dtypes
 from ..tensors.spec import Dim, Spec
 
 VARIABLES, DYNAMIC_SHAPES = "variables", "dynamic shapes"
 
 
-class Scaling(NamedTuple):
+@dataclass
+class Quantization:
     scale: np.ndarray
     zero_point: np.ndarray
     axis: int
+
+    def _along_axis(self, array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.scale.size == 1:
+            return self.scale.reshape(()), self.zero_point.reshape(-1)[0]
+        if self.scale.ndim > 1 or array.ndim <= self.axis or array.shape[self.axis] != self.scale.size:
+            raise UsageError("Only per-tensor and per-axis quantization can be applied. Leave out -q and -l.")
+        shape = [1] * array.ndim
+        shape[self.axis] = -1
+        return self.scale.reshape(shape), np.broadcast_to(self.zero_point, self.scale.shape).reshape(shape)
+
+    def quantize(self, array: np.ndarray, dtype: str) -> np.ndarray:
+        scale, zero_point = self._along_axis(array)
+        steps = np.rint(array.astype(np.float32) / scale.astype(np.float32)).astype(np.float64) + zero_point
+        return np.asarray(np.clip(steps, *dtypes.integer_range(dtype)))
+
+    def dequantize(self, array: np.ndarray) -> np.ndarray:
+        scale, zero_point = self._along_axis(array)
+        return np.asarray((dtypes.widened(array).astype(np.int64) - zero_point).astype(np.float32) * scale, np.float32)
 
 
 @dataclass
@@ -52,7 +73,7 @@ class Graph:
     parameters: int = 0
     opsets: dict[str, int] = field(default_factory=dict)
     metadata: dict[str, str] = field(default_factory=dict)
-    scalings: dict[str, Scaling] = field(default_factory=dict)
+    scalings: dict[str, Quantization] = field(default_factory=dict)
     """For a format in which each tensor carries its own scale and zero point."""
     traits: set[str] = field(default_factory=set)
     """VARIABLES if it keeps state inside, and DYNAMIC_SHAPES if some shape is known only at run time."""

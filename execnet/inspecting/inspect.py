@@ -14,7 +14,7 @@ def inspect(subject: Subject) -> Inspection:
     planned = {each.name: each.shape for each in model.workload.records()}
 
     def port(spec: Spec, is_input: bool) -> Port:
-        found = flow and (quantization.of_input if is_input else quantization.of_output)(flow, spec.name)
+        found = (quantization.of_input if is_input else quantization.of_output)(flow, spec.name)
         scaled = ""
         if found:
             one = f"scale {found.scale.flat[0]:.6g}, zero point {found.zero_point.flat[0]}"

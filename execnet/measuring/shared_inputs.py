@@ -84,7 +84,7 @@ def _converted(
     sets: list[Values] = [{} for _ in shared.sets]
     for each in found:
         spec = specs[each.target]
-        scale = quantization.of_input(file.flow, spec.name) if file.flow and "int" in spec.dtype else None
+        scale = quantization.of_input(file.flow, spec.name) if "int" in spec.dtype else None
         for values, own in zip(shared.sets, sets, strict=True):
             value, done = rescaled(values[each.source], shared.quantization.get(each.source), scale, spec.dtype)
             own[spec.name] = each.arranged(value)

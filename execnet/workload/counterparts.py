@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..graph.quantization import Quantization
+from ..graph.structure import Quantization
 from ..tensors import dtypes
 from ..tensors.spec import Shape, Spec, Value
 

@@ -18,7 +18,7 @@ from ..graph.relations import relations, solve
 from ..graph.roles import role_of, words_of
 from ..graph.sizes import DimKey, free_dims, key_of
 from ..graph.state import FOLLOWING
-from ..graph.structure import VARIABLES, Graph
+from ..graph.structure import VARIABLES, Graph, Quantization
 from ..results.notices import Notice, Notices
 from ..settings import MAX_INPUT_SETS, Given, Settings, words_of_options
 from ..support.errors import UsageError
@@ -111,9 +111,8 @@ class Planner:
             cause = "the graph has no scale and zero point for its inputs" if data else "-d gives no data to quantize"
             raise UsageError(f"-q cannot be carried out: {cause}. Leave it out.")
 
-    def _quantization(self, name: str) -> quantization.Quantization | None:
-        flow = self._model.flow
-        return quantization.of_input(flow, name) if flow and self._options.quantize_input else None
+    def _quantization(self, name: str) -> Quantization | None:
+        return quantization.of_input(self._model.flow, name) if self._options.quantize_input else None
 
     def workload(self, guess: Guess | None = None) -> Workload:
         guess = guess or Guess()
@@ -148,11 +147,11 @@ class Planner:
             quantization=self._quantized(fetched),
         )
 
-    def _quantized(self, outputs: Sequence[Spec]) -> dict[str, quantization.Quantization]:
+    def _quantized(self, outputs: Sequence[Spec]) -> dict[str, Quantization]:
         flow, found = self._model.flow, {}
         for specs, find in ((self._specs, quantization.of_input), (outputs, quantization.of_output)):
             for spec in specs:
-                if flow and spec.dtype in ("int8", "uint8", "int16", "uint16") and (each := find(flow, spec.name)):
+                if spec.dtype in ("int8", "uint8", "int16", "uint16") and (each := find(flow, spec.name)):
                     found[spec.name] = each
         return found
 

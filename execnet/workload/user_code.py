@@ -1,5 +1,6 @@
 """The user's own functions. Only an option, typed or in the gate file, ever leads here."""
 
+import copy
 import pickle
 import runpy
 import sys
@@ -46,7 +47,7 @@ def _unpickled(function: Function) -> Any:
         return pickle.loads(function.pickled)
 
 
-def _function(reference: str | Function) -> tuple[Path | Function, str, Any]:
+def load(reference: str | Function) -> tuple[Path | Function, str, Any]:
     """Where it comes from, its name, and the function."""
     if isinstance(reference, Function):
         return reference, reference.name, _unpickled(reference)
@@ -61,14 +62,10 @@ def _function(reference: str | Function) -> tuple[Path | Function, str, Any]:
     return path, name, names[name]
 
 
-def check(reference: str | Function) -> None:
-    _function(reference)
-
-
 def input_sets(reference: str | InMemory) -> list[Values]:
     if isinstance(reference, InMemory):
         return list(pickle.loads(reference.pickled))
-    path, _, function = _function(reference)
+    path, _, function = load(reference)
     with _their_code(path):
         sets = _collected(function)
     return _checked(sets, reference)
@@ -80,8 +77,6 @@ def checked_sets(function: Callable[[], Any], name: str) -> list[Values]:
 
 
 def _collected(function: Callable[[], Any]) -> list[Any]:
-    import copy
-
     made = function()
     several = hasattr(made, "__iter__") and not isinstance(made, Mapping)
     # Copied as they come, since a generator may fill one array again and again.
@@ -97,9 +92,7 @@ def _checked(sets: list[Any], name: str) -> list[Values]:
 
 
 def postprocess(reference: str | Function, inputs: Values, outputs: Values) -> Values:
-    import copy
-
-    path, name, function = _function(reference)
+    path, name, function = load(reference)
     with _their_code(path):
         made = function(copy.deepcopy(inputs), copy.deepcopy(outputs))
         named = made if isinstance(made, Mapping) else {name: made}

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..graph.quantization import Quantization
+from ..graph.structure import Quantization
 from ..results.notices import Notice
 from ..results.records import Input
 from ..settings import Given

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...graph.structure import DYNAMIC_SHAPES, VARIABLES, Constant, Graph, Node, Scaling
+from ...graph.structure import DYNAMIC_SHAPES, VARIABLES, Constant, Graph, Node, Quantization
 from ...support.errors import UsageError, reason, suggestion
 from ...tensors import dtypes
 from ...tensors.spec import Spec
@@ -110,7 +110,7 @@ class Reader:
         graph, dtype, shape = self.graph, self._types.get(tensor.Type(), ""), tuple(self._all(tensor, "Shape"))
         if (found := tensor.Quantization()) and found.ScaleLength() and dtypes.is_integer(dtype):
             zero_point = np.array(found.ZeroPointAsNumpy() if found.ZeroPointLength() else [0])
-            graph.scalings[name] = Scaling(np.array(found.ScaleAsNumpy()), zero_point, found.QuantizedDimension())
+            graph.scalings[name] = Quantization(np.array(found.ScaleAsNumpy()), zero_point, found.QuantizedDimension())
         if tensor.IsVariable():
             graph.traits.add(VARIABLES)
         buffer = self._model.Buffers(tensor.Buffer()) if 0 < tensor.Buffer() < self._model.BuffersLength() else None
