@@ -1,6 +1,5 @@
 """What the configuration files beside an exported model say about its inputs."""
 
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ..results.notices import Notices
-from ..support import files
 from ..support.errors import UsageError
+from ..tensors.formats import load_json
 
 NAMES = ("genai_config.json", "preprocessor_config.json", "config.json")
 _MAX_BYTES = 16 * 2**20
@@ -52,10 +51,7 @@ def folder_of(model: Path) -> Path:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    try:
-        document = json.loads(files.read_text(path, _MAX_BYTES))
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid JSON ({error}).") from None
+    document = load_json(path, _MAX_BYTES, advice="")
     return document if isinstance(document, dict) else {}
 
 
@@ -92,7 +88,7 @@ def sizes_in(path: Path) -> list[int | None]:
 def _size_at(value: Any, place: str) -> int | None:
     for key in place.split("."):
         if isinstance(value, list):
-            value = dict(zip(map(str, range(len(value))), value, strict=True))
+            value = {str(at): each for at, each in enumerate(value)}
         value = value.get(key) if isinstance(value, dict) else None
     return value if type(value) is int and 0 < value <= _MAX_SIZE else None
 

@@ -51,25 +51,18 @@ class Dataflow:
                     self._add(node, slot, name)
 
     def _in_order(self) -> Iterator[Node]:
-        """Those that depend on an input. Converters leave some files out of topological order."""
-        live = set(self.value_of)
-        waiting = list(live)
-        while waiting:
-            for node, _ in self.flow.consumers.get(waiting.pop(), ()):
-                fresh = [name for name in node.outputs if name and name not in live]
-                live.update(fresh)
-                waiting += fresh
+        """Converters leave some files out of topological order."""
         seen: set[int] = set()
         producers = self.flow.producers
         for last in self.graph.nodes:
-            stack = [(last, False)] if live.intersection(last.outputs) else []
+            stack = [(last, False)]
             while stack:
                 node, is_ready = stack.pop()
                 if is_ready:
                     yield node
                 elif id(node) not in seen:
                     seen.add(id(node))
-                    earlier = [producers[name] for name in node.inputs if name in live and name in producers]
+                    earlier = [producers[name] for name in node.inputs if name and name in producers]
                     stack += [(node, True), *((each, False) for each in reversed(earlier))]
 
     def _add(self, node: Node, slot: int, name: str) -> None:
@@ -171,10 +164,8 @@ def _aligned(baseline: Dataflow, candidate: Dataflow, known: dict[str, str]) -> 
         shapes = tuple(shape for _, shape in side.weights_of(value)[:1])
         return [numbers[each] for each in ((family(node.op), node.outputs.index(value)), shapes, side.label(value))]
 
-    ours, theirs = (
-        np.array([traits(baseline, each) for each in old]),
-        np.array([traits(candidate, each) for each in new]),
-    )
+    ours = np.array([traits(baseline, each) for each in old])
+    theirs = np.array([traits(candidate, each) for each in new])
     places, is_free = {value: place for place, value in enumerate(new)}, np.array([each not in taken for each in new])
 
     def gains(row: int) -> np.ndarray:

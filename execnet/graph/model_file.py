@@ -40,9 +40,6 @@ class ModelFile:
     def size(self) -> int:
         return sum(path.stat().st_size for path in self.files)
 
-    def stamps(self) -> dict[Path, tuple[int, int, int] | None]:
-        return stamps_of(self.files)
-
     def record(self) -> Model:
         import hashlib
 

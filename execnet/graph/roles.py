@@ -11,13 +11,12 @@ from .structure import Node
 CONVOLUTIONS = {"Conv": 1, "ConvInteger": 1, "FusedConv": 1, "QLinearConv": 3}  # and the slot of their weights
 _RECURRENT = ("LSTM", "GRU", "RNN", "DynamicQuantizeLSTM")
 _ORDERINGS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
+_GATHERS = ("Gather", "GatherElements", "GatherND", "GatherBlockQuantized", "ArrayFeatureExtractor")
+_SCATTERS = ("Scatter", "ScatterElements", "ScatterND")
+_LOSSES = ("SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss")
 # (operator, slot of the indexes): the slot of the table that they reach.
 _TABLES = {
-    **dict.fromkeys(
-        [(op, 1) for op in ("Gather", "GatherElements", "GatherBlockQuantized", "ScatterElements", "Scatter")], 0
-    ),
-    **dict.fromkeys([(op, 1) for op in ("GatherND", "ScatterND", "ArrayFeatureExtractor")], 0),
-    **dict.fromkeys([(op, 1) for op in ("SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss")], 0),
+    **{(op, 1): 0 for op in (*_GATHERS, *_SCATTERS, *_LOSSES)},
     ("EmbedLayerNormalization", 0): 2,
     ("EmbedLayerNormalization", 1): 4,
     ("EmbedLayerNormalization", 8): 3,
@@ -211,7 +210,7 @@ def _tables(use: Use, flow: Flow) -> list[tuple[str, int, int | None]]:
         return [("", 0, None)]
     if node.op.endswith("ND"):
         axes = list(range(len(shape)))
-    elif node.op.endswith("Loss"):
+    elif node.op in _LOSSES:
         axes = [1]
     else:
         default = -1 if node.op == "ArrayFeatureExtractor" else 0

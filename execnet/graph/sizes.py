@@ -1,10 +1,10 @@
 """Realistic sizes for free dimensions.
 
-The table `_RULES` says what each axis is. Its order is the order of evidence: what the graph requires, and only then
+`_evidence` says what each axis is. Its order is the order of evidence: what the graph requires, and only then
 names and positions. A configuration file then gives the size of some kinds of axis. All other sizes are assumed.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..tensors import dtypes
@@ -108,21 +108,32 @@ class _Axis:
         return self.rank >= 4 and self.index > 0 and self.role.kind not in ("cache", "state") and is_suited
 
 
-def _by_weights(axis: _Axis) -> str:
-    return "fixed" if axis.index in axis.role.dims else ""
+def _evidence(axis: _Axis) -> Iterator[str]:
+    """The kind that each rule gives the axis, or nothing where a rule does not apply. The strongest comes first."""
+    # What the graph requires
+    yield "fixed" if axis.index in axis.role.dims else ""
+    yield _by_denotation(axis)
+    yield axis.role.axes.get(axis.index, "")
+    # What names, roles and positions suggest
+    yield "batch" if axis.named == "batch" else ""
+    yield _of_an_encoder(axis)
+    yield _of_a_cache(axis)
+    yield _of_sound(axis)
+    yield _side_of_a_picture(axis)
+    yield _first_of_several(axis)
+    yield _of_a_state(axis)
+    yield "channels" if axis.is_in_a_picture else ""
+    yield "" if _of_a_decoders_mask(axis) else axis.named
+    yield _by_role(axis)
+    yield _of_a_decoders_mask(axis)
+    yield _list_of_samples(axis)
+    yield _not_last_of_many(axis)
+    yield "features"
 
 
 def _by_denotation(axis: _Axis) -> str:
     denotations = axis.spec.denotations
     return _BY_DENOTATION.get(denotations[axis.index], "") if axis.index < len(denotations) else ""
-
-
-def _by_operator(axis: _Axis) -> str:
-    return axis.role.axes.get(axis.index, "")
-
-
-def _named_batch(axis: _Axis) -> str:
-    return "batch" if axis.named == "batch" else ""
 
 
 def _of_an_encoder(axis: _Axis) -> str:
@@ -170,16 +181,8 @@ def _of_a_state(axis: _Axis) -> str:
     return "cache" if axis.named == "cache" else "batch"
 
 
-def _channels_of_a_picture(axis: _Axis) -> str:
-    return "channels" if axis.is_in_a_picture else ""
-
-
 def _of_a_decoders_mask(axis: _Axis) -> str:
     return "total" if axis.role.kind == "mask" and "cache" in axis.model.kinds and axis.is_last else ""
-
-
-def _by_name(axis: _Axis) -> str:
-    return "" if _of_a_decoders_mask(axis) else axis.named
 
 
 def _by_role(axis: _Axis) -> str:
@@ -197,30 +200,13 @@ def _not_last_of_many(axis: _Axis) -> str:
     return "" if axis.is_last and axis.rank > 2 and dtypes.is_float(axis.spec.dtype) else "sequence"
 
 
-_RULES: tuple[Callable[[_Axis], str], ...] = (
-    _by_weights,
-    _by_denotation,
-    _by_operator,
-    _named_batch,
-    _of_an_encoder,
-    _of_a_cache,
-    _of_sound,
-    _side_of_a_picture,
-    _first_of_several,
-    _of_a_state,
-    _channels_of_a_picture,
-    _by_name,
-    _by_role,
-    _of_a_decoders_mask,
-    _list_of_samples,
-    _not_last_of_many,
-    lambda _: "features",
-)
-
-
 def key_of(spec: Spec, axis: int) -> DimKey:
     dim = (spec.shape or ())[axis]
     return dim if isinstance(dim, str) else (spec.name, axis)
+
+
+def free_axes(spec: Spec) -> dict[int, DimKey]:
+    return {axis: key_of(spec, axis) for axis, dim in enumerate(spec.shape or ()) if not isinstance(dim, int)}
 
 
 def free_dims(
@@ -236,11 +222,9 @@ def free_dims(
     )
     best: dict[DimKey, tuple[int, FreeDim]] = {}
     for spec in specs:
-        for index, dim in enumerate(spec.shape or ()):
-            if isinstance(dim, int):
-                continue
-            axis, key = _Axis(spec, index, roles[spec.name], model), key_of(spec, index)
-            place, kind = next((place, kind) for place, rule in enumerate(_RULES) if (kind := rule(axis)))
+        for index, key in free_axes(spec).items():
+            axis = _Axis(spec, index, roles[spec.name], model)
+            place, kind = next((place, kind) for place, kind in enumerate(_evidence(axis)) if kind)
             if key not in best or place < best[key][0]:
                 best[key] = place, _sized(kind, axis, config or {})
     dims = {key: found for key, (_, found) in best.items()}

@@ -55,7 +55,7 @@ class LoadedModel:
         self._is_planned_here = workload is None
         if self.settings.threads.cpus:
             system.pin_thread(system.allowed_cpus()[: self.settings.threads.cpus], "--cpus")
-        self.stamps = self.file.stamps() if workload is None else {}
+        self.stamps = stamps_of(self.file.files) if workload is None else {}
         self.planner: Planner | None = None
         if workload is None:
             workload, self.planner = plan(self.file, self.signature, self.settings, self._config(), subject.given)

@@ -125,9 +125,9 @@ def _read_npz(path: Path, spec: Spec, _note: Note) -> np.ndarray:
     return arrays.get(spec.name, next(iter(arrays.values())))
 
 
-def load_json(path: Path) -> Any:
+def load_json(path: Path, limit: int = files.MAX_TEXT_BYTES, advice: str = "Save it as .npy instead.") -> Any:
     try:
-        return json.loads(files.read_text(path, advice="Save it as .npy instead."))
+        return json.loads(files.read_text(path, limit, advice))
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid JSON: {error}.") from None
 

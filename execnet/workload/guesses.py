@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ..graph.flow import Flow
 from ..graph.roles import Role
-from ..graph.sizes import DimKey, FreeDim, key_of, table_lengths
+from ..graph.sizes import DimKey, FreeDim, free_axes, table_lengths
 from ..tensors import dtypes
 from ..tensors.spec import Shape, Spec
 
@@ -85,8 +85,7 @@ class Guessed:
         """Which guessed input to set, after every guess has failed at this node."""
 
         def is_guessed(spec: Spec) -> bool:
-            free = (key_of(spec, axis) for axis, dim in enumerate(spec.shape or ()) if not isinstance(dim, int))
-            return spec.name in self.fills or any(key in self.dims for key in free)
+            return spec.name in self.fills or any(key in self.dims for key in free_axes(spec).values())
 
         guessed = [spec for spec in self.specs if is_guessed(spec)]
         if not guessed:

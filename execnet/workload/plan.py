@@ -16,7 +16,7 @@ from ..graph.flow import is_repeatable
 from ..graph.model_file import ModelFile
 from ..graph.relations import relations, solve
 from ..graph.roles import role_of, words_of
-from ..graph.sizes import DimKey, free_dims, key_of
+from ..graph.sizes import DimKey, free_axes, free_dims, key_of
 from ..graph.state import FOLLOWING
 from ..graph.structure import VARIABLES, Graph, Quantization
 from ..results.notices import Notice, Notices
@@ -210,14 +210,13 @@ class Planner:
         return Context(shapes, lengths[0] if lengths else None, cached or 0, new_tokens or 1, rate, vocabulary)
 
     def _learn_sizes(self, spec: Spec, layout: _Layout, chosen: dict[DimKey, int]) -> None:
-        for axis, (dim, size) in enumerate(zip(spec.shape or (), layout.shapes[spec.name], strict=False)):
-            if isinstance(dim, int):
-                continue
-            if chosen.get(key_of(spec, axis), size) != size:
+        for axis, key in free_axes(spec).items():
+            dim, size = (spec.shape or ())[axis], layout.shapes[spec.name][axis]
+            if chosen.get(key, size) != size:
                 raise UsageError(
                     f"-s gives '{spec.name}' {size} for '{dim}', which is also set to another size. Set it once."
                 )
-            layout.sizes.setdefault(key_of(spec, axis), size)
+            layout.sizes.setdefault(key, size)
 
     def _fill(self, spec: Spec, layout: _Layout, guess: Guess, context: Context) -> str:
         if fill := self._choices.fills.get(spec.name, self._choices.fills.get(None)):
@@ -321,8 +320,8 @@ class Planner:
                 if kind != "mask" or not spec.is_static:
                     unit.followers[spec.name] = kind
                 continue
-            for axis, dim in enumerate(spec.shape or ()):
-                if not isinstance(dim, int) and self._dims[key_of(spec, axis)].kind == "sequence":
+            for axis, key in free_axes(spec).items():
+                if self._dims[key].kind == "sequence":
                     unit.token_axes[spec.name] = axis
         return unit
 
