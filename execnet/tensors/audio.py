@@ -9,7 +9,7 @@ import numpy as np
 
 from ..support import files
 from ..support.errors import UsageError
-from .formats import require_room
+from .formats import first_bytes, require_room
 
 MAX_BYTES = 2**30
 SUFFIXES = {".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".aif", ".aiff", ".wma", ".amr"}
@@ -28,12 +28,7 @@ class Sound(NamedTuple):
 
 
 def is_audio(path: Path) -> bool:
-    if path.suffix.lower() in SUFFIXES:
-        return True
-    if not path.is_file():  # a pipe can be read only once
-        return False
-    with path.open("rb") as file:
-        return bool(_FIRST_BYTES.match(file.read(12)))
+    return path.suffix.lower() in SUFFIXES or bool(_FIRST_BYTES.match(first_bytes(path, 12)))
 
 
 def read_sound(path: Path) -> Sound:

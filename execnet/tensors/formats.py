@@ -28,16 +28,20 @@ _NOT_RAW = {
 _MAX_PROTO_BYTES = 2**31 - 1
 
 
-def suffix_of(path: Path) -> str:
-    """The extension that decides the format. A NumPy file is known by its content, whatever its name."""
+def first_bytes(path: Path, count: int) -> bytes:
+    """Nothing for a pipe, which can be read only once."""
     try:
-        if path.is_file():
-            with path.open("rb") as file:
-                if file.read(6) == b"\x93NUMPY":
-                    return ".npy"
+        if not path.is_file():
+            return b""
+        with path.open("rb") as file:
+            return file.read(count)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {reason(error)}.") from None
-    return path.suffix.lower()
+
+
+def suffix_of(path: Path) -> str:
+    """The extension that decides the format. A NumPy file is known by its content, whatever its name."""
+    return ".npy" if first_bytes(path, 6) == b"\x93NUMPY" else path.suffix.lower()
 
 
 def is_text(path: Path) -> bool:
@@ -167,14 +171,6 @@ def from_plain(value: Any, spec: Spec | None, origin: str) -> Value:
         raise UsageError(f"{origin} does not hold a {spec.type_name if spec else 'tensor'} value: {cause}.") from None
 
 
-def to_plain(value: Value) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return dtypes.widened(np.asarray(value)).tolist()
-    if isinstance(value, dict):
-        return {str(key): to_plain(each) for key, each in value.items()}
-    return [to_plain(each) for each in value] if isinstance(value, list) else value
-
-
 def _read_proto(path: Path, spec: Spec, _note: Note) -> Value:
     import onnx
     from google.protobuf.message import DecodeError
@@ -224,9 +220,8 @@ def _read_text(path: Path, spec: Spec, note: Note) -> np.ndarray:
 def check_format(path: Path, spec: Spec) -> None:
     """Refuse, before running, a format that would lose something."""
     suffix = path.suffix.lower()
-    if (set(spec.containers) - {"optional"} and suffix not in (".json", ".pb")) or (
-        spec.dtype == "string" and suffix in RAW_SUFFIXES
-    ):
+    is_nested = set(spec.containers) - {"optional"}
+    if (is_nested and suffix not in (".json", ".pb")) or (spec.dtype == "string" and suffix in RAW_SUFFIXES):
         raise UsageError(f"{path} cannot hold the {spec.type_name} '{spec.name}'. Write .json or .pb instead.")
 
 
@@ -266,6 +261,10 @@ def _proto_bytes(value: Value, spec: Spec, path: Path) -> bytes:
     return bytes(convert(value, spec.name).SerializeToString())
 
 
+def _json_bytes(value: Value, _spec: Spec, _path: Path) -> bytes:
+    return json.dumps(value, default=lambda array: dtypes.widened(np.asarray(array)).tolist()).encode() + b"\n"
+
+
 def _text_bytes(value: np.ndarray, _spec: Spec, path: Path) -> bytes:
     return text.to_text(value, path).encode()
 
@@ -280,5 +279,5 @@ _WRITERS: dict[str, Callable[[Value, Spec, Path], bytes]] = {
     ".npy": lambda value, *_: npy_bytes(value),
     ".npz": _npz_bytes,
     ".pb": _proto_bytes,
-    ".json": lambda value, *_: json.dumps(to_plain(value)).encode() + b"\n",
+    ".json": _json_bytes,
 } | dict.fromkeys(RAW_SUFFIXES, lambda value, *_: dtypes.packed(value).tobytes())

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import math
 import re
 from itertools import takewhile
@@ -181,8 +182,6 @@ def to_text(array: np.ndarray, path: Path) -> str:
 
 def read_labels(path: Path) -> list[str]:
     """One name per line, a JSON list, or a JSON object by class number (a model's config.json will do)."""
-    import json
-
     text = files.read_text(path, 64 * 2**20)
     if not text.strip():
         raise UsageError(f"{path} holds no labels. Give one name per line.")

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..results.notices import Note
-from ..settings import MAX_INPUT_SETS
+from ..runtimes import model_suffixes
+from ..settings import MAX_INPUT_SETS, Inputs
 from ..sources.locate import locate
 from ..support import files
 from ..support.errors import UsageError
@@ -16,11 +17,10 @@ from ..support.options import InMemory
 from ..support.units import counted
 from ..tensors import audio, dtypes, folders, formats, images, tables, text
 from ..tensors.spec import Spec, Value, Values
-from . import columns
+from . import columns, user_code
 from .names import named_paths, unknown
 
-# What lies beside inputs in ONNX test data, and in most other folders.
-_COMPANION = re.compile(r"output_?[0-9]+\.pb|.*\.(onnx|tflite|md)|(readme|license)(\.txt)?", re.IGNORECASE)
+_COMPANION = re.compile(r"output_?[0-9]+\.pb|(readme|license)(\.txt)?", re.IGNORECASE)
 _SMALL_FILE_BYTES = 1024
 
 
@@ -49,6 +49,13 @@ class DataReader:
         """Tensors that a table need not have."""
         self.companions: set[str] = set()
         """Names of files that may lie beside the data without being read."""
+
+    def read_inputs(self, options: Inputs, given: Sequence[Values]) -> list[DataSet]:
+        """From --inputs, or the sets that the caller already holds, or else from -d."""
+        if options.inputs:
+            given = user_code.input_sets(options.inputs)
+        origin = str(options.inputs or "the given data")
+        return [self._named(each, origin) for each in given] or self.read(options.input_tensor_data)
 
     def read(self, sources: Sequence[str | InMemory]) -> list[DataSet]:
         by_name: dict[str, list[Datum]] = {}
@@ -88,7 +95,7 @@ class DataReader:
     def _with_names(self, source: str | InMemory) -> Sequence[tuple[str | None, str | InMemory]]:
         if isinstance(source, InMemory):
             return [(None, source)]
-        return named_paths([source], self._specs, self._role, self._flag)
+        return named_paths(source, self._specs, self._role, self._flag)
 
     def _combined(self, whole_sets: list[DataSet], by_name: dict[str, list[Datum]]) -> list[DataSet]:
         """Side by side. What is given once goes into every set."""
@@ -112,7 +119,7 @@ class DataReader:
         names = [
             f"{path.name}/" if path.is_dir() else path.name
             for path in paths
-            if path.stem not in self.companions and not _COMPANION.fullmatch(path.name)
+            if path.stem not in self.companions and not _is_companion(path)
         ]
         if names:
             self._note("ignored-files", f"{folder}: ignored {columns.quoted(names)}.")
@@ -125,9 +132,9 @@ class DataReader:
         if not found:
             raise UsageError(f"{self._flag}: the folder {path} holds no data files.")
         media = {each for each in found if each.suffix.lower() in (*images.SUFFIXES, *audio.SUFFIXES)}
-        used = [each for each in found if each in media or not media]
-        self._note_ignored(path, [each for each in entries if each.is_dir() or (media and each not in media)])
-        return used
+        used = media or set(found)
+        self._note_ignored(path, [each for each in entries if each not in used])
+        return [each for each in found if each in used]
 
     def _sets_in(self, path: Path) -> list[DataSet] | None:
         """The sets in something that names its tensors; None for bare values."""
@@ -141,7 +148,7 @@ class DataReader:
             if self._role == "input":
                 self._note_ignored(path, [each for each in entries if each not in used])
             return self._combined([], {name: self._data([file], name) for name, file in by_name.items()})
-        plain = [each for each in plain if not _COMPANION.fullmatch(each.name)]
+        plain = [each for each in plain if not _is_companion(each)]
         for children, others in ((plain, inner), (inner, plain)):
             found = [self._sets_in(child) for child in children]
             if any(found):
@@ -167,12 +174,12 @@ class DataReader:
         own = {tables.folded(name): name for name in self._specs if name not in values}
         names = {key: key if key in self._specs else own.pop(tables.folded(key), None) for key in values}
         if not self._needed or not set(self._needed) <= set(names.values()):
-            return self.named(values, origin)
+            return self._named(values, origin)
         if left := [key for key, name in names.items() if name is None]:
             self._note("unused-data", f"{origin}: left out {columns.quoted(left)}, which the model does not have.")
-        return self.named({name: values[key] for key, name in names.items() if name is not None}, origin)
+        return self._named({name: values[key] for key, name in names.items() if name is not None}, origin)
 
-    def named(self, values: dict[str, Value], origin: str) -> DataSet:
+    def _named(self, values: dict[str, Value], origin: str) -> DataSet:
         for name in values:
             if name not in self._specs:
                 raise unknown(name, self._specs, self._role, origin)
@@ -207,15 +214,19 @@ class DataReader:
         sets = columns.read_sets(path, {spec.name: spec}, (), self._note)
         if sets is None and spec.is_numeric_tensor:
             values, heading = text.read_numbers(path, spec, self._note)
-            if len(heading) < 2:
-                return [Datum(str(path), values, shaped=False)]
-            columns.require_width(path, heading, spec)
-            if len(spec.shape or ()) != 2 or tables.width_of(spec) != len(heading):
+            if len(heading) > 1:
+                columns.require_width(path, heading, spec)
+            if len(heading) < 2 or len(spec.shape or ()) != 2 or tables.width_of(spec) != len(heading):
                 return [Datum(str(path), values, shaped=False)]
             sets = columns.in_batches(path, {spec.name: values}, self._specs)
         if sets is None:
             return [Datum(str(path), formats.read_value(path, spec, self._note), shaped=False)]
         return [Datum(str(path), each[spec.name]) for each in sets]
+
+
+def _is_companion(path: Path) -> bool:
+    """What lies beside inputs in ONNX test data, and in most other folders."""
+    return path.suffix.lower() in (*model_suffixes(), ".md") or bool(_COMPANION.fullmatch(path.name))
 
 
 def _is_blank(path: Path) -> bool:

@@ -16,7 +16,7 @@ from ..results.notices import Notices
 from ..settings import NEW_TOKENS, Given, Settings
 from ..support.errors import UsageError
 from ..tensors.spec import Spec, Values
-from . import prompts, user_code
+from . import prompts
 from .data import DataReader
 from .plan import Planner
 from .units.sequence import TokenSequence
@@ -32,13 +32,8 @@ def plan_generation(
     decoder.new_tokens = options.new_tokens or NEW_TOKENS
     spec = next(each for each in signature.inputs if each.name == decoder.tokens)
     reader = DataReader(signature.inputs, [spec.name], "input", "-d", notices.add)
-    if given:  # another model's prompts, under whatever name that has for them
-        given = [{spec.name: next(iter(each.values()))} for each in given]
-    elif options.inputs:
-        given = user_code.input_sets(options.inputs)
-    data = [reader.named(each, str(options.inputs or "the given data")) for each in given] or reader.read(
-        options.input_tensor_data
-    )
+    # Another model's prompts come under whatever name that has for them.
+    data = reader.read_inputs(options, [{spec.name: next(iter(each.values()))} for each in given])
     vocabulary = config.facts.get("vocabulary", SMALL_VOCABULARY)
     fill = fill_for(spec, replace(roles[spec.name], kind="index"), Context({}, None, 0, 1, 0, vocabulary))
     sets = prompts.prompts(options, spec, data, model.path, fill)

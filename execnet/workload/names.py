@@ -72,18 +72,17 @@ def assignments(texts: Sequence[str], known: Collection[str], what: str, flag: s
     return pairs
 
 
-def named_paths(texts: Sequence[str], known: Collection[str], what: str, flag: str) -> list[tuple[str | None, str]]:
+def named_paths(text: str, known: Collection[str], what: str, flag: str) -> list[tuple[str | None, str]]:
     """From [NAME=]PATH,... A path that exists keeps its commas and equals signs."""
     pairs: list[tuple[str | None, str]] = []
-    for text in texts:
-        while text := text.lstrip(", "):
-            name = None if os.path.exists(text) else _name_at(text, known, ("=",))
-            text = text if name is None else text[len(name) + 1 :]
-            parts = text.split(",", 16)
-            joined = (",".join(parts[:count]) for count in range(len(parts), 0, -1))
-            path = next(filter(os.path.exists, joined), parts[0])
-            text = text[len(path) :]
-            if name is None and "=" in path and not os.path.exists(path) and os.path.exists(path.rpartition("=")[2]):
-                raise unknown(path.rpartition("=")[0], known, what, flag)
-            pairs.append((name, path if os.path.exists(path) else path.strip()))
+    while text := text.lstrip(", "):
+        name = None if os.path.exists(text) else _name_at(text, known, ("=",))
+        text = text if name is None else text[len(name) + 1 :]
+        parts = text.split(",", 16)
+        joined = (",".join(parts[:count]) for count in range(len(parts), 0, -1))
+        path = next(filter(os.path.exists, joined), parts[0])
+        text = text[len(path) :]
+        if name is None and "=" in path and not os.path.exists(path) and os.path.exists(path.rpartition("=")[2]):
+            raise unknown(path.rpartition("=")[0], known, what, flag)
+        pairs.append((name, path if os.path.exists(path) else path.strip()))
     return pairs

@@ -86,16 +86,11 @@ class Planner:
         self._refuse_clashes()
 
     def _read_data(self, given: Sequence[Values]) -> list[DataSet]:
-        specs = {spec.name: spec for spec in (*self._signature.inputs, *self._signature.overridable)}
-        reader = DataReader([*specs.values()], self._choices.order, "input", "-d", self._notices.add)
+        specs = [*self._signature.inputs, *self._signature.overridable]
+        reader = DataReader(specs, self._choices.order, "input", "-d", self._notices.add)
         reader.given_otherwise = {name for name in self._choices.fills if name}
         reader.companions = {spec.name for spec in self._signature.outputs}
-        origin = str(self._options.inputs or "the given data")
-        if self._options.inputs:
-            from . import user_code
-
-            given = user_code.input_sets(self._options.inputs)
-        return [reader.named(each, origin) for each in given] or reader.read(self._options.input_tensor_data)
+        return reader.read_inputs(self._options, given)
 
     def _refuse_clashes(self) -> None:
         options, data = self._options, self._data
@@ -141,7 +136,7 @@ class Planner:
             unit=self._unit(mix),
             repeatable=all(s.is_static for s in fetched) or (graph is not None and is_repeatable(graph)),
             guesses=self._guesses(layouts),
-            notices=[*self._notices, *self._empty_inputs(layouts), *self._assumptions(layouts)],
+            notices=[*self._notices, *self._empty_inputs(layouts), *self._assumptions(layouts[0])],
             subgraph=self._signature.subgraph,
             traits=self._signature.traits,
             quantization=self._quantized(fetched),
@@ -227,9 +222,8 @@ class Planner:
             layout.setting_the_work.append(spec.name)
         return guess.fills.get(spec.name, self._guessed_fills[spec.name])
 
-    def _assumptions(self, layouts: list[_Layout]) -> list[Notice]:
+    def _assumptions(self, layout: _Layout) -> Iterator[Notice]:
         """A warning that names what sets the cost and was merely assumed. A batch of 1 is what everyone expects."""
-        layout = layouts[0]
         keys = [key for key in layout.assumed if self._dims[key].kind != "batch" and layout.sizes[key]]
         flags = [f"--dim {shlex.quote(f'{key}={layout.sizes[key]}')}" for key in keys if isinstance(key, str)]
         shaped = [key[0] for key in keys if not isinstance(key, str)]
@@ -237,27 +231,24 @@ class Planner:
         flags += [f"-s {shlex.quote(f'{name}={shape_flag(layout.shapes[name])}')}" for name in dict.fromkeys(shaped)]
         flags += [f"--fill {shlex.quote(f'{name}={layout.fills[name]}')}" for name in layout.setting_the_work]
         if not flags:
-            return []
+            return
         listed = " ".join(flags[:_NAMED_IN_A_WARNING]) + (" ..." if len(flags) > _NAMED_IN_A_WARNING else "")
         what = "value" if layout.setting_the_work and not keys else "size"
         text = f"This {what} is assumed, and it decides how long the model takes. Set it with: {listed}"
         if len(flags) > 1:
             text = f"These {what}s are assumed, and they decide how long the model takes. Set them with: {listed}"
-        return [Notice("assumed-size", text)]
+        yield Notice("assumed-size", text)
 
     def _is_rank_guessed(self, spec: Spec, layout: _Layout) -> bool:
         return spec.shape is None and spec.name not in self._choices.shapes and spec.name in layout.fills
 
-    def _empty_inputs(self, layouts: list[_Layout]) -> list[Notice]:
-        """A cache starts empty, and the warning about state covers that."""
-        specs = [
-            spec for spec in self._specs if self._roles[spec.name].kind != "cache" and spec.name not in self._fed_back
-        ]
-        empty = [spec.name for spec in specs if any(0 in layout.shapes[spec.name] for layout in layouts)]
-        return [
-            Notice("empty-input", f"The input '{name}' is empty, so the model may skip its usual work.")
-            for name in empty[:1]
-        ]
+    def _empty_inputs(self, layouts: list[_Layout]) -> Iterator[Notice]:
+        """Only the first. A cache starts empty, and the warning about state covers that."""
+        for name, role in self._roles.items():
+            is_state = role.kind == "cache" or name in self._fed_back
+            if not is_state and any(0 in layout.shapes[name] for layout in layouts):
+                yield Notice("empty-input", f"The input '{name}' is empty, so the model may skip its usual work.")
+                return
 
     def _require_room(self, layouts: list[_Layout]) -> None:
         def cost(spec: Spec, layout: _Layout) -> int:

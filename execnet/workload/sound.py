@@ -50,13 +50,12 @@ def _length(spec: Spec, datum: Datum, choices: Choices, dims: Mapping[DimKey, Fr
     """How many samples one inference takes. None if it takes any number."""
     sizes: list[int | None] = []
     for axis, dim in enumerate(choices.shapes.get(spec.name, spec.shape or (None,))):
-        free = None if isinstance(dim, int) or spec.shape is None else dims[key_of(spec, axis)]
-        if free is None:
+        if isinstance(dim, int) or spec.shape is None:
             sizes.append(dim if isinstance(dim, int) else None)
-        elif key_of(spec, axis) in choices.mixes[0][0]:
-            sizes.append(choices.mixes[0][0][key_of(spec, axis)])
         else:
-            sizes.append(free.sizes[0] if free.kind in ("batch", "chunk", "fixed") else None)
+            key = key_of(spec, axis)
+            usual = dims[key].sizes[0] if dims[key].kind in ("batch", "chunk", "fixed") else None
+            sizes.append(choices.mixes[0][0].get(key, usual))
     if sum(size != 1 for size in sizes) > 1 or not (dtypes.is_float(spec.dtype) or spec.dtype == "int16"):
         raise UsageError(
             f"{datum.origin} is sound, but the input '{spec.name}' ({spec.dtype} {show_shape(spec.shape)}) does not "
