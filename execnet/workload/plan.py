@@ -205,13 +205,14 @@ class Planner:
         return Context(shapes, lengths[0] if lengths else None, cached or 0, new_tokens or 1, rate, vocabulary)
 
     def _learn_sizes(self, spec: Spec, layout: _Layout, chosen: dict[DimKey, int]) -> None:
-        for axis, key in free_axes(spec).items():
-            dim, size = (spec.shape or ())[axis], layout.shapes[spec.name][axis]
-            if chosen.get(key, size) != size:
+        for axis, (dim, size) in enumerate(zip(spec.shape or (), layout.shapes[spec.name], strict=False)):
+            if isinstance(dim, int):
+                continue
+            if chosen.get(key_of(spec, axis), size) != size:
                 raise UsageError(
                     f"-s gives '{spec.name}' {size} for '{dim}', which is also set to another size. Set it once."
                 )
-            layout.sizes.setdefault(key, size)
+            layout.sizes.setdefault(key_of(spec, axis), size)
 
     def _fill(self, spec: Spec, layout: _Layout, guess: Guess, context: Context) -> str:
         if fill := self._choices.fills.get(spec.name, self._choices.fills.get(None)):
