@@ -1,6 +1,7 @@
 """Sizes follow from the graph and the files beside it, or a warning says that they were assumed."""
 
 import json
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -20,7 +21,11 @@ from execnet_bench.support.errors import OutOfMemory
 
 def planned(model, **options):
     workload = LoadedModel(Subject.of(str(model), execnet.Settings.of(**options))).workload
-    return workload.sets[0], " ".join(each.text for each in workload.notices)
+    return workload.sets[0], {each.code: each.text for each in workload.notices}
+
+
+def notices_of(done):
+    return {each["code"]: each["text"] for each in done.json["notices"]}
 
 
 def shapes(model, **options):
@@ -28,8 +33,7 @@ def shapes(model, **options):
 
 
 def test_a_trip_count_is_realistic_and_named(cli):
-    done = cli("run", looping())
-    assert "decides how long the model takes. Set it with: --fill turns=100" in done.err
+    assert "--fill turns=100" in notices_of(cli("run", looping(), "--json -"))["assumed-size"]
     assert cli("run loop.onnx --fill turns=5").err == ""
 
 
@@ -44,8 +48,8 @@ def test_a_value_that_sets_an_outputs_size_is_named(cli, operator, slots, count,
         saved_with_output(graph, graph.node(operator, *earlier, graph.input("n", [count], np.int64)))
     )
     assert values["n"].tolist() == expected
-    assert "--fill n=" in notes
-    assert cli("run m.onnx", notes.partition("with: ")[2]).err == ""
+    assert "--fill n=" in notes["assumed-size"]
+    assert cli("run m.onnx", re.search("--fill .*", notes["assumed-size"])[0]).err == ""
 
 
 def attention(past, head_size=16):
@@ -72,7 +76,7 @@ def test_attention_gets_the_lengths_of_its_past(cli):
 def test_a_head_size_follows_from_the_weights():
     values, notes = planned(attention("p", "kv_cache_dim"))
     assert values["k"].shape == (1, 2, 0, 16)
-    assert "kv_cache_dim" not in notes
+    assert "kv_cache_dim" not in str(notes)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +120,7 @@ def test_a_merged_decoder_with_a_past_takes_the_cached_branch():
     values, notes = planned(merged_decoder(), dim="past_decoder_sequence_length=200")
     assert [each.shape for each in values.values()][:4] == [(1, 1), (1, 128, 8), (1, 2, 200, 4), (1, 2, 128, 4)]
     assert values["use_cache_branch"].all()
-    assert "--dim 'encoder_sequence_length / 2=128'" in notes
+    assert "--dim 'encoder_sequence_length / 2=128'" in notes["assumed-size"]
     assert not planned("m.onnx")[0]["use_cache_branch"].any()
 
 
@@ -124,15 +128,15 @@ def test_a_config_gives_whispers_encoder_length():
     Path("config.json").write_text(json.dumps({"max_source_positions": 1500}))
     values, notes = planned(merged_decoder())
     assert values["encoder_hidden_states"].shape[1] == values["past_key_values.0.encoder.key"].shape[2] == 1500
-    assert "encoder" not in notes
+    assert "encoder" not in str(notes)
     Path("config.json").write_text("{")
-    assert "config.json is not valid JSON" in planned("m.onnx")[1]
+    assert "config.json" in planned("m.onnx")[1]["config-unreadable"]
 
 
 def test_a_preprocessor_above_the_onnx_folder_gives_the_size_but_the_user_wins():
     Path("preprocessor_config.json").write_text(json.dumps({"size": {"height": 96, "width": 160}}))
     values, notes = planned(picture(3, "onnx/m.onnx"))
-    assert (values["sample"].shape, notes) == ((1, 3, 96, 160), "")
+    assert (values["sample"].shape, notes) == ((1, 3, 96, 160), {})
     assert shapes("onnx/m.onnx", dim="height=32") == [(1, 3, 32, 160)]
 
 
@@ -148,8 +152,8 @@ def test_after_memory_runs_out_the_guess_steps_down_and_is_shown(cli, monkeypatc
 
     monkeypatch.setattr(BindingMemory, "_run", run)
     room = 200
-    done = cli("run", picture(3), "--engine python")
-    assert "(--dim height=640 --dim width=640) ran out of memory, so another is used (--dim height=160" in done.err
+    text = notices_of(cli("run", picture(3), "--engine python --json -"))["second-guess"]
+    assert re.search("--dim height=640 --dim width=640.*memory.*--dim height=160", text)
     room = 1
     cli("run m.onnx --engine python").refused(3, "The guess was: --dim batch=1 --dim height=640")
 
@@ -173,7 +177,7 @@ def test_an_operators_meaning_for_an_axis_beats_its_position_and_name(cli, shape
         graph, graph.node("LSTM", x, graph.weights(1, 32, 64), graph.weights(1, 32, 8), *state, hidden_size=8)
     )
     assert shapes(model) == [expected, (1, expected[1], 8)][: 1 + with_state]
-    assert "first guess" not in cli("run m.onnx").err
+    assert "second-guess" not in notices_of(cli("run m.onnx --json -"))
 
 
 @pytest.mark.parametrize("prefix", ["x", "past."])

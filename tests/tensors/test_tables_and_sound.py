@@ -194,7 +194,8 @@ def test_saving_fewer_sets_leaves_no_mixture():
     result = execnet.run("m.onnx", input_sets=2, seed=1, save_inputs="in", output_dir="out")
     assert len(fed("m.onnx", "in")[0]) == 2
     assert sorted(path.as_posix() for path in Path("out").glob("*_[23]/*")) == ["out/inference_3/notes.txt"]
-    assert "inference_3 is left from another run" in result.warnings[0]
+    assert result.notices[0].code == "stale-folder"
+    assert "inference_3" in result.notices[0].text
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,8 @@ def test_a_folder_generates_by_default_with_its_session_options(cli):
     assert "past_key_values.0.key" in cli("inspect lm").out
     bare = cli("run lm/model.onnx --json -")
     assert bare.json["runs"][0]["generation"] is None
-    assert "--prompt-tokens 128 --new-tokens 32" in bare.err
+    hint = next(each for each in bare.json["notices"] if each["code"] == "state-not-fed")
+    assert "--prompt-tokens 128 --new-tokens 32" in hint["text"]
 
 
 def test_text_goes_through_the_tokenizer(cli):

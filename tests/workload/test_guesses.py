@@ -85,7 +85,9 @@ def test_an_image_classifier_meets_its_published_output(cli):
 def test_a_decoder_gets_a_prompt_an_empty_cache_and_a_hint():
     ids, mask, positions, keys, _ = fed(decoder())
     assert (ids.shape, mask.shape, keys.shape, positions[0, -1]) == ((1, 128), (1, 128), (1, 1, 0, 8), 127)
-    assert "--feed 'present.*=past_key_values.*'" in execnet.run("decoder.onnx").warnings[0]
+    hint = execnet.run("decoder.onnx").notices[0]
+    assert hint.code == "state-not-fed"
+    assert "--feed 'present.*=past_key_values.*'" in hint.text
 
 
 def test_indexes_stay_inside_a_two_row_table_behind_a_cast():
@@ -191,11 +193,13 @@ def test_an_empty_output_draws_a_warning(cli, command):
     limits = np.int64([10]), np.float32([0.5]), np.float32([2])
     kept = graph.node("NonMaxSuppression", graph.input("boxes", [1, 9, 4]), graph.input("scores", [1, 1, 9]), *limits)
     graph.output("found", kept, ["n", 3], np.int64)
-    assert "The output 'found' is empty" in cli(command, graph.save(Path("m.onnx"))).err
+    notices = cli(command, graph.save(Path("m.onnx")), "--json -").json["notices"]
+    assert any(each["code"] == "empty-output" and "'found'" in each["text"] for each in notices)
 
 
 def test_an_empty_input_draws_a_warning(cli):
-    assert "The input 'x' is empty" in cli("run", identity([1, "n"]), "--dim n=0").err
+    notices = cli("run", identity([1, "n"]), "--dim n=0 --json -").json["notices"]
+    assert any(each["code"] == "empty-input" and "'x'" in each["text"] for each in notices)
 
 
 def test_a_string_that_is_cast_to_a_number_gets_digits():
