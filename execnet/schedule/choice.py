@@ -3,18 +3,22 @@
 from collections.abc import Sequence
 
 from . import native_scheduler
+from .dispatch import Dispatched
 from .interface import Plan
 from .loops import BackToBack
 from .native_scheduler import NativeScheduler
-from .python_scheduler import PythonScheduler
+from .open_loop import OpenLoop
 from .traffic import Traffic
 
 
 def scheduler_for(
     plan: Plan, mode: str, traffic: Sequence[Traffic]
-) -> type[BackToBack | NativeScheduler | PythonScheduler]:
+) -> type[BackToBack | NativeScheduler | OpenLoop | Dispatched]:
     first = traffic[0]
     has_queue = plan.as_requests or plan.arrivals or len(traffic) > 1 or first.streams
     if not has_queue and plan.in_flight == len(first.memories):
         return BackToBack
-    return NativeScheduler if native_scheduler.can_serve(mode, traffic) else PythonScheduler
+    if native_scheduler.can_serve(mode, traffic):
+        return NativeScheduler
+    # These two are written in Python. They serve every engine, and are the reference for the native one.
+    return OpenLoop if plan.arrivals else Dispatched

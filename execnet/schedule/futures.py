@@ -24,13 +24,8 @@ class Futures:
             self.close()
             raise
 
-    def submit(
-        self, lane: int, work: Callable[[], Any], then: Callable[[Future[Any]], None] | None = None
-    ) -> Future[Any]:
-        """`then` is called on the lane's thread, once the future is done."""
+    def submit(self, lane: int, work: Callable[[], Any]) -> Future[Any]:
         future: Future[Any] = Future()
-        if then is not None:
-            future.add_done_callback(then)
         self._inboxes[lane].put((work, future))
         return future
 

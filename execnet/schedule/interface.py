@@ -5,8 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from ..support import clock
+
+NO_DEADLINE = 2**62
 WorkerSetup = Callable[[int], None]
 Ending = Literal["done", "overloaded"]
+
+
+def deadline_after(seconds: float) -> int:
+    return NO_DEADLINE if math.isinf(seconds) else clock.now_ns() + round(seconds * 1e9)
 
 
 @dataclass(frozen=True)

@@ -3,25 +3,20 @@
 import math
 import threading
 from collections.abc import Sequence
+from concurrent.futures import wait
 from functools import partial
 
 import numpy as np
 
 from ..stats.samples import ROW
 from ..support import clock
-from .dispatch import DISPATCHERS, keep_in_flight
 from .futures import Futures
-from .interface import Ending, Plan, WorkerSetup
+from .interface import Ending, Plan, WorkerSetup, deadline_after
 from .traffic import Traffic
 
 _CHUNK = 8192
 _LOOK_UP_EVERY_NS = 100_000_000
 _STRETCH_NS = 2_000_000
-NO_DEADLINE = 2**62
-
-
-def deadline_after(seconds: float) -> int:
-    return NO_DEADLINE if math.isinf(seconds) else clock.now_ns() + round(seconds * 1e9)
 
 
 def _take_out(lost_ns: int, starts: np.ndarray, ends: np.ndarray) -> None:
@@ -82,9 +77,7 @@ class BackToBack:
             for worker, share in enumerate(shares)
         ]
         self._futures.release()
-        errors = [error for future in futures if (error := future.exception())]
-        if errors:
-            raise errors[0]
+        wait(futures)  # for all of them, before the error of any is raised
         return [future.result() for future in futures]
 
     def _repeat(self, worker: int, deadline: int, count: float) -> tuple[int, int]:
@@ -132,35 +125,3 @@ class BackToBack:
     def close(self) -> None:
         if self._futures is not None:
             self._futures.close()
-
-
-class Dispatched:
-    """A closed loop for what needs a queue or an order: several networks, streams, more in flight than workers."""
-
-    def __init__(self, mode: str, traffic: Sequence[Traffic], on_worker_start: WorkerSetup, stop: threading.Event):
-        self._traffic, self._stop = traffic, stop
-        self._dispatcher = DISPATCHERS[mode](traffic, on_worker_start)
-
-    def run(self, plan: Plan) -> Ending:
-        began, deadline = clock.now_ns(), deadline_after(plan.seconds)
-        first_ids = [each.next_id for each in self._traffic]
-        for each in self._traffic:
-            each.planned_order = plan.order
-
-        def stopping() -> bool:
-            for each in self._traffic:
-                if each.first_error and (not plan.as_requests or each.is_hopeless()):
-                    return True
-            if self._stop.is_set():
-                return True
-            if deadline == NO_DEADLINE or clock.now_ns() < deadline:
-                return False
-            return all(each.next_id > first for each, first in zip(self._traffic, first_ids, strict=True))
-
-        keep_in_flight(self._dispatcher, self._traffic, plan.in_flight, plan.count, stopping)
-        for each in self._traffic:
-            each.finish_plan(began, raising=not plan.as_requests)
-        return "done"
-
-    def close(self) -> None:
-        self._dispatcher.close()

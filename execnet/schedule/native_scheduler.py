@@ -19,8 +19,7 @@ from ..support.errors import Cancelled
 from . import arrivals
 from .engine import NativeCalls, Request
 from .futures import Futures
-from .interface import Ending, Plan, WorkerSetup
-from .loops import NO_DEADLINE
+from .interface import NO_DEADLINE, Ending, Plan, WorkerSetup
 from .traffic import Ticket, Traffic
 
 _RING = 1 << 15
@@ -116,8 +115,8 @@ class NativeScheduler:
         scheduler = library.execnet_new(byref(_Plan(ctypes.addressof(traffic), *sizes, *kind)))
         if not scheduler:
             raise MemoryError
-        feeder = _Feeder(scheduler, plan, len(orders))
-        feeder.feed()
+        feeder = _feeder(scheduler, plan, len(orders))
+        next(feeder, None)
         working = [
             self._threads.submit(worker, partial(library.execnet_work, scheduler, worker))
             for worker in range(self._workers)
@@ -144,7 +143,7 @@ class NativeScheduler:
         keep_below = int(min(each.keep_first, NO_DEADLINE)) if each.keep else 0
         return _Traffic(*places, len(order), each.priority, each.streams, each.next_id, end_id, keep_below)
 
-    def _collect(self, scheduler: int, plan: Plan, feeder: "_Feeder", pauses_before: int) -> int:
+    def _collect(self, scheduler: int, plan: Plan, feeder: Iterator[None], pauses_before: int) -> int:
         library = _library()
         last_batch = last_question = clock.now_ns()
         while True:
@@ -153,7 +152,7 @@ class NativeScheduler:
                 library.execnet_stop(scheduler, plan.arrivals is not None)
             if not has_come and clock.now_ns() - last_batch < _COLLECT_EVERY_NS:
                 continue
-            feeder.feed()
+            next(feeder, None)
             if (state := self._take_batch(scheduler, plan)) != _RUNNING:
                 return state
             last_batch = clock.now_ns()
@@ -208,26 +207,13 @@ def _deliver(traffic: Traffic, rows: np.ndarray, results: dict[int, Any]) -> Non
     traffic.samples.add(np.delete(rows, cancelled) if cancelled else rows)
 
 
-class _Feeder:
-    """Keeps the scheduler's ring of planned arrivals full."""
-
-    def __init__(self, scheduler: int, plan: Plan, traffic_count: int) -> None:
-        self._scheduler = scheduler
-        self._chunks: Iterator[tuple[np.ndarray, np.ndarray]] | None = None
-        if plan.arrivals:
-            self._chunks = arrivals.planned_arrivals(plan, traffic_count)
-        self._waiting: tuple[np.ndarray, np.ndarray] | None = None
-
-    def feed(self) -> None:
-        while self._chunks is not None:
-            self._waiting = self._waiting or next(self._chunks, None)
-            if self._waiting is None:
-                self._chunks = None
-                _library().execnet_feed(self._scheduler, None, None, 0)
-                return
-            offsets, traffic = self._waiting
-            taken = _library().execnet_feed(self._scheduler, offsets.ctypes.data, traffic.ctypes.data, len(offsets))
-            if taken < len(offsets):
-                self._waiting = offsets[taken:], traffic[taken:]
-                return
-            self._waiting = None
+def _feeder(scheduler: int, plan: Plan, traffic_count: int) -> Iterator[None]:
+    """Each step fills the scheduler's ring of planned arrivals."""
+    if not plan.arrivals:
+        return
+    feed = partial(_library().execnet_feed, scheduler)
+    for offsets, traffic in arrivals.planned_arrivals(plan, traffic_count):
+        while (taken := feed(offsets.ctypes.data, traffic.ctypes.data, len(offsets))) < len(offsets):
+            offsets, traffic = offsets[taken:], traffic[taken:]
+            yield
+    feed(None, None, 0)  # no more will come

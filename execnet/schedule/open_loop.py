@@ -3,40 +3,28 @@
 import threading
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from ..support import clock, pauses, system
 from . import arrivals
-from .engine import Outcome
-from .interface import Ending, Plan, WorkerSetup
-from .loops import NO_DEADLINE
-from .threadpool import Threadpool
+from .dispatch import Completion, OnPool
+from .interface import NO_DEADLINE, Ending, Plan, WorkerSetup
 from .traffic import Ticket, Traffic
 
 _LONGEST_SLEEP_NS = 100_000_000
 
 
-@dataclass
-class _Arrival:
-    loop: "OpenLoop"
-    index: int
-    ticket: Ticket
-
-    def notify(self, worker: int, outcome: Outcome, error: BaseException | None) -> None:
-        self.loop._finish(self, worker, outcome, error)
-
-
 class OpenLoop:
+    name = "python"
+
     def __init__(self, _mode: str, traffic: Sequence[Traffic], on_worker_start: WorkerSetup, stop: threading.Event):
         self._traffic, self._stop = traffic, stop
         self._overloaded = False
-        self._pool = Threadpool(len(traffic[0].memories), on_worker_start)
-        self._networks = [self._pool.load_working_memories(each.memories) for each in traffic]
+        self._workers = OnPool(traffic, on_worker_start)
         self._changed = threading.Condition()
         self._pending: dict[tuple[int, int], int] = {}  # scheduled times, oldest first
-        self._behind: dict[tuple[int, int], deque[_Arrival]] = {}  # for each busy stream, its waiting steps
+        self._behind: dict[tuple[int, int], deque[Ticket]] = {}  # for each busy stream, its waiting steps
         self._longest_service_ns = 0
 
     def run(self, plan: Plan) -> Ending:
@@ -45,19 +33,18 @@ class OpenLoop:
         began = clock.now_ns()
         self._overloaded = False
         next_question = began + arrivals.ASK_EVERY_NS
-        for each in self._traffic:
-            each.planned_order = plan.order
         chunks = arrivals.planned_arrivals(plan, len(self._traffic))
         for offset, index in (pair for chunk in chunks for pair in zip(*map(np.ndarray.tolist, chunk), strict=True)):
             if plan.enough and clock.now_ns() >= next_question:
-                self._flush()
+                for each in self._traffic:
+                    each.flush()
                 if plan.enough():
                     break
                 next_question = clock.now_ns() + arrivals.ASK_EVERY_NS
             now, due = self._wait_until(began, offset)
-            if self._stop.is_set() or any(each.first_error for each in self._traffic) or self._is_swamped(now, due):
+            if self._must_end(now, due):
                 break
-            self._issue(index, due)
+            self._issue(index, self._traffic[index].next_ticket(plan.order, due, clock.now_ns()))
         self._drain()
         for each in self._traffic:
             each.finish_plan(began)
@@ -72,6 +59,9 @@ class OpenLoop:
                 return now, due
             clock.sleep_until(min(due, now + _LONGEST_SLEEP_NS))
 
+    def _must_end(self, now: int, due: int) -> bool:
+        return self._stop.is_set() or any(each.first_error for each in self._traffic) or self._is_swamped(now, due)
+
     def _is_swamped(self, now: int, due: int) -> bool:
         with self._changed:
             oldest = next(iter(self._pending.values()), due)
@@ -81,54 +71,37 @@ class OpenLoop:
             self._overloaded = len(self._pending) >= arrivals.MAX_BACKLOG or (too_old and self._longest_service_ns > 0)
         return self._overloaded
 
-    def _issue(self, index: int, due: int) -> None:
-        traffic = self._traffic[index]
-        arrival = _Arrival(self, index, traffic.ticket(traffic.next_id, due, clock.now_ns()))
-        traffic.next_id += 1
+    def _issue(self, index: int, ticket: Ticket) -> None:
         with self._changed:
-            self._pending[index, arrival.ticket.id] = due
-            if (index, arrival.ticket.stream) in self._behind:
-                self._behind[index, arrival.ticket.stream].append(arrival)
+            self._pending[index, ticket.id] = ticket.scheduled_ns
+            if (index, ticket.stream) in self._behind:
+                self._behind[index, ticket.stream].append(ticket)
                 return
-            if traffic.streams:
-                self._behind[index, arrival.ticket.stream] = deque()
-        self._submit(arrival)
+            if self._traffic[index].streams:
+                self._behind[index, ticket.stream] = deque()
+        self._workers.submit(index, ticket, self._finish)
 
-    def _submit(self, arrival: _Arrival) -> None:
-        index = arrival.index
-        self._pool.schedule(self._networks[index], arrival.ticket.request, self._traffic[index].priority, arrival)
-
-    def _finish(self, arrival: _Arrival, worker: int, outcome: Outcome, error: BaseException | None) -> None:
-        self._traffic[arrival.index].finish(arrival.ticket, worker, outcome, error)
-        stream = (arrival.index, arrival.ticket.stream)
+    def _finish(self, completion: Completion) -> None:
+        index, ticket, worker, outcome, error = completion
+        self._traffic[index].finish(ticket, worker, outcome, error)
         with self._changed:
-            del self._pending[arrival.index, arrival.ticket.id]
+            del self._pending[index, ticket.id]
             self._longest_service_ns = max(self._longest_service_ns, outcome.end_ns - outcome.start_ns)
-            waiting = self._behind.get(stream, deque())
+            waiting = self._behind.get((index, ticket.stream))
             if waiting and error is None:
-                self._submit(waiting.popleft())
+                self._workers.submit(index, waiting.popleft(), self._finish)
             else:  # after a failed or cancelled step, its stream cannot go on
-                for dropped in self._behind.pop(stream, ()):
-                    del self._pending[dropped.index, dropped.ticket.id]
+                for dropped in self._behind.pop((index, ticket.stream), ()):
+                    del self._pending[index, dropped.id]
             if not self._pending:
                 self._changed.notify_all()
 
     def _drain(self) -> None:
         while self._pending:
-            has_failed = any(each.first_error for each in self._traffic)
-            if (
-                has_failed
-                or self._overloaded
-                or self._stop.is_set()
-                or self._is_swamped(clock.now_ns(), clock.now_ns())
-            ):
-                self._pool.cancel_queued()
+            if self._overloaded or self._must_end(clock.now_ns(), clock.now_ns()):
+                self._workers.pool.cancel_queued()
             with self._changed:
                 self._changed.wait_for(lambda: not self._pending, 0.02)
 
-    def _flush(self) -> None:
-        for each in self._traffic:
-            each.flush()
-
     def close(self) -> None:
-        self._pool.terminate()
+        self._workers.close()

@@ -61,7 +61,7 @@ def start_thread(set_up: Callable[[int], None], work: Callable[[int], None], ind
     return thread
 
 
-class Threadpool:
+class Threadpool(AbstractContextManager["Threadpool"]):
     """Worker i uses working memory i of each network. A running job is never pre-empted."""
 
     def __init__(self, size: int, on_worker_start: Callable[[int], None] = lambda _: None) -> None:
@@ -130,9 +130,6 @@ class Threadpool:
         if threading.current_thread() not in self._workers:
             for worker in self._workers:
                 worker.join()
-
-    def __enter__(self) -> "Threadpool":
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.terminate()

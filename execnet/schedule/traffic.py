@@ -49,12 +49,12 @@ class Traffic:
     """By id: the inferences that have marks, and whose outputs got a number."""
     first_error: BaseException | None = None
     next_id: int = 0
-    planned_order: Sequence[int] | None = None
     _states: dict[int, Any] = field(default_factory=dict)
     _rows: list[tuple[float, ...]] = field(default_factory=list)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def ticket(self, inference_id: int, scheduled_ns: int, issued_ns: int) -> Ticket:
+    def next_ticket(self, planned_order: Sequence[int] | None, scheduled_ns: int, issued_ns: int) -> Ticket:
+        inference_id = self.next_id
         turn, stream = divmod(inference_id, self.streams) if self.streams else (inference_id, -1)
         step, state = 0, None
         if self.new_state is not None:
@@ -62,8 +62,9 @@ class Traffic:
             if step == 0 or stream not in self._states:
                 self._states[stream] = self.new_state()
             state = self._states[stream]
-        order = self.planned_order or self.order
+        order = planned_order or self.order
         request = Request(order[turn % len(order)], state, bool(self.keep) and inference_id < self.keep_first)
+        self.next_id += 1
         return Ticket(inference_id, request, stream, step, scheduled_ns, issued_ns)
 
     def finish(self, ticket: Ticket, worker: int, outcome: Outcome, error: BaseException | None) -> None:

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from execnet_bench.schedule import open_loop
+from execnet_bench.schedule import dispatch, open_loop
 from execnet_bench.schedule.engine import Outcome
 from execnet_bench.schedule.interface import Arrivals, Plan
 from execnet_bench.schedule.traffic import Traffic
@@ -21,7 +21,7 @@ class World:
         self.service, self.oversleep, self.jobs = service, oversleep, 0
         monkeypatch.setattr(clock, "now_ns", lambda: self.now)
         monkeypatch.setattr(clock, "sleep_until", lambda due: setattr(self, "now", due + oversleep))
-        monkeypatch.setattr(open_loop, "Threadpool", lambda *_: self)
+        monkeypatch.setattr(dispatch, "Threadpool", lambda *_: self)
 
     def load_working_memories(self, _memories):
         return 0
@@ -70,13 +70,13 @@ def test_overload_ends_at_a_bounded_backlog(monkeypatch):
             release.wait()
             return Outcome(1, 2)
 
-    def cancel_and_release(pool, cancel=open_loop.Threadpool.cancel_queued):
+    def cancel_and_release(pool, cancel=dispatch.Threadpool.cancel_queued):
         cancel(pool)
         release.set()
 
     release = threading.Event()
     monkeypatch.setattr(open_loop.arrivals, "MAX_BACKLOG", 50)
-    monkeypatch.setattr(open_loop.Threadpool, "cancel_queued", cancel_and_release)
+    monkeypatch.setattr(dispatch.Threadpool, "cancel_queued", cancel_and_release)
     traffic = Traffic([Stuck()], Samples(queued=True))
     loop = open_loop.OpenLoop("pool", [traffic], id, threading.Event())
     ending = loop.run(Plan(arrivals=Arrivals("constant", 1e6)))

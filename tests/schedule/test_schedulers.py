@@ -14,10 +14,11 @@ from support import lookup, wait_for
 
 from execnet_bench import ModelError, Priority
 from execnet_bench.schedule import arrivals
+from execnet_bench.schedule.dispatch import Dispatched
 from execnet_bench.schedule.engine import NativeCalls, Outcome
 from execnet_bench.schedule.interface import Arrivals, Plan
 from execnet_bench.schedule.native_scheduler import NativeScheduler
-from execnet_bench.schedule.python_scheduler import PythonScheduler
+from execnet_bench.schedule.open_loop import OpenLoop
 from execnet_bench.schedule.traffic import Traffic
 from execnet_bench.stats.samples import Samples
 from execnet_bench.support import clock
@@ -69,12 +70,14 @@ class Memory:
         return NativeCalls(run, keep, self._worker + 1, self._network.held.pop, self._network.held.pop)
 
 
-@pytest.fixture(params=[PythonScheduler, NativeScheduler], ids=lambda kind: kind.name)
+@pytest.fixture(params=["python", "native"])
 def carry_out(request):
-    assert request.param is PythonScheduler or needs.native_scheduler()
+    assert request.param == "python" or needs.native_scheduler()
 
     def run(mode, plan, *traffic, stop=None):
-        scheduler = request.param(mode, traffic, id, stop or threading.Event())
+        in_python = OpenLoop if plan.arrivals else Dispatched
+        kind = in_python if request.param == "python" else NativeScheduler
+        scheduler = kind(mode, traffic, id, stop or threading.Event())
         try:
             return scheduler.run(plan)
         finally:
@@ -246,7 +249,7 @@ def test_in_python_a_stream_also_has_its_own_state(mode, workers):
     each = Traffic(
         memories, Samples(), [0, 1, 2, 3], streams=5, steps=4, new_state=lambda: states.append([]) or states[-1]
     )
-    scheduler = PythonScheduler(mode, [each], id, threading.Event())
+    scheduler = Dispatched(mode, [each], id, threading.Event())
     scheduler.run(requests(40, 5 if workers > 1 else 1))
     scheduler.close()
     assert states == [[0, 1, 2, 3]] * 10
