@@ -95,7 +95,7 @@ def two_signatures():
 def test_signatures_and_both_kinds_of_name(cli, engine):
     result = execnet.run(two_signatures(), fill="x=3", engine=engine)
     assert values_of(result) == [[3]]
-    assert "Choose with --signature" in result.warnings[0]
+    assert result.notices[0].code == "several-signatures"
     assert values_of(execnet.run(MODEL, signature="negate", fill="negate_x:0=3", engine=engine)) == [[-3]]
     cli("run m.tflite --signature negat").refused(2, "Did you mean 'negate'?")
 
@@ -129,7 +129,7 @@ def accumulator():
 def test_variables_start_afresh_or_last_for_a_sequence():
     result = execnet.run(accumulator(), fill="2", iterations=4, workers=2)
     assert values_of(result) == [[2]] * 4
-    assert "--steps N" in result.warnings[0]
+    assert result.notices[0].code == "variables-reset"
     assert values_of(execnet.run(MODEL, fill="2", steps=3, iterations=6)) == [[2], [4], [6]] * 2
     assert sorted(values_of(execnet.run(MODEL, fill="2", steps=2, streams=3, workers=2))) == [[2]] * 3 + [[4]] * 3
 
@@ -139,6 +139,12 @@ def test_xnnpack_can_be_turned_off(flag, nodes):
     result = execnet.profile(dense_layers(MODEL, 3), compute=flag, iterations=2)
     assert result.runs[0].nodes_by_provider == nodes
     assert {node.name for node in result.runs[0].profile.nodes} == {"layer_0", "layer_1", "y"}
+
+
+def test_what_the_native_engine_cannot_serve_has_one_exit_code(cli):
+    model = dense_layers(MODEL, 1)
+    cli("run", model, "--feed y=x --engine native").refused(3, "carry state")
+    cli("profile", model, "--feed y=x").refused(3, "carry state")
 
 
 def test_a_profile_has_xnnpacks_operators():
@@ -240,11 +246,11 @@ def test_an_ambiguous_pairing_still_compares_speed_and_can_be_settled():
     result = execnet.compare(*pictures(outputs=("b", "c")), max_abs_error=1, **QUICK)
     assert result.comparisons[0].ratio
     assert result.checks[0].held is False
-    assert "--pair" in " ".join(result.warnings)
+    assert "unpaired-outputs" in [each.code for each in result.notices]
     assert execnet.compare("m.onnx", MODEL, pair="mixed=c", max_abs_error=1e-6, **QUICK).checks[0].held
     result = execnet.compare("m.onnx", dense_layers(MODEL, 1), **QUICK)
     assert result.comparisons[0].agreement == []
-    assert "only their speed" in " ".join(result.warnings)
+    assert "unpaired-inputs" in [each.code for each in result.notices]
 
 
 def test_layers_see_through_a_quantized_tflite():

@@ -11,7 +11,7 @@ from ...graph.model_file import ModelFile
 from ...graph.structure import Graph
 from ...results.findings import Finding
 from ...settings import Settings
-from ...support.errors import UsageError
+from ...support.errors import ModelError, UsageError
 from ..bound import BoundNetwork, Workload
 from ..interface import Environment, Loading, PlainCode, Probe
 from ..threads import ThreadPlan
@@ -58,7 +58,7 @@ class LiteRt:
         from . import native_engine, python_engine
 
         if what.tracing and (cause := native_engine.obstacle(what.workload, what.settings)):
-            raise UsageError(f"LiteRT's profiler needs the native engine, which cannot serve: {cause}.")
+            raise ModelError(f"LiteRT's profiler needs the native engine, which cannot serve: {cause}.")
         if what.tracing or what.engine == "native":
             return native_engine.NativeNetwork(what)
         return python_engine.PythonNetwork(what)
