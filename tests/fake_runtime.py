@@ -202,6 +202,3 @@ class _Memory(BoundMemory):
     def _read(self, values):
         names = [spec.name for spec in self._workload.outputs]
         return dict(zip(names, self._network.session.run(names, values), strict=True))
-
-    def running_since_ns(self):
-        return 0

@@ -66,6 +66,7 @@ class BoundMemory(abc.ABC, Generic[Binding]):
         self._fresh_outputs = not workload.repeatable or (self._shares_outputs and not fit_every_set)
         """Whether the runtime must allocate the outputs for each inference, as when their shapes may change."""
         self._bindings: list[Binding] = []
+        self._since = 0
 
     def bind_sets(self) -> None:
         """With state, the inputs differ at every step, and are bound as their turn comes."""
@@ -85,9 +86,9 @@ class BoundMemory(abc.ABC, Generic[Binding]):
     def _read(self, binding: Binding) -> Values:
         """Copies, since the next run overwrites the bound outputs."""
 
-    @abc.abstractmethod
     def running_since_ns(self) -> int:
         """0 when idle."""
+        return self._since
 
     def _release(self, binding: Binding) -> None:
         pass

@@ -162,7 +162,7 @@ class PythonNetwork(BoundNetwork):
 class _Memory(BoundMemory[Values]):
     def __init__(self, network: PythonNetwork, session: Session) -> None:
         super().__init__(network.id, network.workload)
-        self._network, self._session, self._since = network, session, 0
+        self._network, self._session = network, session
         self._has_variables = VARIABLES in network.workload.traits
         self._is_used = False
 
@@ -193,9 +193,6 @@ class _Memory(BoundMemory[Values]):
 
     def _read(self, _values: Values) -> Values:
         return {spec.name: self._session.tensor(spec.index) for spec in self._workload.outputs}
-
-    def running_since_ns(self) -> int:
-        return self._since
 
     def close(self) -> None:
         super().close()

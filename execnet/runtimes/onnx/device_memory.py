@@ -17,7 +17,7 @@ from ...tensors import dtypes
 from ...tensors.spec import Values
 from .devices import Placement
 from .providers import WEBGPU
-from .python_memory import PythonMemory, copied
+from .python_memory import Binding, PythonMemory, copied
 
 # Their Run returns only when its own stream has finished. synchronize_outputs would wait for the whole GPU, and hold
 # the GIL meanwhile.
@@ -92,21 +92,15 @@ class CopyingMemory(_OnDevice):
         return {name: copied(owner.outputs[index]) for index, name in enumerate(self._outputs)}
 
 
-@dataclass
-class _DeviceTensors:
-    binding: Any
-    held: list[Any]
-
-
 class DeviceMemory(_OnDevice):
-    _last: _DeviceTensors | None = None
+    _last: Binding | None = None
     _wait_for_queue: Callable[[], None] | None = None
 
-    def _bind(self, values: Values) -> _DeviceTensors:
+    def _bind(self, values: Values) -> Binding:
         """Binding copies each input to where the session wants it."""
-        tensors = _DeviceTensors(self._session.io_binding(), [self._ort_value(array) for array in values.values()])
+        tensors = Binding(self._session.io_binding(), self._ort_values(values))
         with self._turn:
-            for name, value in zip(values, tensors.held, strict=True):
+            for name, value in tensors.inputs.items():
                 tensors.binding.bind_ortvalue_input(name, value)
             self._bind_outputs(tensors)
             tensors.binding.synchronize_inputs()
@@ -122,12 +116,12 @@ class DeviceMemory(_OnDevice):
         target = make.ortvalue_from_numpy(np.zeros(4, np.float32))
         return lambda: self._ort.copy_tensors([source], [target])
 
-    def _bind_outputs(self, tensors: _DeviceTensors) -> None:
+    def _bind_outputs(self, tensors: Binding) -> None:
         """This also frees the outputs of the last run."""
         for name in self._outputs:
             tensors.binding._iobinding.bind_output(name, self._placement.runtime_device())
 
-    def _run(self, tensors: _DeviceTensors) -> tuple[int, int]:
+    def _run(self, tensors: Binding) -> tuple[int, int]:
         if self._last is not None and (self._fresh_outputs or (self._shares_outputs and self._last is not tensors)):
             self._release(self._last)
         self._last = tensors
@@ -141,11 +135,11 @@ class DeviceMemory(_OnDevice):
             if self._wait_for_queue:
                 self._wait_for_queue()
 
-    def _read(self, tensors: _DeviceTensors) -> Values:
+    def _read(self, tensors: Binding) -> Values:
         with self._turn:
             return dict(zip(self._outputs, tensors.binding.copy_outputs_to_cpu(), strict=True))
 
-    def _release(self, tensors: _DeviceTensors) -> None:
+    def _release(self, tensors: Binding) -> None:
         """The inputs of an input set stay, since it will run again."""
         with self._turn:
             self._bind_outputs(tensors)

@@ -1,11 +1,11 @@
-"""The one ONNX Runtime environment of this process: made once, under a lock, and released in order."""
+"""The one ONNX Runtime environment of this process: configured once, under a lock, and released in order."""
 
 import atexit
 import os
 import sys
 import threading
+from functools import cache
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from ...settings import LOG_SEVERITIES, Settings
@@ -17,21 +17,12 @@ from . import plugins
 OLDEST_RUNTIME = (1, 24)
 _FATAL_ONLY = 4
 _lock = threading.RLock()
-_runtime: ModuleType | None = None
 _configuration: object = None
 
 
+@cache
 def runtime() -> Any:
     """The onnxruntime module."""
-    global _runtime
-    with _lock:
-        if _runtime is None:
-            _runtime = _import_runtime()
-            atexit.register(shutdown)  # after the runtime's own exit handlers, so it runs before them
-        return _runtime
-
-
-def _import_runtime() -> ModuleType:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
         import onnxruntime
@@ -43,8 +34,8 @@ def _import_runtime() -> ModuleType:
     if tuple(int(part) for part in onnxruntime.__version__.split(".")[:2]) < OLDEST_RUNTIME:
         raise ModelError(f"onnxruntime {onnxruntime.__version__} is too old. Install 1.24 or later.")
     onnxruntime.disable_telemetry_events()
-    module: ModuleType = onnxruntime
-    return module
+    atexit.register(shutdown)  # after the runtime's own exit handlers, so it runs before them
+    return onnxruntime
 
 
 def log_severity(settings: Settings) -> int:

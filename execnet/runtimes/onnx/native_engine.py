@@ -151,7 +151,7 @@ class NativeNetwork(BoundNetwork):
 class _Inputs:
     """One input set as the runtime's values. Inferences only read them, so all workers can share them."""
 
-    def __init__(self, network: Any, specs: Sequence[Spec], values: Values) -> None:
+    def __init__(self, network: int, specs: Sequence[Spec], values: Values) -> None:
         self.values = (c_void_p * len(specs))()
         # The runtime points into these arrays without owning them.
         self._held = [dtypes.packed(values[spec.name]) for spec in specs]
@@ -177,8 +177,7 @@ class _NativeMemory(BoundMemory[_Bound]):
     def __init__(self, network_id: int, workload: Workload, network: _Network, shared_inputs: list[_Inputs]) -> None:
         super().__init__(network_id, workload)
         self._library = _library()
-        self._network, self._shared_inputs = byref(network), shared_inputs
-        self._network_address = ctypes.addressof(network)
+        self._network, self._shared_inputs = ctypes.addressof(network), shared_inputs
         names = [
             (c_char_p * len(specs))(*(spec.name.encode() for spec in specs))
             for specs in (workload.inputs, workload.outputs)
@@ -236,7 +235,7 @@ class _NativeMemory(BoundMemory[_Bound]):
         bits = [dtypes.byte_count(spec.dtype, 8) for spec in self._workload.outputs]
         self._output_bits = (c_int64 * len(bits))(*bits)
         parts = (self._worker, self._table, self._output_bits)
-        self._context = _Context(self._network_address, *map(ctypes.addressof, parts))
+        self._context = _Context(self._network, *map(ctypes.addressof, parts))
         functions = (self._library.execnet_run, self._library.execnet_keep)
         run, keep = (ctypes.cast(function, c_void_p).value or 0 for function in functions)
         return NativeCalls(run, keep, ctypes.addressof(self._context), self._take_outputs, _error_of)

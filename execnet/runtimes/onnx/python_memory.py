@@ -22,11 +22,7 @@ class PythonMemory(BoundMemory[Any]):
         self._ort = environment.runtime()
         self._session, self._run_options, self._placement = session, run_options, placement
         self._outputs = [spec.name for spec in workload.outputs]
-        self._since = 0
         super().__init__(network_id, workload)
-
-    def running_since_ns(self) -> int:
-        return self._since
 
     def bind_sets(self) -> None:
         try:
@@ -49,6 +45,9 @@ class PythonMemory(BoundMemory[Any]):
         finally:
             self._since = 0
 
+    def _ort_values(self, values: Values) -> dict[str, Any]:
+        return {name: self._ort_value(value) for name, value in values.items()}
+
     def _ort_value(self, array: np.ndarray) -> Any:
         name = dtypes.name_of(array)
         if not dtypes.is_exotic(name):
@@ -61,7 +60,7 @@ class PythonMemory(BoundMemory[Any]):
 
 
 @dataclass
-class _Binding:
+class Binding:
     binding: Any
     inputs: dict[str, Any]
     """The runtime points into their arrays without owning them."""
@@ -70,28 +69,25 @@ class _Binding:
 class BindingMemory(PythonMemory):
     """For the CPU provider."""
 
-    _shared: _Binding | None = None
+    _shared: Binding | None = None
 
-    def _bind_set(self, index: int) -> _Binding:
+    def _bind_set(self, index: int) -> Binding:
         values = self._workload.sets[index]
         if not self._shares_outputs:
             return self._bind(values)
         self._shared = self._shared or self._bind(values)
-        return _Binding(self._shared.binding, self._ort_values(values))
+        return Binding(self._shared.binding, self._ort_values(values))
 
-    def _bind(self, values: Values) -> _Binding:
+    def _bind(self, values: Values) -> Binding:
         binding, inputs = self._session.io_binding(), self._ort_values(values)
         for name, value in inputs.items():
             binding.bind_ortvalue_input(name, value)
         self._bind_outputs(binding._iobinding)
-        return _Binding(binding._iobinding, inputs)
+        return Binding(binding._iobinding, inputs)
 
     def close(self) -> None:
         self._shared = None
         super().close()
-
-    def _ort_values(self, values: Values) -> dict[str, Any]:
-        return {name: self._ort_value(value) for name, value in values.items()}
 
     def _bind_outputs(self, binding: Any) -> None:
         for name in self._outputs:
@@ -101,7 +97,7 @@ class BindingMemory(PythonMemory):
     def _host(self) -> Any:
         return self._placement.runtime_device()
 
-    def _run(self, bound: _Binding) -> tuple[int, int]:
+    def _run(self, bound: Binding) -> tuple[int, int]:
         binding = bound.binding
         if self._shares_outputs:
             for name, value in bound.inputs.items():
@@ -111,7 +107,7 @@ class BindingMemory(PythonMemory):
         # The inner call, since the Python wrapper around it costs as much as a small model.
         return self._timed(self._session._sess.run_with_iobinding, binding, self._run_options)
 
-    def _read(self, bound: _Binding) -> Values:
+    def _read(self, bound: Binding) -> Values:
         return {name: copied(value) for name, value in zip(self._outputs, bound.binding.get_outputs(), strict=True)}
 
 

@@ -8,9 +8,7 @@ from ...settings import Settings
 from ...support import files
 from ...support.errors import ModelError, UsageError
 from ...tensors.spec import Value, Values
-from ..threads import ThreadPlan
-from . import environment, sessions
-from .failures import explained
+from . import environment
 
 
 class Layer(NamedTuple):
@@ -59,17 +57,10 @@ def to_float16(model: ModelFile, folder: Path) -> Path:
 
 def layer_outputs(model: ModelFile, settings: Settings, inputs: Values) -> list[Layer]:
     """One inference of the main graph as it was written: the optimizer would fuse nodes away."""
-    proto = _opened(model)
-    nodes = [node for node in proto.graph.node if node.op_type != "Constant"]
+    from .probe import OnnxProbe
+
+    nodes = [node for node in _opened(model).graph.node if node.op_type != "Constant"]
     places = {name: (node.name or name, slot) for node in nodes for slot, name in enumerate(node.output) if name}
-    declared = {each.name for each in proto.graph.output}
-    for name in places.keys() - declared:
-        proto.graph.output.add(name=name)
-    environment.configure(settings, 1)
-    options = sessions.session_options(settings.updated({"optimization-level": "none"}), ThreadPlan(1))
-    session = sessions.create_session(_saved(proto, files.scratch_folder()), options)
-    try:
-        values = session.run(list(places), inputs)
-    except Exception as error:
-        raise explained(error, "The intermediate layers could not be read") from None
-    return [Layer(*place, value) for place, value in zip(places.values(), values, strict=False)]
+    probe = OnnxProbe(model, settings)
+    probe.expose(list(places))
+    return [Layer(*places[name], value) for name, value in probe.run(inputs).items()]
