@@ -7,7 +7,7 @@ import signal
 import subprocess
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO, Any, Protocol, TypeVar
@@ -73,7 +73,7 @@ def spawn(settings: Settings, folder: Path | None = None, passed_fds: Sequence[i
     return process
 
 
-class Child:
+class Child(AbstractContextManager["Child"]):
     """Start and end it on one thread: on Linux it dies with the thread that started it."""
 
     def __init__(self, settings: Settings, folder: Path | None = None, start: Callable[..., Process] = spawn) -> None:
@@ -121,7 +121,8 @@ class Child:
             elif kind == "error":
                 raise value
             elif kind == "missing":
-                raise self._missing(value)
+                cure = f"{self._python} -m pip install {' '.join(value)}"
+                raise UsageError(f"{self._python} lacks {', '.join(value)}. Run: {cure}")
             else:
                 self._replies.put((kind, value))  # it stays gone for any later call
                 raise self._death()
@@ -145,11 +146,6 @@ class Child:
             except (TimeoutError, ModelError):
                 raise KeyboardInterrupt from None
         return reply
-
-    def _missing(self, packages: list[str]) -> UsageError:
-        return UsageError(
-            f"{self._python} lacks {', '.join(packages)}. Run: {self._python} -m pip install {' '.join(packages)}"
-        )
 
     def _death(self) -> ModelError:
         with suppress(subprocess.TimeoutExpired):
@@ -188,9 +184,6 @@ class Child:
             assert self._process.stdin
             with suppress(OSError):
                 self._process.stdin.close()
-
-    def __enter__(self) -> "Child":
-        return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
         self.close(orderly=error_type is None)

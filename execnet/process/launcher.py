@@ -5,7 +5,7 @@ import signal
 import socket
 import subprocess
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -23,7 +23,7 @@ def can_fork(settings: Settings) -> bool:
     return system.LINUX and on_cpu and not providers.dynamic_backends_path and settings.memory.allocator != "mimalloc"
 
 
-class Launcher:
+class Launcher(AbstractContextManager["Launcher"]):
     def __init__(self, warm_up: Callable[[], None]) -> None:
         """Each server calls `warm_up` once, to import what its children will need."""
         self._warm_up = warm_up
@@ -65,9 +65,6 @@ class Launcher:
         while self._servers or self._next_servers:
             self.renew()
 
-    def __enter__(self) -> "Launcher":
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
@@ -102,19 +99,7 @@ class _Server:
         finally:
             os.close(their_input)
             os.close(their_output)
-        return _Forked(self, pid, stdin, stdout)
-
-    def wait(self, pid: int, timeout: float | None) -> int | None:
-        """The child's exit code, or None if it still runs."""
-        try:
-            self._child.send(server.reap, pid, timeout)
-            # After an interruption, the answer to an earlier call may come first.
-            while not (isinstance(answer := self._child.receive(), tuple) and answer[0] == pid):
-                pass
-        except ExecnetError:  # the server is gone, and has taken its children along
-            return -signal.SIGKILL
-        code: int | None = answer[1]
-        return code
+        return _Forked(self._child, pid, stdin, stdout)
 
     def close(self) -> None:
         self._child.close()
@@ -124,7 +109,7 @@ class _Server:
 class _Forked:
     """Its server reaps it only when asked, so its id cannot pass to another process while we may signal it."""
 
-    def __init__(self, parent: _Server, pid: int, stdin: IO[bytes], stdout: IO[bytes]) -> None:
+    def __init__(self, parent: child.Child, pid: int, stdin: IO[bytes], stdout: IO[bytes]) -> None:
         self._server, self.pid = parent, pid
         self.stdin: IO[bytes] | None = stdin
         self.stdout: IO[bytes] | None = stdout
@@ -139,8 +124,16 @@ class _Forked:
         self.send_signal(signal.SIGKILL)
 
     def wait(self, timeout: float | None = None) -> int:
-        if self.returncode is None:
-            self.returncode = self._server.wait(self.pid, timeout)
+        if self.returncode is not None:
+            return self.returncode
+        try:
+            self._server.send(server.reap, self.pid, timeout)
+            # After an interruption, the answer to an earlier call may come first.
+            while not (isinstance(answer := self._server.receive(), tuple) and answer[0] == self.pid):
+                pass
+            self.returncode = answer[1]
+        except ExecnetError:  # the server is gone, and has taken its children along
+            self.returncode = -signal.SIGKILL
         if self.returncode is None:
             raise subprocess.TimeoutExpired("a measuring process", timeout or 0)
         return self.returncode

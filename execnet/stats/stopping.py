@@ -15,15 +15,10 @@ def has_settled(medians: Sequence[float]) -> bool:
     return len(medians) >= 3 and min(medians[-2:]) > 0.98 * min(medians[:-2])
 
 
-def bounds_ms(samples: Samples, metric: str) -> tuple[float, float] | None:
-    bounds = interval(samples.latency, metric)
-    return (bounds[0] / 1e6, bounds[1] / 1e6) if bounds else None
-
-
 def is_decided(samples: Samples, limit: Limit) -> bool:
     """Whether a limit's verdict is the same at both ends of its interval."""
-    bounds = bounds_ms(samples, limit.metric)
-    return bounds is not None and limit.holds(bounds[0]) == limit.holds(bounds[1])
+    bounds = interval(samples.latency, limit.metric)
+    return bounds is not None and limit.holds(bounds[0] / 1e6) == limit.holds(bounds[1] / 1e6)
 
 
 def worst_error(samples: Samples) -> float:

@@ -11,8 +11,6 @@ _ENOUGH = 100
 
 
 def drift(series: Series) -> str | None:
-    if series.count < _ENOUGH:
-        return None
     medians = [batch.quantile(0.5) for batch in series.batches(9)]
     early, late = medians[:3], medians[-3:]
     change = float(np.median(late) / np.median(early)) - 1
@@ -24,8 +22,6 @@ def drift(series: Series) -> str | None:
 
 def two_modes(series: Series) -> str | None:
     """Two peaks at least 15% apart, each with a good share of the samples, and a valley between."""
-    if series.count < _ENOUGH:
-        return None
     histogram = series.histogram()
     window = 50  # 5%
     density = np.convolve(histogram.counts, np.ones(window))
@@ -45,8 +41,6 @@ def two_modes(series: Series) -> str | None:
 
 
 def outliers(series: Series) -> str | None:
-    if series.count < _ENOUGH:
-        return None
     histogram = series.histogram()
     share = histogram.count_above(3 * histogram.quantile(0.5)) / series.count
     if share < 0.01:
@@ -59,7 +53,7 @@ def outliers(series: Series) -> str | None:
 
 def lateness(samples: Samples) -> str | None:
     """Whether the requests that we issued late are a real part of the latency."""
-    if not samples.queued or not samples.count:
+    if not samples.count:
         return None
     late, latency = samples.parts["our lateness"].histogram(), samples.latency.histogram()
     for name, quantile in (("median", 0.5), ("99th percentile", 0.99)):
@@ -73,13 +67,11 @@ def lateness(samples: Samples) -> str | None:
 
 def symptoms(samples: Samples) -> list[Notice]:
     """Judged on inferences that should be alike, so neither a mix of shapes nor a queue is a symptom."""
-    if samples.queued:
-        found = {
-            "late-requests": lateness(samples),
-            "drift": None if samples.groups else drift(samples.parts["service"]),
-        }
-    else:
-        largest = max(samples.alike, key=lambda series: series.count)
+    found = {"late-requests": lateness(samples)} if samples.queued else {}
+    largest = max(samples.alike, key=lambda series: series.count)
+    if samples.queued and not samples.groups and samples.count >= _ENOUGH:
+        found["drift"] = drift(samples.parts["service"])
+    if not samples.queued and largest.count >= _ENOUGH:
         found = {"drift": drift(largest), "outliers": outliers(largest)}
         found["two-modes"] = None if samples.groups else two_modes(largest)
     return [Notice(code, text) for code, text in found.items() if text]
