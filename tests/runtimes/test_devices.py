@@ -129,11 +129,11 @@ def test_a_profile_says_that_it_has_only_launch_times(cli):
 
 
 def test_bench_says_what_is_timed_and_what_memory_leaves_out_and_starts_cold(cli):
-    done = cli("bench", product(), "-c webgpu -I 3 --warmup 1 --cold 1 --require 'memory<9GB'")
+    done = cli("bench", product(), "-c webgpu -I 3 --warmup 1 --cold 1 --require 'memory<9GB' --json b.json")
     assert done.code == 0, done
     assert "copies from and to host memory" in done.out
     assert "cold start" in done.out
-    assert "not the device's" in done.err
+    assert "host-memory-only" in [each["code"] for each in json.loads(Path("b.json").read_text())["notices"]]
 
 
 def test_a_language_model_generates_the_cpus_tokens(cli):

@@ -166,9 +166,9 @@ def test_without_spinning_an_idle_thread_goes_to_sleep():
 
 
 def test_the_log_has_its_id_and_is_otherwise_silent(cli):
-    log = log_of("--log-id my-session --log-verbosity 1")
+    log = log_of("--log-id my-session --log-verbosity 1 --json r.json")
     assert ":my-session," in log
-    assert "only a debug build" in log
+    assert "no-verbose-log" in [each["code"] for each in json.loads(Path("r.json").read_text())["notices"]]
     assert cli("run example:encoder --dim sequence=128").err == ""
 
 

@@ -74,7 +74,8 @@ def test_doctor_and_bench_say_that_the_cores_differ(cli, monkeypatch):
     monkeypatch.setattr(system, "core_kinds", lambda: [[2, 3], [0, 1]])
     monkeypatch.setattr(doctor, "_noise", list)
     assert "CPUs 2,3 and 0,1" in cli("doctor").out
-    assert "taskset -c 2,3" in cli("bench example:digits -I 3 --warmup 1").err
+    notices = cli("bench example:digits -I 3 --warmup 1 --json -").json["notices"]
+    assert "taskset -c 2,3" in next(each["text"] for each in notices if each["code"] == "mixed-cores")
 
 
 def test_doctor_does_not_call_an_unknown_load_zero(monkeypatch):

@@ -32,9 +32,9 @@ def test_nodes_that_fall_back_draw_a_warning_or_an_error(cli, openvino):
     graph = Builder()
     x = graph.node("Relu", graph.node("MatMul", graph.input("x", [1, 4]), graph.weights(4, 4)))
     graph.output("y", graph.node("Binarizer", x, domain="ai.onnx.ml"), [1, 4])
-    done = cli("run", graph.save(Path("m.onnx")), *openvino)
+    done = cli("run", graph.save(Path("m.onnx")), "--json -", *openvino)
     assert done.code == 0
-    assert "fall back to the CPU (Binarizer)" in done.err
+    assert "Binarizer" in next(each["text"] for each in done.json["notices"] if each["code"] == "cpu-fallback")
     cli("run m.onnx --no-fallback", *openvino).refused(3, "--no-fallback forbids")
 
 
@@ -42,7 +42,7 @@ def test_an_ort_file_cannot_fall_back_unseen(cli):
     if "AzureExecutionProvider" not in onnxruntime.get_available_providers():
         pytest.skip("it needs a build with the Azure provider, which takes no ordinary node")
     cli("run", scaling(), "--save-optimized-model m.ort")
-    assert "may run on the CPU" in cli("run m.ort -c azure").err
+    assert "placement-unknown" in [each["code"] for each in cli("run m.ort -c azure --json -").json["notices"]]
     cli("run m.ort -c azure --no-fallback").refused(3, "cannot be checked")
     cli("bench m.ort -c azure --no-fallback -I 3").refused(3, "cannot be checked")
     assert cli("run m.ort --no-fallback").code == 0
