@@ -2,7 +2,7 @@
  *
  * It knows no runtime, only a function that runs one inference. Python starts the threads, and each of them calls
  * execnet_work. Another Python thread feeds the planned arrivals in, and collects the completions in batches.
- * One mutex guards everything. python_scheduler.py is the reference for what this must do.
+ * One mutex guards everything. dispatch.py and open_loop.py are the reference for what this must do.
  */
 #define _POSIX_C_SOURCE 200809L
 #define _DARWIN_C_SOURCE
