@@ -15,7 +15,7 @@ _BRIEF_ROWS = 1000
 
 def blocks(result: Result, *, is_page: bool = False, brief: bool = False) -> Iterator[Block]:
     """A page stands alone, so it also holds what goes to stderr, and the machine. `brief` leaves out the details."""
-    is_compared = not result.sweep and (result.comparisons or result.is_gate)
+    is_compared = not result.sweep and (result.comparisons or result.is_gate or result.kind == "compare")
     if is_compared or result.sweep or result.checks or is_page or not result.complete:
         yield from summary.answer(result, with_errors=is_page)
     notes = [Text(f"Warning: {each}", "unsure") for each in warnings.merged(result) if is_page]

@@ -305,7 +305,7 @@ def test_saved_results_name_every_setting_that_differs(cli):
     for name, flags in (("a", "--threads 2"), ("b", "--threads 1 --optimization-level none")):
         cli("bench", model("m.onnx"), flags, f"-I 50 --json {name}.json")
     out = cli("compare a.json b.json").out
-    assert "threads was 2 and is 1" in out
+    assert "threads from 2 to 1" in out
     assert "optimization-level was the default and is none" in out
 
 
