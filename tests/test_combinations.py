@@ -173,9 +173,6 @@ class Trial:
 
     def start(self):
         expecting = f"--expect expected.json --rtol 0 --atol 0 -I {self.count}"
-        if self.combination.unit == "sequence":  # --expect knows the tokens only as what a function returns
-            Path("same.py").write_text("def outputs(inputs, outputs):\n    return outputs")
-            expecting += " --postprocess same.py:outputs"
         quickly = "--warmup 1 --tolerance 1000% --budget 10ms"
         Path("execnet.toml").write_text(f'model = "{self.model}"\nbaseline = "old"')
         command = {

@@ -36,7 +36,9 @@ class Expectations:
         self._expected: list[DataSet] | None = None
         # What a post-processing function returns is known only once it has run.
         if self._options.expect and not self._options.postprocess:
-            self._read(model.signature.outputs, model.workload.shown)
+            workload = model.workload
+            # A loop over the graph has outputs of its own, such as the tokens.
+            self._read(workload.outputs if workload.unit.loop else model.signature.outputs, workload.shown)
 
     def _read(self, specs: list[Spec], shown: list[str]) -> list[DataSet]:
         reader = DataReader(specs, shown, "output", "--expect", self._model.notices.add)

@@ -5,6 +5,7 @@ import check_operators
 import numpy as np
 import pytest
 from graphs import Builder
+from language_models import exported_by_optimum
 from support import floats, giving, identity, scaling
 
 import execnet_bench as execnet
@@ -74,6 +75,17 @@ def test_an_output_that_some_sets_have_no_value_for_is_named(cli):
     Path("y.json").write_text('[{"y": [1], "z": [2]}, {"y": [1]}]')
     done = cli("run", giving("m.onnx", y=floats(1), z=floats(2)), "--input-sets 2 --expect y.json")
     assert "'z' was not checked: --expect has no value for it in 1 of its 2 sets" in done.err
+
+
+@pytest.mark.parametrize("command", ["run", "bench -I 2 --warmup 0"])
+def test_generated_tokens_are_checked(cli, command):
+    exported_by_optimum()
+    generating = "m.onnx --prompt-tokens 3 --new-tokens 4"
+    assert cli("run", generating, "--output-dir o").code == 0
+    checks = cli(command, generating, "--expect o/inference_0 --json -").json["checks"]
+    assert [(each["check"], each["held"]) for each in checks] == [("expect tokens", True)]
+    np.save("o/inference_0/tokens.npy", np.load("o/inference_0/tokens.npy") + 1)
+    assert cli(command, generating, "--expect o/inference_0").code == 1
 
 
 def test_expecting_nothing_but_nan_fails(cli):
