@@ -221,6 +221,7 @@ def _by_file(outputs: dict[int, Values], count: int) -> dict[int, tuple[str, Val
 def _write_layers(layers: Sequence[onnx.Layer]) -> None:
     folder = Path(tempfile.gettempdir(), "ArmNNIntermediateLayerOutputs")
     files.check_writable(folder, folder=True)
+    folder.mkdir(exist_ok=True)
     if hasattr(os, "getuid") and folder.lstat().st_uid != os.getuid():
         raise WriteError(f"{folder} belongs to another user. Set TMPDIR to a folder of your own.")
     names: dict[str, None] = {}

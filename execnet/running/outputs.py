@@ -61,10 +61,13 @@ class OutputKeeper:
             raise UsageError(
                 f"--output-dir makes one folder per inference, and the limit is {MAX_OUTPUT_FOLDERS:,}. Lower -I."
             )
-        for folder in filter(None, (options.output_dir, options.save_inputs)):
-            files.check_writable(Path(folder), folder=True)
+        made: list[Path] = []
+        for folder in map(Path, filter(None, (options.output_dir, options.save_inputs))):
+            files.check_writable(folder, folder=True)
+            made += [folder.resolve(), *folder.resolve().parents]
         for path in self._files:
-            files.check_writable(path)
+            if path.parent.exists() or path.parent.resolve() not in made:  # -w may write into a folder to come
+                files.check_writable(path)
         if self._files and not options.postprocess:
             if self._file_sets(shown) > total:
                 raise UsageError(
@@ -152,14 +155,14 @@ class OutputKeeper:
         self._settle()
         if self._options.output_dir and self._written_ids:
             self._remove_earlier(self._options.output_dir, "inference", self._written_ids, self._written_names)
+        if self._options.save_inputs:
+            self._save_inputs(self._options.save_inputs)
         for slot, (_, values) in self._for_files.items():
             for index, (name, value) in enumerate(values.items()):
                 formats.write_value(self._files[slot * len(values) + index], value, self._spec(name))
 
-    def save_inputs(self) -> None:
-        workload, target = self._model.workload, self._options.save_inputs
-        if not target:
-            return
+    def _save_inputs(self, target: str) -> None:
+        workload = self._model.workload
         for index, values in enumerate(workload.sets):
             folders.write_folder(Path(target, self._subfolder, f"set_{index}"), values, workload.inputs)
         self._remove_earlier(target, "set", range(len(workload.sets)), workload.sets[0])

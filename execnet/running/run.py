@@ -155,7 +155,6 @@ class _Runner:
         succeeded = samples.count + samples.paused
         try:
             keeper.finish()
-            keeper.save_inputs()
         except ExecnetError as error:
             if not succeeded:
                 raise

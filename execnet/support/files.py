@@ -152,12 +152,12 @@ def natural_order(path: Path) -> list[tuple[int, str]]:
 
 
 def check_writable(path: Path, *, folder: bool = False) -> None:
-    """Refuse, before any work is done, a path that could not be written afterwards."""
+    """Refuse, before any work is done, a path that could not be written afterwards. It creates nothing."""
     import tempfile
 
     try:
         if folder:
-            path.mkdir(parents=True, exist_ok=True)
+            nearest = next(each for each in (path, *path.parents) if each.exists() or each.is_symlink())
         elif path.is_dir():
             raise WriteError(f"Cannot write {path}: it is a folder. Give a file name.")
         elif _is_stream(path):
@@ -166,7 +166,7 @@ def check_writable(path: Path, *, folder: bool = False) -> None:
             raise WriteError(f"Cannot write {path}: the folder {path.parent} does not exist. Create it first.")
         elif path.exists() and not os.access(path, os.W_OK):
             raise WriteError(f"Cannot write {path}: it is read-only. Choose another path.")
-        tempfile.TemporaryFile(dir=path if folder else path.resolve().parent).close()
+        tempfile.TemporaryFile(dir=nearest if folder else path.resolve().parent).close()
     except OSError as error:
         raise WriteError(f"Cannot write {path}: {reason(error)}. Choose another path.") from None
 

@@ -150,3 +150,16 @@ def test_bad_usage_gets_one_message_and_nothing_runs(cli, flags, code, phrase):
     done = cli("run", identity(), flags)
     done.refused(code, phrase)
     assert not done.out
+
+
+@pytest.mark.parametrize("flag", ["--output-dir", "--save-inputs"])
+def test_a_refused_run_leaves_no_folder(cli, flag):
+    cli("run", scaling(), flag, "new/deep -w a.npy,b.npy").refused(2, "Raise -I")
+    assert not Path("new").exists()
+    cli("run m.onnx", flag, "m.onnx/deep").refused(3, "Cannot write")
+
+
+@pytest.mark.parametrize("flag", ["--output-dir", "--save-inputs"])
+def test_an_output_file_may_lie_in_a_folder_that_the_run_makes(cli, flag):
+    assert cli("run", scaling(), flag, "new/deep -w new/y.npy").code == 0
+    assert Path("new/y.npy").is_file()
