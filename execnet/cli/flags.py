@@ -1,11 +1,11 @@
 """click commands whose options come from settings.py, and whose help is grouped by topic."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any
 
 import click
-from click.shell_completion import CompletionItem
 
 from ..report.exports import EXPORTS
 from ..settings import DECLARATIONS, TOPICS, Declaration, is_option
@@ -14,8 +14,9 @@ from ..support.errors import UsageError
 
 _TITLES = {name: topic.__doc__ for name, topic in TOPICS.items()}
 _REPORTING = "Reports"
-FORMATS = ("plain", "markdown", "csv", "json")
 Values = dict[str, Any]
+Function = Callable[[list[str], Values, Values], int]
+"""It gets a command's operands, the settings that were given, and its other flags. It returns the exit code."""
 
 
 class Flag(click.Option):
@@ -24,15 +25,15 @@ class Flag(click.Option):
         super().__init__(names, shell_complete=_completer(details.get("metavar") or ""), **details)
 
 
-def _completer(metavar: str) -> Callable[..., list[CompletionItem]] | None:
+def _completer(metavar: str) -> Callable[..., list[Any]] | None:
     if "|" in metavar and metavar.islower():
-        return lambda _ctx, _param, typed: [
-            CompletionItem(word) for word in metavar.split("|") if word.startswith(typed)
-        ]
+        return lambda _ctx, _param, typed: [word for word in metavar.split("|") if word.startswith(typed)]
     return _files if any(word in metavar for word in ("FILE", "PATH", "DIR", "LIB", "MODEL")) else None
 
 
-def _files(_ctx: object, _param: object, typed: str) -> list[CompletionItem]:
+def _files(_ctx: object, _param: object, typed: str) -> list[Any]:
+    from click.shell_completion import CompletionItem
+
     return [CompletionItem(typed, type="file")]
 
 
@@ -77,50 +78,58 @@ def _show_all_help(ctx: click.Context, _parameter: click.Parameter, is_given: bo
         ctx.exit()
 
 
-def _help_all_flag() -> Flag:
-    text = "Show every option of this command."
-    return Flag(["--help-all"], is_flag=True, is_eager=True, expose_value=False, callback=_show_all_help, help=text)
-
-
 def _flag(declared: Declaration) -> Flag:
     option = declared.option
-    names = [
-        f"--{declared.key}/--no-{declared.key}"
-        if declared.is_switch and declared.default is None
-        else f"--{declared.key}"
-    ]
+    names = [f"--{declared.key}"]
+    if declared.is_switch and declared.default is None:
+        names = [f"--{declared.key}/--no-{declared.key}"]
     names += [name for name in (option.short, option.alias and f"--{option.alias}") if name]
     text = option.help
     if declared.default and not declared.is_switch:
         text += f" [default: {option.show(declared.default)}]"
-    kind: Values = (
-        {"is_flag": True, "default": None}
-        if declared.is_switch
-        else {"metavar": option.metavar, "multiple": declared.repeats}
-    )
-    return Flag([*names, declared.field], _TITLES[declared.topic] or "", help=text, **kind)
+    flag = partial(Flag, [*names, declared.field], _TITLES[declared.topic] or "", help=text)
+    if declared.is_switch:
+        return flag(is_flag=True, default=None)
+    return flag(metavar=option.metavar, multiple=declared.repeats)
 
 
-def reporting(*, without: Collection[str] = ()) -> Iterator[Flag]:
-    yield Flag(
+_RESULT_REPORTING = (
+    Flag(
         ["--format"],
         _REPORTING,
-        type=click.Choice(FORMATS),
+        type=click.Choice(("plain", "markdown", "csv", "json")),
         help="The format of the printed report. [default: tables on a terminal, and plain elsewhere]",
-    )
-    for name, export in EXPORTS.items():
-        if name not in without:
-            yield Flag([f"--{name}"], _REPORTING, metavar="FILE", help=export.help)
-    yield Flag(["--runtime-stats"], _REPORTING, is_flag=True, help="Print time and memory for each phase, on stderr.")
-    yield Flag(["--verbose"], _REPORTING, is_flag=True, help="Show all that the runtime said about an error.")
+    ),
+    *(Flag([f"--{name}"], _REPORTING, metavar="FILE", help=export.help) for name, export in EXPORTS.items()),
+    Flag(["--runtime-stats"], _REPORTING, is_flag=True, help="Print time and memory for each phase, on stderr."),
+    Flag(["--verbose"], _REPORTING, is_flag=True, help="Show all that the runtime said about an error."),
+)
+_MODEL_PATH = Flag(["--model-path", "-m"], multiple=True, metavar="MODEL", help="Another way to name a model.")
+_HELP_ALL = Flag(
+    ["--help-all"],
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_show_all_help,
+    help="Show every option of this command.",
+)
+FINDINGS_REPORTING = (
+    Flag(["--format"], _REPORTING, type=click.Choice(("plain", "markdown", "json")), help="The printed format."),
+    Flag(["--json"], _REPORTING, metavar="FILE", help="Save the report as JSON. With '-', print only that JSON."),
+    Flag(["--verbose"], _REPORTING, is_flag=True, help="Show all that is known about an error."),
+)
+
+
+def reporting(*, without: Collection[str] = ()) -> list[Flag]:
+    return [flag for flag in _RESULT_REPORTING if flag.opts[0].removeprefix("--") not in without]
 
 
 def command_for(
-    keys: Collection[str], *own: click.Parameter, operands: str = "MODEL...", common: str = "", examples: str = ""
-) -> Callable[[Callable[[list[str], Values, Values], int]], Command]:
-    """The function gets its operands, the settings that were given, and its other flags; it returns the exit code."""
+    keys: Collection[str], *own: Flag, operands: str = "MODEL...", common: str = "", examples: str
+) -> Callable[[Function], Callable[[], Command]]:
+    """Turns a function into one that builds its command, so that only the command that is called costs any time."""
 
-    def build(function: Callable[[list[str], Values, Values], int]) -> Command:
+    def build(function: Function) -> Command:
         declared = [each for each in DECLARATIONS.values() if each.key in keys]
 
         def callback(**values: Any) -> int:
@@ -128,26 +137,18 @@ def command_for(
             options = {key: value for key, value in given.items() if value not in (None, ())}
             return function(_expanded([*values.pop("model_path", ()), *values.pop("operands", ())]), options, values)
 
-        parameters: list[click.Parameter] = (
-            [click.Argument(["operands"], nargs=-1, metavar=operands, shell_complete=_files)] if operands else []
-        )
+        parameters: list[click.Parameter] = []
+        if operands:
+            parameters.append(click.Argument(["operands"], nargs=-1, metavar=operands, shell_complete=_files))
         if operands.startswith("MODEL"):
-            parameters.append(
-                Flag(["--model-path", "-m"], multiple=True, metavar="MODEL", help="Another way to name a model.")
-            )
-        first = [each for each in own if getattr(each, "section", "") != _REPORTING]
-        parameters += [*first, *map(_flag, declared), *(each for each in own if each not in first), _help_all_flag()]
-        epilog = (
-            "\b\nExamples:\n" + "\n".join(f"  {line.strip()}" for line in examples.strip().split("\n"))
-            if examples
-            else None
-        )
-        name = function.__module__.rpartition(".")[2]
-        command = Command(name, callback=callback, params=parameters, help=function.__doc__, epilog=epilog)
+            parameters.append(_MODEL_PATH)
+        parameters += [*map(_flag, declared), *own, _HELP_ALL]
+        epilog = "\b\nExamples:\n" + "\n".join(f"  {line.strip()}" for line in examples.strip().split("\n"))
+        command = Command(function.__name__, callback=callback, params=parameters, help=function.__doc__, epilog=epilog)
         command.common = common.split()
         return command
 
-    return build
+    return lambda function: partial(build, function)
 
 
 def _expanded(operands: list[str]) -> list[str]:
@@ -167,9 +168,3 @@ def one_model(operands: Sequence[str], command: str) -> str:
     if len(operands) != 1:
         raise UsageError(f"{command} takes one model, as in: execnet {command} model.onnx")
     return operands[0]
-
-
-def findings_reporting() -> Iterator[Flag]:
-    yield Flag(["--format"], _REPORTING, type=click.Choice(("plain", "markdown", "json")), help="The printed format.")
-    yield Flag(["--json"], _REPORTING, metavar="FILE", help="Save the report as JSON. With '-', print only that JSON.")
-    yield Flag(["--verbose"], _REPORTING, is_flag=True, help="Show all that is known about an error.")

@@ -1,6 +1,5 @@
 """Finds the command, and turns every ending into its message and exit code."""
 
-import importlib
 import os
 import sys
 from collections.abc import Sequence
@@ -28,13 +27,19 @@ COMMANDS = {
 
 
 class _Commands(click.Group):
-    """Each command's module is imported only when it is called."""
+    """The commands are imported only when one is called, which keeps --help and --version quick."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return importlib.import_module(f".{cmd_name}", __package__).command if cmd_name in COMMANDS else None
+        if cmd_name == "armnn":
+            from .armnn import command
+
+            return command
+        from . import commands
+
+        return getattr(commands, cmd_name)() if cmd_name in COMMANDS else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -78,11 +83,9 @@ def invoke(arguments: Sequence[str]) -> int:
         command = getattr(getattr(error, "ctx", None), "command_path", "execnet")
         streams.complain("Error", f"{error.format_message()} See: {command} --help")
         return EXIT_USAGE
-    except (KeyboardInterrupt, click.Abort):
-        streams.complain("Warning", "Interrupted.")
-        return interrupts.exit_code()
-    except Exception as error:
-        if interrupts.received() is not None:  # inside an import, a signal can surface as any error
+    except (KeyboardInterrupt, Exception) as error:
+        # Inside an import, a signal can surface as any error.
+        if isinstance(error, (KeyboardInterrupt, click.Abort)) or interrupts.received() is not None:
             streams.complain("Warning", "Interrupted.")
             return interrupts.exit_code()
         known = presentable(error)
