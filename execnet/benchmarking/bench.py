@@ -54,7 +54,7 @@ class _Benchmark:
         settings = self._settings = subjects[0].settings
         self._result = result
         self._limits = settings.limits.all
-        self._length = length.Length.of(settings, self._limits)
+        self._length = length.Length.of(settings)
         self._concurrency = concurrency(settings, settings.load.iterations)
         self._cold_starts = settings.length.cold or 0
         if not self._cold_starts and any(limit.metric == "cold" for limit in self._limits):

@@ -28,16 +28,16 @@ class Length:
     count: float
     target_error: float | None
     """None if the run lasts for its time or its count, whatever it has found."""
-    limits: Sequence[Limit] = ()
+    limits: Sequence[Limit]
     until_intervals: bool = False
     """Whether it may run late to give each group an interval."""
 
     @classmethod
-    def of(cls, settings: Settings, limits: Sequence[Limit] = ()) -> "Length":
+    def of(cls, settings: Settings) -> "Length":
         length, count = settings.length, settings.load.iterations
         target = length.target_error or (None if count or length.duration else TARGET_ERROR)
         seconds = length.duration or (math.inf if count else MAX_SECONDS)
-        return cls(seconds, count or math.inf, target, limits, not length.duration)
+        return cls(seconds, count or math.inf, target, settings.limits.all, not length.duration)
 
     def is_met(self, measurement: Measurement) -> bool:
         if self.target_error is None or not _has_every_interval(measurement):

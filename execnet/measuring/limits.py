@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..metrics import METRICS, Limit, show_metric
-from ..results.notices import Notice
+from ..results.notices import Notices
 from ..results.records import Check, Generation, Run
 from ..stats.samples import Samples
 from ..support.units import figure
@@ -47,14 +47,11 @@ def overload_check(name: str, rate: float, samples: Samples) -> Check:
     return Check(name, "keeps up", False, f"overloaded: {rates}. Lower the rate, or add workers")
 
 
-def doubts(run: Run, limits: Sequence[Limit]) -> list[Notice]:
+def doubts(run: Run, limits: Sequence[Limit]) -> Notices:
     """For each limit that held on a tail with too few inferences beyond it."""
-    thin = [limit for limit in limits if run.summary and limit.metric in run.summary.thin]
-    return [
-        Notice(
-            "thin-tail",
-            f"{limit.text} held, but on too few inferences to trust {limit.metric}. Raise --duration or -I.",
-        )
-        for limit in thin
-        if check(run, limit).held
-    ]
+    notices = Notices()
+    for limit in limits:
+        if run.summary and limit.metric in run.summary.thin and check(run, limit).held:
+            text = f"{limit.text} held, but on too few inferences to trust {limit.metric}. Raise --duration or -I."
+            notices.add("thin-tail", text)
+    return notices

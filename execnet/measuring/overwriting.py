@@ -23,7 +23,7 @@ def refuse(subjects: Sequence[Subject], other_inputs: Sequence[Path] = (), folde
     stems = file_stems(each.name for each in subjects).values() if writes_folders and len(subjects) > 1 else ()
     all_settings = dict.fromkeys(subject.settings for subject in subjects)
     own = dict.fromkeys(output for settings in all_settings for output in _outputs(settings, folder, stems))
-    outputs = [*files.announced_outputs(), *own]
+    outputs = [*files.announced_outputs.get(), *own]
     inputs = list(other_inputs)
     if any(path.exists() for _, path in outputs):  # otherwise there is no need to read the models
         names: dict[Settings, tuple[set[str], set[str]]] = {each: (set(), set()) for each in all_settings}

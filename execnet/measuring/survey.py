@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -106,9 +107,10 @@ class Surveyor:
 
     def survey(self, shared: Workload | None = None, *, with_outputs: bool = False) -> Survey:
         """`shared` is another model's workload, whose inputs this one must take."""
+        work = partial(_survey, self.subject, shared, with_outputs)
         with self._process as process:
             process.receive()
-            found: Survey = process.call(survey_here, self.subject, shared, with_outputs)
+            found: Survey = process.call(within_timeout, self.subject.settings.session.timeout, work)
         return found
 
     def close(self) -> None:
@@ -122,10 +124,6 @@ def survey(subject: Subject, shared: Workload | None = None) -> Survey:
 def import_runtimes(paths: Sequence[Path]) -> None:
     for path in paths:
         runtimes.for_file(path).import_library()
-
-
-def survey_here(subject: Subject, shared: Workload | None, with_outputs: bool) -> Survey:
-    return within_timeout(subject.settings.session.timeout, lambda: _survey(subject, shared, with_outputs))
 
 
 def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Survey:
@@ -145,12 +143,8 @@ def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Su
     if model.workload.unit.mix.shapes and not model.workload.unit.is_long:
         outcomes = map(model.execute, model.workload.one_set_per_shape())
         typical_ns = float(np.mean([each.end_ns - each.start_ns for each in outcomes]))
-    outputs: list[Values] = []
-    not_finite: dict[int, str] = {}
     began = clock.now_ns()
-    if with_outputs:
-        model.not_checked += model.workload.unit.unchecked(model.name, is_compared=True)
-        outputs, not_finite = _outputs_of(model, presenter)
+    outputs, not_finite = _outputs_of(model, presenter) if with_outputs else ([], {})
     outputs_ns = clock.now_ns() - began
     if not all(spec.is_static for spec in model.workload.outputs if spec.name in model.workload.shown):
         is_at_hand = outputs and not subject.settings.outputs.postprocess
@@ -163,7 +157,7 @@ def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Su
         workload=replace(model.workload, runtime=model.runtime.name),
         files=model.file.files,
         typical_ns=typical_ns,
-        can_be_native=subject.settings.session.engine != "python" and model.native_obstacle() is None,
+        can_be_native=model.picks_native(matters=True),
         wants_native=wants_native,
         stamps=model.stamps,
         outputs=outputs,
@@ -178,6 +172,7 @@ def _outputs_of(model: LoadedModel, presenter: Presenter) -> tuple[list[Values],
     unit = model.workload.unit
     outputs: list[Values] = []
     not_finite: dict[int, str] = {}
+    model.not_checked += unit.unchecked(model.name, is_compared=True)
     model.workload.shown[:] = unit.compared_outputs(model.workload.shown)
     for index, _, values in model.outputs_of_every_set():
         if model.settings.outputs.postprocess:

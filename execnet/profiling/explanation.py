@@ -39,13 +39,13 @@ def explain(baseline: Profiled, candidate: Profiled) -> Explanation:
     times = baseline.times, candidate.times
     graph_changes: dict[str, list[str]] = {}
     labels: list[dict[Key, str]] = [{}, {}]
-    links = [(key, key) for key in times[0].kernels if key in times[1].ms]
+    links = [(key, key) for key in times[0].ms if key in times[1].ms]
     helpers: list[dict[Key, Key]] = [{}, {}]
     if baseline.graph and candidate.graph:
         flows = Dataflow(baseline.graph), Dataflow(candidate.graph)
         pairs = match(*flows)
         graph_changes = differences(*flows, pairs)
-        origins = [Origins(each.kernels, flow, each.executed) for each, flow in zip(times, flows, strict=True)]
+        origins = [Origins(each.ms, flow, each.executed) for each, flow in zip(times, flows, strict=True)]
         helpers = [each.helpers for each in origins]
         known = [each.values.keys() | each.helpers.keys() for each in origins]
         links = [(old, new) for old, new in links if old not in known[0] and new not in known[1]]
@@ -56,7 +56,7 @@ def explain(baseline: Profiled, candidate: Profiled) -> Explanation:
     nodes = [judge.change(group, *_described(group, times, labels)) for group in groups]
     for change in nodes:
         change.graph_change = next((text for text, names in graph_changes.items() if change.name in names), "")
-    if any(each.are_numbered for each in times) and times[0].kernels != times[1].kernels:
+    if any(each.are_numbered for each in times) and list(times[0].ms) != list(times[1].ms):
         for change in nodes:  # a number may now stand for another kernel, so only the operators can be trusted
             change.clear = False
     operators = [judge.change(group, name, name, "") for name, group in _by_operator(times).items()]
@@ -100,7 +100,7 @@ def _labels(origins: Origins, flow: Dataflow) -> dict[Key, str]:
 
 
 def _groups(times: Sequence[KernelTimes], links: list[tuple[Key, Key]], helpers: list[dict[Key, Key]]) -> list[Group]:
-    leaders = {(side, key): (side, key) for side in (0, 1) for key in times[side].kernels}
+    leaders = {(side, key): (side, key) for side in (0, 1) for key in times[side].ms}
 
     def leader(member: tuple[int, Key]) -> tuple[int, Key]:
         while leaders[member] != member:
@@ -121,7 +121,7 @@ def _groups(times: Sequence[KernelTimes], links: list[tuple[Key, Key]], helpers:
 def _by_operator(times: Sequence[KernelTimes]) -> dict[str, Group]:
     groups: dict[str, Group] = defaultdict(lambda: ([], []))
     for side in (0, 1):
-        for key in times[side].kernels:
+        for key in times[side].ms:
             groups[key[1]][side].append(key)
     return groups
 
@@ -148,9 +148,9 @@ class _Judge:
         counts = Counter(baseline.shapes[: self._runs])
         kinds = np.array([kind if counts[kind] >= _FEWEST_PAIRS else -1 for kind in baseline.shapes[: self._runs]])
         self._kinds = [kinds == kind for kind in np.unique(kinds)]
-        self._model_ms = self._typical(self._total(0, baseline.kernels))
+        self._model_ms = self._typical(self._total(0, baseline.ms))
 
-    def _total(self, side: int, keys: Sequence[Key]) -> np.ndarray:
+    def _total(self, side: int, keys: Iterable[Key]) -> np.ndarray:
         return sum((self._times[side].ms[key][: self._runs] for key in keys), np.zeros(self._runs))
 
     def _typical(self, ms: np.ndarray) -> float:

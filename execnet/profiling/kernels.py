@@ -22,18 +22,13 @@ class _Kernel(Kernel):
 
 @dataclass
 class KernelTimes:
-    """Each kernel's own time in each run, by its name and operator."""
+    """Each kernel's own time in each run, by its name and operator, in the order in which they first ran."""
 
     ms: dict[tuple[str, str], np.ndarray]
     shapes: list[int]
     """For each run, a number that is the same for runs whose kernels had the same shapes."""
     executed: Graph | None
     are_numbered: bool = False
-
-    @property
-    def kernels(self) -> list[tuple[str, str]]:
-        """In the order in which they first ran."""
-        return list(self.ms)
 
 
 def kernel_times(trace: Trace, warm_ups: int) -> KernelTimes:

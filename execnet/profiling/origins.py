@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Collection
 
 from ..graph.flow import Flow
 from ..graph.matching import COPYING, Dataflow, original_name
@@ -18,7 +18,7 @@ _FOLDED_BACK = frozenset(
 )
 
 
-def nodes_of(kernels: Sequence[Key], graph: Graph) -> dict[Key, Node]:
+def nodes_of(kernels: Collection[Key], graph: Graph) -> dict[Key, Node]:
     """`kernels` are in the order in which they ran. A node without a name is found by that order."""
     named = {node.name: node for node in graph.nodes if node.name}
     unnamed: dict[str, deque[Node]] = defaultdict(deque)
@@ -35,7 +35,7 @@ def nodes_of(kernels: Sequence[Key], graph: Graph) -> dict[Key, Node]:
 
 
 class Origins:
-    def __init__(self, kernels: Sequence[Key], written: Dataflow, executed: Graph | None) -> None:
+    def __init__(self, kernels: Collection[Key], written: Dataflow, executed: Graph | None) -> None:
         """`executed` is the graph as the runtime optimized it, if that is known."""
         self._written = written
         self._by_name = {node.name: value for value, node in reversed(written.nodes.items()) if node.name}

@@ -28,12 +28,11 @@ _EXPLAINING_SECONDS, _LONGEST_EXPLAINING_SECONDS = 1.5, 10.0
 
 
 def profile(subjects: Sequence[Subject]) -> Result:
-    runs = subjects[0].settings.load.iterations
     progress.report("loading")
     surveys = [survey(subjects[0])]
     surveys += [survey(subject, surveys[0].workload) for subject in subjects[1:]]
     result = context.new_result("profile")
-    profiles, explanations = profile_side_by_side(surveys, runs)
+    profiles, explanations = profile_side_by_side(surveys, subjects[0].settings.load.iterations)
     for each, found in zip(surveys, profiles, strict=True):
         context.add_measured(result, build_run(each.facts, profile=found), each.facts)
     result.case(surveys[-1].name).explanations += explanations

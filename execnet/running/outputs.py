@@ -129,11 +129,8 @@ class OutputKeeper:
             if has_non_finite(value):
                 notices.add("not-finite", f"The output '{name}' holds NaN or Inf. Check the inputs.")
         widths = {each.shape[-1] for _, each in leaves(values) if each.ndim}
-        if (
-            self._labels
-            and len(self._labels) not in widths
-            and not any(isinstance(each, list) for each in values.values())
-        ):
+        has_sequence = any(isinstance(each, list) for each in values.values())
+        if self._labels and len(self._labels) not in widths and not has_sequence:
             notices.add(
                 "label-count",
                 f"--labels has {len(self._labels)} names, but no output has that many classes. Check that file.",

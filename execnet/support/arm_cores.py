@@ -41,11 +41,10 @@ _ARM_PARTS = {
 
 def core_names(cpuinfo: str) -> dict[int, str]:
     """By the number of the CPU. Empty if this is not Arm's /proc/cpuinfo."""
-    entries = (
-        re.findall(r"^processor\s*: (\d+).*?^CPU implementer\s*: (0x\w+).*?^CPU part\s*: (0x\w+)", cpuinfo, re.M | re.S)
-        if "CPU part" in cpuinfo
-        else []
-    )
+    if "CPU part" not in cpuinfo:
+        return {}
+    pattern = r"^processor\s*: (\d+).*?^CPU implementer\s*: (0x\w+).*?^CPU part\s*: (0x\w+)"
+    entries = re.findall(pattern, cpuinfo, re.M | re.S)
     return {int(cpu): _name(int(implementer, 16), int(part, 16)) for cpu, implementer, part in entries}
 
 

@@ -15,7 +15,7 @@ MAX_TEXT_BYTES = 256 * 2**20
 SCRATCH_VARIABLE = "EXECNET_SCRATCH"
 _PROBE_BYTES = 16384
 _scratch: tuple[int, Path] | None = None
-_announced: ContextVar[Sequence[tuple[str, Path]]] = ContextVar("announced", default=())
+announced_outputs: ContextVar[Sequence[tuple[str, Path]]] = ContextVar("announced", default=())
 
 
 def read_bytes(path: Path, limit: int, advice: str = "") -> bytes:
@@ -94,16 +94,12 @@ def remove_scratch_folders() -> None:
 
 @contextmanager
 def announcing(outputs: Sequence[tuple[str, Path]]) -> Iterator[None]:
-    """Inside, `announced_outputs` gives these flags and paths to the code that finds the command's inputs."""
-    token = _announced.set(outputs)
+    """Inside, `announced_outputs` holds these flags and paths for the code that finds the command's inputs."""
+    token = announced_outputs.set(outputs)
     try:
         yield
     finally:
-        _announced.reset(token)
-
-
-def announced_outputs() -> Sequence[tuple[str, Path]]:
-    return _announced.get()
+        announced_outputs.reset(token)
 
 
 def _identity(path: Path) -> object:

@@ -9,7 +9,7 @@ from ..comparing.side import Side, agree_on_engine
 from ..measuring import limits
 from ..measuring.subject import Subject
 from ..measuring.survey import survey
-from ..metrics import METRICS
+from ..metrics import GOALS, METRICS
 from ..results.records import Check, SweepCase
 from ..settings import Settings
 from ..stats import ranking, sequential
@@ -27,20 +27,14 @@ _ROUNDS_TO_JUDGE_LIMITS = 5
 
 class Race:
     def __init__(
-        self,
-        cases: dict[str, SweepCase],
-        subjects: dict[str, Subject],
-        settings: Settings,
-        metric: str,
-        *,
-        picks_finalists: bool,
+        self, cases: dict[str, SweepCase], subjects: dict[str, Subject], settings: Settings, goal: str
     ) -> None:
-        """With `picks_finalists`, a rate search follows, so a case is dropped only if it breaks a limit."""
+        """For the goal 'rate' a search follows, so a case is dropped only if it breaks a limit."""
         self.cases, self.subjects = cases, subjects
         self.sides: dict[str, Side] = {}
         self.scores: dict[str, dict[int, float]] = {name: {} for name in cases}
         self.live: list[str] = []
-        self._metric, self._picks_finalists = METRICS[metric], picks_finalists
+        self._metric, self._picks_finalists = METRICS[GOALS[goal]], goal == "rate"
         self._method = IN_TURNS
         self._judging, self._limits = settings.judging, settings.limits.all
 

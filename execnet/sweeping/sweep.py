@@ -20,7 +20,7 @@ from .race import Race
 _FINALISTS = 3
 
 
-def sweep(subject: Subject, variations: varying.Variations, goal: str = "latency") -> Result:
+def sweep(subject: Subject, variations: varying.Variations, goal: str) -> Result:
     return _Sweeper(subject, variations, goal).run()
 
 
@@ -47,7 +47,7 @@ class _Sweeper:
         _check_rules(cases, subjects, goal)
         self._goal, self._metric, self._limits = goal, GOALS[goal], subject.settings.limits.all
         overwriting.refuse(list(subjects.values()))
-        self._race = Race(cases, subjects, subject.settings, self._metric, picks_finalists=goal == "rate")
+        self._race = Race(cases, subjects, subject.settings, goal)
         self._rates: dict[str, float] = {}
         self._result = context.new_result("sweep")
         self._result.sweep = self._sweep = Sweep(goal, list(cases.values()))

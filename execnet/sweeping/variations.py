@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from ..graph.roles import role_of
 from ..graph.sizes import free_dims
@@ -84,13 +85,10 @@ class Varier:
             f"--vary: '{key}' is neither an option nor a free dimension of the model. {suggestion(name, known)}"
         )
 
-    def options(self, choice: Mapping[str, object]) -> dict[str, object]:
-        options = {declaration(key).key: value for key, value in choice.items() if key not in self._dims}
-        sizes = [f"{self._dims[key]}={value}" for key, value in choice.items() if key in self._dims]
-        others = [dim for dim in self._subject.settings.inputs.dim if dim.name not in self.dimensions]
-        return options | ({"dim": [*others, *sizes]} if sizes else {})
-
     def subject(self, name: str, choice: Mapping[str, object]) -> Subject:
         """Raises for a bad value, which is the user's slip. A combination that cannot work is only a failed row."""
-        base = self._subject
-        return Subject(name, base.source, base.path, base.settings.updated(self.options(choice)))
+        options = {declaration(key).key: value for key, value in choice.items() if key not in self._dims}
+        if sizes := [f"{self._dims[key]}={value}" for key, value in choice.items() if key in self._dims]:
+            others = [dim for dim in self._subject.settings.inputs.dim if dim.name not in self.dimensions]
+            options["dim"] = [*others, *sizes]
+        return replace(self._subject.with_options(options), name=name)
