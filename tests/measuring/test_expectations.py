@@ -35,7 +35,7 @@ def test_consistency_holds_for_a_pure_model_and_fails_for_a_random_one(cli):
 
 
 def test_nan_is_warned_about_even_when_nothing_is_printed(cli):
-    assert "NaN or Inf" in cli("run", scaling(float("nan")), "-N").err
+    assert "not-finite" in cli("run", scaling(float("nan")), "-N").notices
 
 
 def test_a_seeded_sample_of_the_operator_cases():

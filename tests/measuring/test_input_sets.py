@@ -29,7 +29,8 @@ def test_a_comparison_says_how_many_sets_it_did_not_time(cli, fake):
     done = cli("compare", *pair(), numbered_sets(40), "--budget 1s --json -")
     untimed = done.json["comparisons"][0]["untimed_sets"]
     assert untimed > 0
-    assert f"{untimed} of the 40 input sets were not timed" in done.err
+    assert "untimed-sets" in done.notices
+    assert f"{untimed} of the 40" in done.err
 
 
 def test_bench_runs_every_set_equally_often(cli, fake):
@@ -39,7 +40,9 @@ def test_bench_runs_every_set_equally_often(cli, fake):
 
 
 def test_bench_says_how_many_sets_it_did_not_time(cli, fake):
-    assert "40 of the 70 input sets were not timed" in cli("bench", scaling(), numbered_sets(70), "-I 30").err
+    done = cli("bench", scaling(), numbered_sets(70), "-I 30")
+    assert "untimed-sets" in done.notices
+    assert "40 of the 70" in done.err
 
 
 @pytest.mark.parametrize("engine", ["python", "native"])

@@ -7,7 +7,7 @@ from support import scaling
 
 
 def test_a_limit_that_held_on_a_thin_tail_draws_a_warning(cli, fake):
-    assert "too few inferences to trust p99" in cli("bench", scaling(), "-I 20 --require 'p99<1s'").err
+    assert "thin-tail" in cli("bench", scaling(), "-I 20 --require 'p99<1s'").notices
 
 
 def test_cpu_time_can_be_printed_and_limited(cli, fake):

@@ -19,14 +19,15 @@ def test_a_pause_is_left_out_and_named(cli, fake, monkeypatch):
     summary = done.json["runs"][0]["summary"]
     assert summary["max_ms"] == 1
     assert summary["throughput_per_s"] == pytest.approx(1000, rel=0.01)
-    assert "paused for 14." in done.err
+    assert "paused" in done.notices
+    assert " 14." in done.err
 
 
 def test_a_slow_inference_is_no_pause(cli, fake):
     fake.cost = lambda each: 3000 if each.number == 700 else 1
     done = cli("bench", scaling(), "--duration 5s --json -")
     assert done.json["runs"][0]["summary"]["max_ms"] > 2900
-    assert "paused" not in done.err
+    assert "paused" not in done.notices
 
 
 @needs.linux
