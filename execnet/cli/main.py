@@ -37,6 +37,10 @@ class _Commands(click.Group):
             from .armnn import command
 
             return command
+        if cmd_name == "gate":
+            from .gate import gate
+
+            return gate()
         from . import commands
 
         return getattr(commands, cmd_name)() if cmd_name in COMMANDS else None
