@@ -65,7 +65,7 @@ def test_tensors_are_matched_after_renaming_and_an_insertion():
     ]
     pairs = match(*flows)
     assert [pairs[f"conv{layer}_out"] for layer in range(5)] == ["t0", "t2", "t5", "t7", "t9"]
-    assert differences(*flows, pairs) == ["1 node was added: t4 (Softmax)."]
+    assert differences(*flows, pairs) == {"1 node was added: t4 (Softmax).": ["t4"]}
 
 
 @pytest.mark.parametrize("form", ["QDQ", "QOperator", "dynamic", "renamed"])
