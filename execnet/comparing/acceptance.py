@@ -4,7 +4,7 @@ An accepted slowdown moves the zero of a comparison: its rounds are judged again
 So they go on until the candidate is known to be within that ratio or beyond it, at the usual rate of false alarms.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,6 +13,8 @@ from ..measuring.survey import Survey
 from ..results.records import Acceptance, Comparison
 from ..stats import sequential
 from ..support.units import show_change
+from ..tensors.spec import shape_flag
+from .terms import Terms
 
 _NO_PART_OF_THE_RUNTIME = {"python", "numpy", "execnet"}
 
@@ -29,17 +31,29 @@ def differences(before: Mapping[str, object], after: Mapping[str, object]) -> st
     return "; ".join(f"{key} from {shown(before.get(key))} to {shown(after.get(key))}" for key in keys)
 
 
-def identity(baseline: Survey, candidate: Survey) -> tuple[str, str, str]:
+def _other_inputs(baseline: Survey, candidate: Survey) -> str:
+    """The shapes that differ. A file beside the model can set them, and then no option says so."""
+    old, new = (
+        [shape_flag(tuple(each.shape or ())) for each in side.facts.run.inputs] for side in (baseline, candidate)
+    )
+    if len(old) == len(new):
+        places = [place for place in range(len(old)) if old[place] != new[place]]
+        old, new = [old[place] for place in places], [new[place] for place in places]
+    return f"inputs from {','.join(old)} to {','.join(new)}" if old != new else ""
+
+
+def identity(baseline: Survey, candidate: Survey, terms: Terms) -> tuple[str, str, str]:
     """Both models' hashes, and whatever else differs between the sides."""
     facts = (side.subject.settings.changed() | side.facts.environment.versions for side in (baseline, candidate))
     old, new = (side.facts.run.model.sha256 if side.facts.run.model else "" for side in (baseline, candidate))
-    return old, new, differences(*facts)
+    inputs = _other_inputs(baseline, candidate) if terms.shares_inputs is False else ""
+    return old, new, "; ".join(filter(None, (differences(*facts), inputs)))
 
 
-def applying(entries: Sequence[Acceptance], metric: str, baseline: Survey, candidate: Survey) -> Acceptance | None:
+def applying(terms: Terms, metric: str, baseline: Survey, candidate: Survey) -> Acceptance | None:
     """The last entry for exactly these two sides."""
-    wanted = (metric, *identity(baseline, candidate))
-    for entry in reversed(entries):
+    wanted = (metric, *identity(baseline, candidate, terms))
+    for entry in reversed(terms.accepted):
         if (entry.metric, entry.baseline_sha256, entry.candidate_sha256, entry.differences) == wanted:
             return entry
     return None

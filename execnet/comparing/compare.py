@@ -1,6 +1,5 @@
 """`compare`: is the candidate slower than the baseline?"""
 
-from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 
 from ..measuring.shared_inputs import NotComparable
@@ -38,10 +37,10 @@ def compare(baseline: Subject, candidate: Subject, terms: Terms) -> CaseResult:
             if METRICS[baseline.settings.judging.metric].scope == "inference":
                 rounds.prepare(baseline.settings)
             before = first.survey(with_outputs=True)
-            after = _survey_candidate(second, before)
+            after = _survey_candidate(second, before, terms)
             output_pairs.require_known_names(before, after)
             began += before.outputs_ns + after.outputs_ns  # judging many input sets is not part of the budget
-            decisions = _decisions(before, after, terms.alpha, terms.accepted)
+            decisions = _decisions(before, after, terms)
             try:
                 with rounds:
                     _decide(found, rounds, list(decisions), began, terms.least_seconds)
@@ -50,7 +49,7 @@ def compare(baseline: Subject, candidate: Subject, terms: Terms) -> CaseResult:
             for decision, comparison in zip(decisions, found.comparisons, strict=True):
                 if terms.explains and not found.explanations and found.outcome.status_of(comparison) == Status.FAILED:
                     _explain(found, decision, comparison)
-            if candidate.settings.judging.layers:
+            if candidate.settings.judging.layers and terms.shares_inputs is not False:
                 _compare_layers(found, before, after)
         except NotComparable as error:
             options = candidate.settings.judging
@@ -62,27 +61,27 @@ def compare(baseline: Subject, candidate: Subject, terms: Terms) -> CaseResult:
     return found
 
 
-def _survey_candidate(surveyor: Surveyor, baseline: Survey) -> Survey:
-    same_inputs = baseline.subject.settings.inputs == surveyor.subject.settings.inputs
+def _survey_candidate(surveyor: Surveyor, baseline: Survey, terms: Terms) -> Survey:
+    shares = terms.shares_inputs
+    if shares is None:
+        shares = baseline.subject.settings.inputs == surveyor.subject.settings.inputs
     try:
-        return surveyor.survey(baseline.workload if same_inputs else None, with_outputs=True)
+        return surveyor.survey(baseline.workload if shares else None, with_outputs=True)
     except NotComparable:
         raise
     except ExecnetError as error:
         raise blamed_on(surveyor.subject.name, error) from None
 
 
-def _decisions(
-    baseline: Survey, candidate: Survey, alpha: float, accepted: Sequence[Acceptance]
-) -> dict[Decision, Acceptance | None]:
+def _decisions(baseline: Survey, candidate: Survey, terms: Terms) -> dict[Decision, Acceptance | None]:
     """One for each metric, with the accepted slowdown that applies to it."""
     sides, settings = (Side(baseline), Side(candidate)), candidate.subject.settings
     agree_on_engine(sides)
-    decisions = {}
+    decisions, alpha = {}, terms.alpha / len(compared_metrics(settings))
     for metric in compared_metrics(settings):
-        entry = acceptance.applying(accepted, metric, baseline, candidate)
+        entry = acceptance.applying(terms, metric, baseline, candidate)
         options = settings.updated({"metric": metric}).judging
-        decision = Decision(*sides, options, alpha / len(compared_metrics(settings)), entry.up_to if entry else 1.0)
+        decision = Decision(*sides, options, alpha, entry.up_to if entry else 1.0)
         decisions[decision] = entry
     return decisions
 

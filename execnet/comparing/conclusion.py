@@ -21,7 +21,7 @@ def conclude(found: CaseResult, decisions: dict[Decision, Acceptance | None], te
     first = next(iter(decisions))
     baseline, candidate = first.as_given.sides
     before, after = baseline.survey, candidate.survey
-    old, new, differences = acceptance.identity(before, after)
+    old, new, differences = acceptance.identity(before, after, terms)
     strict = after.subject.settings.judging.strict
     about = terms.about(baseline_sha256=old, candidate_sha256=new, differences=differences, strict=strict)
     speeds = [_speed(found, decision, entry) for decision, entry in decisions.items()]
@@ -76,13 +76,15 @@ def _judge_outputs(found: CaseResult, before: Survey, after: Survey, terms: Term
     outputs = output_pairs.paired(before, after)
     fields: dict[str, Any] = {"agreement": []}
     fields["paired_inputs"] = {theirs: ours for theirs, ours in after.input_pairs.names.items() if theirs != ours}
-    if after.input_pairs.is_whole and (same_inputs or (own_data and len(before.outputs) == len(after.outputs))):
+    is_comparable = same_inputs or (own_data and len(before.outputs) == len(after.outputs))
+    if terms.shares_inputs is not False and after.input_pairs.is_whole and is_comparable:
         fields["agreement"] = agreement.agreement(outputs.baseline, outputs.candidate, outputs.names)
         fields |= {"representative": own_data, "pairing": outputs.lines}
         found.notices.take(outputs.notices)
-    agreement.judge(found, fields["agreement"], options, outputs.candidate)
-    if agreement.limit_labels(options):
-        found.not_checked += after.facts.not_checked
+    if terms.shares_inputs is not False:
+        agreement.judge(found, fields["agreement"], options, outputs.candidate)
+        if agreement.limit_labels(options):
+            found.not_checked += after.facts.not_checked
     hidden = (output for place, output in after.hidden_not_finite.items() if place not in before.hidden_not_finite)
     if output := agreement.newly_not_finite(outputs.baseline, outputs.candidate) or next(hidden, None):
         detail = f"'{output}' holds NaN or Inf where the baseline has numbers"

@@ -17,6 +17,11 @@ class Terms:
     explains: bool = True
     guards_outputs: bool = False
     """Whether broken outputs fail it, and do not merely draw a warning."""
+    shares_inputs: bool | None = None
+    """Whether the candidate gets the baseline's tensors. By default it does if their input options are equal.
+
+    With False each side plans its own, and the outputs' values are left for another comparison to judge.
+    """
     case: str = ""
     against: str = ""
     """The baseline, as a gate file names it."""

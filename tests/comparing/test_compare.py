@@ -6,7 +6,10 @@ import pytest
 from graphs import layers
 from support import scaling
 
+from execnet_bench import Settings
 from execnet_bench.comparing import compare
+from execnet_bench.comparing.terms import Terms
+from execnet_bench.measuring.subject import Subject
 
 
 def chain(count):
@@ -73,3 +76,14 @@ def test_one_slow_shape_within_a_range_of_shapes_is_found(cli, fake):
     done = cli("compare", scaling(shape=["n"], name="old.onnx"), scaling(shape=["n"], name="new.onnx"), "-d x.json")
     assert done.code == 1
     assert "Slower on n=16..20" in done.out
+
+
+@pytest.mark.parametrize(("shares_inputs", "verdict"), [(True, "same"), (False, "slower")])
+def test_the_caller_can_say_whether_the_sides_share_their_inputs(fake, shares_inputs, verdict):
+    fake.cost = lambda inference: len(inference.inputs["x"])
+    sides = [Subject.of(str(chain(2)), Settings.of(dim=f"rows={rows}", min_cosine=0.99)) for rows in (2, 3)]
+    found = compare.compare(*sides, Terms(guards_outputs=True, shares_inputs=shares_inputs))
+    (comparison,) = found.comparisons
+    assert (comparison.verdict, bool(comparison.agreement)) == (verdict, shares_inputs)
+    assert ("inputs from 2x4 to 3x4" in comparison.differences) != shares_inputs
+    assert all(check.held for check in found.checks)
