@@ -133,7 +133,6 @@ class Case:
     steps: tuple[Step, ...]
     folder: Path = Path()
     """What the paths in its options start from."""
-    notices: Notices = field(default_factory=Notices)
 
     @property
     def subjects(self) -> list[Subject]:
@@ -141,7 +140,6 @@ class Case:
 
     def carry_out(self, found: CaseResult) -> None:
         """If a step raises, `found` keeps what the earlier ones have added."""
-        found.notices.take(self.notices)
         for step in self.steps:
             if found.complete and not found.errors:
                 step.carry_out(found)

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..report.blocks import printable
 from ..settings import GATE_KEYS, Settings, parse_assignments
 from ..support.errors import UsageError
 from . import streams
@@ -70,20 +71,20 @@ def gate(operands: list[str], options: Values, flags: Values) -> int:
 
 
 def _log_case(result: "Result", ended: int, count: int) -> None:
-    from ..report.blocks import printable
     from ..report.summary import case_line
 
     streams.note(printable(f"[{ended}/{count}] {case_line(result)}"))
 
 
 def _init(models: list[str], options: Values, flags: Values) -> int:
-    if other := next((name for name, value in flags.items() if value and name != "verbose"), None):
+    if other := next((name for name, value in flags.items() if value and name not in ("verbose", "against")), None):
         raise UsageError(f"--init only writes a file, so --{other.replace('_', '-')} would do nothing. Leave it out.")
     api()
     from ..gating.gate_file import DEFAULT_NAME
     from ..gating.gate_init import write_starting_file
 
-    for warning in write_starting_file(Path(DEFAULT_NAME), models, Settings().updated(options)):
-        streams.complain("Warning", warning)
-    streams.write_lines([f"Wrote {DEFAULT_NAME}. Commit it, and run: execnet gate"])
+    baseline, notices = write_starting_file(Path(DEFAULT_NAME), models, Settings().updated(options), flags["against"])
+    for each in notices:
+        streams.complain("Warning", f"{each.case}: {each.text}")
+    streams.write_lines([printable(f"Wrote {DEFAULT_NAME}. {baseline} Commit the file, and run: execnet gate")])
     return 0

@@ -1,5 +1,6 @@
 """`gate`: may this change merge?"""
 
+import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -7,7 +8,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from ..cases.case import Case, Unchanged, sharing_false_alarms
+from ..cases.case import Case, Comparing, New, Unchanged, sharing_false_alarms
 from ..measuring import context, overwriting
 from ..process.launcher import Launcher
 from ..results.notices import Notices
@@ -16,7 +17,13 @@ from ..results.result import CaseResult, Result
 from ..support import progress
 from ..support.errors import ExecnetError
 from . import shards
-from .baselines import Baselines, matches, refuse_ambiguous
+from ..sources import git
+from .baselines.commit import InCommit
+from .baselines.folder import InFolder
+from .baselines.places import refuse_ambiguous
+from .fetching import Fetcher
+from .loosening import loosened
+from .patterns import matches
 from .isolation import CASE_TIMEOUT_SECONDS, failed, import_for_cases, run_isolated
 from .merging import require_a_check
 from .planning import GateOptions, Planner, check_rules
@@ -26,21 +33,20 @@ from .suite import Against, Entry, Suite
 def gate(suite: Suite, options: GateOptions) -> Result:
     result = context.new_result("calibrate" if options.calibrate else "gate")
     result.case().notices.take(suite.notices)
-    entries = _with_baseline(suite, options)
-    if options.only:
-        names = [entry.name for entry in entries]
-        suite = replace(suite, entries=entries).only(options.only)
-        entries, chosen = suite.entries, {entry.name for entry in suite.entries}
-        result.skipped_cases = [name for name in names if name not in chosen]
+    as_written, suite = suite, _with_baseline(suite, options)
+    entries = suite.only(options.only).entries if options.only else suite.entries
+    result.skipped_cases = sorted({entry.name for entry in suite.entries} - {entry.name for entry in entries})
     for entry in entries:
-        check_rules(entry, options)
+        check_rules(entry, suite.folder, options)
     ours = [entry.name for entry in entries]
     if options.shard:
         index, count = options.shard
-        result.shard, ours = Shard(index, count, suite.fingerprint()), sorted(ours)[index - 1 :: count]
+        result.shard, ours = Shard(index, count, replace(suite, entries=entries).fingerprint()), sorted(ours)[index - 1 :: count]
     ended: dict[str, CaseResult] = {}
     try:
-        cases, failures = _plan(result, suite, entries, set(ours), options)
+        cases, failures = _plan(result, as_written, suite, entries, options)
+        names = set(ours)
+        cases, failures = [each for each in cases if each.name in names], [each for each in failures if each.name in names]
         for found in chain(failures, _results(cases, options)):
             ended[found.name] = found
             if not found.complete:
@@ -59,7 +65,7 @@ def gate(suite: Suite, options: GateOptions) -> Result:
     return result
 
 
-def _with_baseline(suite: Suite, options: GateOptions) -> list[Entry]:
+def _with_baseline(suite: Suite, options: GateOptions) -> Suite:
     against = options.against
     if against and Path(against).is_dir():
         refuse_ambiguous(against, Path())
@@ -72,79 +78,79 @@ def _with_baseline(suite: Suite, options: GateOptions) -> list[Entry]:
             first, *later = entry.baselines or [Against("")]
             entry = replace(entry, baselines=(replace(first, baseline=against), *later))
         entries.append(entry)
-    baselines = Baselines(suite.folder)
 
     def is_an_earlier_model(entry: Entry) -> bool:
-        return bool(entry.patterns) and any(baselines.lies_in(each.baseline, entry.model) for each in entry.baselines)
+        folders = (each.baseline for each in entry.baselines if (suite.folder / each.baseline).is_dir())
+        return bool(entry.patterns) and any(InFolder(name, suite.folder.resolve()).holds(entry.model) for name in folders)
 
     # A pattern that matches nothing but such files is a mistake, which its cases must report.
     others = [entry for entry in entries if not is_an_earlier_model(entry)]
-    patterns = {pattern for entry in others for pattern in entry.patterns if matches(entry.source, pattern)}
+    patterns = {pattern for entry in others for pattern in entry.patterns if matches(entry.model, pattern)}
     names = {entry.name for entry in others}
-    return [each for each in entries if each.name in names or not any(matches(each.source, p) for p in patterns)]
+    kept = [each for each in entries if each.name in names or not any(matches(each.model, p) for p in patterns)]
+    return replace(suite, entries=kept)
 
 
 def _plan(
-    result: Result, suite: Suite, entries: list[Entry], ours: set[str], options: GateOptions
+    result: Result, as_written: Suite, suite: Suite, entries: list[Entry], options: GateOptions
 ) -> tuple[list[Case], list[CaseResult]]:
-    """Find every case's files, also those of other shards. Returns our cases, and the results of those that failed."""
-    planner, cases, failures = Planner(suite, options), [], []
-    for entry in entries:
-        try:
-            cases.append(planner.case(entry))
-        except ExecnetError as error:
-            failures.append(failed(entry.name, error))
+    """Find every case's files, also those of other shards. Returns the cases, and the results of those that failed."""
+    fetcher = Fetcher(options.case_timeout or CASE_TIMEOUT_SECONDS)
+    for judges_head in (False, True):
+        planner, cases, failures = Planner(suite, options, fetcher, judges_head=judges_head), [], []
+        for entry in entries:
+            try:
+                cases.append(planner.case(entry))
+            except ExecnetError as error:
+                failures.append(failed(entry.name, error))
+        if not options.calibrate and not failures:
+            result.loosened = loosened(as_written.entries, _earlier_commits(suite, planner, options), suite.folder)
+        gone = {each.model for found in planner.successions.values() for each in found.gone}
+        result.removed = sorted(model for model in gone if not (suite.folder / model).exists())
+        if failures or not _has_nothing_uncommitted(cases, planner):
+            break
     overwriting.refuse([subject for case in cases for subject in case.subjects], [suite.path], suite.folder)
     if result.shard:
         result.shard.case_sha256 = shards.fingerprints(cases)
-    if not options.calibrate:
-        result.removed = [] if options.only else _removed(entries, planner)
-        result.case().notices.take(_doubts(entries, cases, planner, options))
-    # Over the whole suite, however it is split.
-    cases = sharing_false_alarms(cases)
-    return [case for case in cases if case.name in ours], [found for found in failures if found.name in ours]
+    result.case().notices.take(_doubts(entries, cases, planner, options))
+    return sharing_false_alarms(cases), failures  # over the whole suite, however it is split
 
 
-def _removed(entries: list[Entry], planner: Planner) -> list[str]:
-    renamed = {first.earlier_name for first, *_ in planner.origins.values() if first.earlier_name}
-    searches = {(entry.baselines[0].baseline, each) for entry in entries if entry.baselines for each in entry.patterns}
-    removed: set[str] = set()
-    for baseline, pattern in searches:
-        with suppress(ExecnetError):  # the cases report a baseline that cannot be read
-            removed.update(planner.baselines.removed(baseline, pattern, renamed))
-    return sorted(removed)
+def _has_nothing_uncommitted(cases: list[Case], planner: Planner) -> bool:
+    """Whether the baseline is the commit that is checked out, and every case is as that has it."""
+    heads = {each.commit for origins in planner.origins.values() for each in origins.values() if each.is_head}
+    steps = [step for case in cases for step in case.steps if isinstance(step, Comparing | Unchanged | New)]
+    return bool(heads) and all(isinstance(step, Unchanged) for step in steps if step.terms.commit in heads)
+
+
+def _earlier_commits(suite: Suite, planner: Planner, options: GateOptions) -> list[InCommit]:
+    """Those whose gate file the change has altered. It may have altered the baseline too, so the default branch counts."""
+    firsts = {entry.baselines[0].baseline for entry in suite.entries if entry.baselines} & planner.successions.keys()
+    commits = [place for name in sorted(firsts) if isinstance(place := planner.places.named(name), InCommit)]
+    with suppress(ExecnetError):  # no case depends on it
+        if not (options.against and commits) and (top := git.top_of(suite.folder)) and (branch := git.default_branch(top)):
+            planner.places.resolve(top, branch)
+            commits.append(planner.places.commit(branch))
+    return list(dict.fromkeys(commits))
 
 
 def _doubts(entries: list[Entry], cases: list[Case], planner: Planner, options: GateOptions) -> Notices:
     """Signs that the baseline of the whole suite is not the one that was meant."""
     doubts = Notices()
-    firsts = [(case, planner.origins[case.name][0]) for case in cases if case.name in planner.origins]
     if options.against == "":
         doubts.add("against-ignored", "--against is empty, so the gate file's baseline is used. Is a variable not set?")
     if options.against and all(entry.refuses_a_baseline for entry in entries):
-        doubts.add(
-            "against-ignored", "--against has no effect, because every case has baseline = false. Nothing was compared."
-        )
-    if firsts and all(isinstance(case.steps[0], Unchanged) and origin.is_head for case, origin in firsts):
-        doubts.add(
-            "baseline-is-head",
-            "The baseline is the commit that is checked out, so every model was compared with itself. "
-            "To judge the last commit, compare with the one before it: execnet gate --against HEAD~1",
-        )
-    if firsts and all(origin.path is None for _, origin in firsts):
-        doubts.add(
-            "all-new", "The baseline has none of these models, so nothing was compared. Check that it is the right one."
-        )
-    shared = Counter({case.subjects[-1].path: origin.earlier_name for case, origin in firsts}.values())
-    for path in (path for path, count in shared.items() if path and count > 1):
-        doubts.add("shared-baseline", f"Several models have {path} as their baseline.")
-    later = [
-        pair
-        for each in entries
-        for pair in zip(each.baselines[1:], planner.origins.get(each.name, [])[1:], strict=False)
-    ]
-    for name in sorted({each.baseline for each, _ in later} - {each.baseline for each, origin in later if origin.path}):
-        doubts.add("all-new", f"The baseline {name} has none of these models. Check that it is the right one.")
+        doubts.add("against-ignored", "--against has no effect, because every case has baseline = false.")
+    if _has_nothing_uncommitted(cases, planner):
+        doubts.add("baseline-is-head", "The baseline is the commit that is checked out, so every model was compared with itself.")
+    for name, found in planner.successions.items():
+        origins = {case: each[name] for case, each in planner.origins.items() if name in each}
+        if origins and not any(origin.path for origin in origins.values()):
+            doubts.add("all-new", f"The baseline {name} has none of these models. Check that it is the right one.")
+        pairs = {(entry.model, origins[entry.name].path) for entry in entries if entry.name in origins}
+        for path, count in Counter(path for _, path in pairs).items():
+            if path and count > 1 and found.earlier:
+                doubts.add("shared-baseline", f"Several models have {path} as their baseline.")
     return doubts
 
 

@@ -4,9 +4,10 @@ import glob
 import os
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,27 +19,47 @@ from ..sources.locate import SCHEMES
 from ..support import files
 from ..support.errors import UsageError, suggestion
 from . import accepted_entries
+from .patterns import is_plain_path, matches, matches_on_disk
 from .suite import Against, Entry, GenaiConfig, Suite
 
 FORMAT = 1
 DEFAULT_NAME = "execnet.toml"
 _MAX_BYTES = 4 * 2**20
-_OWN_KEYS = ("name", "model", "baseline", "baseline-options", "candidate-options")
+_OWN_KEYS = ("name", "model", "baseline", "baseline-options", "candidate-options", "fetch", "replaces")
+NAMES = (DEFAULT_NAME, "pyproject.toml")
+
+Matching = Callable[[str], list[str]]
+"""From a path or a pattern to the models that there are."""
 _KEYS_OF_A_BASELINE = keys_of("judging") & GATE_KEYS
 
 
 def find() -> Path:
-    for name in (DEFAULT_NAME, "pyproject.toml"):
-        if Path(name).is_file() and (name == DEFAULT_NAME or "tool.execnet" in files.read_text(Path(name), _MAX_BYTES)):
+    for name in NAMES:
+        if Path(name).is_file() and text_of(Path(name)) is not None:
             return Path(name)
     raise UsageError(
         f"There is no {DEFAULT_NAME} here, nor [tool.execnet] in pyproject.toml. Start one: execnet gate --init MODEL"
     )
 
 
+def text_of(path: Path) -> str | None:
+    """None for a pyproject.toml that says nothing of execnet."""
+    text = files.read_text(path, _MAX_BYTES)
+    return text if path.name != "pyproject.toml" or "tool.execnet" in text else None
+
+
 def read_suite(path: Path, overrides: Settings) -> Suite:
     """`overrides`, from the command line, win over the file."""
-    document = _document(path)
+    suite = parse_suite(path, files.read_text(path, _MAX_BYTES), overrides, partial(matches_on_disk, path.parent))
+    other = path.with_name("pyproject.toml")
+    if path.name == DEFAULT_NAME and other.is_file() and text_of(other):
+        text = f"The cases in {other} were not run, because {path} comes first. Keep them all in one file."
+        suite.notices.add("unused-gate-file", text)
+    return suite
+
+
+def parse_suite(path: Path, text: str, overrides: Settings, matching: Matching) -> Suite:
+    document = _document(path, text)
     if (version := str(document.pop("format", FORMAT))) != str(FORMAT):
         raise UsageError(f"{path} has format {version}, and this execnet reads format {FORMAT}. Upgrade execnet.")
     tables: list[dict[str, Any]] = document.pop("case", [])
@@ -52,32 +73,42 @@ def read_suite(path: Path, overrides: Settings) -> Suite:
         raise UsageError(f'{path} has no cases, so it checks nothing. Add [[case]] with model = "model.onnx".')
     cases: list[Entry] = []
     notices = Notices()
-    _note_unused_file(path, notices)
     tables = [_checked(table, f"{path}, case {number}") for number, table in enumerate(tables, 1)]
     has_unused_model = "model" in at_the_top and all("model" in table for table in tables)
     for number, table in enumerate([*tables, {}] if has_unused_model or not tables else tables, 1):
         place = f"{path}, case {number}"
-        options = shared | table
+        options = shared | _pattern_around(table, tables) | table
         listed = options.pop("baseline", None)
         baselines = _baselines(listed, overrides, place)
-        for limits in (
-            options,
-            *(each for each in (listed if isinstance(listed, list) else [listed]) if isinstance(each, dict)),
-        ):
-            for text in doubtful_percentages(limits):
-                notices.add("doubtful-percentage", f"{path}: {text}")
-        found = _cases(options, overrides, baselines, path.parent, place)
+        for limits in (options, *(listed if isinstance(listed, list) else [listed])):
+            for doubt in doubtful_percentages(limits if isinstance(limits, dict) else {}):
+                notices.add("doubtful-percentage", f"{path}: {doubt}")
+        found = _cases(options, overrides, baselines, matching, place)
         _note_replaced_limits(place, [shared, table], found[0].settings, notices)
         if number > len(tables):  # the model at the top is a case too, unless a table has it
-            found = [case for case in found if case.source not in {each.source for each in cases}]
+            found = [case for case in found if case.model not in {each.model for each in cases}]
         cases += found
+    named = {case.name for case in cases if not case.patterns}
+    cases = [case for case in cases if not (case.patterns and case.name in named)]
     names = [case.name for case in cases]
     if len(cases) > MAX_CASES:
         raise UsageError(f"{path} makes {len(cases):,} cases, and the limit is {MAX_CASES:,}.")
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise UsageError(f"{path} has two cases named '{twice}'. Give each its own name = \"...\".")
-    return Suite(path, cases, notices, accepted)
+    return Suite(path, text, overrides, cases, notices, accepted)
+
+
+def _pattern_around(table: dict[str, Any], tables: list[dict[str, Any]]) -> dict[str, Any]:
+    """A table for one model adds to the table whose pattern matches that model."""
+    model = table.get("model")
+    if "name" in table or not isinstance(model, str) or glob.has_magic(model):
+        return {}
+    for other in (each for each in tables if "name" not in each):
+        patterns = other["model"] if isinstance(other.get("model"), list) else [other.get("model")]
+        if any(glob.has_magic(str(each)) and matches(model, str(each)) for each in patterns):
+            return other
+    return {}
 
 
 def _note_replaced_limits(place: str, tables: list[dict[str, Any]], settings: Settings, notices: Notices) -> None:
@@ -90,8 +121,7 @@ def _note_replaced_limits(place: str, tables: list[dict[str, Any]], settings: Se
         notices.add("require-replaced", text)
 
 
-def _document(path: Path) -> dict[str, Any]:
-    text = files.read_text(path, _MAX_BYTES)
+def _document(path: Path, text: str) -> dict[str, Any]:
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -125,15 +155,6 @@ def _merged_spellings(document: dict[str, Any], path: Path) -> dict[str, Any]:
         else:
             raise UsageError(f"{path}: '{key}' is set twice.")
     return merged
-
-
-def _note_unused_file(path: Path, notices: Notices) -> None:
-    other = path.with_name("pyproject.toml")
-    if path.name == DEFAULT_NAME and other.is_file() and "[tool.execnet" in files.read_text(other, _MAX_BYTES):
-        notices.add(
-            "unused-gate-file",
-            f"The cases in {other} were not run, because {path} comes first. Keep them all in one file.",
-        )
 
 
 def _checked(table: dict[str, Any], place: str) -> dict[str, Any]:
@@ -192,9 +213,9 @@ def _against(entry: object, overrides: Settings, place: str) -> Against:
 
 
 def _cases(
-    table: dict[str, Any], overrides: Settings, baselines: list[Against] | None, folder: Path, place: str
+    table: dict[str, Any], overrides: Settings, baselines: list[Against] | None, matching: Matching, place: str
 ) -> list[Entry]:
-    name, patterns, _, *sides = (table.pop(key, None) for key in _OWN_KEYS)
+    name, patterns, _, *sides, fetch, replaces = (table.pop(key, None) for key in _OWN_KEYS)
     patterns = [patterns] if isinstance(patterns, str) else patterns
     if not patterns or not isinstance(patterns, list) or not all(isinstance(each, str) and each for each in patterns):
         raise UsageError(f'{place} needs model = "PATH", or a pattern such as "models/*.onnx".')
@@ -203,10 +224,14 @@ def _cases(
     with _errors_at(place):
         settings = Settings().updated(table).overridden_by(overrides)
         before, after = map(_side_options, sides)
-    matches = {each: _matches(each, folder) for each in patterns}
-    models = {model: not found for each, found in matches.items() for model in found or [each]}
+    matched = {each: [each] if each.startswith(SCHEMES) else matching(each) for each in patterns}
+    models = {model: not found for each, found in matched.items() for model in found or [each]}
     several = len(models) > 1 or any(glob.has_magic(each) for each in patterns)
-    cases = [
+    if fetch is not None and not (isinstance(fetch, str) and fetch.strip() and all(map(is_plain_path, patterns))):
+        raise UsageError(f"{place}: fetch is a command in quotes, and its model is a path inside the repository, without wildcards.")
+    if replaces is not None and (several or not isinstance(replaces, str | bool) or replaces is True):
+        raise UsageError(f"{place}: replaces is an earlier model's path, or false. It needs a [[case]] with one model.")
+    return [
         Entry(
             f"{name}: {model}" if name and several else name or model,
             model,
@@ -217,20 +242,11 @@ def _cases(
             after,
             missing,
             tuple(each for each in patterns if glob.has_magic(each) and not each.startswith(SCHEMES)),
+            fetch or "",
+            True if replaces is None else replaces,
         )
         for model, missing in models.items()
     ]
-    return [_as_decoder(case, folder) if genai.is_model_folder(folder / case.model) else case for case in cases]
-
-
-def _as_decoder(case: Entry, folder: Path) -> Entry:
-    """A language model's folder stands for its decoder."""
-    own = folder / case.model
-    decoder, settings = genai.decoder_file(own), genai.with_its_options(case.settings, own)
-    keys = tuple(settings.given - case.settings.given)
-    config = GenaiConfig(case.model, os.path.relpath(own / genai.NAME, decoder.parent), keys)
-    model = (Path(case.model) / decoder.relative_to(own)).as_posix()
-    return replace(case, model=model, settings=settings, genai_config=config)
 
 
 def _side_options(table: object) -> Settings:
@@ -247,10 +263,3 @@ def side_from_command_line(options: dict[str, object]) -> Settings:
     if (python := side.session.python) and Path(python).exists():
         return side.updated({"python": Path(python).absolute()})
     return side
-
-
-def _matches(pattern: str, folder: Path) -> list[str]:
-    if pattern.startswith(SCHEMES) or (folder / pattern).exists():
-        return [pattern]
-    found = glob.glob(pattern.replace("\\", "/"), root_dir=folder, recursive=True) if "\0" not in pattern else []
-    return sorted(Path(each).as_posix() for each in found)

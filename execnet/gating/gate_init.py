@@ -1,5 +1,6 @@
 """`gate --init`: a starting file that works as it is."""
 
+import glob
 import os
 import shutil
 from collections.abc import Sequence
@@ -10,59 +11,88 @@ import tomlkit
 from ..cases import rules
 from ..measuring.subject import Subject, own_settings
 from ..measuring.survey import survey
+from ..results.notices import Notices
 from ..settings import Settings
 from ..sources import git
 from ..sources.locate import SCHEMES
 from ..support import files
 from ..support.errors import UsageError
+from .baselines.baseline import WAYS_TO_NAME_A_BASELINE
+from .baselines.commit import can_have_history
+from .baselines.places import refuse_ambiguous
 from .gate_file import FORMAT
-
-_HEADROOM = 10
-_NO_BASELINE = '# baseline = "git:main"  # or a folder that holds the earlier models\n'
+from .patterns import matches_on_disk
 
 
-def write_starting_file(path: Path, sources: Sequence[str], settings: Settings) -> list[str]:
-    """Returns the warnings about the models."""
+def write_starting_file(path: Path, sources: Sequence[str], settings: Settings, against: str | None) -> tuple[str, Notices]:
+    """Returns a sentence about the baseline, and the warnings about the models."""
     if path.exists():
         raise UsageError(f"{path} exists already. Edit it, or remove it first.")
     if not sources:
         raise UsageError("--init needs the models to gate, as in: execnet gate --init model.onnx")
-    rules.check("gate", [own_settings(source, settings) for source in sources])
+    models = list(dict.fromkeys(model for source in sources for model in _models(source)))
+    for model in models:
+        rules.check("gate", [own_settings(model, settings)])
     files.check_writable(path)
-    defaults = {"tolerance": "2%", "max-undetected": "10%", "seed": 0} | settings.changed()
-    baseline = _git_baseline(path.absolute().parent)
-    text = f"format = {FORMAT}\n\n[defaults]\n"
-    text += tomlkit.dumps({"baseline": baseline}) if baseline else _NO_BASELINE
-    text += tomlkit.dumps(defaults)
-    warnings = []
-    for source in dict.fromkeys(sources):
-        found = survey(Subject.of(source, settings))
-        warnings += [f"{source}: {each.text}" for each in found.workload.notices]
-        case: dict[str, object] = {"model": source, "baseline": False}
-        has_history = False
-        if not source.startswith(SCHEMES):
-            case = {"model": Path(os.path.relpath(source, path.parent)).as_posix()}
-            has_history = bool(baseline) and git.is_trackable(path.absolute().parent, Path(source))
-            if baseline and not has_history:
-                case["baseline"] = False
-        for key, value in found.workload.guesses:
-            if key != "seed":
-                case[key] = [*case.get(key, defaults.get(key, [])), value]  # type: ignore[misc]
+    top = git.top_of(Path()) if shutil.which("git") else None
+    baseline, notices = _baseline(top, against), Notices()
+    tables: dict[str, dict[str, object]] = {name: {"model": name} for name in _with_patterns(models)}
+    comments, unguarded = "", []
+    for model in models:
+        found = survey(Subject.of(model, settings))
+        notices.take(found.workload.notices, case=model)
+        if guesses := found.facts.run.guesses:
+            comments += f"# {ascii(model)[1:-1]}: {ascii(' '.join(guesses))[1:-1]}\n"
         if found.state_feeds:
-            case["feed"] = found.state_feeds
-        text += "\n" + tomlkit.dumps({"case": [case]})
-        if not has_history and "require" not in defaults:
-            limit_ms = float(f"{max(1.0, _HEADROOM * found.typical_ns / 1e6):.2g}")
-            text += "# There is no baseline to compare with, so this is a loose limit. Set your own.\n"
-            text += tomlkit.dumps({"require": [f"p50<{limit_ms:g}ms"]})
+            tables.setdefault(model, {"model": model})["feed"] = found.state_feeds
+        if baseline.startswith("git:") and not model.startswith(SCHEMES) and not can_have_history(Path(model).absolute()):
+            if settings.limits.all or settings.outputs.expect:  # the user has said what to hold it to
+                tables.setdefault(model, {"model": model})["baseline"] = False
+                unguarded.append(model)
+            elif top:
+                ways = f"{WAYS_TO_NAME_A_BASELINE} For a folder, add: --against FOLDER"
+                raise UsageError(f"Git ignores {model} or does not hold it, so it can never have a baseline. {ways}")
+    defaults = {"baseline": baseline, "tolerance": "2%", "max-undetected": "10%", "seed": 0} | settings.changed()
+    text = f"format = {FORMAT}\n\n" + tomlkit.dumps({"defaults": defaults, "case": list(tables.values())})
+    if comments:  # as options, they would outlast the model or the config.json that they came from
+        text += f"\n# The inputs were guessed as below. To set another size, give a case a key such as dim = [\"batch=8\"].\n{comments}"
     files.write_text(path, text)
-    return warnings
+    if unguarded:
+        return f"{', '.join(unguarded)} cannot have a baseline, and is held only to your limits.", notices
+    return f"The baseline is {baseline}{'' if top or against else ', so this folder must become a git repository'}.", notices
 
 
-def _git_baseline(folder: Path) -> str | None:
-    if not (shutil.which("git") and git.git(folder, "rev-parse", "--git-dir")):
-        return None
-    for name in ("main", "master"):
-        if git.git(folder, "for-each-ref", f"refs/heads/{name}", f"refs/remotes/origin/{name}"):
-            return f"git:{name}"
-    return f"git:{git.git(folder, 'symbolic-ref', '--short', 'HEAD') or 'HEAD'}"
+def _models(source: str) -> list[str]:
+    if source.startswith(SCHEMES):
+        return [source]
+    paths = matches_on_disk(Path(), os.path.expanduser(source)) or [source]
+    return [Path(os.path.relpath(path)).as_posix() for path in paths]
+
+
+def _with_patterns(models: Sequence[str]) -> list[str]:
+    """Where all of a folder's models are named, those that are added later belong too. A shell hides the pattern."""
+    names = []
+    for model in models:
+        path = Path(model)
+        pattern = (Path(glob.escape(str(path.parent))) / f"*{path.suffix}").as_posix()
+        matched = matches_on_disk(Path(), pattern) if path.is_file() and path.suffix else []
+        is_meant = len(matched) > 1 or (matched and path.parent != Path())
+        names.append(pattern if is_meant and set(matched) <= set(models) else model)
+    return list(dict.fromkeys(names))
+
+
+def _baseline(top: Path | None, against: str | None) -> str:
+    if against and Path(against).exists():
+        if Path(against).is_dir():
+            refuse_ambiguous(against, Path())
+        return Path(os.path.relpath(against)).as_posix() + "/" * Path(against).is_dir()
+    if against and (against.startswith(("example:", "hf:")) or against.count(":") >= 2):
+        return against
+    if against and top:
+        git.commit_of(top, against.removeprefix("git:"))
+        return f"git:{against.removeprefix('git:')}"
+    if against:
+        raise UsageError(f"The baseline {against} is no folder, and there is no git repository here. Check the path.")
+    if branch := git.default_branch(top) if top else "main":
+        return f"git:{branch}"
+    raise UsageError("It is not clear which branch is the default one. Name it, as in: --against main")

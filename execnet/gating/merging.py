@@ -41,6 +41,7 @@ def merge(paths: Sequence[str]) -> Result:
         merged.complete &= each.complete
         merged.sweep = merged.sweep or each.sweep
         merged.removed = list(dict.fromkeys([*merged.removed, *each.removed]))
+        merged.loosened = list(dict.fromkeys([*merged.loosened, *each.loosened]))
         merged.skipped_cases = list(dict.fromkeys([*merged.skipped_cases, *each.skipped_cases]))
     if any(each.shard for each in saved):
         require_a_check(merged)

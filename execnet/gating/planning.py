@@ -1,7 +1,7 @@
 """From an entry of the gate file to a case that can run: its baselines are found, and its steps are chosen."""
 
 import math
-import os
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,15 +10,23 @@ from ..cases import rules
 from ..cases.case import Benchmarking, Calibrating, Case, Comparing, New, RunningOnce, Step, Unchanged
 from ..comparing.agreement import limit_labels
 from ..comparing.terms import Terms
-from ..graph import config
-from ..measuring.subject import Subject
+from ..graph.config import read_config
+from ..measuring.subject import Subject, own_settings
 from ..results.notices import Notices
 from ..results.result import Result
-from ..settings import BENCH_KEYS, COMPARE_KEYS, Settings
+from ..settings import BENCH_KEYS, COMPARE_KEYS, SIDE_KEYS, Settings, keys_of
 from ..sources import genai
 from ..support.errors import UsageError
-from .baselines import Baseline, Baselines, have_same_files
+from .baselines.baseline import Baseline, have_same_files
+from .baselines.places import Places
+from .fetching import Fetcher
+from .succession import Succession
+from ..sources.locate import locate_from
 from .suite import Against, Entry, Suite
+
+_SIZES = {"dim", "input-tensor-shape", "fill", "prompt-tokens", "new-tokens"}
+_DATA = ("input-tensor-data", "inputs", "prompt", "feed")
+_HOW_IT_RUNS = (SIDE_KEYS - keys_of("inputs", "length")) - {"save-optimized-model", "timeout", "log-severity", "log-verbosity", "log-id"}
 
 
 @dataclass(frozen=True)
@@ -37,34 +45,37 @@ class GateOptions:
     """Gets a case's own result as it ends, how many cases have ended, and how many there are."""
 
 
-def check_rules(entry: Entry, options: GateOptions) -> None:
+def check_rules(entry: Entry, folder: Path, options: GateOptions) -> None:
     """Before any model is looked for, so that a slip in the last case does not wait for the others to run."""
     try:
-        rules.check("gate", [entry.candidate_settings])
+        sides = [own_settings(str(folder / entry.model), each) for each in (entry.baseline_settings, entry.candidate_settings)]
+        rules.check("gate", sides[1:])
         if entry.compares or options.calibrate:
             for against in entry.baselines or [Against("")]:
-                sides = (
-                    each.overridden_by(against.limits) for each in (entry.baseline_settings, entry.candidate_settings)
-                )
-                rules.check("compare", list(map(_for_comparing, sides)))
+                rules.check("compare", [_for_comparing(each.overridden_by(against.limits)) for each in sides])
     except UsageError as error:
         raise UsageError(f"{entry.name}: {error}") from None
 
 
 class Planner:
-    def __init__(self, suite: Suite, options: GateOptions) -> None:
-        self._suite, self._options = suite, options
-        self.baselines = Baselines(suite.folder)
-        self.origins: dict[str, list[Baseline]] = {}
-        """By the name of the case."""
+    def __init__(self, suite: Suite, options: GateOptions, fetcher: Fetcher, *, judges_head: bool = False) -> None:
+        """The suite has all its cases, also those that will not run, since any may follow an earlier one."""
+        self._suite, self._options, self._fetcher = suite, options, fetcher
+        self.places = Places(suite, fetcher, judges_head=judges_head)
+        self.successions: dict[str, Succession] = {}
+        """By the name of the baseline."""
+        self.origins: dict[str, dict[str, Baseline]] = defaultdict(dict)
+        """By the name of the case, and then of the baseline."""
 
     def case(self, entry: Entry) -> Case:
-        if entry.missing:
-            raise UsageError(
-                f"No file matches {entry.model}. Check the path, which starts from the gate file's folder."
-            )
-        settings, notices = entry.candidate_settings, Notices()
-        candidate = Subject(entry.name, entry.model, self.baselines.locate(entry.model), _for_comparing(settings))
+        folder = self._suite.folder.resolve()
+        if entry.fetch:
+            self._fetcher.fetch(entry.fetch, folder, entry.model)
+        elif entry.missing:
+            raise UsageError(f"No file matches {entry.model}. Check the path, which starts from the gate file's folder.")
+        path = locate_from(folder, entry.model)
+        whole = Subject.at(path, entry.model, entry.candidate_settings, entry.name)
+        settings, candidate = whole.settings, replace(whole, settings=_for_comparing(whole.settings))
         if self._options.calibrate:
             terms = Terms(least_seconds=math.inf, explains=False, case=entry.name)
             sides = replace(candidate, name=f"{entry.name} (itself)"), candidate
@@ -72,88 +83,60 @@ class Planner:
         has_own_checks = bool(settings.limits.all or settings.outputs.expect)
         steps: list[Step] = []
         if entry.compares:
-            steps += [self._against(entry, each, candidate, notices) for each in entry.baselines or [Against("")]]
+            for against in entry.baselines or [Against("")]:
+                steps += self._against(entry, against, candidate, self._origin(entry, against.baseline, path))
         elif accuracy_limits := limit_labels(settings.judging):
             raise UsageError(f"{accuracy_limits[0]} compares outputs with a baseline's. Give the case a baseline.")
         elif not has_own_checks:
-            raise UsageError(
-                "This case checks nothing. Give it a baseline, a limit (require) or expected outputs (expect)."
-            )
+            raise UsageError("This case checks nothing. Give it a baseline, a limit (require) or expected outputs (expect).")
         if has_own_checks or self._options.time_unchanged:
             steps.append(Benchmarking((replace(candidate, settings=self._for_benchmarking(settings)),)))
         # Last, since an earlier load in the case's process would lower the benchmark's load time and memory.
         if isinstance(steps[0], Unchanged | New):
             steps.append(RunningOnce((candidate,), is_new=isinstance(steps[0], New)))
-        return Case(entry.name, tuple(steps), self._suite.folder, notices)
+        return Case(entry.name, tuple(steps), self._suite.folder)
 
-    def _against(self, entry: Entry, against: Against, candidate: Subject, notices: Notices) -> Step:
+    def _origin(self, entry: Entry, name: str, path: Path) -> Baseline:
+        if not name:  # only the two sides' options differ
+            return Baseline(entry.model, path, entry.settings)
+        place = self.places.named(name)
+        if name not in self.successions:
+            self.successions[name] = place.succession(self._suite.entries)
+        if error := self.successions[name].errors.get(entry.name):
+            raise error
+        self.origins[entry.name][name] = place.find(entry, self.successions[name].earlier.get(entry.name), path)
+        return self.origins[entry.name][name]
+
+    def _against(self, entry: Entry, against: Against, candidate: Subject, origin: Baseline) -> list[Step]:
         candidate = replace(candidate, settings=candidate.settings.overridden_by(against.limits))
-        accepted = tuple(self._suite.accepted.get(entry.name, ()))
         terms = Terms(
-            accepted=accepted,
+            accepted=tuple(self._suite.accepted.get(entry.name, ())),
             least_seconds=self._options.least_seconds,
             guards_outputs=True,
             case=entry.name,
             against=against.baseline,
+            commit=origin.commit,
         )
-        source, path, before = entry.model, candidate.path, entry.baseline_settings
-        if against.baseline:
-            origin = self._origin(entry, against, candidate)
-            terms = replace(terms, commit=origin.commit)
-            notices.take(origin.notices)
-            if origin.path is None:
-                return New((candidate,), terms)
-            source, path = origin.source, origin.path
-            self._note_changed_configuration(candidate.path, origin, notices)
-            if entry.genai_config and (earlier := self.baselines.file_beside(origin, entry.genai_config.name)):
-                # A change to its session options is a change to the model.
-                given = entry.settings.without(*entry.genai_config.keys)
-                before = genai.with_its_options(given, earlier.parent).overridden_by(entry.baseline_options)
+        if origin.path is None:
+            return [New((candidate,), terms)]
         name = f"{entry.name} (baseline{f' {against.baseline}' if against in entry.baselines[1:] else ''})"
-        baseline = Subject(
-            name, source, path, _for_comparing(before.overridden_by(against.limits)), relative=candidate.path
-        )
-        if baseline.settings != candidate.settings or not have_same_files(path, candidate.path):
-            return Comparing((baseline, candidate), terms)
-        if self._options.against and Path(self._options.against).is_file() and path.absolute() == candidate.path:
-            raise UsageError(f"--against names {entry.model} itself. Give an earlier version of the model.")
-        return Unchanged((baseline, candidate), terms)
-
-    def _origin(self, entry: Entry, against: Against, candidate: Subject) -> Baseline:
-        libraries = candidate.settings.session.custom_ops
-        earlier_decoder = self.baselines.decoder_of(against.baseline, entry.source) if entry.genai_config else None
-        shared_libraries = libraries if libraries == entry.baseline_settings.session.custom_ops else ()
-        origin = self.baselines.find(against.baseline, earlier_decoder or entry.model, shared_libraries)
-        self.origins.setdefault(entry.name, []).append(origin)
-        accuracy_limits = limit_labels(candidate.settings.judging)
-        if origin.is_ignored:
-            message = f"Git ignores {entry.model}, so it can never have a baseline."
-            cure = "Commit it, or give the case a folder as its baseline."
-            if accuracy_limits:
-                raise UsageError(f"{message} {accuracy_limits[0]} needs one. {cure}")
-            origin.notices.add("model-ignored", f"{message} {cure}")
-        if origin.is_only_linked and accuracy_limits:
-            raise UsageError(
-                f"Git keeps only a link to {entry.model}, so {accuracy_limits[0]} cannot be checked. "
-                "Commit the file itself, or give the case a folder as its baseline."
-            )
-        if origin.is_empty_folder and accuracy_limits:
-            raise UsageError(
-                f"The baseline {against.baseline} holds no model, so {accuracy_limits[0]} cannot be checked."
-            )
-        return origin
-
-    def _note_changed_configuration(self, model: Path, origin: Baseline, notices: Notices) -> None:
-        """Both sides are fed the same inputs, so other sizes in a file beside the model would go unseen."""
-        for path in (config.folder_of(model) / name for name in config.NAMES):
-            name = os.path.relpath(path, model.parent)
-            earlier = self.baselines.file_beside(origin, name) if path.is_file() else None
-            if earlier and config.sizes_in(earlier) != config.sizes_in(path):
-                notices.add(
-                    "config-changed",
-                    f"{path.name} gives other sizes than it did in the baseline. Both sides get the same inputs, so "
-                    "what that costs is not measured. To limit it, give the case a limit with require.",
-                )
+        earlier = _as_it_was(entry.settings, origin.settings)
+        settings = _for_comparing(earlier.overridden_by(entry.baseline_options).overridden_by(against.limits))
+        baseline = Subject.at(origin.path, origin.source, settings, name)
+        rules.check("compare", [baseline.settings])
+        before, now = (read_config(side.path, {}) for side in (baseline, candidate))
+        if not (before.facts or origin.has_own_config):
+            baseline, before = replace(baseline, relative=candidate.path), now
+        sides, is_same_model = (baseline, candidate), have_same_files(baseline.path, candidate.path)
+        if earlier.inputs == entry.settings.inputs and before.sizes == now.sizes:
+            is_unchanged = is_same_model and baseline.settings == candidate.settings and before == now
+            return [Unchanged(sides, terms) if is_unchanged else Comparing(sides, terms)]
+        # Larger inputs cost time. Smaller ones could hide a slower model, and leave no outputs to compare.
+        steps: list[Step] = [Comparing(sides, replace(terms, shares_inputs=False))]
+        if not is_same_model or baseline.settings.without(*_SIZES) != candidate.settings.without(*_SIZES):
+            on_its_inputs = replace(terms, shares_inputs=True, against=f"{against.baseline} on its inputs")
+            steps.append(Comparing(sides, on_its_inputs))
+        return steps
 
     def _for_benchmarking(self, settings: Settings) -> Settings:
         measuring = settings.only(BENCH_KEYS)
@@ -164,6 +147,13 @@ class Planner:
         if settings.limits.all or settings.load.iterations or settings.length.duration or self._options.time_unchanged:
             return measuring
         return measuring.updated({"duration": "200ms"})
+
+
+def _as_it_was(now: Settings, earlier: Settings) -> Settings:
+    """The baseline runs as it did. Today's limits judge it, and it gets today's data."""
+    is_fed_alike = all(earlier[key] == now[key] for key in _DATA) and earlier.inputs.generates == now.inputs.generates
+    keys = _HOW_IT_RUNS | _SIZES if is_fed_alike else _HOW_IT_RUNS
+    return now.without(*keys).overridden_by(earlier.only(keys))
 
 
 def _for_comparing(settings: Settings) -> Settings:

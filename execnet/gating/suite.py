@@ -21,18 +21,6 @@ class Against:
 
 
 @dataclass(frozen=True)
-class GenaiConfig:
-    """The genai_config.json of a case whose model is a folder."""
-
-    folder: str
-    """The model's folder, as the gate file names it."""
-    name: str
-    """Its path, from the decoder's folder."""
-    keys: tuple[str, ...]
-    """The options that it set."""
-
-
-@dataclass(frozen=True)
 class Entry:
     """One case, before its files have been looked for."""
 
@@ -48,7 +36,10 @@ class Entry:
     """Its pattern matched no file."""
     patterns: tuple[str, ...] = ()
     """Those of its table that have wildcards."""
-    genai_config: GenaiConfig | None = None
+    fetch: str = ""
+    """A shell command that brings the model from a store."""
+    replaces: str | bool = True
+    """The earlier model that it follows. True leaves that to be found out, and False means none."""
 
     @property
     def baseline_settings(self) -> Settings:
@@ -59,11 +50,6 @@ class Entry:
         return self.settings.overridden_by(self.candidate_options)
 
     @property
-    def source(self) -> str:
-        """The model as the gate file names it."""
-        return self.genai_config.folder if self.genai_config else self.model
-
-    @property
     def compares(self) -> bool:
         return bool(self.baselines or self.baseline_options.given or self.candidate_options.given)
 
@@ -71,6 +57,9 @@ class Entry:
 @dataclass(frozen=True)
 class Suite:
     path: Path
+    text: str
+    overrides: Settings
+    """From the command line."""
     entries: list[Entry]
     notices: Notices = field(default_factory=Notices)
     accepted: dict[str, list[Acceptance]] = field(default_factory=dict)
@@ -91,8 +80,8 @@ class Suite:
         path = Path(text).as_posix()
         matches = [
             [case for case in self.entries if case.name == text],
-            [case for case in self.entries if path in (case.source, Path(case.source).name, Path(case.source).stem)],
-            [case for case in self.entries if fnmatchcase(case.name, text) or fnmatchcase(case.source, path)],
+            [case for case in self.entries if path in (case.model, Path(case.model).name, Path(case.model).stem)],
+            [case for case in self.entries if fnmatchcase(case.name, text) or fnmatchcase(case.model, path)],
         ]
         if not any(matches):
             raise UsageError(f"{self.path} has no case '{text}'. {suggestion(text, (c.name for c in self.entries))}")

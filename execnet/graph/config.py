@@ -38,8 +38,13 @@ _PLACES = {
 @dataclass
 class Config:
     facts: dict[str, int] = field(default_factory=dict)
-    notices: Notices = field(default_factory=Notices)
+    notices: Notices = field(default_factory=Notices, compare=False)
     may_share_cache: bool = True
+
+    @property
+    def sizes(self) -> list[int | None]:
+        """The facts that decide how much work one inference is."""
+        return [self.facts.get(name) for name in ("height", "width", "latent", "frames", "audio", "encoder")]
 
 
 def folder_of(model: Path) -> Path:
@@ -48,6 +53,12 @@ def folder_of(model: Path) -> Path:
     if folder.name == "onnx" and not any((folder / name).is_file() for name in NAMES):
         return folder.parent
     return folder
+
+
+def files_beside(model: Path) -> list[Path]:
+    """Every place where a file may lie that says how the model is fed."""
+    folders = [model.parent, model.parent.parent] if model.parent.name == "onnx" else [model.parent]
+    return [folder / name for folder in folders for name in (*NAMES, "tokenizer.json")]
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -74,15 +85,6 @@ def read_config(model: Path, metadata: Mapping[str, str]) -> Config:
     searches = (each["search"] for each in documents if isinstance(each.get("search"), dict))
     config.may_share_cache = all(each.get("past_present_share_buffer", True) for each in searches)
     return config
-
-
-def sizes_in(path: Path) -> list[int | None]:
-    """What one file says in each place that we read."""
-    try:
-        document = read_json(path)
-    except UsageError:
-        return []  # read_config warns of it
-    return [_size_at(document, place) for places in _PLACES.values() for place in places]
 
 
 def _size_at(value: Any, place: str) -> int | None:

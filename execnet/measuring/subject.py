@@ -27,10 +27,14 @@ class Subject:
 
     @classmethod
     def of(cls, source: str, settings: Settings, name: str = "") -> "Subject":
-        path = locate(source)
+        return cls.at(locate(source), source, settings, name or short_name(source))
+
+    @classmethod
+    def at(cls, path: Path, source: str, settings: Settings, name: str) -> "Subject":
+        """A language model's folder stands for its decoder, with its own options."""
         if genai.is_model_folder(path):
-            path = genai.decoder_file(path)
-        return cls(name or short_name(source), source, path, own_settings(source, settings))
+            return cls(name, source, genai.decoder_file(path), genai.with_its_options(settings, path))
+        return cls(name, source, path, settings)
 
     def open(self) -> ModelFile:
         return open_model(self.source, self.path, self.settings.session.signature)

@@ -40,6 +40,8 @@ def junit(result: Result) -> Iterator[str]:
         add(skipped.run, skipped.what, "skipped", f"Not checked: {skipped.reason}.")
     for name in result.removed:
         add(name, "exists", "skipped", "Removed: the baseline had it, and the candidate has not.")
+    for phrase in result.loosened:
+        add("", "keeps its limits", "skipped", f"This change {phrase}.")
     if not result.complete:
         add("", "completes", "error", "It was stopped before it had finished.")
     if not len(suite):

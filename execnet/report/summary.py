@@ -90,7 +90,9 @@ def headline(result: Result) -> Text:
     if result.sweep:
         return Text(result.sweep.conclusion, tone if outcome.exit_code or result.sweep.winner else "unsure")
     if result.is_gate:
-        return Text(f"{_gate_tally(result, ending)} {_failures(result)}".strip(), tone)
+        loosened = f"This change {'; '.join(result.loosened)}." if result.loosened else ""
+        text = " ".join(filter(None, (_gate_tally(result, ending), _failures(result), loosened)))
+        return Text(text, "unsure" if loosened and tone == "good" else tone)
     if outcome.exit_code:
         return Text(f"The {'comparison' if result.comparisons else 'run'} {ending}. {_failures(result)}".strip(), tone)
     if outcome.status == Status.INCONCLUSIVE:

@@ -67,6 +67,8 @@ class About(msgspec.Struct):
     shard: Shard | None = None
     removed: list[str] = []
     """Models or runs that the baseline had, and the candidate has not."""
+    loosened: list[str] = []
+    """What the change has loosened in the gate file, each as a phrase that follows 'This change'."""
     skipped_cases: list[str] = []
     """The cases of the gate file that --only or --accept left out."""
 

@@ -1,21 +1,27 @@
-"""Files as a git commit had them, whatever lay on their path: links, submodules or Git LFS."""
+"""Files as a git commit had them, whatever lay on their path: links, submodules, Git LFS or DVC."""
 
 import hashlib
+import os
 import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from .. import runtimes
 from ..support import files
 from ..support.errors import UsageError
-from .git import commit_of, git, git_bytes, top_of, write_output
+from ..graph import config
+from . import dvc, genai
+from .git import NoHistory, commit_named, commit_of, git, git_bytes, top_of
 
 _MAX_LINKS = 40
 _LARGEST_POINTER = 1024
 _LFS_POINTER = b"version https://git-lfs"
+
+Resolve = Callable[[Path, str], str | None]
+"""From a repository and a name to the commit."""
 
 
 @dataclass(frozen=True)
@@ -28,61 +34,69 @@ class _Blob:
 
 
 @dataclass(frozen=True)
+class _InDvc:
+    repository: Path
+    commit: str
+    path: Path
+
+
+_Content = _Blob | _InDvc | Path
+
+
+@dataclass(frozen=True)
 class _Found:
-    content: _Blob | Path
+    content: _Content
     """A path if a link led out of git's keeping. Git then knows only where the file is, not what it held."""
     place: Path
     """Where it lay, once every link had been followed."""
 
 
 def locate(source: str, folder: Path | None = None) -> Path:
-    """For git:REF:PATH. The path starts from `folder`, as in a shell, or else from the top, as in git."""
+    """For git:REF:PATH."""
     ref, _, name = source.removeprefix("git:").partition(":")
     if not ref or not name:
         raise UsageError(f"'{source}' names no file. Write git:REF:PATH, as in git:main:models/model.onnx.")
     folder = (folder or Path.cwd()).resolve()
-    snapshot = Snapshot.seen_from(folder, ref, folder / name)
-    found = snapshot.extract(folder / name) or snapshot.extract(snapshot.top / name)
-    if found is None:
-        raise UsageError(f"{name} is not in the commit {ref}. Check the path.")
-    return found
+    return Snapshot.seen_from(folder, ref, folder / name).model(folder, name)
 
 
 class Snapshot:
     """One commit of one repository. All paths are absolute, and are spelt as they would be in its working tree."""
 
-    def __init__(self, top: Path, ref: str) -> None:
-        self.top, self.ref, self.commit = top, ref, commit_of(top, ref)
+    def __init__(self, top: Path, ref: str, resolve: Resolve = commit_of) -> None:
+        self.top, self.ref, self.commit, self._resolve = top, ref, resolve(top, ref), resolve
+        # Many cases ask the same questions, and each answer costs a process.
+        self._find, self._dvc_files_in = cache(self._look_for), cache(partial(dvc.files_in, top, self.commit or ""))
 
     @classmethod
-    def seen_from(cls, folder: Path, ref: str, path: Path) -> "Snapshot":
+    def seen_from(cls, folder: Path, ref: str, path: Path, resolve: Resolve = commit_of) -> "Snapshot":
         """In `folder`'s repository, or in that of `path` if the path never passes through it."""
         top = top_of(folder)
         if top is None or _parts_below(top, path) is None:
             top = top_of(path.parent)
         if top is None:
-            raise UsageError(f"{path.parent} is not in a git repository that this user may read, so it has no history.")
+            raise NoHistory(f"{path.parent} is not in a git repository, so it has no history. Name another baseline.")
         try:
-            return cls(top, ref)
-        except UsageError:
+            return cls(top, ref, resolve)
+        except NoHistory:
             # The name may be one of an inner repository. A submodule's branch of the same name is no baseline, though.
             inner = top_of(path.parent)
             if inner is None or inner == top:
                 raise
             if _is_submodule(inner) and not git(inner, "rev-parse", "--verify", "--quiet", f"refs/tags/{ref}"):
                 raise
-            return cls(inner, ref)
+            return cls(inner, ref, resolve)
 
     @property
     def is_head(self) -> bool:
-        return self.commit is not None and self.commit == git(self.top, "rev-parse", "--verify", "--quiet", "HEAD")
+        return self.commit is not None and self.commit == commit_named(self.top, "HEAD")
 
     def holds(self, paths: Sequence[Path]) -> bool:
         """Whether the commit has exactly these files. That is much quicker than copying them out of it."""
         return all((found := self._find(path)) and _has_content(found.content, path) for path in paths)
 
     def has(self, path: Path) -> bool:
-        return self._find(path) is not None
+        return bool(self._find(path) or self._find(path / genai.NAME))
 
     def only_links_to(self, path: Path) -> bool:
         """Whether the commit merely points at this very file, and so cannot show an earlier state of it."""
@@ -96,20 +110,41 @@ class Snapshot:
             return None
         return _copy_to_scratch(found.content, path.name)
 
+    def is_in_dvc(self, path: Path) -> bool:
+        return (found := self._find(path)) is not None and isinstance(found.content, _InDvc)
+
+    def model(self, folder: Path, name: str) -> Path:
+        """A copy of a model that must be there. Its name starts from `folder`, as in a shell, or else from the top."""
+        found = self.extract(folder / name) or self.extract(self.top / name)
+        if found is None:
+            raise UsageError(f"{name} is not in the commit {self.ref}. Check the path.")
+        return found
+
     def extract(self, path: Path) -> Path | None:
-        """A copy of the model with every file that it needs. None if it was not there yet."""
-        found = self._find(path)
+        """A copy of a model or of its folder, with every file that it needs. None if it was not there yet."""
+        target = files.scratch_folder() / path.parent.name / path.name
+        model = path
+        if settings := self._find(path / genai.NAME):
+            _copy(settings.content, target / genai.NAME)
+            model = path / self._inside(path, os.path.relpath(genai.decoder_file(target), target))
+        found, copy = self._find(model), target / model.relative_to(path)
         if found is None:
             return None
-        target = _copy_to_scratch(found.content, path.name)
-        for name in runtimes.for_file(target).companion_files(target):
-            if Path(name).is_absolute() or ".." in Path(name).parts:
-                raise UsageError(f"{path} at {self.ref} looks for weights outside its folder ({name}).")
-            companion = self._find(path.parent / name) or self._find(found.place.parent / name)
+        _copy(found.content, copy)
+        for name in runtimes.for_file(copy).companion_files(copy):
+            companion = self._find(model.parent / self._inside(path, name)) or self._find(found.place.parent / name)
             if companion is None:
                 raise UsageError(f"{path} at {self.ref} keeps its weights in {name}, which that commit lacks.")
-            _copy(companion.content, target.parent / name)
+            _copy(companion.content, copy.parent / name)
+        for beside, its_copy in zip(config.files_beside(model), config.files_beside(copy), strict=True):
+            if (described := self._find(beside)) and not its_copy.exists():
+                _copy(described.content, its_copy)
         return target
+
+    def _inside(self, path: Path, name: str) -> str:
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise UsageError(f"{path} at {self.ref} looks for weights outside its folder ({name}).")
+        return name
 
     def earlier_name(self, path: Path) -> Path | None:
         """What this file was called in the commit, if it has been renamed since."""
@@ -131,13 +166,26 @@ class Snapshot:
         steps.append(("diff", *listing, str(self.commit)))
         return re.findall(r"R\d+\0([^\0]*)\0([^\0]*)", "\0".join(git(self.top, *step, "--") or "" for step in steps))
 
-    def paths_below(self, folder: Path) -> list[Path]:
-        """Every file that the commit had in a folder, with those of its submodules."""
-        if self.commit is None or not folder.is_relative_to(self.top):
-            return []
-        return [path for path in _listing(self.top, self.commit) if path.is_relative_to(folder)]
+    def paths(self, may_lie_in: Callable[[Path], bool]) -> list[Path]:
+        """Every file that the commit had. A folder in DVC is opened only if what is wanted `may_lie_in` it."""
+        in_folders = [path for kept in self._kept_by_dvc if may_lie_in(kept) for path in self._dvc_files_in(kept)]
+        return [*self._in_git, *self._kept_by_dvc, *in_folders]
 
-    def _find(self, path: Path) -> _Found | None:
+    @cached_property
+    def _in_git(self) -> list[Path]:
+        return _listing(self.top, self.commit) if self.commit else []
+
+    @cached_property
+    def _kept_by_dvc(self) -> list[Path]:
+        kept = []
+        for pointer in filter(dvc.is_pointer, self._in_git):
+            if found := self._walk(pointer.relative_to(self.top).parts):
+                kept += dvc.named_by(pointer, _copy_to_scratch(found.content, "pointer").read_text("utf-8", "replace"))
+        # A lock file also names the code that its stages run.
+        in_git = {folder for path in self._in_git for folder in (path, *path.parents)} if kept else set()
+        return [path for path in kept if path not in in_git and path.is_relative_to(self.top)]
+
+    def _look_for(self, path: Path) -> _Found | None:
         real = path.parent.resolve() / path.name
         for spelling in dict.fromkeys((path, real)):
             parts = _parts_below(self.top, spelling)
@@ -149,7 +197,14 @@ class Snapshot:
                 break
         # A repository of its own, inside this one or beside it, has its own commit of that name.
         other = self._other_repository(real.parent)
-        return Snapshot(other, self.ref)._find(real) if other else None
+        return Snapshot(other, self.ref, self._resolve)._find(real) if other else self._in_dvc(real)
+
+    def _in_dvc(self, path: Path) -> _Found | None:
+        kept = next((each for each in self._kept_by_dvc if path.is_relative_to(each)), None)
+        is_in_a_folder = kept and kept != path and kept.suffix not in runtimes.model_suffixes()
+        if path == kept or (is_in_a_folder and path in self._dvc_files_in(kept)):
+            return _Found(_InDvc(self.top, self.commit or "", path), path)
+        return None
 
     def _other_repository(self, folder: Path) -> Path | None:
         top = top_of(folder)
@@ -217,7 +272,7 @@ def _outside(path: Path, ref: str) -> _Found:
 def _submodule_commit(folder: Path, commit: str) -> str:
     if not folder.is_dir() or top_of(folder) != folder:
         raise UsageError(f"The submodule {folder} is not checked out. Run: git submodule update --init --recursive")
-    if git(folder, "cat-file", "-e", f"{commit}^{{commit}}") is None:
+    if commit_named(folder, commit) is None:
         raise UsageError(
             f"The submodule lacks the baseline's commit. Fetch it with: git -C {folder} fetch origin {commit}"
         )
@@ -243,9 +298,11 @@ def _pointer(blob: _Blob) -> bytes | None:
     return text if text.startswith(_LFS_POINTER) else None
 
 
-def _has_content(content: _Blob | Path, path: Path) -> bool:
+def _has_content(content: _Content, path: Path) -> bool:
     if isinstance(content, Path):
         return content.samefile(path)
+    if isinstance(content, _InDvc):  # only a copy can tell
+        return False
     with path.open("rb") as file:
         if pointer := _pointer(content):
             return f"oid sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}".encode() in pointer
@@ -256,20 +313,26 @@ def _has_content(content: _Blob | Path, path: Path) -> bool:
     return digest.hexdigest() == content.identifier
 
 
-def _copy_to_scratch(content: _Blob | Path, name: str) -> Path:
+def _copy_to_scratch(content: _Content, name: str) -> Path:
     target = files.scratch_folder() / name
     _copy(content, target)
     return target
 
 
-def _copy(content: _Blob | Path, target: Path) -> None:
+def _copy(content: _Content, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(content, Path):
         with content.open("rb") as source, files.replacing(target) as file:
             file.writelines(iter(lambda: source.read(1 << 20), b""))
+    elif isinstance(content, _InDvc):
+        dvc.copy(content.repository, content.commit, content.path, target)
     elif pointer := _pointer(content):
-        cure = f"{content.path} is in Git LFS. Install git-lfs, and run: git lfs fetch origin {content.commit}"
-        write_output(content.repository, ["lfs", "smudge", "--", content.path], pointer, target, cure)
+        try:
+            with files.replacing(target) as file:
+                git_bytes(content.repository, "lfs", "smudge", "--", content.path, given=pointer, to=file, GIT_LFS_SKIP_SMUDGE="0")
+        except UsageError as error:
+            cure = f"Install git-lfs, and run: git lfs fetch origin {content.commit}"
+            raise UsageError(f"{content.path} is in Git LFS, and {error}. {cure}") from None
     else:
-        arguments = ["cat-file", "blob", content.identifier]
-        write_output(content.repository, arguments, b"", target, f"git cannot read {content.path}")
+        with files.replacing(target) as file:
+            git_bytes(content.repository, "cat-file", "blob", content.identifier, to=file)

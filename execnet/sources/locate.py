@@ -33,6 +33,15 @@ def locate(source: str) -> Path:
     return Path(os.path.expanduser(source))
 
 
+def locate_from(folder: Path, source: str) -> Path:
+    """As if `folder` were the current one."""
+    if source.startswith("git:"):
+        from . import history
+
+        return history.locate(source, folder)
+    return folder / locate(source)
+
+
 def short_name(source: str) -> str:
     if os.path.isdir(source):
         return Path(source).resolve().name

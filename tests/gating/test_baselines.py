@@ -306,7 +306,7 @@ def test_saved_results_name_every_setting_that_differs(cli):
         cli("bench", model("m.onnx"), flags, f"-I 50 --json {name}.json")
     out = cli("compare a.json b.json").out
     assert "threads from 2 to 1" in out
-    assert "optimization-level was the default and is none" in out
+    assert "optimization-level from the default to none" in out
 
 
 @pytest.mark.parametrize("first_count", [5, 6])

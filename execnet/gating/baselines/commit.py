@@ -1,0 +1,143 @@
+"""A git commit: its gate file, its models wherever they are kept, and the files beside them."""
+
+import glob
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import Path
+
+from ...graph import config
+from ...runtimes import open_model
+from ...settings import Settings
+from ...sources import dvc, genai, git
+from ...sources.history import Resolve, Snapshot
+from ...sources.locate import SCHEMES, locate, locate_from
+from ...support.errors import UsageError
+from .. import gate_file, patterns
+from ..fetching import Fetcher
+from ..succession import Succession, succession
+from ..suite import Entry, Suite
+from .baseline import WAYS_TO_NAME_A_BASELINE, Baseline, have_same_files
+
+_LIBRARIES = ("custom-ops", "dynamic-backends-path")
+
+
+class InCommit:
+    def __init__(self, ref: str, suite: Suite, resolve: Resolve, fetcher: Fetcher) -> None:
+        self.ref, self._suite, self._resolve, self._fetcher = ref, suite, resolve, fetcher
+        self._folder = suite.folder.resolve()
+        self._snapshots: dict[Path, Snapshot] = {}
+        self.unreadable = ""
+        """Why the commit's gate file could not be used, if it could not."""
+
+    def snapshot(self, path: Path) -> Snapshot:
+        if path.parent not in self._snapshots:
+            found = Snapshot.seen_from(self._folder, self.ref, path, self._resolve)
+            self._snapshots[path.parent] = next((each for each in self._snapshots.values() if each.top == found.top), found)
+        return self._snapshots[path.parent]
+
+    @cached_property
+    def gate_text(self) -> str | None:
+        """The gate file as the commit had it."""
+        name = self._suite.path.name
+        with suppress(git.NoHistory):  # the models may still have one, and otherwise their cases say so
+            for path in (self._folder / each for each in (name, *(gate_file.NAMES if name in gate_file.NAMES else ()))):
+                if (copy := self.snapshot(path).copy_of(path)) and (text := gate_file.text_of(copy)):
+                    return text
+        return None
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """Its cases. Where it had no gate file, they are what today's would have found in it."""
+        suite, name = self._suite, Path(gate_file.DEFAULT_NAME)
+        if self.gate_text:
+            try:
+                gate_file.parse_suite(name, self.gate_text, suite.overrides, lambda _: [])
+            except UsageError as error:  # or the change that mends it could never pass
+                self.unreadable = str(error)
+        text = suite.text if self.unreadable else self.gate_text or suite.text
+        return gate_file.parse_suite(name, text, suite.overrides, self._matching).entries
+
+    def _matching(self, pattern: str) -> list[str]:
+        whole = Path(os.path.normpath(self._folder / locate(pattern)))
+        with suppress(git.NoHistory):
+            snapshot = self.snapshot(whole)
+            if not glob.has_magic(pattern) or (self._folder / pattern).exists():
+                return [pattern] if snapshot.has(self._folder / locate(pattern)) else []
+            paths = snapshot.paths(partial(patterns.may_lie_in, pattern=whole))
+            paths += [path.parent for path in paths if path.name == genai.NAME]
+            found = {path for path in paths if patterns.matches(path, whole)}
+            names = found if Path(pattern).is_absolute() else (os.path.relpath(path, self._folder) for path in found)
+            return sorted(Path(name).as_posix() for name in names)
+        return []
+
+    def succession(self, entries: Sequence[Entry]) -> Succession:
+        fetched = {entry.name for entry in entries if entry.fetch}
+        before = [each for each in self.entries if not each.missing or each.fetch or each.name in fetched]
+        return succession(entries, before, self._renamed_from)
+
+    def _renamed_from(self, entry: Entry) -> str | None:
+        if entry.model.startswith(SCHEMES):
+            return None
+        path = self._folder / locate(entry.model)
+        with suppress(git.NoHistory):
+            if earlier := self.snapshot(path).earlier_name(path):
+                return Path(os.path.relpath(earlier, self._folder)).as_posix()
+        return None
+
+    def find(self, entry: Entry, earlier: Entry | None, own: Path) -> Baseline:
+        model = (earlier or entry).model
+        path = self._folder / (self._suite.path.name if model.startswith(SCHEMES) else locate(model))
+        snapshot = self.snapshot(path)
+        if earlier is None and not (snapshot.has(path) or entry.replaces is False) and (name := self._renamed_from(entry)):
+            model, path = name, self._folder / name
+        fetch = earlier and (earlier.fetch or (entry.fetch if earlier.missing else ""))
+        if model.startswith(SCHEMES):
+            found = earlier and (own if model == entry.model else locate_from(self._folder, model))
+        elif fetch and snapshot.commit:
+            folder = self._fetcher.checkout(snapshot.top, snapshot.commit) / self._folder.relative_to(snapshot.top)
+            found = self._fetcher.fetch(fetch, folder, model, snapshot.commit)
+        else:
+            found = self._model(snapshot, path, own)
+        if found is None and not (entry.fetch or entry.model.startswith(SCHEMES) or can_have_history(own)):
+            raise UsageError(f"Git ignores {entry.model}, so it can never have a baseline. {WAYS_TO_NAME_A_BASELINE}")
+        source = model if model.startswith(SCHEMES) else f"git:{self.ref}:{model}"
+        settings = self._with_its_libraries((earlier or entry).settings)
+        return Baseline(source, found, settings, snapshot.commit or "", snapshot.is_head, _has_config_in_git(own))
+
+    def _model(self, snapshot: Snapshot, path: Path, own: Path) -> Path | None:
+        """The model's own file if nothing has changed, which is much quicker than copying it."""
+        if path == own and own.is_file():
+            if snapshot.only_links_to(path) and ".git" not in path.resolve().parts:
+                raise UsageError(f"Git keeps only a link to it, so a change to the file cannot be seen. {WAYS_TO_NAME_A_BASELINE}")
+            beside = [each for each in config.files_beside(own) if each.is_file() or snapshot.has(each)]
+            needed = [own, *open_model(str(own), own).files[1:], *beside]
+            if all(each.is_file() for each in beside) and snapshot.holds(needed):
+                return own
+        found = snapshot.extract(path)
+        if found and own.is_file() and snapshot.is_in_dvc(own) and (pointer := dvc.pointer_to(snapshot.top, own)):
+            if not snapshot.holds([pointer]) and have_same_files(found, own) and dvc.is_stale(snapshot.top, own):
+                raise UsageError(f"{pointer.name} has changed, but the model is still the old one. Update it with: dvc pull")
+        return found
+
+    def _with_its_libraries(self, settings: Settings) -> Settings:
+        def as_it_was(name: str) -> str | Path:
+            path = self._folder / name
+            with suppress(git.NoHistory):
+                snapshot = self.snapshot(path)
+                if snapshot.has(path) and not (path.is_file() and snapshot.holds([path])):
+                    return snapshot.copy_of(path) or name
+            return name
+
+        return settings.updated({key: [*map(as_it_was, settings[key])] for key in _LIBRARIES if settings[key]})
+
+
+def can_have_history(model: Path) -> bool:
+    top = git.top_of(model.parent)
+    file = model / genai.NAME if model.is_dir() else model
+    return top is not None and (not git.is_ignored(file) or dvc.pointer_to(top, file) is not None)
+
+
+def _has_config_in_git(model: Path) -> bool:
+    return all(can_have_history(path) for path in config.files_beside(model) if path.is_file())
