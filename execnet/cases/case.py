@@ -1,7 +1,7 @@
 """A case is a list of steps. Each step holds the models that it loads, and adds what it finds to the case's result."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -14,7 +14,6 @@ from ..measuring.record import build_run
 from ..measuring.subject import Subject
 from ..measuring.survey import run_once
 from ..process.child import where_it_must_run
-from ..results.notices import Notices
 from ..results.records import Check, Comparison, NotChecked
 from ..results.result import CaseResult
 from ..workload.kinds import compared_metrics

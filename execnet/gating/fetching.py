@@ -34,7 +34,14 @@ class Fetcher:
         with (files.scratch_folder() / "log").open("w+", errors="replace") as log:
             try:
                 done = subprocess.run(
-                    command, shell=True, cwd=folder, env=variables, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=self._timeout
+                    command,
+                    shell=True,
+                    cwd=folder,
+                    env=variables,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    timeout=self._timeout,
                 )
             except subprocess.TimeoutExpired:
                 return f"it ran past --case-timeout {show_duration(self._timeout)}."

@@ -1,6 +1,5 @@
 """`gate`: may this change merge?"""
 
-import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,18 +13,18 @@ from ..process.launcher import Launcher
 from ..results.notices import Notices
 from ..results.records import Shard
 from ..results.result import CaseResult, Result
+from ..sources import git
 from ..support import progress
 from ..support.errors import ExecnetError
 from . import shards
-from ..sources import git
 from .baselines.commit import InCommit
 from .baselines.folder import InFolder
 from .baselines.places import refuse_ambiguous
 from .fetching import Fetcher
-from .loosening import loosened
-from .patterns import matches
 from .isolation import CASE_TIMEOUT_SECONDS, failed, import_for_cases, run_isolated
+from .loosening import loosened
 from .merging import require_a_check
+from .patterns import matches
 from .planning import GateOptions, Planner, check_rules
 from .suite import Against, Entry, Suite
 
@@ -41,12 +40,18 @@ def gate(suite: Suite, options: GateOptions) -> Result:
     ours = [entry.name for entry in entries]
     if options.shard:
         index, count = options.shard
-        result.shard, ours = Shard(index, count, replace(suite, entries=entries).fingerprint()), sorted(ours)[index - 1 :: count]
+        result.shard, ours = (
+            Shard(index, count, replace(suite, entries=entries).fingerprint()),
+            sorted(ours)[index - 1 :: count],
+        )
     ended: dict[str, CaseResult] = {}
     try:
         cases, failures = _plan(result, as_written, suite, entries, options)
         names = set(ours)
-        cases, failures = [each for each in cases if each.name in names], [each for each in failures if each.name in names]
+        cases, failures = (
+            [each for each in cases if each.name in names],
+            [each for each in failures if each.name in names],
+        )
         for found in chain(failures, _results(cases, options)):
             ended[found.name] = found
             if not found.complete:
@@ -81,7 +86,9 @@ def _with_baseline(suite: Suite, options: GateOptions) -> Suite:
 
     def is_an_earlier_model(entry: Entry) -> bool:
         folders = (each.baseline for each in entry.baselines if (suite.folder / each.baseline).is_dir())
-        return bool(entry.patterns) and any(InFolder(name, suite.folder.resolve()).holds(entry.model) for name in folders)
+        return bool(entry.patterns) and any(
+            InFolder(name, suite.folder.resolve()).holds(entry.model) for name in folders
+        )
 
     # A pattern that matches nothing but such files is a mistake, which its cases must report.
     others = [entry for entry in entries if not is_an_earlier_model(entry)]
@@ -124,11 +131,15 @@ def _has_nothing_uncommitted(cases: list[Case], planner: Planner) -> bool:
 
 
 def _earlier_commits(suite: Suite, planner: Planner, options: GateOptions) -> list[InCommit]:
-    """Those whose gate file the change has altered. It may have altered the baseline too, so the default branch counts."""
+    """Where the earlier gate file lies. A change may name another baseline, so the default branch counts too."""
     firsts = {entry.baselines[0].baseline for entry in suite.entries if entry.baselines} & planner.successions.keys()
     commits = [place for name in sorted(firsts) if isinstance(place := planner.places.named(name), InCommit)]
     with suppress(ExecnetError):  # no case depends on it
-        if not (options.against and commits) and (top := git.top_of(suite.folder)) and (branch := git.default_branch(top)):
+        if (
+            not (options.against and commits)
+            and (top := git.top_of(suite.folder))
+            and (branch := git.default_branch(top))
+        ):
             planner.places.resolve(top, branch)
             commits.append(planner.places.commit(branch))
     return list(dict.fromkeys(commits))
@@ -142,7 +153,10 @@ def _doubts(entries: list[Entry], cases: list[Case], planner: Planner, options: 
     if options.against and all(entry.refuses_a_baseline for entry in entries):
         doubts.add("against-ignored", "--against has no effect, because every case has baseline = false.")
     if _has_nothing_uncommitted(cases, planner):
-        doubts.add("baseline-is-head", "The baseline is the commit that is checked out, so every model was compared with itself.")
+        doubts.add(
+            "baseline-is-head",
+            "The baseline is the commit that is checked out, so every model was compared with itself.",
+        )
     for name, found in planner.successions.items():
         origins = {case: each[name] for case, each in planner.origins.items() if name in each}
         if origins and not any(origin.path for origin in origins.values()):

@@ -1,7 +1,6 @@
 """The gate file: execnet.toml, or [tool.execnet] in pyproject.toml."""
 
 import glob
-import os
 import re
 import tomllib
 from collections.abc import Callable, Iterator
@@ -14,13 +13,12 @@ from typing import Any
 from ..cases.rules import MAX_CASES
 from ..results.notices import Notices
 from ..settings import GATE_KEYS, SIDE_KEYS, Settings, declaration, doubtful_percentages, is_option, keys_of
-from ..sources import genai
 from ..sources.locate import SCHEMES
 from ..support import files
 from ..support.errors import UsageError, suggestion
 from . import accepted_entries
 from .patterns import is_plain_path, matches, matches_on_disk
-from .suite import Against, Entry, GenaiConfig, Suite
+from .suite import Against, Entry, Suite
 
 FORMAT = 1
 DEFAULT_NAME = "execnet.toml"
@@ -89,7 +87,12 @@ def parse_suite(path: Path, text: str, overrides: Settings, matching: Matching) 
             found = [case for case in found if case.model not in {each.model for each in cases}]
         cases += found
     named = {case.name for case in cases if not case.patterns}
-    cases = [case for case in cases if not (case.patterns and case.name in named)]
+    around = {case.name: case.patterns for case in cases if case.patterns and case.name in named}
+    cases = [
+        replace(case, patterns=around.get(case.name, case.patterns))
+        for case in cases
+        if not (case.patterns and case.name in named)
+    ]
     names = [case.name for case in cases]
     if len(cases) > MAX_CASES:
         raise UsageError(f"{path} makes {len(cases):,} cases, and the limit is {MAX_CASES:,}.")
@@ -228,7 +231,9 @@ def _cases(
     models = {model: not found for each, found in matched.items() for model in found or [each]}
     several = len(models) > 1 or any(glob.has_magic(each) for each in patterns)
     if fetch is not None and not (isinstance(fetch, str) and fetch.strip() and all(map(is_plain_path, patterns))):
-        raise UsageError(f"{place}: fetch is a command in quotes, and its model is a path inside the repository, without wildcards.")
+        raise UsageError(
+            f"{place}: fetch is a command in quotes, and its model is a path inside the repository, without wildcards."
+        )
     if replaces is not None and (several or not isinstance(replaces, str | bool) or replaces is True):
         raise UsageError(f"{place}: replaces is an earlier model's path, or false. It needs a [[case]] with one model.")
     return [

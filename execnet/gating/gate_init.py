@@ -24,7 +24,9 @@ from .gate_file import FORMAT
 from .patterns import matches_on_disk
 
 
-def write_starting_file(path: Path, sources: Sequence[str], settings: Settings, against: str | None) -> tuple[str, Notices]:
+def write_starting_file(
+    path: Path, sources: Sequence[str], settings: Settings, against: str | None
+) -> tuple[str, Notices]:
     """Returns a sentence about the baseline, and the warnings about the models."""
     if path.exists():
         raise UsageError(f"{path} exists already. Edit it, or remove it first.")
@@ -45,7 +47,11 @@ def write_starting_file(path: Path, sources: Sequence[str], settings: Settings, 
             comments += f"# {ascii(model)[1:-1]}: {ascii(' '.join(guesses))[1:-1]}\n"
         if found.state_feeds:
             tables.setdefault(model, {"model": model})["feed"] = found.state_feeds
-        if baseline.startswith("git:") and not model.startswith(SCHEMES) and not can_have_history(Path(model).absolute()):
+        if (
+            baseline.startswith("git:")
+            and not model.startswith(SCHEMES)
+            and not can_have_history(Path(model).absolute())
+        ):
             if settings.limits.all or settings.outputs.expect:  # the user has said what to hold it to
                 tables.setdefault(model, {"model": model})["baseline"] = False
                 unguarded.append(model)
@@ -55,11 +61,14 @@ def write_starting_file(path: Path, sources: Sequence[str], settings: Settings, 
     defaults = {"baseline": baseline, "tolerance": "2%", "max-undetected": "10%", "seed": 0} | settings.changed()
     text = f"format = {FORMAT}\n\n" + tomlkit.dumps({"defaults": defaults, "case": list(tables.values())})
     if comments:  # as options, they would outlast the model or the config.json that they came from
-        text += f"\n# The inputs were guessed as below. To set another size, give a case a key such as dim = [\"batch=8\"].\n{comments}"
+        text += f'\n# These inputs are guesses. A case can set another size, as in dim = ["batch=8"].\n{comments}'
     files.write_text(path, text)
     if unguarded:
         return f"{', '.join(unguarded)} cannot have a baseline, and is held only to your limits.", notices
-    return f"The baseline is {baseline}{'' if top or against else ', so this folder must become a git repository'}.", notices
+    return (
+        f"The baseline is {baseline}{'' if top or against else ', so this folder must become a git repository'}.",
+        notices,
+    )
 
 
 def _models(source: str) -> list[str]:

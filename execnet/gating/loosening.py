@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..metrics import METRICS
 from ..results.records import ACCURACY_LIMITS
 from ..settings import DECLARATIONS, Settings
 from ..support.units import listed
@@ -22,7 +21,8 @@ _NAMED = 3
 def loosened(entries: Sequence[Entry], commits: Sequence[InCommit], folder: Path) -> list[str]:
     """Phrases that follow 'This change'."""
     cases: dict[str, dict[str, None]] = defaultdict(dict)
-    removed, phrases = {}, []
+    removed: dict[str, None] = {}
+    phrases = []
     for commit in (each for each in commits if each.gate_text):
         found = commit.succession(entries)
         if commit.unreadable:
@@ -42,7 +42,9 @@ def _of_a_case(before: Entry, now: Entry) -> Iterator[str]:
     limits = {each.baseline: each.limits for each in now.baselines}
     for against in before.baselines:
         if against.baseline in limits:
-            yield from _of_limits(before.settings.overridden_by(against.limits), now.settings.overridden_by(limits[against.baseline]))
+            yield from _of_limits(
+                before.settings.overridden_by(against.limits), now.settings.overridden_by(limits[against.baseline])
+            )
         else:
             yield f"drops the baseline {against.baseline}"
     if now.refuses_a_baseline and not (before.refuses_a_baseline or before.baselines):
@@ -68,12 +70,16 @@ def _of_limits(before: Settings, now: Settings) -> Iterator[str]:
         elif before[key] is None and now[key] is not None and key in (*ACCURACY_LIMITS, "max-undetected"):
             yield f"puts {key} {show(now[key])} in place of the default"
     for limit in before.limits.require:
-        kept = [each for each in now.limits.require if each.metric == limit.metric and each.comparison[0] == limit.comparison[0]]
+        kept = [
+            each
+            for each in now.limits.require
+            if each.metric == limit.metric and each.comparison[0] == limit.comparison[0]
+        ]
         if not any(each.bound == limit.bound or limit.holds(each.bound) for each in kept):
             yield f"loosens {limit} to {kept[0]}" if kept else f"drops {limit}"
     if before.judging.strict and not now.judging.strict:
         yield "drops strict"
-    if now["outputs-may-change"] and not before["outputs-may-change"]:
+    if now.changed().get("outputs-may-change") and not before.changed().get("outputs-may-change"):
         yield "lets the outputs change"
     for key in _CHOOSING_WHAT_IS_JUDGED:
         if now[key] != before[key] and (before[key] or key != "expect"):

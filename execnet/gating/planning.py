@@ -12,21 +12,25 @@ from ..comparing.agreement import limit_labels
 from ..comparing.terms import Terms
 from ..graph.config import read_config
 from ..measuring.subject import Subject, own_settings
-from ..results.notices import Notices
 from ..results.result import Result
 from ..settings import BENCH_KEYS, COMPARE_KEYS, SIDE_KEYS, Settings, keys_of
-from ..sources import genai
+from ..sources.locate import locate_from
 from ..support.errors import UsageError
 from .baselines.baseline import Baseline, have_same_files
 from .baselines.places import Places
 from .fetching import Fetcher
 from .succession import Succession
-from ..sources.locate import locate_from
 from .suite import Against, Entry, Suite
 
 _SIZES = {"dim", "input-tensor-shape", "fill", "prompt-tokens", "new-tokens"}
 _DATA = ("input-tensor-data", "inputs", "prompt", "feed")
-_HOW_IT_RUNS = (SIDE_KEYS - keys_of("inputs", "length")) - {"save-optimized-model", "timeout", "log-severity", "log-verbosity", "log-id"}
+_HOW_IT_RUNS = (SIDE_KEYS - keys_of("inputs", "length")) - {
+    "save-optimized-model",
+    "timeout",
+    "log-severity",
+    "log-verbosity",
+    "log-id",
+}
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,10 @@ class GateOptions:
 def check_rules(entry: Entry, folder: Path, options: GateOptions) -> None:
     """Before any model is looked for, so that a slip in the last case does not wait for the others to run."""
     try:
-        sides = [own_settings(str(folder / entry.model), each) for each in (entry.baseline_settings, entry.candidate_settings)]
+        sides = [
+            own_settings(str(folder / entry.model), each)
+            for each in (entry.baseline_settings, entry.candidate_settings)
+        ]
         rules.check("gate", sides[1:])
         if entry.compares or options.calibrate:
             for against in entry.baselines or [Against("")]:
@@ -72,7 +79,9 @@ class Planner:
         if entry.fetch:
             self._fetcher.fetch(entry.fetch, folder, entry.model)
         elif entry.missing:
-            raise UsageError(f"No file matches {entry.model}. Check the path, which starts from the gate file's folder.")
+            raise UsageError(
+                f"No file matches {entry.model}. Check the path, which starts from the gate file's folder."
+            )
         path = locate_from(folder, entry.model)
         whole = Subject.at(path, entry.model, entry.candidate_settings, entry.name)
         settings, candidate = whole.settings, replace(whole, settings=_for_comparing(whole.settings))
@@ -88,7 +97,9 @@ class Planner:
         elif accuracy_limits := limit_labels(settings.judging):
             raise UsageError(f"{accuracy_limits[0]} compares outputs with a baseline's. Give the case a baseline.")
         elif not has_own_checks:
-            raise UsageError("This case checks nothing. Give it a baseline, a limit (require) or expected outputs (expect).")
+            raise UsageError(
+                "This case checks nothing. Give it a baseline, a limit (require) or expected outputs (expect)."
+            )
         if has_own_checks or self._options.time_unchanged:
             steps.append(Benchmarking((replace(candidate, settings=self._for_benchmarking(settings)),)))
         # Last, since an earlier load in the case's process would lower the benchmark's load time and memory.

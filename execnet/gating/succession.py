@@ -30,13 +30,19 @@ def _without_suffix(entry: Entry) -> str:
     return Path(entry.model).with_suffix("").as_posix() if Path(entry.model).name else entry.model
 
 
-def succession(now: Sequence[Entry], before: Sequence[Entry], renamed_from: Callable[[Entry], str | None]) -> Succession:
+def succession(
+    now: Sequence[Entry], before: Sequence[Entry], renamed_from: Callable[[Entry], str | None]
+) -> Succession:
     """`renamed_from` gives the earlier path of a model, if git can tell it."""
     found = Succession(gone=list(before))
 
     def pair(key: Callable[[Entry], Hashable], earlier_key: Callable[[Entry], Hashable] | None = None) -> None:
         """Those that are alone with their key on both sides."""
-        ours = {entry.name: (entry, key(entry)) for entry in now if entry.name not in found.earlier and entry.replaces is True}
+        ours = {
+            entry.name: (entry, key(entry))
+            for entry in now
+            if entry.name not in found.earlier and entry.replaces is True
+        }
         theirs = [(entry, (earlier_key or key)(entry)) for entry in found.gone]
         counts = Counter(each for _, each in ours.values()), Counter(each for _, each in theirs)
         alone = {each: entry for entry, each in theirs if counts[0][each] == counts[1][each] == 1}
@@ -55,7 +61,9 @@ def succession(now: Sequence[Entry], before: Sequence[Entry], renamed_from: Call
             found.gone = [each for each in found.gone if each is not named]
         else:
             cure = suggestion(str(entry.replaces), (each.model for each in before))
-            found.errors[entry.name] = UsageError(f"It replaces {entry.replaces}, which is no model of the baseline. {cure}")
+            found.errors[entry.name] = UsageError(
+                f"It replaces {entry.replaces}, which is no model of the baseline. {cure}"
+            )
     if found.gone:
         pair(lambda entry: Path(entry.model))
         pair(renamed_from, lambda entry: Path(entry.model).as_posix())

@@ -45,7 +45,9 @@ def _dvc(top: Path, path: Path, *arguments: str) -> str:
     done = subprocess.run([program, *words], cwd=project, env=variables, capture_output=True, stdin=subprocess.DEVNULL)
     if done.returncode:
         cause = " ".join(done.stderr.decode(errors="replace").split())[-400:]
-        raise UsageError(f"DVC cannot give the baseline's {name} ({cause}). Check that 'dvc fetch --all-commits' works.")
+        raise UsageError(
+            f"DVC cannot give the baseline's {name} ({cause}). Check that 'dvc fetch --all-commits' works."
+        )
     return done.stdout.decode(errors="replace")
 
 

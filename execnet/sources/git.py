@@ -21,14 +21,22 @@ def environment(**added: str) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in _OF_A_HOOK} | added
 
 
-def git_bytes(folder: Path, *arguments: str, given: bytes = b"", to: IO[bytes] | None = None, **variables: str) -> bytes | None:
+def git_bytes(
+    folder: Path, *arguments: str, given: bytes = b"", to: IO[bytes] | None = None, **variables: str
+) -> bytes | None:
     """What git prints, unless it goes `to` a file. None if git answers a question with 'no'."""
     command, output = ["git", "-C", os.fspath(folder), *arguments], to or subprocess.PIPE
     try:
-        done = subprocess.run(command, input=given, stdout=output, stderr=subprocess.PIPE, env=environment(LC_ALL="C", **variables))
+        done = subprocess.run(
+            command, input=given, stdout=output, stderr=subprocess.PIPE, env=environment(LC_ALL="C", **variables)
+        )
     except FileNotFoundError:
         raise UsageError("Reading a model from history needs git. Install it.") from None
-    complaints = [line for line in done.stderr.decode(errors="replace").splitlines() if line.strip() and not line.startswith("warning:")]
+    complaints = [
+        line
+        for line in done.stderr.decode(errors="replace").splitlines()
+        if line.strip() and not line.startswith("warning:")
+    ]
     if not done.returncode:
         return done.stdout or b""
     if done.returncode == 1 and not complaints:
@@ -78,7 +86,9 @@ def default_branch(top: Path) -> str | None:
     if remote := git(top, "symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD"):
         return remote.removeprefix("origin/")
     names = {name.removeprefix("origin/") for name in branches(top)}
-    if usual := [name for name in (git(top, "config", "init.defaultBranch"), *_USUAL_DEFAULT_BRANCHES) if name in names]:
+    if usual := [
+        name for name in (git(top, "config", "init.defaultBranch"), *_USUAL_DEFAULT_BRANCHES) if name in names
+    ]:
         return usual[0]
     return current_branch(top) if len(names) < 2 else None
 
@@ -114,19 +124,29 @@ def commit_before_the_change(top: Path, ref: str, *, judges_head: bool) -> str |
 
     On that branch itself the merge base is HEAD. With `judges_head`, it is then HEAD's first parent.
     """
-    commit, head, name = commit_of(top, ref), commit_named(top, "HEAD"), ref.removeprefix("refs/heads/").removeprefix("refs/remotes/")
+    commit, head, name = (
+        commit_of(top, ref),
+        commit_named(top, "HEAD"),
+        ref.removeprefix("refs/heads/").removeprefix("refs/remotes/"),
+    )
     # Either copy of the branch may lag behind the other.
     tips = sorted({name, f"origin/{name}"} & branches(top)) if name != "HEAD" else []
     if not (commit and head and tips):
         return commit
     base = git(top, "merge-base", head, *(commit_named(top, tip) or commit for tip in tips))
     if base is None and is_shallow(top):
-        raise UsageError(f"This shallow clone lacks the commit at which it left '{ref}'. Fetch it with: {fetching(top, ref)}")
+        raise UsageError(
+            f"This shallow clone lacks the commit at which it left '{ref}'. Fetch it with: {fetching(top, ref)}"
+        )
     if base is None:
         raise UsageError(f"This branch has no commit in common with '{ref}'. Name the baseline's commit itself.")
     if not (judges_head and base == head and current_branch(top) in (None, name, name.partition("/")[2])):
         return base
-    parents = [line[7:] for line in (git(top, "cat-file", "commit", head) or "").partition("\n\n")[0].splitlines() if line.startswith("parent ")]
+    parents = [
+        line[7:]
+        for line in (git(top, "cat-file", "commit", head) or "").partition("\n\n")[0].splitlines()
+        if line.startswith("parent ")
+    ]
     if parents and not commit_named(top, parents[0]):
         raise UsageError("This shallow clone lacks the commit before the last. Fetch it with: git fetch --deepen=1")
     return parents[0] if parents else head

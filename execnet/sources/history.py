@@ -10,9 +10,9 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 
 from .. import runtimes
+from ..graph import config
 from ..support import files
 from ..support.errors import UsageError
-from ..graph import config
 from . import dvc, genai
 from .git import NoHistory, commit_named, commit_of, git, git_bytes, top_of
 
@@ -263,7 +263,9 @@ def _parts_below(top: Path, path: Path) -> tuple[str, ...] | None:
     return None
 
 
-def _outside(path: Path, ref: str) -> _Found:
+def _outside(path: Path, ref: str) -> _Found | None:
+    if not path.is_file() and path in config.files_beside(path):  # most models have none of those
+        return None
     if not path.is_file():
         raise UsageError(f"In the commit {ref}, a link leads to {path}, which is not here. Fetch or restore that file.")
     return _Found(path, path.resolve())
@@ -329,7 +331,16 @@ def _copy(content: _Content, target: Path) -> None:
     elif pointer := _pointer(content):
         try:
             with files.replacing(target) as file:
-                git_bytes(content.repository, "lfs", "smudge", "--", content.path, given=pointer, to=file, GIT_LFS_SKIP_SMUDGE="0")
+                git_bytes(
+                    content.repository,
+                    "lfs",
+                    "smudge",
+                    "--",
+                    content.path,
+                    given=pointer,
+                    to=file,
+                    GIT_LFS_SKIP_SMUDGE="0",
+                )
         except UsageError as error:
             cure = f"Install git-lfs, and run: git lfs fetch origin {content.commit}"
             raise UsageError(f"{content.path} is in Git LFS, and {error}. {cure}") from None

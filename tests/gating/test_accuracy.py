@@ -37,7 +37,7 @@ def test_a_candidate_that_newly_gives_nan_fails_the_starting_file(cli, fake):
 
 
 def test_a_new_model_must_be_finite_on_every_input_set(cli, fake):
-    Path("old").mkdir()
+    scaling(name="old/other.onnx"), scaling(name="other.onnx")
     Path("x.json").write_text('[{"x": [1, 1, 1]}, {"x": [3e38, 1, 1]}]')
     Path("execnet.toml").write_text(f'model = "{scaling()}"\nbaseline = "old"\ndata = "x.json"')
     assert cli("gate").code == 1

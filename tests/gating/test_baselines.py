@@ -55,11 +55,11 @@ def test_a_folder_baseline_that_holds_the_candidate_is_refused(cli):
     cli("gate").refused(2, "holds this very file")
 
 
-def test_a_baseline_that_links_to_the_candidate_draws_a_warning(cli):
+def test_a_baseline_that_links_to_the_candidate_is_refused(cli):
     os.mkdir("old")
     Path("old/m.onnx").symlink_to(model("m.onnx").absolute())
     gate_file(baseline="old")
-    assert "only-a-link" in cli("gate").notices
+    cli("gate").refused(2, "is the model itself")
 
 
 def test_two_models_that_fall_back_on_one_baseline_draw_a_warning(cli):
@@ -72,8 +72,9 @@ def test_two_models_that_fall_back_on_one_baseline_draw_a_warning(cli):
 
 def test_a_baseline_without_any_of_the_models_draws_a_warning(cli):
     model("m.onnx")
-    os.mkdir("empty")
-    gate_file(baseline="empty")
+    model("other.onnx")
+    model("old/other.onnx")
+    gate_file(baseline="old")
     assert "all-new" in cli("gate").notices
 
 
@@ -125,14 +126,14 @@ def test_a_link_is_followed_as_the_baseline_commit_had_it(cli, link, name):
     assert verdicts(cli) == ["slower"]
 
 
-def test_a_link_out_of_the_repository_is_followed_or_warned_about(cli, monkeypatch):
+def test_a_link_out_of_the_repository_is_followed_or_refused(cli, monkeypatch):
     first, second = model("store/1.onnx").absolute(), model("store/2.onnx", 9).absolute()
     os.mkdir("project")
     monkeypatch.chdir("project")
     Path("m.onnx").symlink_to(first)
     gate_file()
     start_change()
-    assert "only-a-link" in cli("gate").notices
+    cli("gate").refused(2, "only a link")
     Path("m.onnx").unlink()
     Path("m.onnx").symlink_to(second)
     assert verdicts(cli) == ["slower"]
@@ -184,34 +185,11 @@ def test_a_change_that_git_was_told_to_overlook_is_still_a_change(cli):
     assert verdicts(cli) == ["slower"]
 
 
-def test_on_the_baseline_itself_the_warning_shows_the_way(cli):
-    model("m.onnx")
-    gate_file()
-    commit()
-    model("m.onnx", 9)
-    commit()
-    done = cli("gate --json -")
-    assert done.code == 0
-    assert done.json["comparisons"][0]["baseline_commit"] == git("rev-parse", "HEAD").stdout.decode().strip()
-    assert cli(re.search("execnet (gate --against .*)", done.err)[1]).code == 1
-
-
 def test_an_empty_against_draws_a_warning(cli):
     model("old/m.onnx")
     model("m.onnx")
     gate_file(baseline="old")
     assert "against-ignored" in cli("gate --against ''").notices
-
-
-def test_an_ignored_model_is_an_error_with_accuracy_limits_and_a_warning_without(cli):
-    Path(".gitignore").write_text("*.onnx")
-    model("m.onnx")
-    gate_file()
-    start_change()
-    done = cli("gate")
-    assert done.code == 0
-    assert "model-ignored" in done.notices
-    cli("gate --min-cosine 0.9").refused(2, "Git ignores m.onnx")
 
 
 def test_a_new_models_accuracy_limits_are_named_as_not_checked(cli):
@@ -248,13 +226,14 @@ def test_a_model_that_the_pattern_no_longer_matches_is_listed_as_removed(cli, ba
     assert "Removed since the baseline: models/b.onnx" in done.out
 
 
-def test_a_changed_library_of_custom_operators_is_not_taken_for_checked(cli):
+def test_the_baseline_loads_its_own_library_of_custom_operators(cli, fake):
     Path("ops.so").write_text("old")
     model("m.onnx")
     gate_file(more='custom-ops = "ops.so"')
     start_change()
     Path("ops.so").write_text("new")
-    assert "library-changed" in cli("gate").notices
+    fake.cost = lambda inference: {"old": 5, "new": 9}[Path(inference.settings.session.custom_ops[0]).read_text()]
+    assert verdicts(cli) == ["slower"]
 
 
 def test_a_baseline_from_history_that_is_the_candidate_draws_a_warning(cli):
@@ -412,17 +391,17 @@ def test_a_wide_pattern_leaves_the_baseline_folder_out(cli):
     assert cli("gate --json -").json["cases"] == ["m.onnx"]
 
 
-def test_accuracy_limits_refuse_a_baseline_folder_without_any_model(cli):
+def test_a_baseline_folder_without_any_model_is_refused(cli):
     model("m.onnx")
     os.mkdir("empty")
-    gate_file(baseline="empty", more="min-cosine = 0.9")
+    gate_file(baseline="empty")
     cli("gate").refused(2, "holds no model")
 
 
-def test_a_baseline_file_that_is_the_model_itself_draws_a_warning(cli):
+def test_a_baseline_file_that_is_the_model_itself_is_no_silent_pass(cli):
     Path("latest.onnx").symlink_to(model("m.onnx"))
     gate_file(baseline="latest.onnx")
-    assert "only-a-link" in cli("gate").notices
+    cli("gate").refused(2, "is the model itself")
     gate_file(baseline="git:HEAD:m.onnx")
     commit()
     assert "baseline-is-head" in cli("gate").notices

@@ -31,16 +31,6 @@ def test_a_name_of_both_a_folder_and_a_branch_is_refused(cli, slowed):
     assert cli("gate --against git:old").code == 0
 
 
-def test_other_sizes_in_a_file_beside_the_model_draw_a_warning(cli, slowed):
-    Path("preprocessor_config.json").write_text('{"size": 64}')
-    git("init", "-b", "main")
-    commit()
-    Path("preprocessor_config.json").write_text('{"size": 64, "note": "new"}')
-    assert "config-changed" not in cli("gate --against main").notices
-    Path("preprocessor_config.json").write_text('{"size": 512}')
-    assert "config-changed" in cli("gate --against main").notices
-
-
 def test_ten_small_slowdowns_are_caught_by_the_second_baseline(cli, fake):
     fake.cost = lambda inference: 10 * 1.015 ** (inference.nodes / 2)
     zoo(".", m=1)

@@ -52,7 +52,7 @@ def test_a_starting_file_passes_with_or_without_history(cli, fake):
     layers(Path("m.onnx"), 20, 4, "batch")
     git("init", "-b", "main")
     assert cli("gate --init m.onnx").code == 0
-    assert all(line in Path("execnet.toml").read_text() for line in ('dim = ["batch=1"]', "seed = 0", "max-undetected"))
+    assert all(line in Path("execnet.toml").read_text() for line in ("--dim batch=1", "seed = 0", "max-undetected"))
     assert [(done := cli("gate --json -")).code, done.json["comparisons"][0]["verdict"]] == [0, "new"]
     commit()
     assert cli("gate").out.startswith("The gate passed: 1 case (1 passed).")
@@ -148,7 +148,7 @@ def test_a_shallow_clone_is_told_the_fetch_command_which_works(cli, fake, monkey
     monkeypatch.chdir("clone")
     done = cli("gate")
     done.refused(2, "shallow clone")
-    subprocess.run(done.err.partition("Fetch it with: ")[2].split(), check=True, capture_output=True)
+    subprocess.run(done.err.partition("Fetch it with: ")[2], shell=True, check=True, capture_output=True)
     assert cli("gate").code == 0
 
 

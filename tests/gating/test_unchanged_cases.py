@@ -52,11 +52,3 @@ def test_other_settings_or_other_weights_are_a_change(cli, fake):
     other = '[[case]]\nmodel = "options.onnx"\ncandidate-options = { optimization-level = "basic" }'
     Path("execnet.toml").write_text(f'baseline = "old"\n[[case]]\nmodel = "weights.onnx"\n{other}')
     assert [each["identical"] for each in cli("gate --json -").json["comparisons"]] == [False, False]
-
-
-def test_init_writes_a_limit_only_where_there_can_be_no_baseline(cli, fake):
-    git("init", "-b", "main")
-    Path(".gitignore").write_text("ignored.onnx")
-    assert cli("gate --init example:digits", scaling(), scaling(name="ignored.onnx")).code == 0
-    assert ["require" in case for case in Path("execnet.toml").read_text().split("[[case]]")[1:]] == [True, False, True]
-    assert cli("gate").code == 0

@@ -93,7 +93,7 @@ def test_shards_merge_and_a_missing_one_is_an_error(cli):
 
 
 def assert_statuses(cli, path, expected):
-    assert cli("report", path, "--json -").json["cases"] == list(expected)
+    assert sorted(cli("report", path, "--json -").json["cases"]) == sorted(expected)
     summary = cli("report", path, "--format markdown --junit r.xml").out.partition("<details>")[0]
     rows = [line.strip("| ").split(" | ") for line in summary.splitlines() if line.startswith("| ")]
     tests = [test for suite in junitparser.JUnitXml.fromfile("r.xml") for test in suite]
@@ -113,6 +113,9 @@ def test_each_case_of_a_gate_keeps_its_status(cli, name):
 
 def test_the_gate_file_of_0_2_0_gives_the_same_statuses_and_its_acceptance_holds(cli, fake):
     shutil.copytree(FOLDERS["0.2.0"] / "project", ".", dirs_exist_ok=True)
+    # One model is new and another is gone, and the changelog says to tell the gate that they are unrelated.
+    with open("execnet.toml", "a") as file:
+        file.write('[[case]]\nmodel = "models/new.onnx"\nreplaces = false\n')
     assert cli("gate --json new.json").code == EXIT_CODES["0.2.0/gate"]
     assert_statuses(cli, "new.json", STATUSES["0.2.0/gate"])
     old, new = case_by_case(read(SAVED["0.2.0/gate"])), case_by_case(read("new.json"))

@@ -7,9 +7,11 @@ from pathlib import Path
 import needs
 import numpy as np
 import pytest
-from graphs import Builder
+from fake_runtime import keep_children_in_process
+from graphs import Builder, layers
 from hypothesis import given
 from hypothesis import strategies as st
+from repositories import edit, gated
 from support import commit, git, spawned
 
 import execnet_bench as execnet
@@ -297,3 +299,14 @@ def test_executenetworks_flags(cli):
     assert ["Call:0: -3.0" in outputs[0], "Call:0: 3.0" in outputs[1], "no signature or subgraph" in outputs[2]] == [
         True
     ] * 3
+
+
+def test_an_onnx_model_that_becomes_a_tflite_is_compared_with_it(cli, monkeypatch):
+    monkeypatch.setattr("execnet_bench.comparing.compare.MAX_ROUNDS", 1)
+    keep_children_in_process(monkeypatch)
+    gated(cli, layers(Path("m.onnx"), 2, 8), "--threads 1")
+    Path("m.onnx").unlink()
+    edit('model = "m.onnx"', f'model = "{dense_layers(MODEL, 2)}"')
+    result = cli("gate --json -").json
+    assert [run["model"]["source"] for run in result["runs"]] == ["git:main:m.onnx", "m.tflite"]
+    assert result["comparisons"][0]["ratio"] > 0

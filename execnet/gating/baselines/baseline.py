@@ -44,7 +44,9 @@ class Place(Protocol):
 def refuse_a_link_to_itself(baseline: Path, own: Path) -> None:
     """Two links into one store of models are fine. A link to the model's own file can never show a change."""
     if not own.is_symlink() and baseline.resolve() == own.resolve():
-        raise UsageError(f"Its baseline {baseline} is the model itself, so no change can be seen. Give an earlier copy.")
+        raise UsageError(
+            f"Its baseline {baseline} is the model itself, so no change can be seen. Give an earlier copy."
+        )
 
 
 def have_same_files(first: Path, second: Path) -> bool:

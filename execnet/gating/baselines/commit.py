@@ -34,7 +34,9 @@ class InCommit:
     def snapshot(self, path: Path) -> Snapshot:
         if path.parent not in self._snapshots:
             found = Snapshot.seen_from(self._folder, self.ref, path, self._resolve)
-            self._snapshots[path.parent] = next((each for each in self._snapshots.values() if each.top == found.top), found)
+            self._snapshots[path.parent] = next(
+                (each for each in self._snapshots.values() if each.top == found.top), found
+            )
         return self._snapshots[path.parent]
 
     @cached_property
@@ -90,11 +92,15 @@ class InCommit:
         model = (earlier or entry).model
         path = self._folder / (self._suite.path.name if model.startswith(SCHEMES) else locate(model))
         snapshot = self.snapshot(path)
-        if earlier is None and not (snapshot.has(path) or entry.replaces is False) and (name := self._renamed_from(entry)):
+        if (
+            earlier is None
+            and not (snapshot.has(path) or entry.replaces is False)
+            and (name := self._renamed_from(entry))
+        ):
             model, path = name, self._folder / name
         fetch = earlier and (earlier.fetch or (entry.fetch if earlier.missing else ""))
         if model.startswith(SCHEMES):
-            found = earlier and (own if model == entry.model else locate_from(self._folder, model))
+            found = None if earlier is None else own if model == entry.model else locate_from(self._folder, model)
         elif fetch and snapshot.commit:
             folder = self._fetcher.checkout(snapshot.top, snapshot.commit) / self._folder.relative_to(snapshot.top)
             found = self._fetcher.fetch(fetch, folder, model, snapshot.commit)
@@ -110,15 +116,25 @@ class InCommit:
         """The model's own file if nothing has changed, which is much quicker than copying it."""
         if path == own and own.is_file():
             if snapshot.only_links_to(path) and ".git" not in path.resolve().parts:
-                raise UsageError(f"Git keeps only a link to it, so a change to the file cannot be seen. {WAYS_TO_NAME_A_BASELINE}")
+                raise UsageError(
+                    f"Git keeps only a link to it, so a change to the file cannot be seen. {WAYS_TO_NAME_A_BASELINE}"
+                )
             beside = [each for each in config.files_beside(own) if each.is_file() or snapshot.has(each)]
             needed = [own, *open_model(str(own), own).files[1:], *beside]
             if all(each.is_file() for each in beside) and snapshot.holds(needed):
                 return own
         found = snapshot.extract(path)
-        if found and own.is_file() and snapshot.is_in_dvc(own) and (pointer := dvc.pointer_to(snapshot.top, own)):
-            if not snapshot.holds([pointer]) and have_same_files(found, own) and dvc.is_stale(snapshot.top, own):
-                raise UsageError(f"{pointer.name} has changed, but the model is still the old one. Update it with: dvc pull")
+        pointer = dvc.pointer_to(snapshot.top, own) if snapshot.is_in_dvc(own) else None
+        if (
+            pointer
+            and not snapshot.holds([pointer])
+            and dvc.is_stale(snapshot.top, own)
+            and found
+            and have_same_files(found, own)
+        ):
+            raise UsageError(
+                f"{pointer.name} has changed, but the model is still the old one. Update it with: dvc pull"
+            )
         return found
 
     def _with_its_libraries(self, settings: Settings) -> Settings:

@@ -56,7 +56,9 @@ class InFolder:
         taken = {path.resolve() for path in self._paths.values()}
         for name in names:
             spellings = [(prefix / name).as_posix() for prefix in prefixes]
-            if (self._root / name).resolve() not in taken and not any((self._folder / each).exists() for each in spellings):
+            if (self._root / name).resolve() not in taken and not any(
+                (self._folder / each).exists() for each in spellings
+            ):
                 matched = [each for each in spellings if any(matches(each, pattern) for pattern in patterns)]
                 model = (matched or [name.as_posix()])[0]
                 self._paths[model] = self._root / name
