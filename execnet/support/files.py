@@ -4,7 +4,7 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
@@ -14,7 +14,8 @@ from .errors import UsageError, WriteError, reason
 MAX_TEXT_BYTES = 256 * 2**20
 SCRATCH_VARIABLE = "EXECNET_SCRATCH"
 _PROBE_BYTES = 16384
-_scratch: tuple[int, Path] | None = None
+_SCRATCH_PREFIX = "execnet-"
+_scratch: tuple[int, Path, ExitStack] | None = None
 announced_outputs: ContextVar[Sequence[tuple[str, Path]]] = ContextVar("announced", default=())
 
 
@@ -57,7 +58,7 @@ def _temporary_folder(parent: str | Path | None) -> Path:
     import tempfile
 
     try:
-        return Path(tempfile.mkdtemp(prefix="execnet-", dir=parent))
+        return Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir=parent))
     except OSError as error:
         raise WriteError(f"Cannot make a temporary folder: {reason(error)}. Set TMPDIR.") from None
 
@@ -66,11 +67,17 @@ def scratch_root() -> Path:
     """This process's temporary folder, which lasts until it ends. A child's lies inside its parent's."""
     import atexit
 
+    from . import leftovers
+
     global _scratch
     if _scratch is None or _scratch[0] != os.getpid() or not _scratch[1].is_dir():
         parent = os.environ.get(SCRATCH_VARIABLE, "")
-        _scratch = os.getpid(), _temporary_folder(parent if os.path.isdir(parent) else None)
+        is_nested = os.path.isdir(parent)
+        folder = _temporary_folder(parent if is_nested else None)
+        _scratch = os.getpid(), folder, ExitStack() if is_nested else leftovers.claim(folder)
         atexit.register(remove_scratch_folders)
+        if not is_nested:
+            leftovers.remove_abandoned(f"{_SCRATCH_PREFIX}*", folder.parent)
     return _scratch[1]
 
 
@@ -89,6 +96,7 @@ def remove_scratch_folders() -> None:
     if _scratch is not None and _scratch[0] == os.getpid():
         import shutil
 
+        _scratch[2].close()
         shutil.rmtree(_scratch[1], ignore_errors=True)
 
 
@@ -165,6 +173,11 @@ def check_writable(path: Path, *, folder: bool = False) -> None:
         tempfile.TemporaryFile(dir=nearest if folder else path.resolve().parent).close()
     except OSError as error:
         raise WriteError(f"Cannot write {path}: {reason(error)}. Choose another path.") from None
+
+
+def has_content(path: Path) -> bool:
+    """Whether writing there would replace something."""
+    return not _is_stream(path) and path.is_file() and path.stat().st_size > 0
 
 
 def _is_stream(path: Path) -> bool:

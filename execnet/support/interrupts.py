@@ -25,14 +25,21 @@ def _signals() -> list[int]:
     return [signal.SIGINT, signal.SIGTERM]
 
 
-def install() -> None:
+def install(*, deferring: bool = False) -> None:
     """Take over the signals. For the command line and child processes; a library leaves them to its host."""
-    global _received
-    _received = None
+    global _received, _deferring
+    _received, _deferring = None, int(deferring)
     for number in _signals():
         signal.signal(number, _on_signal)
     # One that is raised inside a finalizer is lost, but stays noted for the next `check`.
     sys.unraisablehook = lambda lost: None if lost.exc_type is KeyboardInterrupt else sys.__unraisablehook__(lost)
+
+
+def stop_deferring() -> None:
+    """End what `install(deferring=True)` began, and act on a signal that has come since."""
+    global _deferring
+    _deferring = 0
+    check()
 
 
 def ignore() -> None:
@@ -45,7 +52,10 @@ def _on_signal(number: int, _frame: FrameType | None) -> None:
     global _received
     if _received is not None:
         if number == signal.SIGINT:  # a second Ctrl-C means "now"
-            os._exit(128 + number)
+            try:
+                files.remove_scratch_folders()
+            finally:
+                os._exit(128 + number)
         return
     _received = number
     if not _deferring:
