@@ -1,13 +1,16 @@
-"""A gate's cases on an existing Dask cluster. Dask does the scheduling, and runs a lost worker's case again."""
+"""A gate's cases on an existing Dask cluster. Each idle machine gets one, and Dask runs a lost worker's case again."""
 
 import hashlib
 import logging
 import os
 import pickle
+import shutil
 import tempfile
 import threading
 import warnings
+from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +22,7 @@ from ..process import interpreter
 from ..process.launcher import Launcher
 from ..results.result import CaseResult
 from ..runtimes import open_model
-from ..support import progress, system
+from ..support import files, progress, system
 from ..support.errors import ExecnetError, ModelError, UsageError, missing_extra, reason
 from ..version import __version__
 from .isolation import failed, import_for_cases, run_isolated
@@ -39,21 +42,47 @@ def run_on_cluster(cases: Sequence[Case], address: str, timeout: float) -> Itera
     except (OSError, ValueError) as error:
         raise ModelError(f"Cannot reach a Dask scheduler at {address}: {reason(error)}. Check the address.") from None
     with client:
-        waiting: dict[Any, Case] = {}
-        for case in cases:
-            try:
-                waiting[_submit(client, case, timeout)] = case
-            except ExecnetError as error:
-                yield failed(case.name, error)
-        finished = threading.Event()
-        for future in waiting:
-            future.add_done_callback(lambda _: finished.set())
-        while waiting:
-            progress.report(f"{len(waiting)} cases on the cluster", 1 - len(waiting) / len(cases))
-            finished.wait(1)
-            finished.clear()
-            done = [future for future in waiting if future.done()] or ([] if _has_workers(client) else list(waiting))
-            yield from (_outcome(future, waiting.pop(future)) for future in done)
+        yield from _dispatched(client, cases, timeout)
+
+
+def _dispatched(client: Any, cases: Sequence[Case], timeout: float) -> Iterator[CaseResult]:
+    """Cases wait here. A worker would start one for each of its threads, and then no other machine could take them."""
+    waiting, finished = deque(cases), threading.Event()
+    running: dict[str, tuple[Case, Any]] = {}
+    while waiting or running:
+        left = len(waiting) + len(running)
+        progress.report(f"{left} cases on the cluster", 1 - left / len(cases))
+        machines = _machines(client)
+        for host, workers in machines.items():
+            while waiting and host not in running:
+                case = waiting.popleft()
+                try:
+                    future = _submit(client, case, timeout, workers)
+                except ExecnetError as error:
+                    yield failed(case.name, error)
+                else:
+                    future.add_done_callback(lambda _: finished.set())
+                    running[host] = case, future
+        finished.wait(1 if running else 0)
+        finished.clear()
+        for host in [host for host, (_, future) in running.items() if future.done()]:
+            yield _outcome(*running.pop(host))
+        if not machines and (waiting or running) and not _has_workers(client):
+            cause = ModelError("The cluster has no worker to run it. Start one with: dask worker ADDRESS")
+            yield from (failed(case.name, cause) for case in (*(case for case, _ in running.values()), *waiting))
+            return
+
+
+def _machines(client: Any) -> dict[str, list[str]]:
+    """The addresses of each host's workers."""
+    try:
+        addresses = list(client.nthreads())
+    except Exception:  # the scheduler is gone
+        return {}
+    machines: dict[str, list[str]] = {}
+    for address in addresses:
+        machines.setdefault(address.rpartition(":")[0], []).append(address)
+    return machines
 
 
 def _has_workers(client: Any) -> bool:
@@ -64,9 +93,7 @@ def _has_workers(client: Any) -> bool:
     return True
 
 
-def _outcome(future: Any, case: Case) -> CaseResult:
-    if not future.done():
-        return failed(case.name, ModelError("The cluster has no worker to run it. Start one with: dask worker ADDRESS"))
+def _outcome(case: Case, future: Any) -> CaseResult:
     try:
         result: CaseResult = future.result()
     except Exception as error:
@@ -77,7 +104,8 @@ def _outcome(future: Any, case: Case) -> CaseResult:
     return result
 
 
-def _submit(client: Any, case: Case, timeout: float) -> Any:
+def _submit(client: Any, case: Case, timeout: float, workers: list[str]) -> Any:
+    place = {"workers": workers, "allow_other_workers": True}  # others only if these are lost
     paths: set[Path] = set()
     steps = [
         replace(step, sides=tuple(_portable(side, case.folder, paths) for side in step.sides)) for step in case.steps
@@ -89,12 +117,18 @@ def _submit(client: Any, case: Case, timeout: float) -> Any:
                 # A task, not scattered data: the scheduler can then make it again when its worker is lost.
                 chunks = iter(lambda: file.read(_PIECE_BYTES), b"")
                 pieces[str(path)] = [
-                    client.submit(bytes, each, key=f"execnet-file-{hashlib.sha256(each).hexdigest()}")
+                    client.submit(bytes, each, key=f"execnet-file-{hashlib.sha256(each).hexdigest()}", **place)
                     for each in chunks
                 ]
     portable = replace(case, steps=tuple(steps))
     return client.submit(
-        _run_here, pickle.dumps(portable), pieces, __version__, timeout, key=f"execnet-case-{os.urandom(8).hex()}"
+        _run_here,
+        pickle.dumps(portable),
+        pieces,
+        __version__,
+        timeout,
+        key=f"execnet-case-{os.urandom(8).hex()}",
+        **place,
     )
 
 
@@ -131,7 +165,9 @@ def _run_here(pickled_case: bytes, pieces: dict[str, list[bytes]], version: str,
             case.name, ModelError(f"A worker has execnet {__version__}, not {version}. Install the same everywhere.")
         )
     lock = Path(tempfile.gettempdir(), f"execnet-{os.getuid()}.lock")
-    with system.machine_lock(lock), tempfile.TemporaryDirectory(prefix="execnet-") as root:
+    with system.machine_lock(lock), ExitStack() as ending:
+        root = files.scratch_folder()
+        ending.callback(shutil.rmtree, root, ignore_errors=True)
         for name, chunks in pieces.items():
             target = Path(root, *Path(name).parts[1:])
             target.parent.mkdir(parents=True, exist_ok=True)

@@ -65,6 +65,55 @@ def test_cases_run_on_workers_and_a_lost_one_runs_again(started, tmp_path, monke
     assert str(tmp_path / "suite") not in places, "each ran on its own shipped copy"
 
 
+# On the first machine, a case stays until all the others have run.
+MEETING = """
+import hashlib, os, pathlib, threading
+marks = pathlib.Path({marks!r})
+
+def ones():
+    (marks / f"{{os.environ['MACHINE']}}-{{hashlib.sha256(os.getcwdb()).hexdigest()}}").touch()
+    while os.environ["MACHINE"] == "first" and not (marks / "go").exists():
+        threading.Event().wait(0.02)
+    return {{"x": [1, 1, 1]}}
+"""
+
+
+@needs.linux
+def test_a_machine_that_joins_late_takes_cases_from_one_with_many_threads(started, tmp_path, monkeypatch):
+    monkeypatch.setenv("DASK_LOGGING__DISTRIBUTED", "critical")
+    dask = [shutil.which("dask", path=Path(sys.executable).parent)]
+    local = "--no-dashboard --dashboard-address 127.0.0.1:0 --scheduler-file dask.json"
+
+    def join(name, host):
+        Path(name).mkdir()
+        with monkeypatch.context() as own:
+            own.setenv("MACHINE", name)
+            own.setenv("TMPDIR", str(tmp_path / name))
+            started(f"worker --no-nanny --nthreads 16 --host {host}", local, program=dask)
+
+    started("scheduler --port 0 --host 127.0.0.1", local, program=dask)
+    join("first", "127.0.0.1")
+    for name in "abc":
+        scaling(name=f"{name}.onnx")
+    (marks := tmp_path / "marks").mkdir()
+    Path("y.txt").write_text("2 2 2")
+    Path("mine.py").write_text(MEETING.format(marks=str(marks)))
+    Path("execnet.toml").write_text(
+        'model = "*.onnx"\ninputs = "mine.py:ones"\nexpect = "y.txt"\nwarmup = 1\niterations = 5'
+    )
+    wait_for(lambda: Path("dask.json").exists() and Path("dask.json").read_text().endswith("}"))
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(execnet.gate, cluster=json.loads(Path("dask.json").read_text())["address"])
+        try:
+            wait_for(lambda: any(marks.glob("first-*")) or running.done())
+            join("second", "127.0.0.2")
+            wait_for(lambda: len(list(marks.glob("second-*"))) == 2 or running.done())
+        finally:
+            (marks / "go").touch()
+        assert running.result().exit_code == 0
+    assert sorted(path.name.partition("-")[0] for path in marks.iterdir()) == ["first", "go", "second", "second"]
+
+
 def test_dasks_own_settings_do_not_reach_a_measuring_process(monkeypatch):
     import distributed  # noqa: F401  (it brings its defaults into Dask's configuration)
 
