@@ -5,7 +5,7 @@ def main() -> None:
     try:
         from .support import interrupts
 
-        interrupts.install()
+        interrupts.install(deferring=True)  # until the earlier reports have been marked as unfinished
         from .cli.main import invoke_as_program
 
         code = invoke_as_program()

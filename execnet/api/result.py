@@ -40,15 +40,18 @@ class Result(found.Result):
 
     def report(self, format: str = "plain") -> str:
         """The text of a report: 'plain', or the name of a report's flag, such as 'markdown', 'html' or 'junit'."""
-        from ..report.exports import text_of
+        from ..report.exports import spelt, text_of
 
-        return "".join(text_of(self, format))
+        return "".join(text_of(self, spelt(format)))
 
     def write(self, path: str | Path, format: str | None = None) -> None:
         """Write a report. Without `format`, the file's extension decides."""
-        from ..report.exports import format_of
+        from ..report.exports import EXPORTS, format_of, refuse_replacing, spelt
 
-        files.write_text(Path(path), self.report(format or format_of(Path(path))))
+        name = spelt(format or format_of(Path(path)))
+        if name in EXPORTS:
+            refuse_replacing(name, Path(path))
+        files.write_text(Path(path), self.report(name))
 
     def save(self, path: str | Path) -> None:
         self.write(path, "json")

@@ -6,7 +6,7 @@ import click
 
 from .. import settings as keys
 from ..metrics import GOALS, METRICS
-from ..report.exports import EXPORTS
+from ..report.exports import EXPORTS, refuse_replacing
 from ..settings import parse_assignments
 from ..support import files
 from ..support.errors import EXIT_CANNOT_RUN, UsageError
@@ -39,7 +39,7 @@ PRINT = Flag(
 )
 def run(models: list[str], options: Values, flags: Values) -> int:
     """Run a model's inferences, alone or at once, and print their times and outputs."""
-    return Delivery(flags, models).carry_out("run", lambda: api().run(*models, profiled=flags["profiled"], **options))
+    return Delivery(flags, models).carry_out(lambda: api().run(*models, profiled=flags["profiled"], **options))
 
 
 @command_for(
@@ -56,7 +56,7 @@ def run(models: list[str], options: Values, flags: Values) -> int:
 )
 def bench(models: list[str], options: Values, flags: Values) -> int:
     """Measure latency, throughput and memory. By default, execnet chooses how long to measure."""
-    return Delivery(flags, models).carry_out("bench", lambda: api().measure(*models, **options))
+    return Delivery(flags, models).carry_out(lambda: api().measure(*models, **options))
 
 
 @command_for(
@@ -76,7 +76,7 @@ def bench(models: list[str], options: Values, flags: Values) -> int:
 def compare(sides: list[str], options: Values, flags: Values) -> int:
     """Compare candidate models with a baseline model. The exit code is 1 if a candidate is slower."""
     own = {side: parse_assignments(flags[side], f"--{side}") for side in ("baseline", "candidate")}
-    return Delivery(flags, sides).carry_out("compare", lambda: api().compare(*sides, **own, **options))
+    return Delivery(flags, sides).carry_out(lambda: api().compare(*sides, **own, **options))
 
 
 @command_for(
@@ -109,7 +109,7 @@ def sweep(models: list[str], options: Values, flags: Values) -> int:
     from ..sweeping.variations import parse_variations
 
     variations = parse_variations(flags["vary"])
-    return delivery.carry_out("sweep", lambda: run_sweep(model, variations, goal=flags["goal"], **options))
+    return delivery.carry_out(lambda: run_sweep(model, variations, goal=flags["goal"], **options))
 
 
 @command_for(
@@ -124,7 +124,7 @@ def sweep(models: list[str], options: Values, flags: Values) -> int:
 )
 def profile(models: list[str], options: Values, flags: Values) -> int:
     """Show the time that each operator and node takes. With two models, show what changed."""
-    return Delivery(flags, models).carry_out("profile", lambda: api().profile(*models, **options))
+    return Delivery(flags, models).carry_out(lambda: api().profile(*models, **options))
 
 
 @command_for(
@@ -136,11 +136,13 @@ def profile(models: list[str], options: Values, flags: Values) -> int:
 )
 def inspect(models: list[str], options: Values, flags: Values) -> int:
     """Show a model's inputs, outputs and operators, and what would be guessed for it."""
+    if flags["json"] not in (None, "-"):  # before the model is missed, since that is where it may have gone
+        refuse_replacing("json", Path(flags["json"]))
     with files.announcing([] if flags["json"] in (None, "-") else [("--json", Path(flags["json"]))]):
         found = api().inspect(one_model(models, "inspect"), **options)
     from ..report.findings import inspection
 
-    deliver_findings(found, inspection(found), flags)
+    deliver_findings(found, inspection, flags)
     return 0
 
 
@@ -162,7 +164,7 @@ def report(paths: list[str], _options: Values, flags: Values) -> int:
     from ..gating.merging import merge
 
     result = merge(paths)
-    if not (result.runs or result.comparisons or result.sweep or result.cases or result.errors):
+    if result.complete and not (result.runs or result.comparisons or result.sweep or result.cases or result.errors):
         raise UsageError(f"{', '.join(paths)} holds no run, and nothing was checked. Save it again with --json.")
     for name in (name for name, export in EXPORTS.items() if export.needs_samples and flags[name]):
         if not any(run.samples.id or (run.profile and name == "trace") for run in result.runs):
@@ -185,5 +187,5 @@ def doctor(_operands: list[str], _options: Values, flags: Values) -> int:
     from ..report.findings import diagnosis
 
     found = diagnose()
-    deliver_findings(found, diagnosis(found), flags)
+    deliver_findings(found, diagnosis, flags)
     return 0 if found.can_run else EXIT_CANNOT_RUN

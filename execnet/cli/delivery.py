@@ -6,17 +6,18 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..report.exports import EXPORTS
+import click
+
+from ..report.exports import EXPORTS, refuse_replacing
 from ..support import files, interrupts, system
-from ..support.errors import EXIT_CANNOT_RUN, ModelError, UsageError, WriteError, reason
+from ..support.errors import EXIT_CANNOT_RUN, ModelError, UsageError
 from . import streams
+from .report_files import ReportFiles
 
 if TYPE_CHECKING:
     from ..report.blocks import Block
     from ..results.records import Run
     from ..results.result import Result
-
-_MAX_SUMMARY_BYTES = 1_000_000  # GitHub drops a step's summary past 1 MiB
 
 
 def api() -> Any:
@@ -48,6 +49,7 @@ class Delivery:
 
     def __init__(self, flags: dict[str, Any], sources: Sequence[str] = ()) -> None:
         self._flags = flags
+        self._reports: ReportFiles = click.get_current_context().obj
         targets = {name: flags.get(name.replace("-", "_")) for name in EXPORTS}
         self._files = {name: Path(path) for name, path in targets.items() if path not in (None, "-")}
         on_stdout = [f"--{name} -" for name, path in targets.items() if path == "-"]
@@ -62,12 +64,14 @@ class Delivery:
             files.check_writable(path)
         self._outputs = [(f"--{name}", path) for name, path in self._files.items()]
         files.refuse_overwriting(self._outputs, (Path(source) for source in sources if os.path.isfile(source)))
+        for name, path in self._files.items():
+            refuse_replacing(name, path)
         if targets["html"]:
             from ..report.html import require_libraries
 
             require_libraries()
 
-    def carry_out(self, kind: str, work: Callable[[], "Result"]) -> int:
+    def carry_out(self, work: Callable[[], "Result"]) -> int:
         try:
             with streams.progress_bar(), files.announcing(self._outputs):
                 result = work()
@@ -76,18 +80,15 @@ class Delivery:
                 raise
         except ModelError as error:
             interrupts.check()
-            from ..measuring.context import new_result
-
-            result = new_result(kind)
-            result.case().add_error(error)
+            result = self._reports.without_figures(error)
         if not (result.complete or result.errors or result.runs or result.comparisons):
-            raise KeyboardInterrupt  # nothing was measured: an earlier result is worth more than an empty one
+            raise KeyboardInterrupt  # there is nothing to print
         return self.deliver(result)
 
     def deliver(self, result: "Result") -> int:
         """Files first: they must be whole whatever becomes of the printing."""
         with interrupts.deferred():
-            unwritten = self._write_files(result)
+            unwritten = self._reports.deliver(self._files, result)
         if result.runs or result.comparisons or result.sweep or result.cases or result.shard or self._export_on_stdout:
             self._print(result)
         self._remark(result)
@@ -96,25 +97,6 @@ class Delivery:
         if interrupts.received() is not None:
             return interrupts.exit_code()
         return EXIT_CANNOT_RUN if unwritten else result.exit_code
-
-    def _write_files(self, result: "Result") -> list[WriteError]:
-        errors = []
-        for name, path in self._files.items():
-            try:
-                with files.replacing(path) as file:
-                    file.writelines(chunk.encode(errors="replace") for chunk in EXPORTS[name].text(result))
-            except WriteError as error:
-                errors.append(error)
-        summary = os.environ.get("GITHUB_STEP_SUMMARY")
-        if summary and (result.kind in ("compare", "gate", "calibrate") or result.cases):
-            try:
-                with open(summary, "ab") as file:
-                    text = "".join(EXPORTS["markdown"].text(result)).encode(errors="replace")
-                    room = max(0, _MAX_SUMMARY_BYTES - file.tell())
-                    file.write(text if len(text) <= room else text[:room].rpartition(b"\n")[0] + b"\n\n(cut off)\n")
-            except OSError as error:
-                errors.append(WriteError(f"Cannot write GITHUB_STEP_SUMMARY, {summary}: {reason(error)}."))
-        return errors
 
     def _print(self, result: "Result") -> None:
         from ..report import document
@@ -132,10 +114,11 @@ class Delivery:
         elif form == "csv":
             from ..report.csv_tables import main_table
 
-            streams.write(main_table(result))
+            streams.write(main_table(_shareable(result)))
         else:
             brief = interrupts.received() is not None or (result.is_gate and form is None and sys.stdout.isatty())
-            show(document.blocks(result, is_page=form == "markdown", brief=brief), form)
+            is_page = form == "markdown"
+            show(document.blocks(_shareable(result) if is_page else result, is_page=is_page, brief=brief), form)
 
     def _remark(self, result: "Result") -> None:
         from ..report import warnings
@@ -158,19 +141,29 @@ class Delivery:
             )
 
 
+def _shareable(result: "Result") -> "Result":
+    from ..results.privacy import shareable
+
+    return shareable(result)
+
+
 def _values(run: "Run", metric: str) -> list[float | None]:
     """A language model's metrics have one for each length of prompt."""
     prompts = run.generation.prompts if run.generation else []
     return [each.values[metric] for each in prompts if metric in each.values] or [run.metric(metric)]
 
 
-def deliver_findings(found: Any, blocks: Iterable["Block"], flags: dict[str, Any]) -> None:
+def deliver_findings(found: Any, draw: Callable[[Any], Iterable["Block"]], flags: dict[str, Any]) -> None:
     import msgspec
 
-    text = msgspec.json.format(msgspec.json.encode(found)).decode() + "\n"
+    from ..results.privacy import shareable_findings
+
+    shared = shareable_findings(found)
+    text = msgspec.json.format(msgspec.json.encode(shared)).decode() + "\n"
     if flags["json"] not in (None, "-"):
+        refuse_replacing("json", Path(flags["json"]))
         files.write_text(Path(flags["json"]), text)
     if flags["json"] == "-" or flags["format"] == "json":
         streams.write_utf8([text])
     else:
-        show(blocks, flags["format"])
+        show(draw(shared if flags["format"] == "markdown" else found), flags["format"])

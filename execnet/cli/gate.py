@@ -21,6 +21,7 @@ _NEED_EVERY_CASE_TIMED = ("time_unchanged", "bencher", "github_benchmark", "gith
 @command_for(
     GATE_KEYS,
     Flag(["--init"], is_flag=True, help="Write a starting execnet.toml for the models that are named."),
+    Flag(["--requirements"], is_flag=True, help="Print what pip must install for the cases, and run nothing."),
     Flag(["--against"], metavar="REF|DIR", help="The baseline: a git commit, or a folder of earlier models."),
     Flag(["--only"], multiple=True, metavar="NAME", help="Run only this case, or those that this pattern matches."),
     Flag(["--accept"], metavar="NAME", help="Measure this case, and record in the file that its slowdown is intended."),
@@ -46,6 +47,8 @@ def gate(operands: list[str], options: Values, flags: Values) -> int:
 
     Each model is a case in execnet.toml, or in [tool.execnet] of pyproject.toml. Flags override that file.
     """
+    if flags["requirements"] and not flags["init"]:
+        return _print_requirements(operands, [*options, *(name for name, value in flags.items() if value)])
     if flags.pop("init"):
         return _init(operands, options, flags)
     run_gate = api().gate
@@ -64,7 +67,7 @@ def gate(operands: list[str], options: Values, flags: Values) -> int:
         own["on_case"] = _log_case
     own["shard"] = (int(shard[1]), int(shard[2])) if shard else None
     own["time_unchanged"] = any(flags[name] for name in _NEED_EVERY_CASE_TIMED)
-    code = Delivery(flags, operands).carry_out("gate", lambda: run_gate(*operands, **own, **options))
+    code = Delivery(flags, operands).carry_out(lambda: run_gate(*operands, **own, **options))
     if flags["accept"] and code == 0:
         streams.note("The slowdown is recorded in the gate file. Commit that file together with the model.")
     return code
@@ -74,6 +77,15 @@ def _log_case(result: "Result", ended: int, count: int) -> None:
     from ..report.summary import case_line
 
     streams.note(printable(f"[{ended}/{count}] {case_line(result)}"))
+
+
+def _print_requirements(operands: list[str], given: list[str]) -> int:
+    if len(operands) > 1 or set(given) - {"requirements", "verbose"}:
+        raise UsageError("--requirements takes one gate file, and no other option.")
+    from ..gating.requirements import requirements
+
+    streams.write_lines(requirements(Path(operands[0]) if operands else None))
+    return 0
 
 
 def _init(models: list[str], options: Values, flags: Values) -> int:

@@ -3,14 +3,19 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from ..support import interrupts
-from ..support.errors import EXIT_USAGE, presentable, suggestion
+from ..support.errors import ExecnetError, UsageError, presentable, suggestion
 from ..version import __version__
 from . import streams
+
+if TYPE_CHECKING:
+    from .report_files import ReportFiles
 
 COMMANDS = {
     "run": "Run a model's inferences, alone or at once, and print their times and outputs.",
@@ -77,24 +82,40 @@ def _with_command(arguments: list[str]) -> list[str]:
     return ["run", *arguments]
 
 
+def _reports_of(arguments: Sequence[str]) -> "ReportFiles | None":
+    if not arguments or arguments[0] in ("-h", "--help", "--version"):
+        return None
+    from .report_files import ReportFiles
+
+    return ReportFiles(arguments[0] if arguments[0] in COMMANDS else "run", arguments)
+
+
 def invoke(arguments: Sequence[str]) -> int:
     """Run one command line, and return its exit code."""
+    reports: ReportFiles | None = None
+    known: ExecnetError | None = None
     try:
-        code = execnet.main(_with_command(list(arguments)), "execnet", standalone_mode=False)
+        if reports := _reports_of(arguments):
+            reports.begin()
+        interrupts.stop_deferring()
+        code = execnet.main(_with_command(list(arguments)), "execnet", standalone_mode=False, obj=reports)
         streams.flush()
         return int(code or 0)
     except click.ClickException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "execnet")
-        streams.complain("Error", f"{error.format_message()} See: {command} --help")
-        return EXIT_USAGE
+        known = UsageError(f"{error.format_message()} See: {command} --help")
     except (KeyboardInterrupt, Exception) as error:
         # Inside an import, a signal can surface as any error.
-        if isinstance(error, (KeyboardInterrupt, click.Abort)) or interrupts.received() is not None:
-            streams.complain("Warning", "Interrupted.")
-            return interrupts.exit_code()
-        known = presentable(error)
-        streams.explain(str(known), known.failure, verbose="--verbose" in arguments)
-        return known.exit_code
+        if not isinstance(error, (KeyboardInterrupt, click.Abort)) and interrupts.received() is None:
+            known = presentable(error)
+    if reports:
+        with suppress(Exception):  # the reports already say "unfinished", and the first error is the one to show
+            reports.end_early(known)
+    if known is None:
+        streams.complain("Warning", "Interrupted.")
+        return interrupts.exit_code()
+    streams.explain(str(known), known.failure, verbose="--verbose" in arguments)
+    return known.exit_code
 
 
 def invoke_as_program() -> int:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..metrics import METRICS
-from ..results import file_format
+from ..results import file_format, privacy
 from ..results.records import Comparison, Run
 from ..results.result import CaseResult, Result
 from ..settings import RUNTIME_KEYS, Judging, Settings
@@ -28,7 +28,8 @@ def compare_saved(paths: Sequence[str], settings: Settings) -> Result:
     settings.refuse_others(JUDGING_SAVED, "a comparison of saved results")
     if len(paths) < 2:
         raise UsageError("There is nothing to compare. Name two saved results.")
-    saved = [file_format.read(path) for path in paths]
+    # Files from before 0.3.0 hold in the clear what later ones hide, and equal values must compare as equal.
+    saved = [privacy.shareable(file_format.read(path)) for path in paths]
     result = Result(kind="compare", created=saved[-1].created, machine=saved[-1].machine)
     for path, each in zip(paths, saved, strict=True):
         if not each.runs:

@@ -47,6 +47,7 @@ def gate(suite: Suite, options: GateOptions) -> Result:
     ended: dict[str, CaseResult] = {}
     try:
         cases, failures = _plan(result, as_written, suite, entries, options)
+        result.unsaved_options = [subject.settings.changed() for case in cases for subject in case.subjects]
         names = set(ours)
         cases, failures = (
             [each for each in cases if each.name in names],

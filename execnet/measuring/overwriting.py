@@ -8,7 +8,7 @@ from pathlib import Path
 from .. import runtimes
 from ..settings import Settings
 from ..support import files
-from ..support.errors import ExecnetError
+from ..support.errors import ExecnetError, UsageError
 from ..tensors.folders import file_stems, named_files
 from .option_files import files_in, paths_named_by
 from .subject import Subject
@@ -39,6 +39,9 @@ def refuse(subjects: Sequence[Subject], other_inputs: Sequence[Path] = (), folde
             for path in paths_named_by(settings, folder):
                 inputs += _read_in(path, sorted(input_names), sorted(output_names)) if path.is_dir() else [path]
     files.refuse_overwriting(outputs, inputs)
+    for flag, path in own:
+        if flag == "-w" and path.suffix.lower() in runtimes.model_suffixes() and files.has_content(path):
+            raise UsageError(f"-w would overwrite the model {path}. Choose another path.")
 
 
 def written_files(settings: Settings) -> list[Path]:

@@ -2,11 +2,13 @@
 
 import codecs
 import importlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..support import files
 from ..support.errors import UsageError, suggestion
+from . import recognition
 
 if TYPE_CHECKING:
     from ..results.result import Result
@@ -16,29 +18,76 @@ class Export(NamedTuple):
     help: str
     function: str
     """MODULE.NAME in this package, imported only when it is used: it takes a Result, and yields text."""
+    recognizes: Callable[[recognition.Content], bool]
+    """Whether a file is an earlier report of this kind."""
     needs_samples: bool = False
 
     def text(self, result: "Result") -> Iterator[str]:
+        from ..results.privacy import shareable
+
         module, _, name = self.function.partition(".")
-        chunks: Iterator[str] = getattr(importlib.import_module(f".{module}", __package__), name)(result)
+        chunks: Iterator[str] = getattr(importlib.import_module(f".{module}", __package__), name)(shareable(result))
         return chunks
 
 
 EXPORTS = {
-    "json": Export("Save the result as JSON. With '-', print only that JSON.", "exports.whole"),
-    "csv": Export("Write a row for each inference.", "csv_tables.inferences", needs_samples=True),
-    "trace": Export("Write a Chrome trace, for ui.perfetto.dev.", "trace.trace", needs_samples=True),
-    "html": Export("Write the report as one HTML page.", "html.html"),
-    "markdown": Export("Write the report as Markdown.", "markdown.markdown"),
-    "junit": Export("Write JUnit XML.", "junit.junit"),
-    "bencher": Export("Write Bencher's JSON, for --adapter json_v0.", "trackers.bencher"),
+    "json": Export("Save the result as JSON. With '-', print only that JSON.", "exports.whole", recognition.is_json),
+    "csv": Export(
+        "Write a row for each inference.",
+        "csv_tables.inferences",
+        recognition.starting(rb"run,(id,worker|count|node,operator),|case,(status,ratio|baseline,candidate),"),
+        needs_samples=True,
+    ),
+    "trace": Export(
+        "Write a Chrome trace, for ui.perfetto.dev.",
+        "trace.trace",
+        recognition.starting(rb'{"displayTimeUnit": "ms", "traceEvents"'),
+        needs_samples=True,
+    ),
+    "html": Export(
+        "Write the report as one HTML page.", "html.html", recognition.starting(rb"<!doc.*?<title>execnet ")
+    ),
+    "markdown": Export("Write the report as Markdown.", "markdown.markdown", recognition.is_markdown),
+    "junit": Export("Write JUnit XML.", "junit.junit", recognition.starting(rb'<\?xml.{,99}<testsuite name="execnet ')),
+    "bencher": Export("Write Bencher's JSON, for --adapter json_v0.", "trackers.bencher", recognition.is_bencher),
     "github-benchmark": Export(
-        "Write JSON for github-action-benchmark's customSmallerIsBetter.", "trackers.smaller_is_better"
+        "Write JSON for github-action-benchmark's customSmallerIsBetter.",
+        "trackers.smaller_is_better",
+        recognition.is_github_benchmark,
     ),
     "github-benchmark-throughput": Export(
-        "Write JSON for github-action-benchmark's customBiggerIsBetter.", "trackers.bigger_is_better"
+        "Write JSON for github-action-benchmark's customBiggerIsBetter.",
+        "trackers.bigger_is_better",
+        recognition.is_github_benchmark,
     ),
 }
+
+
+def _holds(path: Path, test: Callable[[recognition.Content], bool]) -> bool:
+    try:
+        with recognition.content_of(path) as content:
+            return test(content)
+    except (OSError, ValueError):
+        return False
+
+
+def may_replace(name: str, path: Path) -> bool:
+    return not files.has_content(path) or _holds(path, EXPORTS[name].recognizes)
+
+
+def refuse_replacing(name: str, path: Path) -> None:
+    """A report replaces only a report of its kind, or an empty file."""
+    if not may_replace(name, path):
+        raise UsageError(
+            f"--{name} would overwrite {path}, which is not a report of that kind. Choose another path, or remove it."
+        )
+
+
+def holds_a_measurement(name: str, path: Path) -> bool:
+    """Of an earlier report: whether it is worth more than a new one without figures."""
+    if not files.has_content(path):
+        return False
+    return EXPORTS[name].needs_samples or (name == "json" and _holds(path, recognition.is_only_a_measurement))
 
 
 def whole(result: "Result") -> Iterator[str]:
@@ -60,18 +109,23 @@ _FORMATS_BY_EXTENSION = {
 
 
 def text_of(result: "Result", name: str) -> Iterator[str]:
+    from ..results.privacy import shareable
     from . import document, plain
 
-    name = name.lower().replace("_", "-")
     if name == "plain":
-        return (f"{line}\n" for line in plain.lines(document.blocks(result)))
+        return (f"{line}\n" for line in plain.lines(document.blocks(shareable(result))))
     if name not in EXPORTS:
         raise UsageError(f"There is no report format '{name}'. {suggestion(name, ['plain', *EXPORTS])}")
     if name == "csv" and not any(run.samples.id for run in result.runs):
         from .csv_tables import main_table
 
-        return main_table(result)
+        return main_table(shareable(result))
     return EXPORTS[name].text(result)
+
+
+def spelt(name: str) -> str:
+    """A format's name, as its flag has it."""
+    return name.lower().replace("_", "-")
 
 
 def format_of(path: Path) -> str:

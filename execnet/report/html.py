@@ -38,11 +38,13 @@ def html(result: Result) -> Iterator[str]:
 
 
 def _prepared(block: Block) -> dict[str, Any]:
-    from .charts import charts
-
     fields = {"type": type(block).__name__} | vars(block)
     if isinstance(block, Table | Lines):
         kept = list(itertools.islice(block.rows if isinstance(block, Table) else block.lines, _MAX_ROWS + 1))
         shown = [each[:_MAX_LINE] for each in kept[:_MAX_ROWS]]
         return fields | {"rows": shown, "cut": len(kept) > _MAX_ROWS}
-    return fields | {"charts": charts(block)} if isinstance(block, Picture) else fields
+    if isinstance(block, Picture):
+        from .charts import charts
+
+        return fields | {"charts": charts(block)}
+    return fields

@@ -85,6 +85,8 @@ class _OfAllCases(Generic[T]):
 
 class Result(About):
     by_case: dict[str, CaseResult] = msgspec.field(default_factory=dict)
+    unsaved_options: list[dict[str, object]] = msgspec.field(default_factory=list)
+    """Those of cases that may end without a run to record them. An error could quote a secret among them."""
 
     runs = _OfAllCases[Run]("runs")
     checks = _OfAllCases[Check]("checks")

@@ -106,13 +106,14 @@ def test_a_closed_pipe_is_quiet(started):
 def test_a_full_disk_leaves_the_earlier_result_whole():
     import resource
 
-    Path("r.json").write_text("earlier")
+    spawned("run example:digits --json r.json")
+    earlier = Path("r.json").read_text()
     done = spawned(
         "run example:digits -I 500 -N --json r.json",
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)),
     )
     done.refused(3, "Cannot write r.json")
-    assert [path.read_text() for path in Path().iterdir()] == ["earlier"]
+    assert [path.read_text() for path in Path().iterdir()] == [earlier]
     with open("/dev/full", "w") as full:
         printing = subprocess.run([*EXECNET, "example:digits"], stdout=full, stderr=subprocess.PIPE, text=True)
     assert (printing.returncode, printing.stderr) == (3, "Error: Cannot write the output: No space left on device.\n")

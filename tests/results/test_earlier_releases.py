@@ -49,7 +49,8 @@ def lost(old, new, place=""):
         return [each for key in old for each in lost(old[key], new.get(key, ...), f"{place}.{key}")]
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         return [each for at, value in enumerate(old) for each in lost(value, new[at], f"{place}[{at}]")]
-    return [] if old == new else [place]
+    is_hashed = place.endswith(".machine.name") and str(new).startswith("host-")
+    return [] if old == new or is_hashed else [place]
 
 
 def case_by_case(saved):
@@ -69,6 +70,7 @@ def test_the_files_are_from_the_releases_that_they_are_filed_under():
 def test_a_result_opens_whole(name):
     jsonschema.validate(read(SAVED[name]), SCHEMA)
     result = execnet.load_result(SAVED[name])
+    assert result.machine.name == read(SAVED[name])["machine"]["name"]
     result.save("again.json")
     assert lost(case_by_case(read(SAVED[name])), case_by_case(read("again.json"))) == []
     assert result.exit_code == EXIT_CODES.get(name, 0)
