@@ -63,10 +63,19 @@ PATH=$PWD/uv/bin:$PATH UV_NO_PROGRESS=1 bash -c "${repair:?two builds drew no wa
 runs_on_openvino openvino
 echo "ok: two builds over each other draw a warning, whose command repairs them"
 
-step=$(sed -n '/# On a self-hosted runner/,/--no-deps "\$GITHUB_ACTION_PATH"/p' clone/action.yml)
-PYTHON=$python RUNNER_OS=Linux RUNNER_TEMP=$PWD GITHUB_ACTION_PATH=$PWD/clone RUNTIME=onnxruntime-openvino bash -e -c "$step"
+step=$(sed -n '/# On a self-hosted runner/,/dvc" pull/{p;/dvc" pull/q}' clone/action.yml)
+action() { # RUNTIME
+    rm -rf execnet
+    PYTHON=$python RUNNER_OS=Linux RUNNER_TEMP=$PWD GITHUB_ACTION_PATH=$PWD/clone RUNTIME=$1 bash -eo pipefail -c "$step"
+}
+echo 'onnxruntime==1.24.1' >requirements.txt
+action onnxruntime-openvino
 runs_on_openvino execnet
 echo "ok: the Action installs exactly the runtime that it is given"
+printf 'model = "m.tflite"\nprompt = "Hello"\n' >execnet.toml
+action ""
+execnet/bin/python -c 'import ai_edge_litert, onnxruntime, tokenizers; assert onnxruntime.__version__ == "1.24.1"'
+echo "ok: otherwise it installs the project's own, and the extras that the cases need"
 
 for other in "$@"; do
     for runtime in onnxruntime==1.24.1 onnxruntime; do

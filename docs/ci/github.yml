@@ -1,6 +1,9 @@
 # Save as .github/workflows/models.yml. OWNER/execnet is where you keep this repository.
 name: Models
-on: pull_request
+on:
+  pull_request:
+  push:
+    branches: [main]
 permissions:
   contents: read
 jobs:
@@ -14,7 +17,9 @@ jobs:
           submodules: recursive
       - uses: OWNER/execnet@main
         with:
-          against: HEAD^1 # the checkout is a merge commit, and this is the target branch as it was merged
+          # A push may hold several commits, so its baseline is the branch as it was before. A pull request is checked
+          # out as a merge commit, whose first parent is the target branch.
+          against: ${{ github.event_name == 'push' && github.event.before || 'HEAD^1' }}
       - uses: actions/upload-artifact@v4
         if: always()
         with:

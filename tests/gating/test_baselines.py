@@ -327,17 +327,31 @@ def test_a_shard_from_before_a_change_is_refused(cli, change):
     cli("report 1.json 2.json").refused(2, "Run all the shards again")
 
 
-def commands_of(service):
-    """The shell commands that run the gate, and the environment that they get on a merge commit."""
+def commands_of(service, before=""):
+    """The shell commands that run the gate, and their environment. For a push, `before` is the earlier commit."""
     if service == "gitlab":
-        return "\n".join(yaml.safe_load((needs.ROOT / "docs/ci/gitlab.yml").read_text())["models"]["script"]), {}
+        script = "\n".join(yaml.safe_load((needs.ROOT / "docs/ci/gitlab.yml").read_text())["models"]["script"])
+        return script, {"CI_COMMIT_BEFORE_SHA": before or "0" * 40}
     (job,) = yaml.safe_load((needs.ROOT / "docs/ci/github.yml").read_text())["jobs"].values()
     action = yaml.safe_load((needs.ROOT / "action.yml").read_text())
     inputs = {name: each["default"] for name, each in action["inputs"].items()} | job["steps"][1]["with"]
+    assert inputs["against"] == "${{ github.event_name == 'push' && github.event.before || 'HEAD^1' }}"
+    inputs["against"] = before or "HEAD^1"
     step = action["runs"]["steps"][-1]
     given = {name: re.search(r"inputs\.(\w+)", text) for name, text in step["env"].items()}
     variables = {name: inputs[found[1]] for name, found in given.items() if found}
     return step["run"], variables | {"PYTHON": "python/bin/python", "RUNNER_OS": service.partition(" on ")[2]}
+
+
+def words_of(script, variables):
+    """The script's execnet only notes its words, so that they can be run here, on the scripted clock."""
+    program = Path("tools/execnet", "Scripts" if variables.get("RUNNER_OS") == "Windows" else "bin", "execnet")
+    program.parent.mkdir(parents=True)
+    program.write_text('#!/bin/sh\nprintf "%s\\n" "$@" > words\n')
+    program.chmod(0o755)
+    variables |= {"RUNNER_TEMP": "tools", "PATH": f"{program.parent.absolute()}:{os.environ['PATH']}"}
+    subprocess.run([needs.program("bash"), "-ec", script], env=os.environ | variables, check=True)
+    return Path("words").read_text().splitlines()
 
 
 @pytest.mark.parametrize("service", ["github on Linux", "github on Windows", "gitlab"])
@@ -357,16 +371,9 @@ def test_the_documented_ci_files_judge_only_the_change_on_a_merge_commit(cli, fa
     commit()
     git("switch", "--detach")
     git("merge", "--no-ff", "-m", "merge", "change")
-    # The script's execnet only notes its words, and they are then run here, on the scripted clock.
-    program = Path("tools/execnet", "Scripts" if "Windows" in service else "bin", "execnet")
-    program.parent.mkdir(parents=True)
-    program.write_text('#!/bin/sh\nprintf "%s\\n" "$@" > words\n')
-    program.chmod(0o755)
     script, variables = commands_of(service)
-    variables |= {"RUNNER_TEMP": "tools", "PATH": f"{program.parent.absolute()}:{os.environ['PATH']}"}
     variables |= {"CI_MERGE_REQUEST_EVENT_TYPE": "merged_result", "CI_MERGE_REQUEST_DIFF_BASE_SHA": fork_point}
-    subprocess.run([needs.program("bash"), "-ec", script], env=os.environ | variables, check=True)
-    words = Path("words").read_text().splitlines()
+    words = words_of(script, variables)
     assert cli(shlex.join(words)).code == code
     result = json.loads(Path(words[words.index("--json") + 1]).read_text())
     assert {each["case"]: each["identical"] for each in result["comparisons"]} == {
@@ -374,6 +381,19 @@ def test_the_documented_ci_files_judge_only_the_change_on_a_merge_commit(cli, fa
         "mine.onnx": ours == 5,
     }
     assert "digits" in result["cases"]
+
+
+@pytest.mark.parametrize("service", ["github on Linux", "gitlab"])
+def test_the_documented_ci_files_judge_every_commit_of_a_push(cli, fake, service):
+    Path("execnet.toml").write_text('model = "m.onnx"\nbaseline = "git:main"')
+    model("m.onnx")
+    commit()
+    script, variables = commands_of(service, before=git("rev-parse", "HEAD").stdout.decode().strip())
+    model("m.onnx", 9)
+    commit()
+    Path("note").touch()
+    commit()
+    assert cli(shlex.join(words_of(script, variables))).code == 1
 
 
 def test_a_folder_may_stand_for_the_gate_files_own_folder_in_an_old_checkout(cli):
