@@ -91,7 +91,12 @@ def test_no_child_or_fork_server_outlives_a_killed_parent_even_when_suspended(st
 
 def test_a_killed_child_is_one_clear_error(started):
     process = started("run", looping(), "--fill 1000000000000 --timeout 1h")
-    wait_for(process.children)[0].kill()
+
+    def measuring():
+        with suppress(psutil.NoSuchProcess):  # a shell is started too, and ends at once
+            return [each for each in process.children() if "process.server" in " ".join(each.cmdline())]
+
+    wait_for(measuring)[0].kill()
     assert b"was killed (SIGKILL)" in process.communicate(timeout=60)[1]
     assert process.returncode == 3
 
