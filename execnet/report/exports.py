@@ -2,13 +2,12 @@
 
 import codecs
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..support import files
 from ..support.errors import UsageError, suggestion
-from . import recognition
 
 if TYPE_CHECKING:
     from ..results.result import Result
@@ -18,8 +17,8 @@ class Export(NamedTuple):
     help: str
     function: str
     """MODULE.NAME in this package, imported only when it is used: it takes a Result, and yields text."""
-    recognizes: Callable[[recognition.Content], bool]
-    """Whether a file is an earlier report of this kind."""
+    recognizer: str
+    """The function in recognition.py that tells whether a file is such a report."""
     needs_samples: bool = False
 
     def text(self, result: "Result") -> Iterator[str]:
@@ -31,48 +30,48 @@ class Export(NamedTuple):
 
 
 EXPORTS = {
-    "json": Export("Save the result as JSON. With '-', print only that JSON.", "exports.whole", recognition.is_json),
+    "json": Export("Save the result as JSON. With '-', print only that JSON.", "exports.whole", "is_json"),
     "csv": Export(
         "Write a row for each inference.",
         "csv_tables.inferences",
-        recognition.starting(rb"run,(id,worker|count|node,operator),|case,(status,ratio|baseline,candidate),"),
+        "is_csv",
         needs_samples=True,
     ),
     "trace": Export(
         "Write a Chrome trace, for ui.perfetto.dev.",
         "trace.trace",
-        recognition.starting(rb'{"displayTimeUnit": "ms", "traceEvents"'),
+        "is_trace",
         needs_samples=True,
     ),
-    "html": Export(
-        "Write the report as one HTML page.", "html.html", recognition.starting(rb"<!doc.*?<title>execnet ")
-    ),
-    "markdown": Export("Write the report as Markdown.", "markdown.markdown", recognition.is_markdown),
-    "junit": Export("Write JUnit XML.", "junit.junit", recognition.starting(rb'<\?xml.{,99}<testsuite name="execnet ')),
-    "bencher": Export("Write Bencher's JSON, for --adapter json_v0.", "trackers.bencher", recognition.is_bencher),
+    "html": Export("Write the report as one HTML page.", "html.html", "is_html"),
+    "markdown": Export("Write the report as Markdown.", "markdown.markdown", "is_markdown"),
+    "junit": Export("Write JUnit XML.", "junit.junit", "is_junit"),
+    "bencher": Export("Write Bencher's JSON, for --adapter json_v0.", "trackers.bencher", "is_bencher"),
     "github-benchmark": Export(
         "Write JSON for github-action-benchmark's customSmallerIsBetter.",
         "trackers.smaller_is_better",
-        recognition.is_github_benchmark,
+        "is_github_benchmark",
     ),
     "github-benchmark-throughput": Export(
         "Write JSON for github-action-benchmark's customBiggerIsBetter.",
         "trackers.bigger_is_better",
-        recognition.is_github_benchmark,
+        "is_github_benchmark",
     ),
 }
 
 
-def _holds(path: Path, test: Callable[[recognition.Content], bool]) -> bool:
+def _holds(path: Path, test: str) -> bool:
+    from . import recognition
+
     try:
         with recognition.content_of(path) as content:
-            return test(content)
+            return bool(getattr(recognition, test)(content))
     except (OSError, ValueError):
         return False
 
 
 def may_replace(name: str, path: Path) -> bool:
-    return not files.has_content(path) or _holds(path, EXPORTS[name].recognizes)
+    return not files.has_content(path) or _holds(path, EXPORTS[name].recognizer)
 
 
 def refuse_replacing(name: str, path: Path) -> None:
@@ -87,7 +86,7 @@ def holds_a_measurement(name: str, path: Path) -> bool:
     """Of an earlier report: whether it is worth more than a new one without figures."""
     if not files.has_content(path):
         return False
-    return EXPORTS[name].needs_samples or (name == "json" and _holds(path, recognition.is_only_a_measurement))
+    return EXPORTS[name].needs_samples or (name == "json" and _holds(path, "is_only_a_measurement"))
 
 
 def whole(result: "Result") -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import mmap
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -29,8 +29,24 @@ def _decoded(content: Content, shape: Any) -> Any:
         return None
 
 
-def starting(pattern: bytes) -> Callable[[Content], bool]:
-    return lambda content: bool(re.match(pattern, content[:_ENDS], re.DOTALL))
+def _starts(content: Content, pattern: bytes) -> bool:
+    return bool(re.match(pattern, content[:_ENDS], re.DOTALL))
+
+
+def is_csv(content: Content) -> bool:
+    return _starts(content, rb"run,(id,worker|count|node,operator),|case,(status,ratio|baseline,candidate),")
+
+
+def is_trace(content: Content) -> bool:
+    return _starts(content, rb'{"displayTimeUnit": "ms", "traceEvents"')
+
+
+def is_html(content: Content) -> bool:
+    return _starts(content, rb"<!doc.*?<title>execnet ")
+
+
+def is_junit(content: Content) -> bool:
+    return _starts(content, rb'<\?xml.{,99}<testsuite name="execnet ')
 
 
 def is_json(content: Content) -> bool:
