@@ -188,13 +188,17 @@ class Judging(msgspec.Struct, frozen=True):
     strict: Annotated[bool, switch(
         "Exit 4 if a comparison is inconclusive, or could have missed a 25% slowdown on the default threads.")] = False
     max_undetected: Annotated[float | None, percent(
-        "Fail if the measurements are too noisy to rule out a slowdown of this size.")] = None
+        "Fail if the measurements are too noisy to rule out a slowdown of this size. Without it, an inconclusive "
+        "comparison exits 4 unless it rules out 10%, or the tolerance if that is larger.")] = None
     max_abs_error: Annotated[float | None, Option(
         "Fail if an output value differs from the baseline's by more than X.", "X", units.number)] = None
     min_cosine: Annotated[float | None, Option(
         "Fail if the cosine similarity of the two models' outputs is below X.", "X", between(signed, -1, 1))] = None
     min_top1_agreement: Annotated[float | None, percent(
         "Fail if the two models choose the same class or token less often than this.", 0, 1)] = None
+    outputs_may_change: Annotated[bool, switch(
+        "Let the outputs' values differ grossly, as for a model that is retrained often. Constant, empty or "
+        "non-finite outputs and a changed signature still count.")] = False
     layers: Annotated[bool, switch(
         "Compare the intermediate tensors too, to show where the two models start to differ.")] = False
     pair: Annotated[tuple[Assignment, ...], Option(

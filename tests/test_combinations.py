@@ -179,7 +179,7 @@ class Trial:
             "run": f"run {self.model} -I {self.count} --output-dir outputs -N --threads 1",
             "bench": f"bench {self.model} {expecting} --warmup 0 --threads 1",
             "compare": f"compare {self.baseline} {self.model} {quickly} --threads 1",
-            "gate": f"gate {expecting} {quickly} --threads 1",
+            "gate": f"gate --outputs-may-change {expecting} {quickly} --threads 1",
             "sweep": f"sweep {self.model} --vary threads=1,2 {quickly}",
             "profile": f"profile {self.model} -I {self.count} --threads 1",
             "inspect": f"inspect {self.model}",
@@ -264,5 +264,6 @@ def test_a_combination_gives_a_plain_loops_outputs_or_is_refused(cli, brief, mon
         assert not list(Path().glob("outputs/*"))
         assert not Path("result.json").exists() or not execnet.load_result("result.json").runs
     else:
-        assert (done.code, "Error: " in done.err) == (0, False), done
+        code = 4 if combination.command in ("compare", "gate") else 0  # one round decides nothing
+        assert (done.code, "Error: " in done.err) == (code, False), done
         getattr(trial, f"check_{combination.command}")(json.loads(Path("result.json").read_text("utf-8")))

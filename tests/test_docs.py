@@ -22,7 +22,7 @@ from execnet_bench.benchmarking import length, rate_search
 from execnet_bench.benchmarking.bench import bench_here
 from execnet_bench.cli.main import COMMANDS
 from execnet_bench.cli.main import execnet as group
-from execnet_bench.comparing import compare
+from execnet_bench.comparing import compare, judging
 from execnet_bench.settings import is_option
 from execnet_bench.sources.locate import locate
 
@@ -49,6 +49,7 @@ def shell(cli, brief, monkeypatch, request, page):
         request.getfixturevalue("fake")
     else:
         monkeypatch.setattr(compare, "MAX_ROUNDS", 1)
+        monkeypatch.setattr(judging, "must_rule_out", lambda _: None)  # which one round cannot do
         keep_children_in_process(monkeypatch)
     monkeypatch.setattr(rate_search, "RESOLUTION", 2)
     monkeypatch.setattr("execnet_bench.sweeping.choice.measured_afresh", measure_briefly)

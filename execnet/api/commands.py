@@ -196,7 +196,7 @@ def gate(
     `on_case` gets each case's own result as it ends, how many cases have ended, and how many there are.
     """
     from ..gating import gate_file
-    from ..gating.accept import accept as accept_slowdown
+    from ..gating.accept import accept as accept_change
     from ..gating.gate import gate as run_gate
     from ..gating.planning import GateOptions
 
@@ -223,7 +223,7 @@ def gate(
     how = GateOptions(against, calibrate, shard, cluster, seconds, time_unchanged, names, side, on_case=report)
 
     def work() -> found.Result:
-        return run_gate(suite, how) if accept is None else accept_slowdown(suite, accept, reason or "", how)
+        return run_gate(suite, how) if accept is None else accept_change(suite, accept, reason or "", how)
 
     return _finished(work, reproducing("gate", [path], words + chosen.flags()), on_error, options)
 

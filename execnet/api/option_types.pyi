@@ -143,6 +143,7 @@ class _CompareGate(TypedDict, total=False):
     max_abs_error: float | str | None
     min_cosine: float | str | None
     min_top1_agreement: float | str | None
+    outputs_may_change: bool | None
     layers: bool | None
     pair: Several | None
 

@@ -9,6 +9,7 @@ import msgspec
 from ..benchmarking import bench
 from ..comparing.agreement import limit_labels
 from ..comparing.compare import compare
+from ..comparing.guard import finite_check
 from ..comparing.terms import Terms
 from ..measuring.record import build_run
 from ..measuring.subject import Subject
@@ -41,7 +42,9 @@ class Calibrating(Comparing):
 
     def carry_out(self, found: CaseResult) -> None:
         super().carry_out(found)
-        found.comparisons = [msgspec.structs.replace(each, note=_holdable(each)) for each in found.comparisons]
+        found.comparisons = [
+            msgspec.structs.replace(each, note=_holdable(each), must_rule_out=None) for each in found.comparisons
+        ]
 
 
 def _holdable(comparison: Comparison) -> str:
@@ -111,14 +114,15 @@ class RunningOnce:
 
     def carry_out(self, found: CaseResult) -> None:
         (subject,) = self.sides
-        facts, not_finite = where_it_must_run(subject.settings, run_once, subject, self.is_new)
+        trial = where_it_must_run(subject.settings, run_once, subject, self.is_new)
         if not any(run.role != "baseline" for run in found.runs):
-            found.add_run(build_run(facts), facts.notices)
-        detail = f"'{not_finite[0]}' holds NaN or Inf" if not_finite else "it loads and runs"
-        if self.is_new:
-            found.checks.append(Check(found.name, "finite outputs", not not_finite, detail))
-        elif not_finite:
-            found.notices.add("not-finite", f"The output {detail}, as it did before. Check the inputs.")
+            found.add_run(build_run(trial.facts), trial.facts.notices)
+        if self.is_new or trial.broken:
+            found.checks.append(finite_check(found.name, trial.broken, ". Check the inputs"))
+        if self.is_new and trial.is_blank:  # a sound model can give that for noise, and there is nothing to hold it to
+            found.notices.add(
+                "constant-output", "Its outputs are one value throughout. Check it on real inputs with -d."
+            )
 
 
 Step = Comparing | Unchanged | New | Benchmarking | RunningOnce

@@ -24,8 +24,8 @@ _NEED_EVERY_CASE_TIMED = ("time_unchanged", "bencher", "github_benchmark", "gith
     Flag(["--requirements"], is_flag=True, help="Print what pip must install for the cases, and run nothing."),
     Flag(["--against"], metavar="REF|DIR", help="The baseline: a git commit, or a folder of earlier models."),
     Flag(["--only"], multiple=True, metavar="NAME", help="Run only this case, or those that this pattern matches."),
-    Flag(["--accept"], metavar="NAME", help="Measure this case, and record in the file that its slowdown is intended."),
-    Flag(["--reason"], metavar="TEXT", help="Why the slowdown is intended. It is shown in every report."),
+    Flag(["--accept"], metavar="NAME", help="Measure this case, and record in the file that its change is intended."),
+    Flag(["--reason"], metavar="TEXT", help="Why the change is intended. It is shown in every report."),
     Flag(["--baseline"], multiple=True, metavar="KEY=VALUE", help="An option for the baselines, such as python=ENV."),
     Flag(["--calibrate"], is_flag=True, help="Compare each model with itself, to find the smallest usable tolerance."),
     Flag(["--time-unchanged"], is_flag=True, help="Time the unchanged cases too, to compare the saved result later."),
@@ -69,7 +69,7 @@ def gate(operands: list[str], options: Values, flags: Values) -> int:
     own["time_unchanged"] = any(flags[name] for name in _NEED_EVERY_CASE_TIMED)
     code = Delivery(flags, operands).carry_out(lambda: run_gate(*operands, **own, **options))
     if flags["accept"] and code == 0:
-        streams.note("The slowdown is recorded in the gate file. Commit that file together with the model.")
+        streams.note("The change is recorded in the gate file. Commit that file together with the model.")
     return code
 
 

@@ -1,22 +1,28 @@
-"""Slowdowns that a gate file records as intended.
+"""Changes that a gate file records as intended.
 
 An accepted slowdown moves the zero of a comparison: its rounds are judged against the accepted ratio, in place of 1.
 So they go on until the candidate is known to be within that ratio or beyond it, at the usual rate of false alarms.
 """
 
-from collections.abc import Mapping
-from typing import Any
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from ..measuring.survey import Survey
 from ..results.records import Acceptance, Comparison
+from ..settings import DECLARATIONS, SIDE_KEYS
 from ..stats import sequential
 from ..support.units import show_change
 from ..tensors.spec import shape_flag
 from .terms import Terms
 
 _NO_PART_OF_THE_RUNTIME = {"python", "numpy", "execnet"}
+_WITHOUT_EFFECT = {"python", "mimalloc-path", "timeout", "save-optimized-model", "log-severity", "log-verbosity"}
+_MEASURED_KEYS = (SIDE_KEYS | {"postprocess", "dequantize-output", "pair"}) - _WITHOUT_EFFECT
 
 
 def differences(before: Mapping[str, object], after: Mapping[str, object]) -> str:
@@ -42,21 +48,48 @@ def _other_inputs(baseline: Survey, candidate: Survey) -> str:
     return f"inputs from {','.join(old)} to {','.join(new)}" if old != new else ""
 
 
-def identity(baseline: Survey, candidate: Survey, terms: Terms) -> tuple[str, str, str]:
-    """Both models' hashes, and whatever else differs between the sides."""
-    facts = (side.subject.settings.changed() | side.facts.environment.versions for side in (baseline, candidate))
-    old, new = (side.facts.run.model.sha256 if side.facts.run.model else "" for side in (baseline, candidate))
+class Identity(NamedTuple):
+    """What an acceptance is tied to. These are fields of a comparison."""
+
+    baseline_sha256: str
+    candidate_sha256: str
+    differences: str
+    options_sha256: str
+
+
+def identity(baseline: Survey, candidate: Survey, terms: Terms) -> Identity:
+    sides = baseline, candidate
+    facts = (side.subject.settings.changed() | side.facts.environment.versions for side in sides)
+    old, new = (side.facts.run.model.sha256 if side.facts.run.model else "" for side in sides)
     inputs = _other_inputs(baseline, candidate) if terms.shares_inputs is False else ""
-    return old, new, "; ".join(filter(None, (differences(*facts), inputs)))
+    measured = [*map(_measured, sides), differences(*(side.facts.environment.versions for side in sides))]
+    digest = hashlib.sha256(json.dumps(measured).encode()).hexdigest()
+    return Identity(old, new, "; ".join(filter(None, (differences(*facts), inputs))), digest)
 
 
-def applying(terms: Terms, metric: str, baseline: Survey, candidate: Survey) -> Acceptance | None:
-    """The last entry for exactly these two sides."""
-    wanted = (metric, *identity(baseline, candidate, terms))
-    for entry in reversed(terms.accepted):
-        if (entry.metric, entry.baseline_sha256, entry.candidate_sha256, entry.differences) == wanted:
-            return entry
-    return None
+def _measured(side: Survey) -> list[object]:
+    """Gate files hold the hash of this, so its form must stay, and it must be the same on every machine."""
+    settings, options = side.subject.settings, {}
+    for key in sorted(_MEASURED_KEYS):
+        if (value := settings[key]) != DECLARATIONS[key].default:
+            options[key] = [str(each) for each in (value if DECLARATIONS[key].repeats else [value])]
+            if DECLARATIONS[key].option.names_files:
+                options[key] = [Path(each).name if Path(each).is_absolute() else each for each in options[key]]
+    return [options, [each.shape for each in side.facts.run.inputs]]
+
+
+def applying(entries: Sequence[Acceptance], sides: Identity) -> list[Acceptance]:
+    """Those for exactly these two sides, the latest first."""
+    return [
+        entry
+        for entry in reversed(entries)
+        if (entry.baseline_sha256, entry.candidate_sha256) == (sides.baseline_sha256, sides.candidate_sha256)
+        and (
+            entry.options_sha256 == sides.options_sha256
+            if entry.options_sha256
+            else entry.differences == sides.differences
+        )
+    ]
 
 
 def restored(comparison: Comparison, entry: Acceptance) -> Comparison:
@@ -89,10 +122,24 @@ def _scaled(found: Comparison, factor: float) -> Comparison:
     )
 
 
-def for_slowdown(comparison: Comparison, reason: str) -> Acceptance:
-    """The entry that accepts this slowdown, up to the highest bound of any part of it that was found slower."""
+def entry_for(comparison: Comparison, reason: str) -> Acceptance | None:
+    """The entry that accepts all that it found. None if there is nothing to accept."""
+    is_slower = comparison.verdict == "slower"
+    if not (is_slower or comparison.output_changes):
+        return None
+    return Acceptance(
+        reason,
+        _bound(comparison) if is_slower else 1.0,
+        comparison.metric if is_slower else "",
+        comparison.baseline_sha256,
+        comparison.candidate_sha256,
+        options_sha256=comparison.options_sha256,
+        changes=list(comparison.output_changes),
+    )
+
+
+def _bound(comparison: Comparison) -> float:
+    """The highest of any part of it that was found slower."""
     methods = filter(None, (comparison, comparison.one_thread, comparison.default_threads))
     parts = [part for method in methods for part in (method, *method.groups)]
-    highest = max(part.high for part in parts if part.verdict == "slower" and part.high)
-    hashes = comparison.baseline_sha256, comparison.candidate_sha256
-    return Acceptance(reason, round(highest + 0.0005, 3), comparison.metric, *hashes, comparison.differences)
+    return round(max(part.high for part in parts if part.verdict == "slower" and part.high) + 0.0005, 3)

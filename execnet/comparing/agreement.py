@@ -125,6 +125,11 @@ def limit_labels(judging: Judging) -> list[str]:
     return [limit.label for limit in _limits(judging)]
 
 
+def options_covering(found: Agreement, judging: Judging) -> set[str]:
+    """The accuracy limits that judge this output."""
+    return {limit.option for limit in _limits(judging) if found.values and limit.covers(found)}
+
+
 def judge(result: CaseResult, found: Sequence[Agreement], judging: Judging, candidate: Sequence[Values]) -> None:
     """Add the checks of the accuracy limits to the result, with whatever they could not cover."""
     limits, name = _limits(judging), result.name

@@ -1,8 +1,9 @@
 """`compare`: is the candidate slower than the baseline?"""
 
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 
-from ..measuring.shared_inputs import NotComparable
+from ..measuring.shared_inputs import InputPairs, NotComparable, without_its_inputs
 from ..measuring.subject import Subject
 from ..measuring.survey import Survey, Surveyor
 from ..metrics import METRICS
@@ -10,9 +11,9 @@ from ..results.outcome import Status
 from ..results.records import Acceptance, Comparison
 from ..results.result import CaseResult
 from ..support import clock, progress
-from ..support.errors import ExecnetError, blamed_on
+from ..support.errors import ExecnetError, ModelError, blamed_on
 from ..workload.kinds import compared_metrics
-from . import acceptance, output_pairs
+from . import acceptance, guard, output_pairs
 from .conclusion import conclude
 from .decision import Decision
 from .rounds import Rounds
@@ -36,10 +37,10 @@ def compare(baseline: Subject, candidate: Subject, terms: Terms) -> CaseResult:
             first, second = (stack.enter_context(closing(Surveyor(each))) for each in (baseline, candidate))
             if METRICS[baseline.settings.judging.metric].scope == "inference":
                 rounds.prepare(baseline.settings)
-            before = first.survey(with_outputs=True)
+            before = first.survey(role="baseline")
             after = _survey_candidate(second, before, terms)
             output_pairs.require_known_names(before, after)
-            began += before.outputs_ns + after.outputs_ns  # judging many input sets is not part of the budget
+            began += before.answers_ns + after.answers_ns  # judging many input sets is not part of the budget
             decisions = _decisions(before, after, terms)
             try:
                 with rounds:
@@ -49,7 +50,7 @@ def compare(baseline: Subject, candidate: Subject, terms: Terms) -> CaseResult:
             for decision, comparison in zip(decisions, found.comparisons, strict=True):
                 if terms.explains and not found.explanations and found.outcome.status_of(comparison) == Status.FAILED:
                     _explain(found, decision, comparison)
-            if candidate.settings.judging.layers and terms.shares_inputs is not False:
+            if candidate.settings.judging.layers and terms.shares_inputs is not False and not after.refused_inputs:
                 _compare_layers(found, before, after)
         except NotComparable as error:
             options = candidate.settings.judging
@@ -62,15 +63,32 @@ def compare(baseline: Subject, candidate: Subject, terms: Terms) -> CaseResult:
 
 
 def _survey_candidate(surveyor: Surveyor, baseline: Survey, terms: Terms) -> Survey:
-    shares = terms.shares_inputs
+    subject, shares = surveyor.subject, terms.shares_inputs
     if shares is None:
-        shares = baseline.subject.settings.inputs == surveyor.subject.settings.inputs
+        shares = baseline.subject.settings.inputs == subject.settings.inputs
     try:
-        return surveyor.survey(baseline.workload if shares else None, with_outputs=True)
-    except NotComparable:
-        raise
+        if not shares:
+            return surveyor.survey(role="candidate")
+        return surveyor.survey(baseline.workload, role="candidate", draws=baseline.answers.draws)
     except ExecnetError as error:
-        raise blamed_on(surveyor.subject.name, error) from None
+        may_be_the_inputs = isinstance(error, NotComparable) or type(error) is ModelError
+        if shares and terms.guards_outputs and may_be_the_inputs and (own := _on_its_own_inputs(subject, baseline)):
+            return own
+        raise (error if isinstance(error, NotComparable) else blamed_on(subject.name, error)) from None
+
+
+def _on_its_own_inputs(subject: Subject, baseline: Survey) -> Survey | None:
+    """For a candidate that cannot take the baseline's. The options may still describe those, and must then go."""
+    bare = without_its_inputs(subject)
+    for each in [subject] if bare.settings == subject.settings else [subject, bare]:
+        with suppress(ExecnetError), closing(Surveyor(each)) as surveyor:
+            found = surveyor.survey(role="candidate")
+            if found.facts.run.workload_sha256 == baseline.facts.run.workload_sha256 and not guard.signature_changes(
+                baseline, found, on_the_same_inputs=False
+            ):
+                return None  # it takes them after all, so the failure had another cause
+            return replace(found, refused_inputs=True, input_pairs=InputPairs(is_whole=False))
+    return None
 
 
 def _decisions(baseline: Survey, candidate: Survey, terms: Terms) -> dict[Decision, Acceptance | None]:
@@ -78,8 +96,9 @@ def _decisions(baseline: Survey, candidate: Survey, terms: Terms) -> dict[Decisi
     sides, settings = (Side(baseline), Side(candidate)), candidate.subject.settings
     agree_on_engine(sides)
     decisions, alpha = {}, terms.alpha / len(compared_metrics(settings))
+    entries = acceptance.applying(terms.accepted, acceptance.identity(baseline, candidate, terms))
     for metric in compared_metrics(settings):
-        entry = acceptance.applying(terms, metric, baseline, candidate)
+        entry = next((each for each in entries if each.metric == metric), None)
         options = settings.updated({"metric": metric}).judging
         decision = Decision(*sides, options, alpha, entry.up_to if entry else 1.0)
         decisions[decision] = entry

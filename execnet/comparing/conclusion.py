@@ -11,7 +11,8 @@ from ..metrics import METRICS
 from ..results.records import Acceptance, Check, Comparison
 from ..results.result import CaseResult
 from ..support.units import show_ms, show_percent
-from . import acceptance, agreement, judging, output_pairs
+from ..tensors.compare import is_broken
+from . import acceptance, agreement, guard, judging, output_pairs
 from .decision import Decision
 from .side import Side
 from .terms import Terms
@@ -21,16 +22,15 @@ def conclude(found: CaseResult, decisions: dict[Decision, Acceptance | None], te
     first = next(iter(decisions))
     baseline, candidate = first.as_given.sides
     before, after = baseline.survey, candidate.survey
-    old, new, differences = acceptance.identity(before, after, terms)
-    strict = after.subject.settings.judging.strict
-    about = terms.about(baseline_sha256=old, candidate_sha256=new, differences=differences, strict=strict)
+    sides, options = acceptance.identity(before, after, terms), after.subject.settings.judging
+    about = terms.about(**sides._asdict(), strict=options.strict, must_rule_out=judging.must_rule_out(options))
     speeds = [_speed(found, decision, entry) for decision, entry in decisions.items()]
-    outputs = _judge_outputs(found, before, after, terms)
+    outputs = _judge_outputs(found, before, after, terms, acceptance.applying(terms.accepted, sides))
     found.comparisons += [replace(each, **about, **(outputs if each is speeds[0] else {})) for each in speeds]
 
     if (
-        old
-        and old == new
+        sides.baseline_sha256
+        and sides.baseline_sha256 == sides.candidate_sha256
         and before.subject.source != after.subject.source
         and before.subject.settings == after.subject.settings
     ):
@@ -68,31 +68,55 @@ def _speed(found: CaseResult, decision: Decision, accepted: Acceptance | None) -
     return acceptance.restored(comparison, accepted) if accepted else comparison
 
 
-def _judge_outputs(found: CaseResult, before: Survey, after: Survey, terms: Terms) -> dict[str, Any]:
+def _judge_outputs(
+    found: CaseResult, before: Survey, after: Survey, terms: Terms, accepted: list[Acceptance]
+) -> dict[str, Any]:
     """Returns the fields of a comparison that are about the inputs and outputs."""
-    options = after.subject.settings.judging
+    options, outputs = after.subject.settings.judging, output_pairs.paired(before, after)
     own_data = not before.workload.is_generated and not after.workload.is_generated
-    same_inputs = before.subject.settings.inputs == after.subject.settings.inputs or after.input_pairs.names
-    outputs = output_pairs.paired(before, after)
-    fields: dict[str, Any] = {"agreement": []}
+    same_inputs = before.subject.settings.inputs == after.subject.settings.inputs or bool(after.input_pairs.names)
+    is_comparable = same_inputs or (own_data and before.answers.own == after.answers.own)
+    is_comparable &= terms.shares_inputs is not False and after.input_pairs.is_whole
+    # The user's limits are on the inputs that the user chose, and not on further draws.
+    old, new = outputs.baseline[: before.answers.own], outputs.candidate[: after.answers.own]
+    agreements = agreement.agreement(old, new, outputs.names) if is_comparable else []
+    fields: dict[str, Any] = {"agreement": agreements}
     fields["paired_inputs"] = {theirs: ours for theirs, ours in after.input_pairs.names.items() if theirs != ours}
-    is_comparable = same_inputs or (own_data and len(before.outputs) == len(after.outputs))
-    if terms.shares_inputs is not False and after.input_pairs.is_whole and is_comparable:
-        fields["agreement"] = agreement.agreement(outputs.baseline, outputs.candidate, outputs.names)
+    signature = guard.signature_changes(before, after, on_the_same_inputs=is_comparable)
+    changes: guard.Changes = {"signature": guard.in_brief(signature)}
+    if is_comparable:
         fields |= {"representative": own_data, "pairing": outputs.lines}
         found.notices.take(outputs.notices)
+        findings = guard.value_findings(before, outputs, agreements, options)
+        changes["values"] = guard.in_brief(guard.value_changes(findings, agreements, has_signature=not signature))
+        if terms.guards_outputs:
+            guard.note_doubts(found, before, findings)
     if terms.shares_inputs is not False:
-        agreement.judge(found, fields["agreement"], options, outputs.candidate)
+        agreement.judge(found, agreements, options, new)
         if agreement.limit_labels(options):
             found.not_checked += after.facts.not_checked
-    hidden = (output for place, output in after.hidden_not_finite.items() if place not in before.hidden_not_finite)
-    if output := agreement.newly_not_finite(outputs.baseline, outputs.candidate) or next(hidden, None):
-        detail = f"'{output}' holds NaN or Inf where the baseline has numbers"
-        if terms.guards_outputs:
-            found.checks.append(Check(found.name, "finite outputs", False, detail))
-        else:
-            found.notices.add("not-finite", f"The output {detail}.")
-    return fields
+    _judge_finiteness(found, before, after, outputs, terms)
+    if terms.guards_outputs:
+        guard.add_checks(found, changes, accepted)
+    return fields | {"output_changes": {kind: change for kind, change in changes.items() if change}}
+
+
+def _judge_finiteness(
+    found: CaseResult, before: Survey, after: Survey, outputs: output_pairs.PairedOutputs, terms: Terms
+) -> None:
+    old, new = before.answers, after.answers
+    newly = [name for place, name in new.broken.items() if place not in old.broken]
+    if not terms.guards_outputs:
+        if output := agreement.newly_not_finite(outputs.baseline, outputs.candidate) or next(iter(newly), None):
+            found.notices.add("not-finite", f"The output '{output}' holds NaN or Inf where the baseline has numbers.")
+        return
+    # What both give for a further draw is nobody's fault.
+    broken = [name for place, name in new.broken.items() if place < new.own]
+    broken += [name for values in new.outputs[: new.own] for name, value in values.items() if is_broken(value)]
+    if newly:
+        found.checks.append(guard.finite_check(found.name, newly, " where the baseline has numbers"))
+    elif broken:
+        found.checks.append(guard.finite_check(found.name, broken, ". Check the inputs"))
 
 
 def _medians(baseline: Side, candidate: Side) -> str:

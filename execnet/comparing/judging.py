@@ -14,6 +14,8 @@ from ..stats import sequential
 from ..support.units import show_change, show_percent
 from .readings import Reading, log_ratio
 
+_MUST_RULE_OUT = 0.10
+
 
 def judged(found: sequential.Estimate, tolerance: float) -> dict[str, Any]:
     """The fields of a comparison that follow from an estimate."""
@@ -89,10 +91,27 @@ def _admits_slowdown(comparison: Comparison) -> bool:
     return comparison.high is None or comparison.high > 1 + comparison.tolerance
 
 
+def must_rule_out(options: Judging) -> float | None:
+    """Unless --max-undetected takes its place. A slowdown within the tolerance need not be ruled out."""
+    return max(_MUST_RULE_OUT, options.tolerance) if options.max_undetected is None else None
+
+
+def _surely_reaches(comparison: Comparison, limit: float) -> bool:
+    return any((each.low or 0) >= 1 + limit for each in (comparison, *comparison.groups))
+
+
+def settles(comparison: Comparison, limit: float | None) -> bool:
+    """Whether more rounds could not change what --max-undetected finds."""
+    if limit is None or comparison.verdict == "slower":
+        return True
+    return comparison.highest < 1 + limit or _surely_reaches(comparison, limit)
+
+
 def undetected_check(name: str, comparison: Comparison, limit: float | None) -> list[Check]:
     if limit is None or comparison.verdict == "slower":
         return []
-    highest = max(each.high or math.inf for each in (comparison, *comparison.groups))
+    highest = comparison.highest
     detail = f"the interval reaches {show_change(highest)}" if math.isfinite(highest) else "there is no interval"
+    cure = "The slowdown is real, so raise this limit" if _surely_reaches(comparison, limit) else "Raise --budget"
     held = highest < 1 + limit
-    return [Check(name, f"max-undetected {show_percent(limit)}", held, detail if held else f"{detail}. Raise --budget")]
+    return [Check(name, f"max-undetected {show_percent(limit)}", held, detail if held else f"{detail}. {cure}")]

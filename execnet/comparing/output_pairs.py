@@ -33,7 +33,9 @@ def require_known_names(before: Survey, after: Survey) -> None:
 
 
 def paired(before: Survey, after: Survey) -> PairedOutputs:
-    found = PairedOutputs([dict(each) for each in before.outputs], [dict(each) for each in after.outputs])
+    found = PairedOutputs(
+        [dict(each) for each in before.answers.outputs], [dict(each) for each in after.answers.outputs]
+    )
     across_runtimes, inputs = before.workload.runtime != after.workload.runtime, after.input_pairs
     remarks = [("input", name, inputs.names[name], how) for name, how in inputs.remarks.items()]
     if not any(side.subject.settings.outputs.postprocess for side in (before, after)):
@@ -45,7 +47,8 @@ def paired(before: Survey, after: Survey) -> PairedOutputs:
 
 
 def _shown(side: Survey) -> list[Spec]:
-    return with_shapes_of([spec for spec in side.workload.outputs if spec.name in side.outputs[0]], side.outputs[0])
+    first = side.answers.outputs[0]
+    return with_shapes_of([spec for spec in side.workload.outputs if spec.name in first], first)
 
 
 def _pair_outputs(
@@ -59,9 +62,9 @@ def _pair_outputs(
         if is_same_scale(*scales):
             scales = None, None
         for values in found.baseline:
-            values[each.target] = _real(values[each.target], scales[0])
+            values[each.target] = real(values[each.target], scales[0])
         for values, own in zip(found.candidate, renamed, strict=True):
-            own[each.target] = each.arranged(_real(values.pop(each.source), scales[1]))
+            own[each.target] = each.arranged(real(values.pop(each.source), scales[1]))
         found.names[each.target] = each.source
         remarks = [*each.remarks, "dequantized"] if any(scales) else each.remarks
         lines.append(("output", each.target, each.source, ", ".join(remarks)))
@@ -94,5 +97,7 @@ def _pair_the_rest_by_order(found: PairedOutputs) -> None:
         )
 
 
-def _real(value: Value, scale: Quantization | None) -> Value:
-    return scale.dequantize(value) if scale and dtypes.is_integer(dtypes.name_of(value)) else value
+def real(value: Value, scale: Quantization | None) -> Value:
+    return (
+        scale.dequantize(value) if scale and value is not None and dtypes.is_integer(dtypes.name_of(value)) else value
+    )

@@ -75,7 +75,9 @@ class Pairing:
 
     @property
     def is_decided(self) -> bool:
-        return self.comparison.verdict != "inconclusive"
+        """A wide tolerance gives a verdict long before a narrower --max-undetected can be judged."""
+        found = self.comparison
+        return found.verdict != "inconclusive" and judging.settles(found, self._options.max_undetected)
 
     @property
     def is_finished(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..metrics import METRICS
 from ..results import file_format, privacy
-from ..results.records import Comparison, Run
+from ..results.records import Check, Comparison, Run
 from ..results.result import CaseResult, Result
 from ..settings import RUNTIME_KEYS, Judging, Settings
 from ..stats.sequential import Estimate
@@ -34,9 +34,9 @@ def compare_saved(paths: Sequence[str], settings: Settings) -> Result:
     for path, each in zip(paths, saved, strict=True):
         if not each.runs:
             raise UsageError(f"{path} holds no measured run. Save one with: execnet bench MODEL --json FILE")
-        if failed := [check.check for check in each.checks if not check.held]:
-            text = f"{path} failed its own check {failed[0]}. Only its speed is compared here."
-            result.case().notices.add("saved-check-failed", text)
+        for check, _ in each.outcome.reasons:
+            if isinstance(check, Check):
+                result.case(path).checks.append(Check(path, check.check, False, f"when it was saved: {check.detail}"))
     for path, other in zip(paths[1:], saved[1:], strict=True):
         _compare_results(result, (paths[0], path), saved[0], other, settings)
     if not any(comparison.ratio or comparison.verdict == "not_comparable" for comparison in result.comparisons):
@@ -71,12 +71,16 @@ def _compare_results(result: Result, paths: tuple[str, str], first: Result, seco
                 "confidence": 0.95,
                 "tolerance": options.tolerance,
                 "strict": options.strict,
+                "must_rule_out": judging.must_rule_out(options),
             } | fields
             found.comparisons.append(comparison := Comparison(*names, metric, **about))
             if comparison.rounds:
                 found.checks += judging.undetected_check(found.name, comparison, options.max_undetected)
             if comparison.verdict == "inconclusive":
-                text = "The comparison is inconclusive. To see smaller changes, compare the models themselves."
+                text = (
+                    "The comparison is inconclusive. To see smaller changes, compare the models themselves, or lower "
+                    "--drift. To allow for this much doubt, give --max-undetected."
+                )
                 found.notices.add("inconclusive", text)
 
 

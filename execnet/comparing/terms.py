@@ -16,7 +16,7 @@ class Terms:
     """For so long, rounds go on even after the verdict is in."""
     explains: bool = True
     guards_outputs: bool = False
-    """Whether broken outputs fail it, and do not merely draw a warning."""
+    """Whether a changed signature, or broken or grossly different outputs, fail it and are not merely reported."""
     shares_inputs: bool | None = None
     """Whether the candidate gets the baseline's tensors. By default it does if their input options are equal.
 

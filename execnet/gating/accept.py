@@ -1,11 +1,13 @@
-"""`gate --accept`: measure one case, and record that its slowdown is intended."""
+"""`gate --accept`: measure one case, and record that its change is intended."""
 
 from dataclasses import replace
 
 import msgspec
 
 from ..comparing import acceptance
-from ..results.result import Result
+from ..results.outcome import Status
+from ..results.records import Check
+from ..results.result import CaseResult, Result
 from ..support import files
 from ..support.errors import ExecnetError, UsageError
 from . import accepted_entries
@@ -31,23 +33,32 @@ def accept(suite: Suite, name: str, reason: str, options: GateOptions) -> Result
     if result.errors or not result.complete:
         return result
     found = result.case(name)
-    if failed := [check.check for check in found.checks if not check.held]:
-        found.notices.add(
-            "not-accepted", f"Nothing was accepted, because it also fails {failed[0]}. --accept covers only a slowdown."
-        )
+    if obstacle := _obstacle(found):
+        found.notices.add("not-accepted", f"Nothing was accepted, because {obstacle}.")
         return result
-    slower = {
-        at: acceptance.for_slowdown(each, reason)
-        for at, each in enumerate(found.comparisons)
-        if each.verdict == "slower"
-    }
+    entries = [acceptance.entry_for(each, reason) for each in found.comparisons]
     try:
-        if not slower:
-            raise UsageError(f"It was not found slower, so there is nothing to accept. {suite.path} is unchanged.")
-        accepted_entries.append(suite.path, name, list(slower.values()))
+        if not any(entries):
+            raise UsageError(
+                "It was not found slower, and its signature and outputs pass, so there is nothing to accept. "
+                f"{suite.path} is unchanged."
+            )
+        accepted_entries.append(suite.path, name, [entry for entry in entries if entry])
     except ExecnetError as error:
         found.add_error(error)
         return result
-    for at, entry in slower.items():
-        found.comparisons[at] = msgspec.structs.replace(found.comparisons[at], accepted=entry)
+    for at, entry in enumerate(entries):
+        if entry and entry.metric:
+            found.comparisons[at] = msgspec.structs.replace(found.comparisons[at], accepted=entry)
+    for check in found.checks:
+        check.accepted = "" if check.held else reason
     return result
+
+
+def _obstacle(found: CaseResult) -> str:
+    for each, status in found.outcome.reasons:
+        if isinstance(each, Check) and not each.change:
+            return f"it also fails {each.check}. --accept covers a slowdown, a changed signature and changed values"
+        if status == Status.UNDECIDED:
+            return "its speed could not be judged. Raise --budget"
+    return ""

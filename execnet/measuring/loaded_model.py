@@ -187,6 +187,22 @@ class LoadedModel:
         for input_set, step in self.workload.unit.checked():
             yield input_set, step, self.memories[0].execute(Request(input_set, state, True)).outputs
 
+    @contextmanager
+    def using(self, workload: Workload) -> Iterator[None]:
+        """For a while, other inputs or outputs on the network that the Python engine has loaded."""
+        network, own, memories = self.network, self.workload, self.memories
+        assert network
+        self.workload = network.workload = workload
+        self.memories = []
+        try:
+            self.memories.append(network.working_memory(0))
+            yield
+        finally:
+            for memory in self.memories:
+                network.release(memory)
+            self.workload = network.workload = own
+            self.memories = memories
+
     def note_empty_outputs(self, outputs: Values) -> None:
         for name in self.workload.shown:
             if isinstance(outputs.get(name), np.ndarray) and not outputs[name].size:

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 
+from .. import runtimes
 from ..graph import quantization
 from ..graph.model_file import ModelFile
 from ..support.errors import UsageError
 from ..tensors.spec import Spec, Values
 from ..workload.counterparts import Counterpart, counterparts, rescaled
 from ..workload.workload import Workload
+from .answers import Draws
 from .loaded_model import LoadedModel
 from .subject import Subject
 
@@ -38,8 +40,13 @@ def pairs_by_hand(subject: Subject) -> dict[str, str]:
     return {pair.name: pair.value for pair in subject.settings.judging.pair}
 
 
-def model_on(subject: Subject, shared: Workload, *, across_runtimes: bool) -> tuple[LoadedModel, InputPairs]:
-    bare, file = subject.with_options(dict.fromkeys((*_MAKING_DATA, *_CONVERTING_DATA))), subject.open()
+def without_its_inputs(subject: Subject) -> Subject:
+    return subject.with_options(dict.fromkeys((*_MAKING_DATA, *_CONVERTING_DATA)))
+
+
+def model_on(subject: Subject, shared: Workload) -> tuple[LoadedModel, InputPairs]:
+    bare, file = without_its_inputs(subject), subject.open()
+    across_runtimes = shared.runtime != runtimes.for_file(subject.path).name
     if handover := shared.unit.handover(shared.sets):
         model = _model_given(bare.with_options(handover.options), handover.sets)
         return model, InputPairs(dict(zip(shared.chosen_inputs, model.workload.chosen_inputs, strict=True)))
@@ -68,6 +75,12 @@ def model_on(subject: Subject, shared: Workload, *, across_runtimes: bool) -> tu
     model = _model_given(bare, sets)
     _warn_of_differences(model, shared, found)
     return model, pairs
+
+
+def draws_for(subject: Subject, shared: Workload, draws: Draws) -> Draws:
+    """The other model's draws, paired and converted as its input sets are."""
+    sets = model_on(subject, replace(shared, sets=[each for draw in draws for each in draw]))[0].workload.sets
+    return [sets[start : start + len(shared.sets)] for start in range(0, len(sets), len(shared.sets))]
 
 
 def _model_given(subject: Subject, sets: list[Values]) -> LoadedModel:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,17 +13,18 @@ from .. import runtimes
 from ..graph.model_file import stamps_of
 from ..process import child
 from ..process.supervisor import within_timeout
+from ..results.records import Role
 from ..support import clock, system
 from ..support.errors import ModelError
-from ..tensors.compare import has_non_finite
-from ..tensors.spec import Values
+from ..tensors.compare import is_blank, is_broken
 from ..workload.workload import Workload
+from .answers import Answers, Draws, answers_of
 from .concurrency import concurrency
 from .loaded_model import LoadedModel
 from .measurement import Measurement
 from .presentation import Presenter
 from .record import Facts
-from .shared_inputs import InputPairs, arranged_like, model_on
+from .shared_inputs import InputPairs, arranged_like, draws_for, model_on
 from .subject import Subject
 
 
@@ -39,15 +41,15 @@ class Survey:
     can_be_native: bool
     wants_native: bool
     stamps: dict[Path, tuple[int, int, int] | None]
-    outputs: list[Values] = field(default_factory=list)
-    outputs_ns: int = 0
+    answers: Answers = field(default_factory=Answers)
+    answers_ns: int = 0
     """How long it took to get them."""
     input_pairs: InputPairs = field(default_factory=InputPairs)
     """If it was given another model's inputs."""
+    refused_inputs: bool = False
+    """It could not take another model's inputs, and has its own instead."""
     state_feeds: list[str] = field(default_factory=list)
     """--feed values for a state of a fixed size that is not fed back."""
-    hidden_not_finite: dict[int, str] = field(default_factory=dict)
-    """By place in `outputs`: an output that held NaN or Inf before it was post-processed."""
 
     def require_same_files(self) -> None:
         if stamps_of(self.stamps) != self.stamps:
@@ -105,9 +107,12 @@ class Surveyor:
         self.subject, self._process = subject, child.Child(subject.settings)
         self._process.send(import_runtimes, [subject.path])
 
-    def survey(self, shared: Workload | None = None, *, with_outputs: bool = False) -> Survey:
-        """`shared` is another model's workload, whose inputs this one must take."""
-        work = partial(_survey, self.subject, shared, with_outputs)
+    def survey(self, shared: Workload | None = None, *, role: Role = "", draws: Draws = ()) -> Survey:
+        """`shared` is another model's workload, whose inputs and `draws` this one must take.
+
+        The outputs are gathered only for a model that has a `role` in a comparison.
+        """
+        work = partial(_survey, self.subject, shared, role, draws)
         with self._process as process:
             process.receive()
             found: Survey = process.call(within_timeout, self.subject.settings.session.timeout, work)
@@ -126,11 +131,8 @@ def import_runtimes(paths: Sequence[Path]) -> None:
         runtimes.for_file(path).import_library()
 
 
-def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Survey:
-    if shared is None:
-        model, pairs = LoadedModel(subject), InputPairs()
-    else:
-        model, pairs = model_on(subject, shared, across_runtimes=shared.runtime != runtimes.for_file(subject.path).name)
+def _survey(subject: Subject, shared: Workload | None, role: Role, draws: Draws) -> Survey:
+    model, pairs = (LoadedModel(subject), InputPairs()) if shared is None else model_on(subject, shared)
     presenter = Presenter(model, lenient=True)
     measurement = Measurement([model], concurrency(subject.settings))
     measurement.prepare()
@@ -144,8 +146,9 @@ def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Su
         outcomes = map(model.execute, model.workload.one_set_per_shape())
         typical_ns = float(np.mean([each.end_ns - each.start_ns for each in outcomes]))
     began = clock.now_ns()
-    outputs, not_finite = _outputs_of(model, presenter) if with_outputs else ([], {})
-    outputs_ns = clock.now_ns() - began
+    draws = draws_for(subject, shared, draws) if shared and draws and pairs.is_whole else ()
+    answers = answers_of(model, presenter, is_baseline=role == "baseline", draws=draws) if role else Answers()
+    outputs, answers_ns = answers.outputs, clock.now_ns() - began
     if not all(spec.is_static for spec in model.workload.outputs if spec.name in model.workload.shown):
         is_at_hand = outputs and not subject.settings.outputs.postprocess
         model.note_empty_outputs(outputs[0] if is_at_hand else model.execute(0, keep=True).outputs)
@@ -160,48 +163,42 @@ def _survey(subject: Subject, shared: Workload | None, with_outputs: bool) -> Su
         can_be_native=model.picks_native(matters=True),
         wants_native=wants_native,
         stamps=model.stamps,
-        outputs=outputs,
-        outputs_ns=outputs_ns,
+        answers=answers,
+        answers_ns=answers_ns,
         input_pairs=pairs,
-        hidden_not_finite=not_finite,
         state_feeds=model.planner.feed_hint() if model.planner and not model.planner.has_cache else [],
     )
 
 
-def _outputs_of(model: LoadedModel, presenter: Presenter) -> tuple[list[Values], dict[int, str]]:
-    unit = model.workload.unit
-    outputs: list[Values] = []
-    not_finite: dict[int, str] = {}
-    model.not_checked += unit.unchecked(model.name, is_compared=True)
-    model.workload.shown[:] = unit.compared_outputs(model.workload.shown)
-    for index, _, values in model.outputs_of_every_set():
-        if model.settings.outputs.postprocess:
-            not_finite |= {len(outputs): name for name in model.workload.shown if has_non_finite(values[name])}
-        outputs.append(presenter.present(index, values))
-        unit.note_compared(index, values)
-    return outputs, not_finite
+class Trial(NamedTuple):
+    facts: Facts
+    broken: list[str]
+    """The outputs that hold NaN or Inf."""
+    is_blank: bool
+    """Whether each output is one value throughout."""
 
 
-def run_once(subject: Subject, every_set: bool) -> tuple[Facts, list[str]]:
-    """Load a model and run it once, or once on every input set, with no timing.
+def run_once(subject: Subject, every_set: bool) -> Trial:
+    """Load a model and run it once, or once on every input set, with no timing."""
 
-    Also returns the names of the outputs that are not finite.
-    """
-
-    def work() -> tuple[Facts, list[str]]:
+    def work() -> Trial:
         model = LoadedModel(subject)
         measurement = Measurement([model], concurrency(subject.settings))
         measurement.prepare()
+        unit, shown = model.workload.unit, model.workload.shown.copy()
+        names = model.workload.shown[:] = unit.compared_outputs(shown)
         model.load()
-        outputs = model.first_inference(keep=True)
-        model.note_empty_outputs(outputs)
-        Presenter(model, lenient=True).present(model.workload.first_set, outputs)  # the user's function must still work
-        not_finite = {name for name in model.workload.shown if has_non_finite(outputs[name])}
-        if every_set and len(model.workload.unit.checked()) > 1:
+        first = model.first_inference(keep=True)
+        model.note_empty_outputs(first)
+        Presenter(model, lenient=True).present(model.workload.first_set, first)  # the user's function must still work
+        broken = {name for name in names if is_broken(first[name])}
+        # The model may be unchanged, and yet the data may have gone bad.
+        if len(unit.checked()) > 1 and (every_set or is_broken(model.workload.sets)):
             for _, _, outputs in model.outputs_of_every_set():
-                not_finite |= {name for name in model.workload.shown if has_non_finite(outputs[name])}
+                broken |= {name for name in names if is_broken(outputs[name])}
+        model.workload.shown[:] = shown  # they are part of its fingerprint
         measurement.finish()
         model.save_optimized_model()
-        return model.facts(), sorted(not_finite)
+        return Trial(model.facts(), sorted(broken), all(is_blank(first[name]) for name in names))
 
     return within_timeout(subject.settings.session.timeout, work)

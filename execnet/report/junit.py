@@ -30,7 +30,8 @@ def junit(result: Result) -> Iterator[str]:
         causes = "\n".join(plain.lines(block for each in found.explanations for block in profiles.explanation(each)))
         for each, status in found.outcome.parts:
             if isinstance(each, Check):
-                add(found.name, each.check, _TAGS[status], f"{each.check}: {each.detail}")
+                reason = each.accepted and f"Accepted: {each.accepted}"
+                add(found.name, each.check, _TAGS[status], f"{each.check}: {each.detail}", reason)
             elif not isinstance(each, Comparison):
                 add(found.name, "runs", _TAGS[status], each.message)
             elif status < Status.REFUSED or not found.errors:  # otherwise the error says it

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ..metrics import METRICS, show_metric
 from ..results.outcome import Status
-from ..results.records import NOT_FINITE, Check, Comparison
+from ..results.records import NOT_FINITE, Check, Comparison, OutputChange
 from ..results.result import CaseResult, Result
 from ..support.units import counted, figure, listed, show_change, show_ms
 from . import layers, profiles, verdicts
@@ -15,6 +15,7 @@ from .blocks import Block, Table, Text, Tone
 _NAMED = 3
 _CHOOSING_CASES = {"--only", "--shard", "--accept", "--reason"}
 _ENDINGS = {Status.UNDECIDED: "is undecided", Status.INTERRUPTED: "was interrupted"}
+_CHANGES: dict[OutputChange, str] = {"signature": "another signature", "values": "other outputs"}
 
 
 def answer(result: Result, *, with_errors: bool) -> Iterator[Block]:
@@ -59,7 +60,9 @@ def _reasons(case: CaseResult) -> list[str]:
         return [f"ended in an error ({_first_sentence(case.errors[0].message)})"]
     reasons: dict[object, str] = {}
     for place, (each, status) in enumerate(case.outcome.reasons):
-        if isinstance(each, Check):
+        if isinstance(each, Check) and each.change:
+            reasons.setdefault(each.check, f"has {_CHANGES[each.change]} ({each.detail})")
+        elif isinstance(each, Check):
             reasons.setdefault(each.check, f"fails {each.check} ({_first_sentence(each.detail)})")
         elif isinstance(each, Comparison) and status == Status.FAILED:
             reasons[place] = _slowdown(each) + _against(case, each)
@@ -67,7 +70,7 @@ def _reasons(case: CaseResult) -> list[str]:
             reasons[place] = f"was too noisy to judge{_against(case, each)}"
         elif isinstance(each, Comparison):
             reasons[place] = f"could not be compared ({_first_sentence(each.note)})"
-    return list(reasons.values())
+    return list(dict.fromkeys(reasons.values()))
 
 
 def _first_sentence(text: str) -> str:
@@ -93,15 +96,29 @@ def headline(result: Result) -> Text:
         loosened = f"This change {'; '.join(result.loosened)}." if result.loosened else ""
         text = " ".join(filter(None, (_gate_tally(result, ending), _failures(result), loosened)))
         return Text(text, "unsure" if loosened and tone == "good" else tone)
+    others = _other_outputs(result)
     if outcome.exit_code:
-        return Text(f"The {'comparison' if result.comparisons else 'run'} {ending}. {_failures(result)}".strip(), tone)
+        what = "comparison" if result.comparisons else "run"
+        return Text(f"The {what} {ending}. {_failures(result)}".strip() + others, tone)
     if outcome.status == Status.INCONCLUSIVE:
-        return Text("The comparison passed, but it is inconclusive: a slowdown was not ruled out.", tone)
+        return Text(f"The comparison passed, but it is inconclusive: a small slowdown was not ruled out.{others}", tone)
     if result.comparisons:
-        return Text(f"The comparison passed: {_good_news(result.comparisons)}{_held(result, ', and')}.", tone)
+        text = f"The comparison passed: {_good_news(result.comparisons)}{_held(result, ', and')}.{others}"
+        return Text(text, "unsure" if others else tone)
     if result.checks:
         return Text(f"The run passed:{_held(result, '')}. {_main_figures(result)}.", tone)
     return Text(f"{_main_figures(result)}.")
+
+
+def _other_outputs(result: Result) -> str:
+    """Outside a gate this fails nothing, since the models may be unrelated."""
+    sentences = [
+        f" The {'signature differs' if kind == 'signature' else 'outputs differ'}"
+        f"{f' in {each.candidate}' if len(result.named_cases) > 1 else ''}: {change}."
+        for each in result.comparisons
+        for kind, change in each.output_changes.items()
+    ]
+    return "".join(sentences[:_NAMED])
 
 
 def _good_news(comparisons: Sequence[Comparison]) -> str:
@@ -165,6 +182,11 @@ def _verdict(case: CaseResult, comparison: Comparison | None, failed: Sequence[C
     causes += ["accuracy" if each.compares_outputs else each.check for each in failed]
     if causes:
         return f"FAIL: {', '.join(dict.fromkeys(causes))}"
+    is_excused = (
+        any(each.accepted and each.against == comparison.against for each in case.checks) if comparison else False
+    )
+    if is_excused and status == Status.PASSED:
+        return "accepted"
     return verdicts.word_for(comparison, status) if comparison else status.word
 
 
@@ -178,6 +200,7 @@ def _telling(case: CaseResult) -> list[Comparison]:
         if (each.against == case.comparisons[0].against and not each.identical)
         or each.against in failed_against
         or each.verdict == "slower"
+        or each.output_changes
         or outcome.status_of(each) > Status.PASSED
     ]
 
@@ -255,6 +278,11 @@ def _explained(result: Result, *, with_errors: bool) -> Iterator[Block]:
                 and (each.verdict in ("slower", "inconclusive") or result.kind == "calibrate")
             ):
                 sentences.append(each.note)
+        sentences += dict.fromkeys(
+            f"Accepted {_CHANGES[each.change]} ({each.detail}): {each.accepted.rstrip('.')}."
+            for each in case.checks
+            if each.change and each.accepted
+        )
         if differences := next((each.differences for each in case.comparisons if each.verdict == "slower"), ""):
             sentences.append(f"The settings changed: {differences}.")
         sentences += [*map(profiles.cause, case.explanations[:1]), *map(layers.cause, case.layers[:1])]
@@ -264,12 +292,19 @@ def _explained(result: Result, *, with_errors: bool) -> Iterator[Block]:
 
 
 def _next_steps(case: CaseResult, result: Result) -> list[str]:
-    if case.layers or not any(isinstance(each, Check) and each.compares_outputs for each, _ in case.outcome.reasons):
+    failed = [each for each, _ in case.outcome.reasons if isinstance(each, Check)]
+    if failed and all(each.change for each in failed):
+        return [f"If that is intended, run: {_gate_command(result, '--accept', case.name, '--reason', 'WHY')}"]
+    if case.layers or not any(each.compares_outputs for each in failed):
         return []
     if not result.is_gate:
         return ["To see where the outputs start to differ, add --layers."]
+    return [f"To see where the outputs start to differ, run: {_gate_command(result, '--only', case.name, '--layers')}"]
+
+
+def _gate_command(result: Result, *more: str) -> str:
     words = result.command or ["execnet", "gate"]
     kept = [
         word for at, word in enumerate(words) if not {word, words[at - 1]} & _CHOOSING_CASES and word != "execnet.toml"
     ]
-    return [f"To see where the outputs start to differ, run: {shlex.join([*kept, '--only', case.name, '--layers'])}"]
+    return shlex.join([*kept, *more])

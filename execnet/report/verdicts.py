@@ -147,7 +147,10 @@ def check_table(checks: Sequence[Check]) -> Table:
             f"{check.detail}, against {check.against}" if check.against and baselines[check.run] > 1 else check.detail
         )
 
-    rows = [[each.run, each.check, "pass" if each.held else "FAIL", detail(each)] for each in checks]
+    def result(check: Check) -> str:
+        return "pass" if check.held else "accepted" if check.accepted else "FAIL"
+
+    rows = [[each.run, each.check, result(each), detail(each)] for each in checks]
     return Table(["run", "check", "result", "measured"], rows, "llvl", "Checks")
 
 

@@ -73,13 +73,13 @@ def _status(evidence: Evidence) -> Status:
     if isinstance(evidence, Problem):
         return Status.ERROR if evidence.exit_code == EXIT_CANNOT_RUN else Status.REFUSED
     if isinstance(evidence, Check):
-        return Status.PASSED if evidence.held else Status.FAILED
+        return Status.PASSED if evidence.held or evidence.accepted else Status.FAILED
     if evidence.verdict in ("error", "not_comparable"):  # the case's error says whether it is worse
         return Status.REFUSED
     if evidence.is_advice:
         return Status.PASSED
     if evidence.verdict == "slower":
         return Status.PASSED if evidence.accepted else Status.FAILED
-    if evidence.strict and evidence.is_doubtful:
+    if evidence.is_too_noisy or (evidence.strict and evidence.is_doubtful):
         return Status.UNDECIDED
     return {"inconclusive": Status.INCONCLUSIVE, "new": Status.NEW}.get(evidence.verdict, Status.PASSED)

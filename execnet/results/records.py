@@ -1,5 +1,6 @@
 """The saved records. From format 1 on, they change only by addition or through a migration."""
 
+import math
 from array import array
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -19,6 +20,7 @@ NEWLY_NOT_FINITE = "NaN or Inf where the baseline has numbers"
 ACCURACY_LIMITS = ("max-abs-error", "min-cosine", "min-top1-agreement")
 
 Role = Literal["", "baseline", "candidate", "alone"]
+OutputChange = Literal["signature", "values"]
 Verdict = Literal["slower", "faster", "same", "inconclusive", "new", "not_comparable", "error"]
 
 
@@ -307,6 +309,10 @@ class Check(Record):
     """In a gate: the baseline, if the check needs one."""
     option: str = ""
     """For an accuracy limit: the option that asked for it."""
+    change: OutputChange | None = None
+    """If it looks for a change that a gate file can accept."""
+    accepted: str = ""
+    """The reason that the gate file gives. With one, it does not fail although it has not held."""
 
     @property
     def compares_outputs(self) -> bool:
@@ -397,15 +403,24 @@ class Explanation(Record):
 
 
 class Acceptance(Record):
-    """A slowdown that the gate file records as intended, and all that it is tied to."""
+    """A change that the gate file records as intended, and all that it is tied to."""
 
     reason: str
     up_to: float
     """The largest ratio that it excuses."""
     metric: str
+    """Empty if it excuses no slowdown."""
     baseline_sha256: str
     candidate_sha256: str
     differences: str = ""
+    """Before 0.3.0, it was tied to this text in place of `options_sha256`."""
+    options_sha256: str = ""
+    changes: list[OutputChange] = []
+    """What it excuses apart from a slowdown."""
+
+    def excuses(self, change: OutputChange) -> bool:
+        """One from before 0.3.0 could name no such changes, and stood for its two models as a whole."""
+        return change in self.changes or not (self.changes or self.options_sha256)
 
 
 class Comparison(msgspec.Struct, frozen=True):
@@ -465,6 +480,12 @@ class Comparison(msgspec.Struct, frozen=True):
     """If it is set, a verdict of 'slower' does not fail."""
     is_advice: bool = False
     """It confirms a sweep's choice, and decides no exit code."""
+    options_sha256: str = ""
+    """Of both sides' options and input shapes, and of the versions that differ."""
+    output_changes: dict[OutputChange, str] = {}
+    """How the signature has changed, and which outputs are grossly different."""
+    must_rule_out: float | None = None
+    """If it is inconclusive and could hide a slowdown of this size, it is undecided."""
 
     @property
     def owner(self) -> str:
@@ -474,6 +495,17 @@ class Comparison(msgspec.Struct, frozen=True):
     def is_on_one_thread(self) -> bool:
         """Whether its figures are those of one thread, although the user's settings have more."""
         return self.one_thread is not None and self.threads == 1
+
+    @property
+    def highest(self) -> float:
+        """The largest ratio that it admits, as a whole or for any shape."""
+        return max(each.high or math.inf for each in (self, *self.groups))
+
+    @property
+    def is_too_noisy(self) -> bool:
+        if self.verdict != "inconclusive" or self.must_rule_out is None:
+            return False
+        return self.highest > (1 + self.must_rule_out) * (self.accepted.up_to if self.accepted else 1)
 
     @property
     def is_doubtful(self) -> bool:

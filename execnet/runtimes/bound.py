@@ -163,6 +163,10 @@ class BoundNetwork(abc.ABC):
         starts = [since for memory in list(self._memories) if (since := memory.running_since_ns())]
         return max(1, clock.now_ns() - min(starts)) if starts else 0
 
+    def release(self, memory: BoundMemory[Any]) -> None:
+        self._memories.remove(memory)
+        memory.close()
+
     def release_memories(self) -> None:
         while self._memories:
             self._memories.pop().close()

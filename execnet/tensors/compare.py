@@ -10,7 +10,7 @@ from . import dtypes
 from .spec import Value, show_shape
 
 # Quantized scores use most of their range, and labels only its start.
-_MOST_8_BIT_LABELS = 32
+MOST_8_BIT_LABELS = 32
 
 
 @dataclass
@@ -68,6 +68,20 @@ def identical(first: Value, second: Value) -> bool:
 def has_non_finite(value: Value) -> bool:
     floats = (array for _, array in leaves(value) if dtypes.is_float(dtypes.name_of(array)))
     return any(not np.isfinite(dtypes.widened(array)).all() for array in floats)
+
+
+def is_broken(value: Value) -> bool:
+    """Whether it holds NaN or Inf. Beside numbers, -Inf is how a model rules out a class, so that does not count."""
+    for _, array in leaves(value):
+        if dtypes.is_float(dtypes.name_of(array)) and array.size and not np.isfinite(dtypes.widened(array).max()):
+            return True
+    return False
+
+
+def is_blank(value: Value) -> bool:
+    """Whether it is several times one value, such as all zeros."""
+    arrays = [array for _, array in leaves(value) if array.size]
+    return sum(array.size for array in arrays) > 1 and all((array == arrays[0].flat[0]).all() for array in arrays)
 
 
 def difference(actual: Value, expected: Value, rtol: float = 0.0, atol: float = 0.0) -> Difference:
@@ -164,7 +178,7 @@ def _top1_agreement(got: np.ndarray, wanted: np.ndarray) -> tuple[float, int] | 
     if got.dtype.kind != "f" and not is_8_bit:
         return _share(got == wanted)
     readings = [_agreement_of_scores(got, wanted)]
-    if is_8_bit and wanted.min() >= 0 and wanted.max() < _MOST_8_BIT_LABELS:
+    if is_8_bit and wanted.min() >= 0 and wanted.max() < MOST_8_BIT_LABELS:
         as_labels = _share(got == wanted)
         readings = [as_labels] if got.ndim > 2 else [*readings, as_labels]
     elif got.ndim == 1 and got.size > 1 and _are_separate_probabilities(wanted):

@@ -140,6 +140,7 @@ class Planner:
             subgraph=self._signature.subgraph,
             traits=self._signature.traits,
             quantization=self._quantized(fetched),
+            fills=[layout.fills for layout in layouts],
         )
 
     def _quantized(self, outputs: Sequence[Spec]) -> dict[str, Quantization]:

@@ -35,6 +35,8 @@ class Workload:
     traits: set[str] = field(default_factory=set)
     quantization: dict[str, Quantization] = field(default_factory=dict)
     """Of the integer inputs and outputs that stand for real numbers."""
+    fills: list[dict[str, str]] = field(default_factory=list)
+    """For each set: how its generated inputs were filled."""
 
     @property
     def is_generated(self) -> bool:

@@ -157,7 +157,7 @@ def test_no_accuracy_check_that_should_see_a_harmful_change_passes(cli, fake, mo
     candidate = giving("new.onnx", **outputs)
     for limit in must_see:
         assert cli("compare", baseline, candidate, limit).code == 1, limit
-    assert cli("compare", baseline, baseline, *LIMITS).code == 0
+    assert cli("compare", baseline, baseline, *LIMITS).code == 4, "the limits hold, and nothing was timed"
     # A file may hold one sample without its batch axis, so --expect allows that axis.
     assert cli("run", candidate, "--expect golden.npz").code in ((0,) if kind == "extra axis" else (1, 2))
 

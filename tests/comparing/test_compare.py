@@ -26,7 +26,10 @@ def test_verdicts_and_exit_codes(cli, fake, count, verdict, code):
     assert found["rounds"] < 10, "it stops once it is decided"
 
 
-@pytest.mark.parametrize(("flags", "code"), [("", 0), ("--strict", 4), ("--max-undetected 10%", 1)])
+@pytest.mark.parametrize(
+    ("flags", "code"),
+    [("", 4), ("--max-undetected 10%", 1), ("--max-undetected 200%", 0), ("--max-undetected 200% --strict", 4)],
+)
 def test_a_noisy_runner_is_inconclusive(cli, fake, flags, code):
     fake.noise = 0.2
     done = cli("compare", chain(2), chain(2), "--budget 4s", flags)
@@ -87,3 +90,16 @@ def test_the_caller_can_say_whether_the_sides_share_their_inputs(fake, shares_in
     assert (comparison.verdict, bool(comparison.agreement)) == (verdict, shares_inputs)
     assert ("inputs from 2x4 to 3x4" in comparison.differences) != shares_inputs
     assert all(check.held for check in found.checks)
+
+
+def test_an_inconclusive_comparison_passes_if_it_rules_out_a_large_slowdown(cli, fake):
+    fake.noise = 0.04
+    done = cli("compare", chain(2), chain(2), "--budget 4s --tolerance 0.1%")
+    assert (done.code, "inconclusive" in done.notices) == (0, True)
+
+
+def test_the_headline_says_that_the_outputs_differ_and_the_exit_code_stays(cli, fake):
+    done = cli("compare", scaling(2, name="a.onnx"), scaling(2000, name="b.onnx"))
+    assert done.code == 0
+    assert "The outputs differ: 'y' is 1,000 times as large." in done.out.splitlines()[0]
+    assert "differ" not in cli("compare a.onnx", scaling(2.01, name="b.onnx")).out.splitlines()[0]

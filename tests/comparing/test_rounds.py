@@ -141,7 +141,8 @@ def test_the_budget_is_kept(cli, fake, milliseconds):
     fake.cost, fake.noise = lambda _: milliseconds, 0.2
     found, _ = compared(cli, "--budget 8s --threads 1")
     assert found["verdict"] == "inconclusive"
-    assert 7 < fake.seconds < 8.6
+    judging_outputs = 3 * 32 * milliseconds / 1000
+    assert 7 < fake.seconds < 8.6 + judging_outputs
 
 
 def test_only_a_first_interval_goes_past_the_budget_and_says_so(cli, fake):

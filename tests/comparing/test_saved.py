@@ -9,7 +9,8 @@ import execnet_bench as execnet
 @pytest.mark.parametrize(
     ("change", "verdict", "code"),
     [
-        ({"ratio": 1.05}, "inconclusive", 0),
+        ({"ratio": 1.05}, "inconclusive", 4),
+        ({"ratio": 0.95}, "inconclusive", 0),
         ({"ratio": 1.3}, "slower", 1),
         ({"engine": "other"}, "slower", 1),
         ({"engine": "other", "ratio": 0.01}, "not_comparable", 2),
@@ -31,7 +32,10 @@ def test_saved_results_allow_for_drift(cli, brief, change, verdict, code):
     assert (done.json["comparisons"][0]["verdict"], done.code) == (verdict, code)
 
 
-def test_a_saved_result_that_failed_its_check_is_named(cli, fake):
+def test_a_saved_result_that_failed_its_check_is_no_pass(cli, fake):
     cli("bench", scaling(), "-I 40 --json a.json")
     cli("bench m.onnx -I 40 --require 'p50<1us' --json b.json")
-    assert "saved-check-failed" in cli("compare a.json b.json").notices
+    assert cli("compare a.json a.json --tolerance 90%").code == 0
+    done = cli("compare a.json b.json --tolerance 90%")
+    assert done.code == 1
+    assert "b.json fails p50<1us" in done.out.splitlines()[0]

@@ -53,6 +53,8 @@ def test_strict_applies_to_its_own_case(cli, fake, strict_case, code):
         for name, threads in (("steady", 1), ("noisy", 2))
     ]
     scaling(2, name="old/m.onnx")
-    Path("execnet.toml").write_text(f'model = "{scaling(3)}"\nbaseline = "old"\nbudget = "3s"\n{"".join(cases)}')
+    Path("execnet.toml").write_text(
+        f'model = "{scaling(3)}"\nbaseline = "old"\nbudget = "3s"\nmax-undetected = "900%"\n{"".join(cases)}'
+    )
     assert cli("gate --json r.json").code == code
     assert cli("report r.json").code == code

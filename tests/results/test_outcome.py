@@ -22,6 +22,7 @@ FINDINGS = {
     "inconclusive": ({"verdict": "inconclusive"}, 0),
     "strictly doubtful": ({"verdict": "same", "decided_on": ONE_THREAD, "strict": True}, 4),
     "strictly inconclusive": ({"verdict": "inconclusive", "strict": True}, 4),
+    "too noisy": ({"verdict": "inconclusive", "low": 0.9, "high": 1.3, "must_rule_out": 0.1}, 4),
     "slower": ({"verdict": "slower"}, 1),
     "not comparable": ({"verdict": "not_comparable", "ratio": None}, 2),
     "held": (True, 0),

@@ -95,7 +95,7 @@ def test_hidden_values_still_tell_different_from_equal_also_against_an_earlier_r
     Path("old.json").write_bytes(file_format.to_json(result))
     for pair, differ in (("a.json b.json", False), ("a.json c.json", True), ("old.json c.json", False)):
         assert ("other-settings" in cli("compare", pair).notices) == differ
-    searched(cli, "compare old.json a.json")
+    searched(cli, "compare old.json a.json --max-undetected 25%")
     searched(cli, "report old.json")
 
 
