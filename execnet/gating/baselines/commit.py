@@ -92,11 +92,8 @@ class InCommit:
         model = (earlier or entry).model
         path = self._folder / (self._suite.path.name if model.startswith(SCHEMES) else locate(model))
         snapshot = self.snapshot(path)
-        if (
-            earlier is None
-            and not (snapshot.has(path) or entry.replaces is False)
-            and (name := self._renamed_from(entry))
-        ):
+        is_unaccounted_for = earlier is None and entry.replaces is True and not snapshot.has(path)
+        if is_unaccounted_for and (name := self._renamed_from(entry)):  # from a file that was no case
             model, path = name, self._folder / name
         fetch = earlier and (earlier.fetch or (entry.fetch if earlier.missing else ""))
         if model.startswith(SCHEMES):
@@ -124,17 +121,8 @@ class InCommit:
             if all(each.is_file() for each in beside) and snapshot.holds(needed):
                 return own
         found = snapshot.extract(path)
-        pointer = dvc.pointer_to(snapshot.top, own) if snapshot.is_in_dvc(own) else None
-        if (
-            pointer
-            and not snapshot.holds([pointer])
-            and dvc.is_stale(snapshot.top, own)
-            and found
-            and have_same_files(found, own)
-        ):
-            raise UsageError(
-                f"{pointer.name} has changed, but the model is still the old one. Update it with: dvc pull"
-            )
+        if found and own.is_file() and found.is_file() and snapshot.is_in_dvc(own) and have_same_files(found, own):
+            _require_the_model_that_dvc_names(snapshot, own)
         return found
 
     def _with_its_libraries(self, settings: Settings) -> Settings:
@@ -147,6 +135,12 @@ class InCommit:
             return name
 
         return settings.updated({key: [*map(as_it_was, settings[key])] for key in _LIBRARIES if settings[key]})
+
+
+def _require_the_model_that_dvc_names(snapshot: Snapshot, model: Path) -> None:
+    pointer = dvc.pointer_to(snapshot.top, model)
+    if pointer and not snapshot.holds([pointer]) and dvc.is_stale(snapshot.top, model):
+        raise UsageError(f"{pointer.name} has changed, but the model is still the old one. Update it with: dvc pull")
 
 
 def can_have_history(model: Path) -> bool:
