@@ -2,7 +2,7 @@
 
     python scripts/bench_gate.py FOLDER [PART...]
 
-The parts are equal, 3%, 1%, cache, serial and suite. All of them take about 90 minutes on two cores. The script goes
+The parts are equal, 3%, 1%, cache, serial, suite and five. All of them take about 95 minutes on two cores. The script goes
 on from FOLDER/trials.jsonl if it is stopped, and the part `report` only prints the tables.
 """
 
@@ -38,6 +38,7 @@ PLANNED: dict[Key, int] = {
     ("serial", "MatMul chain", "quiet"): 10,
     ("suite", "one changed", "quiet"): 3,
     **dict.fromkeys(product(["suite"], ["none changed"], ["bursty", "steady"]), 10),
+    ("five", "harmless change", "bursty"): 20,
 }
 
 
@@ -94,6 +95,8 @@ class Benchmark:
         part, name, machine = key
         if part == "suite":
             return self.suite_trial(name, machine)
+        if part == "five":
+            return self.five_trial(machine, number)
         flags, truth = ["--tolerance", "0.5%", "--budget", "60s"] if part == "1%" else [], {}
         if part == "cache":
             layers, sets = CACHE_CASES[name]
@@ -149,11 +152,7 @@ class Benchmark:
         for number in range(50):
             model = models[number % 2] if number < 6 else small[(number - 6) % len(small)]
             onnx.save(with_other_weights(model, number), suite / f"{number:02}.onnx")
-        git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.invalid", "-c", "core.compression=0"]
-        init = [sys.executable, "-m", "execnet_bench", "gate", "--init", *(f"{number:02}.onnx" for number in range(50))]
-        for command in ([*git, "init", "-b", "main"], init, [*git, "add", "."], [*git, "commit", "-m", "Add models"]):
-            subprocess.run(command, cwd=suite, check=True, capture_output=True)
-        subprocess.run([*git, "switch", "-c", "change"], cwd=suite, check=True, capture_output=True)
+        commit_with_a_gate(suite, ["*.onnx"])
         (suite / "ready").touch()
         return suite
 
@@ -172,6 +171,34 @@ class Benchmark:
             result, code, seconds = execnet("gate", folder=suite)
         unchanged = sum(each["identical"] for each in result["comparisons"])
         return {"code": code, "seconds": seconds, "unchanged": unchanged, **peers}
+
+    def five_trial(self, machine: str, number: int) -> dict:
+        """Five real models, gated by the file that --init writes. One after the other is trained a little further."""
+        project = self.folder / "five"
+        if not (project / ".git").exists():
+            (project / "models").mkdir(parents=True, exist_ok=True)
+            models = {name: onnx.load(self.original(name)) for name in (*LARGE, "openWakeWord")}
+            models |= {name: real_models.wake_word_file(self.folder, name) for name in WAKE_WORDS[:2]}
+            for name, model in models.items():
+                onnx.save(model, project / "models" / f"{name}.onnx")
+            commit_with_a_gate(project, ["models/*.onnx"])
+        subprocess.run(["git", "checkout", "-q", "--", "."], cwd=project, check=True)
+        path = sorted(project.glob("models/*.onnx"))[number % 5]
+        model = with_other_weights(onnx.load(path), number)
+        real_models.rearrange(model, number)
+        onnx.save(model, path)
+        with hog.beside(machine):
+            result, code, seconds = execnet("gate", folder=project)
+        (changed,) = (each for each in result["comparisons"] if not each["identical"])
+        return {"code": code, "seconds": seconds, "model": path.stem, "verdict": changed["verdict"]}
+
+
+def commit_with_a_gate(folder: Path, models: list[str]) -> None:
+    git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.invalid", "-c", "core.compression=0"]
+    starting = [sys.executable, "-m", "execnet_bench", "gate", "--init", *models]
+    saving = [[*git, "add", "."], [*git, "commit", "-m", "Add models"], [*git, "switch", "-c", "change"]]
+    for command in ([*git, "init", "-b", "main"], starting, *saving):
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
 
 def median(trials: list[dict], field: str) -> float:
@@ -206,6 +233,11 @@ def report(trials: Trials) -> None:
         if some := trials.read("suite", "none changed", machine):
             passed = sum(each["code"] == 0 for each in some)
             print(f"suite, none changed, {machine}: {passed} of {len(some)} pass, in {median(some, 'seconds'):.1f} s")
+    if some := trials.read("five"):
+        passed, verdicts = sum(each["code"] == 0 for each in some), Counter(each["verdict"] for each in some)
+        print(
+            f"five, a harmless change: {passed} of {len(some)} pass, in {median(some, 'seconds'):.1f} s; {dict(verdicts)}"
+        )
 
 
 if __name__ == "__main__":
