@@ -2,8 +2,8 @@
 
     python scripts/bench_gate.py FOLDER [PART...]
 
-The parts are equal, 3%, 1%, cache, serial, suite and five. All of them take about 95 minutes on two cores. The script goes
-on from FOLDER/trials.jsonl if it is stopped, and the part `report` only prints the tables.
+The parts are equal, 3%, 1%, cache, serial, suite and five. All of them take about 95 minutes on two cores. The script
+goes on from FOLDER/trials.jsonl if it is stopped, and the part `report` only prints the tables.
 """
 
 import json
@@ -235,9 +235,7 @@ def report(trials: Trials) -> None:
             print(f"suite, none changed, {machine}: {passed} of {len(some)} pass, in {median(some, 'seconds'):.1f} s")
     if some := trials.read("five"):
         passed, verdicts = sum(each["code"] == 0 for each in some), Counter(each["verdict"] for each in some)
-        print(
-            f"five, a harmless change: {passed} of {len(some)} pass, in {median(some, 'seconds'):.1f} s; {dict(verdicts)}"
-        )
+        print(f"five: {passed} of {len(some)} pass, in {median(some, 'seconds'):.1f} s; {dict(verdicts)}")
 
 
 if __name__ == "__main__":

@@ -51,6 +51,7 @@ def _own_runs(result: Result) -> dict[str, Run]:
 
 def _compare_results(result: Result, paths: tuple[str, str], first: Result, second: Result, settings: Settings) -> None:
     options, earlier, later = settings.judging, _own_runs(first), _own_runs(second)
+    limit = judging.must_rule_out(options)  # beyond the drift, or equal figures could never pass
     single = len(earlier) == len(later) == 1 and not first.cases
     if not (first.complete and second.complete) or first.errors or second.errors:
         note = "Not comparable: one of them is incomplete or holds an error."
@@ -71,7 +72,7 @@ def _compare_results(result: Result, paths: tuple[str, str], first: Result, seco
                 "confidence": 0.95,
                 "tolerance": options.tolerance,
                 "strict": options.strict,
-                "must_rule_out": judging.must_rule_out(options),
+                "must_rule_out": limit and (1 + limit) * (1 + options.drift) - 1,
             } | fields
             found.comparisons.append(comparison := Comparison(*names, metric, **about))
             if comparison.rounds:

@@ -58,7 +58,7 @@ def write_starting_file(
             elif top:
                 ways = f"{WAYS_TO_NAME_A_BASELINE} For a folder, add: --against FOLDER"
                 raise UsageError(f"Git ignores {model} or does not hold it, so it can never have a baseline. {ways}")
-    defaults = {"baseline": baseline, "tolerance": "2%", "max-undetected": "10%", "seed": 0} | settings.changed()
+    defaults = {"baseline": baseline, "tolerance": "2%", "seed": 0} | settings.changed()
     text = f"format = {FORMAT}\n\n" + tomlkit.dumps({"defaults": defaults, "case": list(tables.values())})
     if comments:  # as options, they would outlast the model or the config.json that they came from
         text += f'\n# These inputs are guesses. A case can set another size, as in dim = ["batch=8"].\n{comments}'

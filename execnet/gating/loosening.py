@@ -79,7 +79,7 @@ def _of_limits(before: Settings, now: Settings) -> Iterator[str]:
             yield f"loosens {limit} to {kept[0]}" if kept else f"drops {limit}"
     if before.judging.strict and not now.judging.strict:
         yield "drops strict"
-    if now.changed().get("outputs-may-change") and not before.changed().get("outputs-may-change"):
+    if now.judging.outputs_may_change and not before.judging.outputs_may_change:
         yield "lets the outputs change"
     for key in _CHOOSING_WHAT_IS_JUDGED:
         if now[key] != before[key] and (before[key] or key != "expect"):

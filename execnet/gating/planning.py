@@ -103,7 +103,7 @@ class Planner:
         if has_own_checks or self._options.time_unchanged:
             steps.append(Benchmarking((replace(candidate, settings=self._for_benchmarking(settings)),)))
         # Last, since an earlier load in the case's process would lower the benchmark's load time and memory.
-        if isinstance(steps[0], Unchanged | New):
+        if not isinstance(steps[0], Comparing):
             steps.append(RunningOnce((candidate,), is_new=isinstance(steps[0], New)))
         return Case(entry.name, tuple(steps), self._suite.folder)
 

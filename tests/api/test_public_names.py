@@ -92,6 +92,8 @@ def records_at(value, path):
 def test_new_results_keep_every_field(cli, brief, request):
     shutil.copytree(FIXTURES / "format-1/0.2.0/project", ".", dirs_exist_ok=True)
     exported_by_genai(), lookup()
+    with open("execnet.toml", "a") as file:
+        file.write('[[case]]\nmodel = "models/new.onnx"\nreplaces = false\n')
     real = [
         "run lm --prompt-tokens 3 --new-tokens 2",
         "run m.onnx --fill 5",

@@ -250,7 +250,6 @@ def test_an_acceptance_holds_no_secret(cli, gated):
 
 def test_a_comparison_that_cannot_rule_out_10_percent_is_undecided(cli, fake, gated):
     gated(scaling(2))
-    FILE.write_text(FILE.read_text().replace('max-undetected = "10%"\n', ""))
     scaling(2.01)
     fake.noise = 0.3
     done = cli("gate --budget 4s --json r.json")

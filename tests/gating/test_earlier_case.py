@@ -154,6 +154,7 @@ def test_both_sides_get_the_data_that_the_case_has_now(cli, fake):
             "max-abs-error 1000000000.0 in place of the default",
         ),
         ("min-cosine = 0.99", 'min-cosine = 0.99\nmetric = "load"', "alters metric"),
+        ("min-cosine = 0.99", "min-cosine = 0.99\noutputs-may-change = true", "lets the outputs change"),
         ('"git:main"', '"git:HEAD"', "drops the baseline git:main"),
         ('"git:main"', '"git:change"', "drops the baseline git:main"),
         (

@@ -52,7 +52,7 @@ def test_a_starting_file_passes_with_or_without_history(cli, fake):
     layers(Path("m.onnx"), 20, 4, "batch")
     git("init", "-b", "main")
     assert cli("gate --init m.onnx").code == 0
-    assert all(line in Path("execnet.toml").read_text() for line in ("--dim batch=1", "seed = 0", "max-undetected"))
+    assert all(line in Path("execnet.toml").read_text() for line in ("--dim batch=1", "seed = 0"))
     assert [(done := cli("gate --json -")).code, done.json["comparisons"][0]["verdict"]] == [0, "new"]
     commit()
     assert cli("gate").out.startswith("The gate passed: 1 case (1 passed).")

@@ -115,3 +115,8 @@ def test_a_fetch_command_must_make_its_model_and_a_new_one_passes(cli, store):
     assert verdicts(cli) == ["same", "new"]
     edit("'n.onnx'", "'*.onnx'")
     cli("gate").refused(2, "without wildcards")
+
+
+def test_a_case_without_a_baseline_must_give_finite_outputs(cli):
+    Path("execnet.toml").write_text(f'model = "{model("m.onnx")}"\nbaseline = false\nrequire = "p50<1s"\nfill = "nan"')
+    assert "fails finite outputs" in cli("gate").out
