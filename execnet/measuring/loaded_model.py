@@ -239,6 +239,7 @@ class LoadedModel:
             model=self.file.record() if hashing and not is_replaced else None,
             inputs=workload.records(),
             input_sets=len(workload.sets),
+            sources=workload.origins,
             guesses=words_of_options(workload.guesses),
             workload_sha256=workload.fingerprint() if hashing else "",
             priority=self.priority,

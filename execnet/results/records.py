@@ -277,6 +277,8 @@ class Run(Record):
     case: str = ""
     role: Role = ""
     """In a comparison, its side. 'alone' is the candidate in a benchmark of its own."""
+    sources: list[str] = []
+    """For each input set, the file and the row that it came from. Empty if the inputs were generated."""
 
     def figures(self) -> dict[str, float]:
         """Every metric that it has, each in the unit that --print uses."""

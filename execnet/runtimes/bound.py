@@ -38,6 +38,7 @@ class Workload(Protocol):
     subgraph: int
     traits: set[str]
     shown: list[str]
+    binds_ahead: bool
 
     @property
     def first_set(self) -> int: ...
@@ -70,7 +71,7 @@ class BoundMemory(abc.ABC, Generic[Binding]):
 
     def bind_sets(self) -> None:
         """With state, the inputs differ at every step, and are bound as their turn comes."""
-        if not self._workload.unit.has_state:
+        if self._workload.binds_ahead and not self._workload.unit.has_state:
             self._bindings = [self._bind_set(index) for index in range(len(self._workload.sets))]
 
     def _bind_set(self, index: int) -> Binding:
@@ -95,11 +96,11 @@ class BoundMemory(abc.ABC, Generic[Binding]):
 
     def execute(self, request: Request) -> Outcome:
         state = request.state
-        if self._bindings:
+        if self._bindings and request.inputs is None:
             binding = self._bindings[request.input_set]
             start, end = self._run(binding)
             return Outcome(start, end, self._read(binding) if request.keep_outputs else None)
-        values = self._workload.sets[request.input_set]
+        values = self._workload.sets[request.input_set] if request.inputs is None else request.inputs
         binding = self._bind(values if state is None else state.inputs(values))
         try:
             start, end = self._run(binding)

@@ -11,6 +11,8 @@ class Request(NamedTuple):
     state: Any = None
     """A stream's state, which supplies the inputs and takes the outputs."""
     keep_outputs: bool = False
+    inputs: Any = None
+    """Values that came with the request, in place of an input set."""
 
 
 class Outcome(NamedTuple):

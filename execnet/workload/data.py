@@ -67,7 +67,7 @@ class DataReader:
             if isinstance(source, InMemory):
                 value = pickle.loads(source.pickled)
                 if isinstance(value, dict):
-                    whole_sets.append(self._record(value, source.text))
+                    whole_sets.append(self.record(value, source.text))
                 else:
                     unnamed.append([Datum(source.text, value)])
             elif not (path := locate(source)).exists():
@@ -163,13 +163,13 @@ class DataReader:
         if _is_media(path):
             return None
         sets = columns.read_sets(path, self._specs, self._needed, self._note) or formats.read_named(path, self._specs)
-        return None if sets is None else [self._record(values, str(path)) for values in sets]
+        return None if sets is None else [self.record(values, str(path)) for values in sets]
 
     @property
     def _needed(self) -> list[str]:
         return [name for name in self._order if name not in self.given_otherwise and self._role == "input"]
 
-    def _record(self, values: Values, origin: str) -> DataSet:
+    def record(self, values: Values, origin: str) -> DataSet:
         """A record may spell the names in its own way, and hold more, as long as it has all that is needed."""
         own = {tables.folded(name): name for name in self._specs if name not in values}
         names = {key: key if key in self._specs else own.pop(tables.folded(key), None) for key in values}

@@ -54,6 +54,10 @@ class _Layout:
     """The inputs whose assumed value decides how much work there is."""
 
 
+def _origin(data: DataSet) -> str:
+    return ", ".join(dict.fromkeys(datum.origin for datum in data.values()))
+
+
 class Planner:
     def __init__(
         self, model: ModelFile, signature: Graph, settings: Settings, config: Config, given: Sequence[Values] = ()
@@ -64,7 +68,8 @@ class Planner:
         self._config, self._given = config, given
         self._notices = Notices(signature.notices)
         self._choices = read_choices(settings, signature.inputs, signature.overridable)
-        self._data = self._read_data(given)
+        self._reader = self._new_reader()
+        self._data = self._reader.read_inputs(self._options, given)
         named = {*self._choices.shapes, *self._choices.fills, *(name for each in self._data for name in each)}
         self._specs = [*signature.inputs, *(spec for spec in signature.overridable if spec.name in named)]
         self._roles = {spec.name: role_of(spec, model.flow) for spec in self._specs}
@@ -85,12 +90,12 @@ class Planner:
         self._guessed_fills: dict[str, str] = {}
         self._refuse_clashes()
 
-    def _read_data(self, given: Sequence[Values]) -> list[DataSet]:
+    def _new_reader(self) -> DataReader:
         specs = [*self._signature.inputs, *self._signature.overridable]
         reader = DataReader(specs, self._choices.order, "input", "-d", self._notices.add)
         reader.given_otherwise = {name for name in self._choices.fills if name}
         reader.companions = {spec.name for spec in self._signature.outputs}
-        return reader.read_inputs(self._options, given)
+        return reader
 
     def _refuse_clashes(self) -> None:
         options, data = self._options, self._data
@@ -115,13 +120,7 @@ class Planner:
         layouts = [self._layout(each, sizes, guess) for sizes, _ in self._choices.mixes for each in data]
         self._require_room(layouts)
         for index, layout in enumerate(layouts):
-            for spec in self._specs:
-                datum = data[index % len(data)].get(spec.name)
-                if datum is None:
-                    shape, fill = layout.shapes[spec.name], layout.fills[spec.name]
-                    layout.values[spec.name] = generate(spec, shape, fill, self._options.seed, index)
-                else:
-                    layout.values[spec.name] = self._converted(datum, spec, layout)
+            layout.values = self._values(data[index % len(data)], layout, index)
         outputs = {spec.name: spec for spec in self._signature.outputs}
         shown = name_list(self._options.output_name, outputs, "output", "-o") or [*outputs]
         fetched = [outputs[name] for name in dict.fromkeys([*shown, *self._feeds])]
@@ -131,7 +130,7 @@ class Planner:
             inputs=self._specs,
             outputs=fetched,
             shown=shown,
-            sets=[{spec.name: layout.values[spec.name] for spec in self._specs} for layout in layouts],
+            sets=[layout.values for layout in layouts],
             sources={s.name: data[0][s.name].origin if s.name in data[0] else GENERATED for s in self._specs},
             unit=self._unit(mix),
             repeatable=all(s.is_static for s in fetched) or (graph is not None and is_repeatable(graph)),
@@ -141,7 +140,30 @@ class Planner:
             traits=self._signature.traits,
             quantization=self._quantized(fetched),
             fills=[layout.fills for layout in layouts],
+            origins=[_origin(each) for each in self._data] * len(self._choices.mixes),
         )
+
+    def _values(self, data: DataSet, layout: _Layout, index: int) -> Values:
+        values = {}
+        for spec in self._specs:
+            if spec.name in data:
+                values[spec.name] = self._converted(data[spec.name], spec, layout)
+            else:
+                shape, fill = layout.shapes[spec.name], layout.fills[spec.name]
+                values[spec.name] = generate(spec, shape, fill, self._options.seed, index)
+        return values
+
+    def set_from(self, record: object, origin: str) -> Values:
+        """One more input set, from arrays or nested lists by name. A model with one input takes the bare value."""
+        if not isinstance(record, dict):
+            if len(self._choices.order) != 1:
+                raise UsageError(f"{origin} does not name its inputs. Give a value for each of: {self._names()}.")
+            record = {self._choices.order[0]: record}
+        data = self._reader.record(record, origin)
+        return self._values(data, self._layout(data, self._choices.mixes[0][0], Guess()), 0)
+
+    def _names(self) -> str:
+        return ", ".join(self._choices.order)
 
     def _quantized(self, outputs: Sequence[Spec]) -> dict[str, Quantization]:
         flow, found = self._model.flow, {}

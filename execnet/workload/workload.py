@@ -37,6 +37,10 @@ class Workload:
     """Of the integer inputs and outputs that stand for real numbers."""
     fills: list[dict[str, str]] = field(default_factory=list)
     """For each set: how its generated inputs were filled."""
+    origins: list[str] = field(default_factory=list)
+    """For each set: its file, and its row if the file has several. Empty if all are generated."""
+    binds_ahead: bool = True
+    """False if sets are read as they are needed, or come with their requests. Each is then bound in its turn."""
 
     @property
     def is_generated(self) -> bool:

@@ -56,6 +56,8 @@ def obstacle(workload: Workload | None = None, settings: Settings | None = None)
         return None
     if not can_bind(workload) or any(len(spec.shape or ()) > c_api.MAX_RANK for spec in workload.inputs):
         return f"it takes only numeric tensors with up to {c_api.MAX_RANK} axes"
+    if not workload.binds_ahead:
+        return "it binds its inputs once, and these are read as they are needed"
     shapes = {tuple(values[spec.name].shape for spec in workload.inputs) for values in workload.sets}
     if len(shapes) > 1 or workload.unit.has_state:
         return "it binds its inputs once, and these change their shape or carry state"
