@@ -7,10 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from . import dtypes
+from .chunks import chunks
 from .spec import Value, show_shape
 
 # Quantized scores use most of their range, and labels only its start.
 MOST_8_BIT_LABELS = 32
+_FEW_BYTES = 2**16
+_SCANNED_AT_ONCE = 2**19
 
 
 @dataclass
@@ -57,7 +60,9 @@ def identical(first: Value, second: Value) -> bool:
     if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
         if first.shape != second.shape or first.dtype != second.dtype:
             return False
-        return first.tolist() == second.tolist() if first.dtype == object else first.tobytes() == second.tobytes()
+        if first.dtype.hasobject:
+            return bool(first.tolist() == second.tolist())
+        return first.tobytes() == second.tobytes() if first.nbytes <= _FEW_BYTES else _have_same_bytes(first, second)
     if isinstance(first, dict) and isinstance(second, dict):
         return first.keys() == second.keys() and all(identical(each, second[key]) for key, each in first.items())
     if isinstance(first, list) and isinstance(second, list):
@@ -65,9 +70,21 @@ def identical(first: Value, second: Value) -> bool:
     return type(first) is type(second) and bool(first == second)
 
 
+def _have_same_bytes(first: np.ndarray, second: np.ndarray) -> bool:
+    """Eight bytes at a time, which is about as fast as memcmp and lets other threads run."""
+    ours, theirs = (np.ascontiguousarray(each).reshape(-1).view(np.uint8) for each in (first, second))
+    whole = len(ours) - len(ours) % 8
+    words = (chunks(each[:whole].view(np.uint64), _SCANNED_AT_ONCE) for each in (ours, theirs))
+    return ours[whole:].tobytes() == theirs[whole:].tobytes() and all(map(np.array_equal, *words))
+
+
 def has_non_finite(value: Value) -> bool:
-    floats = (array for _, array in leaves(value) if dtypes.is_float(dtypes.name_of(array)))
-    return any(not np.isfinite(dtypes.widened(array)).all() for array in floats)
+    if not isinstance(value, np.ndarray):
+        return any(has_non_finite(array) for _, array in leaves(value))
+    if not dtypes.is_float(dtypes.name_of(value)):
+        return False
+    parts = [value] if value.nbytes <= _FEW_BYTES else chunks(value, _SCANNED_AT_ONCE)
+    return any(np.count_nonzero(np.isfinite(part)) < part.size for part in parts)
 
 
 def is_broken(value: Value) -> bool:

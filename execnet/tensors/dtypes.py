@@ -1,5 +1,6 @@
 """Element types. We name them as NumPy and ml_dtypes do, and hold one element an array item, even for 4-bit types."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,12 @@ def numpy_type(name: str) -> np.dtype:
 
 
 def name_of(array: np.ndarray) -> str:
-    return "string" if array.dtype.kind in "OUS" else array.dtype.name
+    return _name_of_type(array.dtype)
+
+
+@lru_cache  # NumPy works a name out anew each time, which takes longer than comparing a small tensor
+def _name_of_type(kind: np.dtype) -> str:
+    return "string" if kind.kind in "OUS" else kind.name
 
 
 def integer_range(name: str) -> tuple[int, int]:
