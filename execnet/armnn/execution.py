@@ -11,7 +11,7 @@ from ..graph.dot import dot
 from ..measuring.subject import Subject
 from ..process.child import where_it_must_run
 from ..report.blocks import printable
-from ..running.run import ROW_CAP, Ran, run
+from ..running.run import Ran, run
 from ..runtimes import for_file, litert, onnx, open_model
 from ..runtimes.threads import ThreadPlan
 from ..settings import Settings
@@ -26,6 +26,7 @@ from .command_line import Given
 from .transcript import Transcript, layer_line, outputs_by_id
 from .translation import Translation
 
+_MAX_INFERENCES = 1_000_000
 _PROFILING = ("event-based-profiling", "output-network-details", "output-network-details-only")
 
 
@@ -44,8 +45,10 @@ class Execution:
         self._write([printable(line)])
 
     def _check_files(self) -> None:
-        if self._translation.iterations > ROW_CAP:
-            raise UsageError(f"Every inference is printed, and the limit is {ROW_CAP:,}. For more, use execnet bench.")
+        if self._translation.iterations > _MAX_INFERENCES:
+            raise UsageError(
+                f"Every inference is printed, and the limit is {_MAX_INFERENCES:,}. For more, use execnet bench."
+            )
         for path in self._paths:
             try:
                 files.check_writable(Path(path))

@@ -15,15 +15,14 @@ from ..results.notices import Notices
 from ..results.records import Check
 from ..results.result import Result
 from ..schedule.traffic import Traffic
-from ..stats.samples import Samples
+from ..stats.samples import Samples, most_rows
 from ..support import clock
-from ..support.errors import Cancelled, ExecnetError, ModelError, presentable
+from ..support.errors import Cancelled, ExecnetError, ModelError, UsageError, presentable
 from ..support.units import counted, show_ms
 from ..tensors.folders import file_stems
 from ..tensors.spec import Values
 from .outputs import OutputKeeper
 
-ROW_CAP = 1_000_000
 # Nothing has run yet, so the file's size stands in for its speed. Switching engines costs a second load.
 _NATIVE_BELOW_BYTES = 32 * 2**20
 
@@ -46,11 +45,20 @@ def _run(subjects: Sequence[Subject], retain: bool) -> Ran:
     return _Runner(subjects, retain).run()
 
 
+def _refuse_too_many_rows(total: int, models: int) -> None:
+    if total > (most := most_rows() // models):
+        raise UsageError(
+            f"The rows of {total:,} inferences do not fit in the free memory, which holds about {most:,}. "
+            "Use --format jsonl, which prints each row without keeping it, or lower -I."
+        )
+
+
 class _Runner:
     def __init__(self, subjects: Sequence[Subject], retain: bool) -> None:
         self._settings, self._retain = subjects[0].settings, retain
         self._models = [LoadedModel(subject) for subject in subjects]
         self._total = self._settings.load.iterations or self._default_total()
+        _refuse_too_many_rows(self._total, len(subjects))
         self._supervisor = Supervisor(self._settings.session.timeout)
         self._measurement = Measurement(self._models, concurrency(self._settings, self._total), self._supervisor.stop)
         self._keepers = self._new_keepers()
@@ -128,7 +136,7 @@ class _Runner:
 
     def _infer(self) -> None:
         measurement = self._measurement
-        measurement.begin(cap=min(self._total, ROW_CAP // len(self._models)), endless=False, lists_paused=True)
+        measurement.begin(cap=self._total, endless=False, lists_paused=True)
         for keeper, traffic in zip(self._keepers, measurement.traffic, strict=True):
             keeper.attach(traffic)
         self._began_wall_ns = clock.wall_ns()
@@ -188,9 +196,5 @@ class _Runner:
         if self._total < sets:
             notices.add(
                 "unrun-sets", f"Only {self._total:,} of the {counted(sets, 'input set')} ran. Raise -I to run them all."
-            )
-        if not samples.holds_every_row:
-            notices.add(
-                "rows-left-out", f"Only the first {len(samples.rows):,} inferences are listed; the summary covers all."
             )
         return notices

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..support import pauses
+from ..support import pauses, system
 from .series import Series
 from .timings import Timings
 
@@ -28,6 +28,12 @@ ROW = np.dtype(
         ("first_mark", "i8"),  # counted from the start
     ]
 )
+_BYTES_PER_LISTED_ROW = 256  # the row, its columns in the result, and its text in JSON
+
+
+def most_rows() -> int:
+    """How many rows the free memory can take all the way to a report."""
+    return system.available_memory() // _BYTES_PER_LISTED_ROW
 
 
 class Grouping:
@@ -86,7 +92,7 @@ class Samples:
         self.active_ns = 0.0
         """Time spent measuring, where there were pauses between blocks."""
         self._deadline_ns = deadline_ns
-        self._rows = np.empty(cap, ROW)  # untouched pages cost nothing
+        self._rows = np.empty(cap, ROW)  # untouched pages cost nothing, so it grows without a copy
         self._kept = 0
         self._lock = threading.Lock()
 
