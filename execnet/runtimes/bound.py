@@ -2,6 +2,7 @@
 
 import abc
 import itertools
+from collections.abc import Sequence
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -59,8 +60,9 @@ class BoundMemory(abc.ABC, Generic[Binding]):
     def __init__(self, network_id: int, workload: Workload) -> None:
         self.network_id = network_id
         self._workload = workload
+        self._binds_ahead = workload.binds_ahead and not workload.unit.has_state
         # Beyond this many sets, outputs of their own would take much memory, so the sets share one place for them.
-        self._shares_outputs = len(workload.sets) > MAX_OWN_OUTPUTS and not workload.unit.has_state
+        self._shares_outputs = self._binds_ahead and len(workload.sets) > MAX_OWN_OUTPUTS
         # An output that is also an input points at the set that ran first, and the runtime never writes to it.
         inputs = {spec.name for spec in workload.inputs}
         fit_every_set = all(spec.is_static and spec.name not in inputs for spec in workload.outputs)
@@ -71,7 +73,7 @@ class BoundMemory(abc.ABC, Generic[Binding]):
 
     def bind_sets(self) -> None:
         """With state, the inputs differ at every step, and are bound as their turn comes."""
-        if self._workload.binds_ahead and not self._workload.unit.has_state:
+        if self._binds_ahead:
             self._bindings = [self._bind_set(index) for index in range(len(self._workload.sets))]
 
     def _bind_set(self, index: int) -> Binding:
@@ -110,6 +112,16 @@ class BoundMemory(abc.ABC, Generic[Binding]):
         if state is not None:
             state.advance(outputs)
         return Outcome(start, end, outputs if request.keep_outputs else None)
+
+    def answer(self, sets: Sequence[Values]) -> list[Outcome | Exception]:
+        """Run sets that were not bound ahead, and keep their outputs. One that fails leaves its error in its place."""
+        answers: list[Outcome | Exception] = []
+        for values in sets:
+            try:
+                answers.append(self.execute(Request(keep_outputs=True, inputs=values)))
+            except Exception as error:
+                answers.append(error)
+        return answers
 
     def native_calls(self) -> NativeCalls | None:
         return None
@@ -172,7 +184,11 @@ class BoundNetwork(abc.ABC):
         while self._memories:
             self._memories.pop().close()
 
-    def close(self) -> None:
+    def detach(self) -> None:
+        """From now on only its owner cancels and closes it, and another command's time-out or Ctrl-C does not."""
         if self in _open_networks:
             _open_networks.remove(self)
+
+    def close(self) -> None:
+        self.detach()
         self.release_memories()

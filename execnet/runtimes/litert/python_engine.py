@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,7 @@ class Session:
         """Outside the timed span, and only if they are not the ones that it has."""
         if values is self._held:
             return
+        self._held = None
         inputs = {spec.index: values[spec.name] for spec in specs}
         if [value.shape for value in inputs.values()] != self._shapes:
             self._allocate(inputs)
@@ -56,11 +58,15 @@ class Session:
         self._held = values
 
     def _allocate(self, inputs: dict[int, np.ndarray]) -> None:
-        self._held = self._shapes = None
-        with library.loading(f"Cannot prepare {self._path}", self._settings):
-            for index, value in inputs.items():
-                self.inner.ResizeInputTensor(index, np.array(value.shape, np.int32), False, self._subgraph)
-            self.inner.AllocateTensors(self._subgraph)
+        """LiteRT announces itself only the first time. Hiding that is slow, and hides other threads' stderr too."""
+        doing, is_first, self._shapes = f"Cannot prepare {self._path}", self._shapes is None, []
+        try:
+            with library.loading(doing, self._settings) if is_first else nullcontext():
+                for index, value in inputs.items():
+                    self.inner.ResizeInputTensor(index, np.array(value.shape, np.int32), False, self._subgraph)
+                self.inner.AllocateTensors(self._subgraph)
+        except (RuntimeError, ValueError) as error:
+            raise library.explained(error, doing) from None
         self._shapes = [value.shape for value in inputs.values()]
 
     def tensor(self, index: int) -> np.ndarray:
@@ -176,7 +182,8 @@ class _Memory(BoundMemory[Values]):
         return super().execute(request)
 
     def _bind(self, values: Values) -> Values:
-        return values
+        """A session knows its inputs by identity, and a request may bring the same dictionary with other values."""
+        return dict(values)
 
     def _run(self, values: Values) -> tuple[int, int]:
         session, subgraph, now = self._session, self._workload.subgraph, clock.now_ns

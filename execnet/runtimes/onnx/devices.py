@@ -103,11 +103,12 @@ def describe(hardware: Any) -> str:
 def refuse_unsafe_graph_capture(what: Loading) -> None:
     """A captured graph is replayed on the addresses of its first run, whatever a later run is given."""
     settings, workload = what.settings, what.workload
+    is_one_set = workload.binds_ahead and len(workload.sets) == 1
     for entry in (*settings.providers.provider_option, *settings.session.session_config):
         if not entry.name.lower().endswith(_GRAPH_CAPTURE_KEYS) or entry.value.lower() not in ("1", "true"):
             continue
         needs = {
-            "one input set whose shapes stay the same": len(workload.sets) == 1 and workload.repeatable,
+            "one input set whose shapes stay the same": is_one_set and workload.repeatable,
             "a model without state": not (workload.unit.has_state or workload.unit.loop),
             "one worker for each session": what.workers == len(session_devices(settings, what.workers)),
             "--io-memory device": settings.providers.io_memory == "device",

@@ -166,6 +166,50 @@ Status execnet_repeat(Network *network, Worker *worker, const Binding *bindings,
     return status;
 }
 
+/* A tensor's type and shape. Forms lie end to end, and a rank of 0 with a type of 0 fits no tensor. */
+typedef struct {
+    int64_t type, bytes, rank, shape[];
+} Form;
+
+static const Form *next_form(const Form *form) { return (const Form *)(form->shape + form->rank); }
+
+static int copy_if_it_fits(void *value, const Form *form, void *target) {
+    int64_t shape[MAX_RANK];
+    void *data;
+    size_t rank;
+    int type;
+    Status status = execnet_view(value, &data, shape, &rank, &type);
+    if (status) RELEASE(Status, status);
+    if (status || type != form->type || rank != (size_t)form->rank) return 0;
+    if (memcmp(shape, form->shape, rank * sizeof *shape)) return 0;
+    if (form->bytes) memcpy(target, data, form->bytes);
+    return 1;
+}
+
+/* Binds, runs and reads `count` input sets. `forms` has those of the inputs, and then those expected of the outputs.
+ * `places` has, for each set, the addresses of its inputs and then of room for its outputs. `report` gets how many sets
+ * are done, and then each one's start and end. It stops at a failure, and at outputs of other forms, which it leaves
+ * in `binding` for the caller to read and release. */
+Status execnet_answer(Network *network, Worker *worker, const Binding *binding, const Form *forms, void *const *places,
+                      int64_t count, int64_t *report) {
+    const int32_t only = 0;
+    for (report[0] = 0; report[0] < count; report[0]++) {
+        const Form *form = forms;
+        int64_t *times = report + 1 + 2 * report[0], ran;
+        Status status = NULL;
+        for (size_t at = 0; !status && at < worker->input_count; at++, form = next_form(form))
+            status = execnet_wrap(network, *places++, form->bytes, form->shape, form->rank, form->type,
+                                  &binding->inputs[at]);
+        if (!status) status = execnet_repeat(network, worker, binding, &only, 1, 0, &times[0], &times[1], &ran);
+        execnet_release(binding->inputs, worker->input_count);
+        if (status) return status;
+        for (size_t at = 0; at < worker->output_count; at++, form = next_form(form))
+            if (!copy_if_it_fits(binding->outputs[at], form, *places++)) return NULL;
+        execnet_release(binding->outputs, worker->output_count);
+    }
+    return NULL;
+}
+
 /* What the native scheduler calls. */
 typedef struct {
     Network *network;

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import os
+import struct
 from collections.abc import Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ...schedule.engine import NativeCalls
+from ...schedule.engine import NativeCalls, Outcome, Request
 from ...settings import Settings
 from ...support.errors import ExecnetError
 from ...tensors import dtypes
@@ -21,6 +22,7 @@ from ..bound import FAILED, BoundMemory, BoundNetwork, Workload, can_bind
 from ..interface import NOT_BUILT
 from . import arena, environment, providers
 from .failures import CODES, explained
+from .native_forms import Forms, KnownForms
 
 _MAX_RANK = 64
 
@@ -66,8 +68,12 @@ def _library() -> ctypes.CDLL:
         "view": (pointer, [pointer] * 5),
         "release": (None, [pointer, c_size_t]),
         "forget": (None, [pointer]),
+        "answer": (pointer, [*[pointer] * 5, c_int64, pointer]),
         "repeat": (pointer, [*[pointer] * 4, c_int64, c_int64, *[pointer] * 3]),
     }
+    holding_the_gil = ctypes.PyDLL(str(library_path()))
+    for name in ("execnet_wrap", "execnet_view", "execnet_release"):  # too short to be worth waiting for it again
+        setattr(library, name, getattr(holding_the_gil, name))
     for name, (result, arguments) in signatures.items():
         function = getattr(library, f"execnet_{name}")
         function.restype, function.argtypes = result, arguments
@@ -185,6 +191,9 @@ class _NativeMemory(BoundMemory[_Bound]):
         self._worker = _Worker(*names, len(workload.inputs), len(workload.outputs), self._fresh_outputs)
         self._times = (c_int64 * 4)()  # start, end, how many ran, and a zero for the order
         self._shared_outputs = self._new_outputs()
+        self._passing = _Bound(_Binding((c_void_p * len(workload.inputs))(), self._new_outputs()))
+        self._answering = self._network, ctypes.addressof(self._worker), ctypes.addressof(self._passing.struct)
+        self._forms = KnownForms(workload.inputs, workload.outputs)
 
     def running_since_ns(self) -> int:
         return int(self._worker.running_since)
@@ -213,9 +222,44 @@ class _NativeMemory(BoundMemory[_Bound]):
 
     def _run(self, binding: _Bound) -> tuple[int, int]:
         at = ctypes.addressof(self._times)
-        worker, struct = byref(self._worker), byref(binding.struct)
-        _check(self._library.execnet_repeat(self._network, worker, struct, at + 24, 1, 0, at, at + 8, at + 16), FAILED)
+        worker, bound = byref(self._worker), byref(binding.struct)
+        _check(self._library.execnet_repeat(self._network, worker, bound, at + 24, 1, 0, at, at + 8, at + 16), FAILED)
         return self._times[0], self._times[1]
+
+    def execute(self, request: Request) -> Outcome:
+        if request.inputs is None or request.state is not None or not request.keep_outputs:
+            return super().execute(request)
+        (answer,) = self.answer([request.inputs])
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def answer(self, sets: Sequence[Values]) -> list[Outcome | Exception]:
+        answers: list[Outcome | Exception] = []
+        while len(answers) < len(sets):
+            waiting = sets[len(answers) :]
+            try:
+                self._answer_some(self._forms.of(waiting[0]), waiting, answers)
+            except Exception as error:
+                self._release(self._passing)
+                answers.append(error)
+        return answers
+
+    def _answer_some(self, forms: Forms, sets: Sequence[Values], answers: list[Outcome | Exception]) -> None:
+        """The first sets that have these forms, in one call without the GIL. Raises the error of one that fails."""
+        places, outputs, _held = forms.lay_out(sets)
+        report = (c_int64 * (1 + 2 * len(outputs)))()
+        addresses = struct.pack(f"{len(places)}P", *places)
+        status = self._library.execnet_answer(*self._answering, forms.packed, addresses, len(outputs), report)
+        done, *times = report[:]
+        answers += map(Outcome, times[: 2 * done : 2], times[1::2], outputs)
+        _check(status, FAILED)
+        forms.is_steady = done == len(outputs)
+        if not forms.is_steady:
+            unexpected = self._read(self._passing)
+            self._release(self._passing)
+            forms.expect(unexpected)
+            answers.append(Outcome(times[2 * done], times[2 * done + 1], unexpected))
 
     def repeat(self, input_sets: np.ndarray, starts: np.ndarray, ends: np.ndarray, deadline_ns: int) -> int:
         if not self._bindings:
