@@ -3,10 +3,12 @@
 
 def main() -> None:
     try:
-        from .support import interrupts
+        from .support import interrupts, startup
 
         interrupts.install(deferring=True)  # until the earlier reports have been marked as unfinished
-        from .cli.main import invoke_as_program
+        startup.owns_the_process = True
+        with startup.importing():
+            from .cli.main import invoke_as_program
 
         code = invoke_as_program()
         interrupts.ignore()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..support import interrupts
+from ..support import interrupts, startup
 from ..support.errors import ExecnetError, UsageError, presentable, suggestion
 from ..version import __version__
 from . import streams
@@ -37,6 +37,7 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
+    @startup.importing()
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name == "armnn":
             from .armnn import command

@@ -43,8 +43,6 @@ def next_values(
     inputs: Sequence[Spec], outputs: Sequence[Spec], roles: Mapping[str, Role], flow: Flow | None
 ) -> dict[str, str]:
     """From input to output: by what the graph computes, or else by their names."""
-    import difflib
-
     free = {spec.name: spec for spec in outputs if spec.shape != ()}
     sources = {flow.origin(name, ("Identity",)): name for name in free} if flow else {}
     by_ending = defaultdict(list)
@@ -60,6 +58,8 @@ def next_values(
         elif kind in _CARRIED:
             names += islice((name for name in free if free[name].shape), _MOST_CANDIDATES)
         if fitting := [name for name in names if name in free and fits(free[name], spec)]:
+            import difflib
+
             pairs[spec.name] = max(fitting, key=lambda name: difflib.SequenceMatcher(None, name, spec.name).ratio())
             del free[pairs[spec.name]]
     return pairs

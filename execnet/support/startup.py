@@ -1,0 +1,22 @@
+"""A short command spends most of its time importing."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+owns_the_process = False
+"""A library leaves the garbage collector to its host."""
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """What a module makes lives to the end, so the garbage collector need not look at it, now or at the exit."""
+    if not (owns_the_process and gc.isenabled()):
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
