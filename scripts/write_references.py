@@ -129,7 +129,7 @@ def write_picture() -> None:
     command = ["execnet", "run", "example:encoder", "-P", "2", "-I", "6", "-N"]
     result = execnet_bench.run("example:encoder", workers=2, iterations=6, do_not_print_output=True)
     console.print(f"$ {shlex.join(command)}", style="bold")
-    terminal.show(document.blocks(result), console)
+    terminal.show(document.blocks(result, short=True), console)
     # Without the web fonts that rich would fetch.
     (DOCS / "run.svg").write_text(re.sub(r"@font-face \{.*?\}", "", console.export_svg(title=""), flags=re.S), "utf-8")
 

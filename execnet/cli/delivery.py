@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..report.exports import EXPORTS, refuse_replacing
-from ..support import files, interrupts, system
+from ..support import files, interrupts, startup, system
 from ..support.errors import EXIT_CANNOT_RUN, ModelError, UsageError
 from . import streams
 from .report_files import ReportFiles
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ..results.result import Result
 
 
+@startup.importing()
 def api() -> Any:
     """The heavy imports, made only once there is work to do."""
     system.import_numpy_without_threads()
@@ -116,9 +117,10 @@ class Delivery:
 
             streams.write(main_table(_shareable(result)))
         else:
-            brief = interrupts.received() is not None or (result.is_gate and form is None and sys.stdout.isatty())
-            is_page = form == "markdown"
-            show(document.blocks(_shareable(result) if is_page else result, is_page=is_page, brief=brief), form)
+            is_page, short = form == "markdown", form is None and sys.stdout.isatty()
+            brief = interrupts.received() is not None or (result.is_gate and short)
+            shown = _shareable(result) if is_page else result
+            show(document.blocks(shown, is_page=is_page, brief=brief, short=short), form)
 
     def _remark(self, result: "Result") -> None:
         from ..report import warnings

@@ -41,11 +41,13 @@ class Facts:
 class Table:
     headers: Sequence[str]
     rows: Iterable[Sequence[str]]
-    """A list, unless there may be a million."""
+    """A list, or `Columns` where there may be a million."""
     align: str
     """'l' or 'r' for each column; 'v' for a verdict, which is coloured."""
     title: str = ""
     """For pages. Plain text has none."""
+    ends_in_path: bool = False
+    """A terminal that is too narrow leaves out the start of the last column's cells."""
 
 
 @dataclass

@@ -7,14 +7,17 @@ from itertools import chain
 from ..results.records import Run, Sweep
 from ..results.result import Result
 from ..support.units import counted, show_bytes, show_cpus
-from . import generation, layers, profiles, runs, summary, verdicts, warnings
+from . import generation, inferences, layers, profiles, runs, summary, verdicts, warnings
 from .blocks import Block, Facts, Folded, Heading, Lines, Picture, Text
 
 _BRIEF_ROWS = 1000
 
 
-def blocks(result: Result, *, is_page: bool = False, brief: bool = False) -> Iterator[Block]:
-    """A page stands alone, so it also holds what goes to stderr, and the machine. `brief` leaves out the details."""
+def blocks(result: Result, *, is_page: bool = False, brief: bool = False, short: bool = False) -> Iterator[Block]:
+    """A page stands alone, so it also holds what goes to stderr, and the machine.
+
+    `brief` leaves out the details. `short` shortens the lists of inferences, for a terminal.
+    """
     is_compared = not result.sweep and (result.comparisons or result.is_gate or result.kind == "compare")
     if is_compared or result.sweep or result.checks or is_page or not result.complete:
         yield from summary.answer(result, with_errors=is_page)
@@ -22,7 +25,10 @@ def blocks(result: Result, *, is_page: bool = False, brief: bool = False) -> Ite
     ending = _provenance(result) if is_page else ()
     if not is_compared:
         yield from chain(
-            _sweep(result, result.sweep) if result.sweep else _runs(result, brief), _findings(result), notes, ending
+            _sweep(result, result.sweep) if result.sweep else _runs(result, brief, short),
+            _findings(result),
+            notes,
+            ending,
         )
     elif brief and result.is_gate:
         yield from _findings(result, failures_only=True)
@@ -104,7 +110,7 @@ def _compared_values(result: Result) -> dict[tuple[str, str], float]:
     return values
 
 
-def _runs(result: Result, brief: bool) -> Iterator[Block]:
+def _runs(result: Result, brief: bool, short: bool) -> Iterator[Block]:
     several = len(result.runs) > 1
     if several and result.kind in ("bench", "report"):
         yield runs.side_by_side(result.runs)
@@ -112,10 +118,10 @@ def _runs(result: Result, brief: bool) -> Iterator[Block]:
     for run in result.runs:
         yield from runs.setup(run)
         if result.kind == "run" or (result.kind == "report" and run.summary and not run.warmup):
-            if brief and len(run.samples.id) > _BRIEF_ROWS:
+            if brief and not short and len(run.samples.id) > _BRIEF_ROWS:
                 yield Text(f"{len(run.samples.id):,} inferences are not listed; --json and --csv hold them.", "quiet")
             else:
-                yield from runs.listing(run)
+                yield from inferences.listing(run, short=short)
             if not several:
                 yield Picture("timeline", [run])
             yield from runs.run_summary(run)

@@ -36,9 +36,11 @@ def _block_lines(block: Block) -> Iterator[str]:
                 for label, value in pairs
             )
         case Lines(texts, language):
-            kept = [printable(text) for text in itertools.islice(texts, _MAX_ROWS)]
+            kept = [printable(text) for text in itertools.islice(texts, _MAX_ROWS + 1)]
             fence = "`" * max([3, *(len(run) + 1 for text in kept for run in re.findall("`+", text))])
-            yield from (fence + language, *kept, fence)
+            yield from (fence + language, *kept[:_MAX_ROWS], fence)
+            if len(kept) > _MAX_ROWS:
+                yield from ("", f"Only the first {_MAX_ROWS:,} lines are shown.")
         case Folded(label, blocks):
             if inside := list(lines(blocks)):
                 yield from (f"<details><summary>{html.escape(label)}</summary>", "", *inside, "</details>")

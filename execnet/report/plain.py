@@ -1,14 +1,13 @@
 """Blocks as plain text, for a pipe: never wrapped, cut or coloured."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 
 from .blocks import Block, Facts, Heading, Lines, Table, Text, printable, unfolded
-
-_MEASURED_ROWS = 2000
+from .columns import Columns
 
 
 def lines(blocks: Iterable[Block]) -> Iterator[str]:
+    """A long table comes as many lines at a time."""
     gap = False
     for block in unfolded(blocks):
         drawn = block_lines(block)
@@ -36,11 +35,15 @@ def block_lines(block: Block) -> Iterator[str]:
 
 
 def _table(table: Table) -> Iterator[str]:
-    """The columns are as wide as the first rows need, so that a million more can be streamed."""
-    rows = ([printable(cell).strip() for cell in row] for row in table.rows)
-    head = list(itertools.islice(rows, _MEASURED_ROWS))
-    headers = table.headers
-    widths = [max([len(header) + 2, *(len(row[at]) for row in head)]) for at, header in enumerate(headers)]
     pads = [str.rjust if side == "r" else str.ljust for side in table.align]
-    for row in itertools.chain([headers, ["-" * width for width in widths]], head, rows):
+    rows: list[list[str]] = []
+    if isinstance(table.rows, Columns):
+        needed = [column.width() for column in table.rows.columns]
+    else:
+        rows = [[printable(cell).strip() for cell in row] for row in table.rows]
+        needed = [max((len(row[at]) for row in rows), default=0) for at in range(len(pads))]
+    widths = [max(len(header) + 2, width) for header, width in zip(table.headers, needed, strict=True)]
+    for row in [table.headers, ["-" * width for width in widths], *rows]:
         yield "  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip()
+    if isinstance(table.rows, Columns):
+        yield from table.rows.text(widths)

@@ -4,10 +4,11 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..metrics import LATENCIES, show_metric
-from ..results.records import Group, Output, Run, Summary
+from ..results.records import Group, Run, Summary
 from ..support.units import counted, figure, show_bytes, show_ms
 from . import generation
-from .blocks import Block, Facts, Heading, Lines, Picture, Table, Text
+from .blocks import Block, Facts, Heading, Picture, Table, Text
+from .inferences import show_shape
 
 _LISTED_INPUTS = 8
 THIN_TAIL = "* marks a percentile with too few slower inferences to be reliable."
@@ -26,7 +27,9 @@ def setup(run: Run) -> Iterator[Block]:
         pairs.append(("scheduler", run.scheduler))
     if run.devices:
         pairs += [("device", ", ".join(run.devices)), ("timed", _TIMED[run.settings.get("io-memory", "host")])]
-    inputs = [f"{each.name} {each.dtype}{_shape(each.shape)}, {each.source}" for each in run.inputs[:_LISTED_INPUTS]]
+    inputs = [
+        f"{each.name} {each.dtype}{show_shape(each.shape)}, {each.source}" for each in run.inputs[:_LISTED_INPUTS]
+    ]
     if len(run.inputs) > _LISTED_INPUTS:
         inputs.append(f"and {len(run.inputs) - _LISTED_INPUTS} more")
     label = "inputs" if run.input_sets == 1 else f"inputs (first of {run.input_sets:,} sets)"
@@ -52,50 +55,6 @@ def _schedule(run: Run) -> str:
             + priority
         )
     return f"futures, {run.in_flight:,} in flight" if run.mode == "futures" else "synchronous"
-
-
-def _shape(shape: Sequence[int] | None) -> str:
-    return "" if shape is None else f" [{', '.join(map(str, shape))}]"
-
-
-def inferences(run: Run) -> Table:
-    rows = run.samples
-    digits = 4 if run.summary and run.summary.p50_ms < 0.1 else 3
-    counts = {"id": rows.id, "worker": rows.worker} | ({"input set": rows.input_set} if run.input_sets > 1 else {})
-    counts |= {"stream": rows.stream, "step": rows.step} if rows.stream else {}
-
-    def cells() -> Iterator[list[str]]:
-        for at, (scheduled, start, end) in enumerate(zip(rows.scheduled_ns, rows.start_ns, rows.end_ns, strict=True)):
-            times = [f"{each / 1e6:.{digits}f}" for each in (start - scheduled, start, end, end - start)]
-            yield [*(str(column[at]) for column in counts.values()), *times, rows.status[at]]
-
-    headers = [*counts, "wait ms", "start ms", "end ms", "duration ms", "status"]
-    return Table(headers, cells(), "r" * (len(headers) - 1) + "v", "Inferences")
-
-
-def outputs(run: Run) -> Iterator[str]:
-    rows = run.samples
-    for inference_id, input_set, index in zip(rows.id, rows.input_set, rows.output, strict=False):
-        place = f"inference {inference_id}" + (f" (input set {input_set})" if run.input_sets > 1 else "")
-        if index >= 0:
-            for output in run.outputs[index]:
-                yield f"{place}: {_output(output)}"
-                for rank, (at, label, value) in enumerate(output.top, 1):
-                    yield f"  {rank}. {f'{label} ' if label else ''}[{at}] {value}"
-
-
-def _output(output: Output) -> str:
-    head = f"{output.name} {output.dtype}{_shape(output.shape)}"
-    if output.top or not output.values:
-        return head
-    if output.dtype == "map":
-        words = [f"{pair[0]}: {pair[-1]}" for pair in output.values if isinstance(pair, list) and pair]
-    else:
-        words = [repr(each) if output.dtype == "string" else str(each) for each in output.values]
-    values = (", " if output.dtype == "map" else " ").join(words)
-    if not output.abridged:
-        return f"{head} = {values}"
-    return f"{head}{'' if output.min is None else f' from {output.min} to {output.max}'} = {values} ..."
 
 
 def run_summary(run: Run) -> Iterator[Block]:
@@ -226,15 +185,6 @@ def side_by_side(runs: Sequence[Run], values: Mapping[tuple[str, str], float] | 
         for run in runs
     ]
     return Table(["model", *metrics, "file"], rows, "lrrrrrrr", "Each model's own figures")
-
-
-def listing(run: Run) -> Iterator[Block]:
-    if run.samples.id:
-        yield inferences(run)
-    if own := list(generation.sequences(run)):
-        yield from own
-    elif run.outputs:
-        yield Lines(outputs(run))
 
 
 def phases(runs: Sequence[Run]) -> Table:

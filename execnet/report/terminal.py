@@ -5,6 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table as RichTable
@@ -22,6 +23,7 @@ _LANES = 24
 _BARS = " ▁▂▃▄▅▆▇█"
 _HISTOGRAM_HEIGHT = 4
 _GAP = 2
+_SHORTEST_PATH = 12
 _BEFORE_A_COMMAND = re.compile(r"(?<=:) (?=(?:execnet|git|pip|\S*python\S*) .*[^.]$)")
 Drawn = str | RichText | RichTable
 """A plain string is written as it is. Everything else is a rich Text, so nothing is ever read as markup."""
@@ -91,12 +93,13 @@ def _facts(pairs: Sequence[tuple[str, str]], width: int) -> Iterator[Drawn]:
 
 
 def _table(table: Table, width: int) -> Iterator[Drawn]:
-    remaining = iter(table.rows)
-    head = list(itertools.islice(remaining, _RICH_ROWS + 1))
+    head = list(itertools.islice(table.rows, _RICH_ROWS + 1))
     if len(head) > _RICH_ROWS:
-        yield from plain.block_lines(Table(table.headers, itertools.chain(head, remaining), table.align))
+        yield from plain.block_lines(table)
         return
     headers = table.headers
+    if table.ends_in_path:
+        head = _with_paths_cut(headers, head, width)
     rows = [
         [
             RichText(printable(cell), _STYLES[tone_of(cell)] if side == "v" else "")
@@ -104,7 +107,8 @@ def _table(table: Table, width: int) -> Iterator[Drawn]:
         ]
         for row in head
     ]
-    if fitted := _fitted(headers, rows, table.align, width):
+    align = table.align[:-1] + "p" if table.ends_in_path else table.align
+    if fitted := _fitted(headers, rows, align, width):
         yield fitted
         return
     for name, *cells in head:
@@ -112,12 +116,31 @@ def _table(table: Table, width: int) -> Iterator[Drawn]:
         yield from _facts([pair for pair in zip(headers[1:], cells, strict=True) if pair[1]], width)
 
 
+def _with_paths_cut(headers: Sequence[str], rows: list[Sequence[str]], width: int) -> list[Sequence[str]]:
+    """The end of a path says the most. The other columns' headers may take two lines."""
+    taken = sum(
+        max(map(cell_len, [*header.split(), *(row[at] for row in rows)])) + _GAP
+        for at, header in enumerate(headers[:-1])
+    )
+    room = max(_SHORTEST_PATH, width - taken)
+
+    def cut(path: str) -> str:
+        if cell_len(path) <= room:
+            return path
+        path = path[-room:]
+        while cell_len(path) > room - 3:
+            path = path[1:]
+        return f"...{path}"
+
+    return [[*row[:-1], cut(printable(row[-1]))] for row in rows]
+
+
 def _fitted(headers: Sequence[str], rows: list[list[RichText]], align: str, width: int) -> RichTable | None:
-    """None if a word, or a number and its unit, would have to be split. Left alone, rich would split or cut them."""
+    """None if a word, a path ('p'), or a number and its unit would have to be split, as rich alone would do."""
     least, spare = [], []
     for at, header in enumerate(headers):
         cells = [row[at].plain for row in rows]
-        whole = [*header.split(), *(cells if align[at] == "r" else " ".join(cells).split())]
+        whole = [*header.split(), *(cells if align[at] in "rp" else " ".join(cells).split())]
         least.append(max(map(cell_len, whole), default=0))
         spare.append(max(map(cell_len, [header, *cells])) - least[-1])
     room = width - sum(least) - _GAP * (len(headers) - 1)
@@ -135,19 +158,22 @@ def _fitted(headers: Sequence[str], rows: list[list[RichText]], align: str, widt
 
 def _timeline(runs: Sequence[Run], width: int) -> Iterator[RichText]:
     """One lane per worker. Neighbouring inferences differ in shade, and models in colour."""
-    end_ns = max((max(run.samples.end_ns, default=0) for run in runs), default=0)
+    end_ns = max((int(np.max(run.samples.end_ns, initial=0)) for run in runs), default=0)
     if sum(len(run.samples.id) for run in runs) < 2 or end_ns <= 0 or width < 10:
         return
     lanes: dict[int, list[tuple[str, str]]] = {}
     for colour, run in zip(itertools.cycle(_COLOURS), runs, strict=False):
-        rows, turns = run.samples, dict[int, int]()
-        for worker, start, end in zip(rows.worker, rows.start_ns, rows.end_ns, strict=True):
-            if 0 <= worker < _LANES:
-                lane = lanes.get(worker) or lanes.setdefault(worker, [("·", "dim")] * width)
-                first = max(0, min(width - 1, round(start * width / end_ns)))
-                length = max(1, min(width, round(end * width / end_ns)) - first)
-                turns[worker] = turns.get(worker, -1) + 1
-                lane[first : first + length] = [("█▓"[turns[worker] % 2], colour)] * length
+        workers, starts, ends = map(np.asarray, (run.samples.worker, run.samples.start_ns, run.samples.end_ns))
+        for worker in range(min(_LANES, workers.max(initial=-1) + 1)):
+            if not len(own := np.flatnonzero(workers == worker)):
+                continue
+            lane = lanes.setdefault(worker, [("·", "dim")] * width)
+            firsts = np.clip(np.rint(starts[own] * (width / end_ns)), 0, width - 1).astype(int)
+            # Of the inferences that start in one cell, only the last can be seen.
+            for turn, at in enumerate(np.flatnonzero(np.diff(firsts, append=-1))):
+                first = firsts[at]
+                length = max(1, min(width, round(ends[own[at]] * width / end_ns)) - first)
+                lane[first : first + length] = [("█▓"[turn % 2], colour)] * length
     for worker, lane in sorted(lanes.items()):
         yield RichText.assemble((f"  worker {worker:<3}", "dim"), *lane)
     yield RichText(f"{'':12}0{show_ms(end_ns / 1e6):>{width - 1}}", "dim")

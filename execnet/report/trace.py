@@ -1,6 +1,5 @@
 """A Chrome trace, for ui.perfetto.dev: one lane per worker, queue waits, and operators within their inferences."""
 
-import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +8,6 @@ from ..results.records import Run
 from ..results.result import Result
 from .blocks import printable
 
-MAX_INFERENCES = 100_000
 Event = dict[str, Any]
 
 
@@ -53,12 +51,14 @@ def _inferences(run: Run, process: int, index: int) -> Iterator[Event]:
     columns = zip(
         rows.id, rows.worker, rows.input_set, rows.status, rows.scheduled_ns, rows.start_ns, rows.end_ns, strict=True
     )
-    for inference_id, worker, input_set, status, scheduled, start, end in itertools.islice(columns, MAX_INFERENCES):
+    for inference_id, worker, input_set, status, scheduled, start, end in columns:
         place = {"pid": process, "tid": worker + 1}
         if start > scheduled:  # waits overlap, so they are asynchronous events
             wait = place | {"name": "queue wait", "cat": "queue", "id": f"{index}-{inference_id}"}
             yield from (wait | {"ph": phase, "ts": time / 1e3} for phase, time in (("b", scheduled), ("e", start)))
         details = {"id": inference_id, "input_set": input_set, "status": status}
+        if source := run.source_of(input_set):
+            details["source"] = printable(source)
         yield place | {
             "ph": "X",
             "name": name,

@@ -280,6 +280,9 @@ class Run(Record):
     sources: list[str] = []
     """For each input set, the file and the row that it came from. Empty if the inputs were generated."""
 
+    def source_of(self, input_set: int) -> str:
+        return self.sources[input_set] if 0 <= input_set < len(self.sources) else ""
+
     def figures(self) -> dict[str, float]:
         """Every metric that it has, each in the unit that --print uses."""
         found: dict[str, float | None] = {"first": self.first_inference_ms, "load": self.load_ms}

@@ -1,6 +1,7 @@
 """Samples, boiled down to the records that a result holds."""
 
 import itertools
+from typing import Literal
 
 import numpy as np
 
@@ -73,14 +74,18 @@ def histogram_of(series: Series) -> list[tuple[float, float, int]]:
 
 def rows_of(rows: np.ndarray, origin_ns: int) -> Rows:
     def column(name: str, offset: int = 0, wanted: bool = True) -> Column:
-        return Column((rows[name].astype(np.int64) - offset).tobytes() if wanted else b"")
+        return Column(np.subtract(rows[name], offset, dtype=np.int64).tobytes() if wanted else b"")
 
+    status: list[Literal["ok", "failed"]] = ["ok"]
+    status *= len(rows)
+    for at in np.flatnonzero(rows["failed"]).tolist():
+        status[at] = "failed"
     streamed = bool((rows["stream"] >= 0).any())
     return Rows(
         id=column("id"),
         worker=column("worker"),
         input_set=column("input_set"),
-        status=["failed" if failed else "ok" for failed in rows["failed"].tolist()],
+        status=status,
         scheduled_ns=column("scheduled", origin_ns),
         start_ns=column("start", origin_ns),
         end_ns=column("end", origin_ns),

@@ -41,8 +41,8 @@ def test_minilm_gives_plain_runs_outputs_in_every_mode(cli, minilm, mode):
 def test_printed_outputs_belong_to_their_inference(cli, mode):
     for at in range(3):
         Path(f"{at}.txt").write_text(f"{at} {at} {at}")
-    out = cli("run", scaling(), MODES[mode], "-I 60 -d 0.txt,1.txt,2.txt").out
-    shown = re.findall(r"inference (\d+) \(input set (\d)\): y float32 \[3\] = (\S+)", out)
+    out = cli("run", scaling(), MODES[mode], "-I 60 -d 0.txt,1.txt,2.txt --full-output").out
+    shown = re.findall(r"inference (\d+) \((\d)\.txt\): y float32 \[3\] = (\S+)", out)
     assert sorted((int(a), int(b), float(c)) for a, b, c in shown) == [(i, i % 3, i % 3 * 2) for i in range(60)]
 
 
@@ -86,7 +86,7 @@ def test_a_failed_inference_is_a_row_and_the_rest_run(cli, mode):
 
 def test_outputs_are_abridged_whole_or_absent(cli):
     model = identity([40])
-    assert re.search(r"\[40\] from 1\.0 to 1\.0 =( 1\.0){10} \.\.\.", cli("run", model, "--fill ones").out)
+    assert "[40] = [1, 1, 1, 1, 1, 1, ...], min 1, max 1" in cli("run", model, "--fill ones").out
     assert cli("run", model, "--fill ones --full-output").out.count(" 1.0") >= 40
     assert "inference 0:" not in cli("run", model, "--fill ones -N -w y.npy").out
     assert np.load("y.npy").sum() == 40

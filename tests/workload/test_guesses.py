@@ -72,7 +72,7 @@ def test_piper_gets_a_length_equal_to_its_dimension(disguise):
 def test_iris_gives_its_map(cli):
     done = cli("run", Path(onnxruntime.datasets.get_example("logreg_iris.onnx")))
     assert done.code == 0
-    assert "probabilities[0] map [3] = 0: " in done.out
+    assert "probabilities[0] map [3] = {0: " in done.out
 
 
 def test_an_image_classifier_meets_its_published_output(cli):

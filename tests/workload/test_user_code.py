@@ -1,5 +1,6 @@
 """The user's own functions."""
 
+import re
 from pathlib import Path
 
 from support import scaling
@@ -11,7 +12,7 @@ def test_the_users_functions_make_the_inputs_and_what_is_shown(cli):
         "def gain(inputs, outputs):\n    return (outputs['y'] - inputs['x']).sum()\n"
     )
     done = cli("run", scaling(), "--inputs mine.py:sets --postprocess mine.py:gain")
-    assert "(input set 1): gain float32 [] = 6.0" in done.out
+    assert re.search(r"inference 1 \(mine.py:sets.*\): gain float32 \[\] = 6.0", done.out)
     assert done.err == "chatter\n"
 
 
