@@ -471,7 +471,7 @@ def parse_assignments(assignments: Collection[str], flag: str) -> dict[str, obje
 # What each command takes.
 RUNTIME_KEYS = keys_of("threads", "memory", "session", "providers")
 _PACING = {"rate", "arrival", "period"}
-RUN_KEYS = RUNTIME_KEYS | (keys_of("inputs", "outputs", "load") - _PACING) | {"threshold-time"}
+RUN_KEYS = RUNTIME_KEYS | (keys_of("inputs", "outputs", "load") - _PACING) | {"threshold-time", "warmup"}
 BENCH_KEYS = RUNTIME_KEYS | keys_of("inputs", "load", "length", "limits") | {"expect", "rtol", "atol", "postprocess"}
 BENCH_KEYS |= {"dequantize-output"}
 SIDE_KEYS = RUNTIME_KEYS | (keys_of("inputs", "load") - {"iterations", "priority"}) | {"warmup", "evict-cache"}

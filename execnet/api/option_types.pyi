@@ -79,6 +79,7 @@ class _RunMeasureCompareGateSweep(TypedDict, total=False):
     concurrent: bool | None
     simultaneous_iterations: int | None
     streams: int | None
+    warmup: float | str | None
     session_per_worker: bool | None
     engine: Literal["auto", "native", "python"] | None
 
@@ -118,7 +119,6 @@ class _MeasureCompareGateSweep(TypedDict, total=False):
     period: str | None
     rate: float | str | None
     arrival: Literal["constant", "poisson"] | None
-    warmup: float | str | None
     evict_cache: bool | None
 
 

@@ -123,4 +123,4 @@ def arranged_like(workload: Workload, shared: Workload, pairs: InputPairs) -> Wo
     theirs = {ours: name for name, ours in pairs.names.items()}
     sources = {name: shared.sources.get(theirs.get(name, name), source) for name, source in workload.sources.items()}
     workload.unit.follow(shared.unit, pairs.names)
-    return replace(workload, sources=sources, guesses=shared.guesses)
+    return replace(workload, sources=sources, origins=shared.origins, guesses=shared.guesses)

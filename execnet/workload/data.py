@@ -1,16 +1,17 @@
 """The files behind -d and --expect, gathered into sets."""
 
+import json
 import math
 import pickle
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..results.notices import Note
 from ..runtimes import model_suffixes
 from ..settings import MAX_INPUT_SETS, Inputs
-from ..sources.locate import locate
+from ..sources.locate import SCHEMES, locate
 from ..support import files
 from ..support.errors import UsageError
 from ..support.options import InMemory
@@ -22,20 +23,45 @@ from .names import named_paths, unknown
 
 _COMPANION = re.compile(r"output_?[0-9]+\.pb|(readme|license)(\.txt)?", re.IGNORECASE)
 _SMALL_FILE_BYTES = 1024
+_JSON_LINES = (".jsonl", ".ndjson")
 
 
 @dataclass
 class Datum:
     origin: str
+    """What messages call it."""
     value: Value = None
     shaped: bool = True
     """False if the format keeps no shape, so that the model's must be put on it."""
     image: Path | None = None
     """An image is read only once its size is known."""
     sample_rate: int | None = None
+    place: str = ""
+    """Its file and row, or its folder, where that is not `origin`."""
+
+    @property
+    def source(self) -> str:
+        return self.place or self.origin
 
 
 DataSet = dict[str, Datum]
+
+
+def source_of(data: DataSet) -> str:
+    return ", ".join(dict.fromkeys(datum.source for datum in data.values()))
+
+
+def numbered(source: str, count: int, rows: int = 1) -> list[str]:
+    """The sources of the `count` sets in one file, each of which takes this many rows."""
+    if count == 1:
+        return [source]
+    if rows == 1:
+        return [f"{source}:{row}" for row in range(1, count + 1)]
+    return [f"{source}:{at * rows + 1}-{(at + 1) * rows}" for at in range(count)]
+
+
+def _placed(data: DataSet, place: str) -> DataSet:
+    return {name: replace(datum, place=place) for name, datum in data.items()}
 
 
 class DataReader:
@@ -49,13 +75,17 @@ class DataReader:
         """Tensors that a table need not have."""
         self.companions: set[str] = set()
         """Names of files that may lie beside the data without being read."""
+        self._typed: dict[Path, str] = {}
 
     def read_inputs(self, options: Inputs, given: Sequence[Values]) -> list[DataSet]:
         """From --inputs, or the sets that the caller already holds, or else from -d."""
         if options.inputs:
             given = user_code.input_sets(options.inputs)
         origin = str(options.inputs or "the given data")
-        return [self._named(each, origin) for each in given] or self.read(options.input_tensor_data)
+        if not given:
+            return self.read(options.input_tensor_data)
+        sets = [self._named(each, origin) for each in given]
+        return [*map(_placed, sets, numbered(origin, len(sets)))] if options.inputs else sets
 
     def read(self, sources: Sequence[str | InMemory]) -> list[DataSet]:
         by_name: dict[str, list[Datum]] = {}
@@ -70,7 +100,7 @@ class DataReader:
                     whole_sets.append(self.record(value, source.text))
                 else:
                     unnamed.append([Datum(source.text, value)])
-            elif not (path := locate(source)).exists():
+            elif not (path := self._locate(source)).exists():
                 raise UsageError(f"{self._flag}: {path} does not exist. Check the path.")
             elif name is not None:
                 by_name.setdefault(name, []).extend(self._data(self._files(path), name))
@@ -91,6 +121,16 @@ class DataReader:
             name = order[index % len(order)]
             by_name.setdefault(name, []).extend(self._data(paths, name))
         return self._combined(whole_sets, by_name)
+
+    def _locate(self, source: str) -> Path:
+        path = locate(source)
+        if source.startswith(SCHEMES):
+            self._typed[path] = source
+        return path
+
+    def _name_of(self, path: Path) -> str:
+        """As the user would write it."""
+        return self._typed.get(path) or str(path)
 
     def _with_names(self, source: str | InMemory) -> Sequence[tuple[str | None, str | InMemory]]:
         if isinstance(source, InMemory):
@@ -147,7 +187,8 @@ class DataReader:
             self.ignored |= {each: suffix for each in plain if each not in used}
             if self._role == "input":
                 self._note_ignored(path, [each for each in entries if each not in used])
-            return self._combined([], {name: self._data([file], name) for name, file in by_name.items()})
+            sets = self._combined([], {name: self._data([file], name) for name, file in by_name.items()})
+            return [_placed(sets[0], self._name_of(path))] if len(sets) == 1 else sets
         plain = [each for each in plain if not _is_companion(each)]
         for children, others in ((plain, inner), (inner, plain)):
             found = [self._sets_in(child) for child in children]
@@ -162,8 +203,28 @@ class DataReader:
     def _sets_in_file(self, path: Path) -> list[DataSet] | None:
         if _is_media(path):
             return None
-        sets = columns.read_sets(path, self._specs, self._needed, self._note) or formats.read_named(path, self._specs)
-        return None if sets is None else [self.record(values, str(path)) for values in sets]
+        origin, rows = self._name_of(path), 1
+        if path.suffix.lower() in _JSON_LINES:
+            sets = [self.with_names(record, f"{origin}, line {line}") for line, record in _json_lines(path)]
+        elif batches := columns.read_sets(path, self._specs, self._needed, self._note):
+            sets, rows = batches, _rows_in(batches[0])
+        elif (named := formats.read_named(path, self._specs)) is not None:
+            sets = named
+        else:
+            return None
+        places = numbered(origin, len(sets), rows)
+        return [_placed(self.record(values, origin), place) for values, place in zip(sets, places, strict=True)]
+
+    def with_names(self, record: object, origin: str) -> Values:
+        """Where only one tensor is needed, a record may be its bare value."""
+        names = self._order if len(self._order) == 1 else self._needed
+        if isinstance(record, dict):
+            is_a_map = len(names) == 1 and "map" in self._specs[names[0]].containers and names[0] not in record
+            if not is_a_map:
+                return record
+        if len(names) != 1:
+            raise UsageError(f"{origin} does not name its values. Give an object with: {', '.join(self._order)}.")
+        return {names[0]: record}
 
     @property
     def _needed(self) -> list[str]:
@@ -202,26 +263,48 @@ class DataReader:
     def _data_in(self, path: Path | Datum, spec: Spec) -> list[Datum]:
         if isinstance(path, Datum):
             return [path]
+        name = self._name_of(path)
         if path.suffix.lower() in images.SUFFIXES and self._role == "input":
-            return [Datum(str(path), image=path)]
+            return [Datum(name, image=path)]
         if audio.is_audio(path):
             sound = audio.read_sound(path)
             mixed = f", mixed down from {sound.channels} channels" if sound.channels > 1 else ""
-            origin = f"{path} ({sound.rate:,} Hz, {sound.samples.size / sound.rate:.3g} s{mixed})"
-            return [Datum(origin, sound.samples, shaped=False, sample_rate=sound.rate)]
+            origin = f"{name} ({sound.rate:,} Hz, {sound.samples.size / sound.rate:.3g} s{mixed})"
+            return [Datum(origin, sound.samples, shaped=False, sample_rate=sound.rate, place=name)]
         if not formats.is_text(path):
-            return [Datum(str(path), formats.read_value(path, spec, self._note), formats.keeps_shape(path))]
+            return [Datum(name, formats.read_value(path, spec, self._note), formats.keeps_shape(path))]
         sets = columns.read_sets(path, {spec.name: spec}, (), self._note)
         if sets is None and spec.is_numeric_tensor:
             values, heading = text.read_numbers(path, spec, self._note)
             if len(heading) > 1:
                 columns.require_width(path, heading, spec)
             if len(heading) < 2 or len(spec.shape or ()) != 2 or tables.width_of(spec) != len(heading):
-                return [Datum(str(path), values, shaped=False)]
+                return [Datum(name, values, shaped=False)]
             sets = columns.in_batches(path, {spec.name: values}, self._specs)
         if sets is None:
-            return [Datum(str(path), formats.read_value(path, spec, self._note), shaped=False)]
-        return [Datum(str(path), each[spec.name]) for each in sets]
+            return [Datum(name, formats.read_value(path, spec, self._note), shaped=False)]
+        places = numbered(name, len(sets), _rows_in(sets[0]))
+        return [Datum(name, each[spec.name], place=place) for each, place in zip(sets, places, strict=True)]
+
+
+def _rows_in(batch: Values) -> int:
+    return max(len(array) if array.ndim else 1 for array in batch.values())
+
+
+def _json_lines(path: Path) -> list[tuple[int, object]]:
+    """Each record, with the number of its line."""
+    records = []
+    for number, line in enumerate(files.read_text(path, advice="Pipe it to 'run -d -' instead.").split("\n"), 1):
+        try:
+            if line.strip():
+                records.append((number, json.loads(line)))
+        except (ValueError, RecursionError) as error:
+            raise UsageError(f"{path}, line {number} is not valid JSON: {error}.") from None
+    if not 0 < len(records) <= MAX_INPUT_SETS:
+        raise UsageError(
+            f"{path} has {counted(len(records), 'record')}. Give 1 to {MAX_INPUT_SETS:,}, or pipe it to 'run -d -'."
+        )
+    return records
 
 
 def _is_companion(path: Path) -> bool:

@@ -56,6 +56,7 @@ def plan_generation(
         workload,
         outputs=[Spec(TOKENS, "int64", (decoder.new_tokens,)), Spec(LOGITS, "float32", (decoder.new_tokens, None))],
         shown=[TOKENS],
+        origins=[] if is_random else workload.origins,
         guesses=[Given("seed", str(options.seed))] if is_random else [],
         notices=[*notices, *config.notices],
         unit=TokenSequence(workload.unit.mix, decoder=decoder, prompt_lengths=lengths, open_tokenizer=tokenizer),

@@ -27,7 +27,7 @@ from ..tensors.generate import generate
 from ..tensors.spec import Shape, Spec, Value, Values, shape_flag, show_shape
 from . import fitting, mixes, sound
 from .choices import read_choices
-from .data import DataReader, DataSet, Datum
+from .data import DataReader, DataSet, Datum, source_of
 from .feeds import resolve_feeds, suggested_feeds
 from .guesses import SEQUENCE_KINDS, Guess, Guessed
 from .names import name_list, with_short_names
@@ -52,10 +52,6 @@ class _Layout:
     """Those of the guessed sizes that nothing supports."""
     setting_the_work: list[str] = field(default_factory=list)
     """The inputs whose assumed value decides how much work there is."""
-
-
-def _origin(data: DataSet) -> str:
-    return ", ".join(dict.fromkeys(datum.origin for datum in data.values()))
 
 
 class Planner:
@@ -140,7 +136,7 @@ class Planner:
             traits=self._signature.traits,
             quantization=self._quantized(fetched),
             fills=[layout.fills for layout in layouts],
-            origins=[_origin(each) for each in self._data] * len(self._choices.mixes),
+            origins=[source_of(each) for each in self._data] * len(self._choices.mixes),
         )
 
     def _values(self, data: DataSet, layout: _Layout, index: int) -> Values:

@@ -11,7 +11,7 @@ from ..settings import PROMPT_TOKENS, Inputs
 from ..support.errors import UsageError, missing_extra
 from ..tensors.generate import generate
 from ..tensors.spec import Spec
-from .data import DataSet, Datum
+from .data import DataSet, Datum, numbered
 from .workload import GENERATED
 
 
@@ -40,7 +40,10 @@ def prompts(options: Inputs, spec: Spec, data: Sequence[DataSet], model: Path, f
     """One input set for each. `fill` gives the range of the vocabulary."""
     if options.prompt:
         tokenizer = tokenizer_of(model)
-        found = [Datum("--prompt", np.array([list(tokenizer.encode(text).ids)], np.int64)) for text in options.prompt]
+        found = [
+            Datum("--prompt", np.array([list(tokenizer.encode(text).ids)], np.int64), place=place)
+            for text, place in zip(options.prompt, numbered("--prompt", len(options.prompt)), strict=True)
+        ]
     elif data:
         found = [row for each in data for row in _rows(each, spec)]
     else:
@@ -64,4 +67,5 @@ def _rows(given: DataSet, spec: Spec) -> list[Datum]:
     rows = np.atleast_2d(datum.value)
     if not datum.shaped and rows.shape[1] == 1:  # one id in each line
         rows = rows.T
-    return [Datum(datum.origin, row[None]) for row in rows]
+    places = numbered(datum.source, len(rows))
+    return [Datum(datum.origin, row[None], place=place) for row, place in zip(rows, places, strict=True)]

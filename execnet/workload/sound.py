@@ -14,7 +14,7 @@ from ..support.errors import UsageError
 from ..tensors import dtypes
 from ..tensors.spec import Spec, show_shape
 from .choices import Choices
-from .data import DataSet, Datum
+from .data import DataSet, Datum, numbered
 
 _USUAL_RATES = {"8000", "16000", "22050", "24000", "32000", "44100", "48000"}
 
@@ -80,7 +80,8 @@ def _pieces(datum: Datum, spec: Spec, length: int | None, note: Note) -> list[Da
     else:
         padded = " The last ends in added silence." if missing else ""
         note("sound-cut", f"{datum.origin} was cut into {len(pieces):,} input sets of {length:,} samples.{padded}")
-    return [replace(datum, value=piece) for piece in pieces]
+    places = numbered(datum.source, len(pieces))
+    return [replace(datum, value=piece, place=place) for piece, place in zip(pieces, places, strict=True)]
 
 
 def note_other_rate(rate: int, configured: int | None, roles: Iterable[Role], note: Note) -> None:
