@@ -5,6 +5,8 @@ from .version import __version__ as __version__
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .api.commands import Interrupted, compare, gate, inspect, measure, profile, run, sweep
+    from .api.pool import Pool
+    from .api.pool_jobs import Inference
     from .api.result import Result, load_result
     from .schedule.callbacks import AsyncCallbackManager, Status
     from .schedule.threadpool import Priority, Threadpool
@@ -16,8 +18,10 @@ __all__ = [
     "CheckFailed",
     "ExecnetError",
     "Failure",
+    "Inference",
     "Interrupted",
     "ModelError",
+    "Pool",
     "Priority",
     "Result",
     "Settings",
@@ -42,7 +46,7 @@ def __getattr__(name: str) -> object:
 
     if name in __all__:
         light = ("support.errors", "settings", "api.result", "schedule.callbacks", "schedule.threadpool")
-        for module in (*light, "api.commands"):
+        for module in (*light, "api.commands", "api.pool"):
             if hasattr(found := importlib.import_module(f".{module}", __name__), name):
                 return getattr(found, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

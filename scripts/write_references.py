@@ -14,6 +14,7 @@ import click
 
 import execnet_bench
 from execnet_bench import settings
+from execnet_bench.api.pool_model import POOL_KEYS
 from execnet_bench.armnn.command_line import FLAGS
 from execnet_bench.cli.main import COMMANDS
 from execnet_bench.cli.main import execnet as group
@@ -48,6 +49,7 @@ _KEYS_BY_FUNCTION = {
     "Sweep": settings.SWEEP_KEYS,
     "Profile": settings.PROFILE_KEYS,
     "Inspect": settings.INSPECT_KEYS,
+    "Pool": POOL_KEYS,
 }
 
 

@@ -106,6 +106,8 @@ def test_a_pages_commands_run(shell, page):
         elif language in ("console", "text", "markdown"):  # output, or steps that a test of their own covers
             continue
         elif language == "python":
+            for name in re.findall(r'"hf:(.+?)"', text):
+                needs.hub_file(name)
             exec(text, {})
         elif "pip install" in text:
             scripts = "".join((needs.ROOT / name).read_text() for name in (".ci/run", "scripts/check_installs.sh"))

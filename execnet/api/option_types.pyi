@@ -17,16 +17,19 @@ class _RunMeasureCompareGateSweepProfileInspect(TypedDict, total=False):
     input_tensor_shape: Several | None
     shape: Several | None
     input_name: Several | None
-    output_name: Several | None
     dim: Several | None
-    fill: Several | None
-    seed: int | None
     input_sets: int | None
     inputs: str | Callable[[], Any] | None
     quantize_input: bool | None
     mean: Several | None
     std: Several | None
     feed: Several | None
+
+
+class _RunMeasureCompareGateSweepProfileInspectPool(TypedDict, total=False):
+    output_name: Several | None
+    fill: Several | None
+    seed: int | None
     signature: str | None
     fix_dim: Several | None
     fix_denotation: Several | None
@@ -38,37 +41,10 @@ class _RunMeasureCompareGateSweepProfile(TypedDict, total=False):
     prompt_tokens: Several | None
     new_tokens: int | None
     prompt: Several | None
-    number_of_threads: int | None
-    threads: int | None
-    inter_op_threads: int | None
-    parallel_execution: bool | None
-    spinning: bool | None
-    thread_affinity: Several | None
-    pin_workers: bool | None
     cpus: int | None
-    global_thread_pool: bool | None
-    allocator: Literal["arena", "system", "mimalloc"] | None
     mimalloc_path: File | None
-    shared_arena: bool | None
-    arena_max_mem: int | str | None
-    arena_initial_chunk: int | str | None
-    arena_max_dead_bytes: int | str | None
-    arena_extend: Literal["next-power-of-two", "same-as-requested"] | None
-    memory_pattern: bool | None
-    optimization_level: Literal["none", "basic", "extended", "all"] | None
-    session_config: Several | None
-    log_severity: Literal["verbose", "info", "warning", "error", "fatal"] | None
-    log_verbosity: int | None
-    log_id: str | None
     timeout: str | None
     python: File | None
-    compute: Several | None
-    provider: Several | None
-    provider_option: Several | None
-    dynamic_backends_path: Several | None
-    no_fallback: bool | None
-    device: Several | None
-    io_memory: Literal["host", "pinned", "device"] | None
 
 
 class _RunMeasureCompareGateSweep(TypedDict, total=False):
@@ -80,8 +56,6 @@ class _RunMeasureCompareGateSweep(TypedDict, total=False):
     simultaneous_iterations: int | None
     streams: int | None
     warmup: float | str | None
-    session_per_worker: bool | None
-    engine: Literal["auto", "native", "python"] | None
 
 
 class _Run(TypedDict, total=False):
@@ -157,12 +131,48 @@ class _Compare(TypedDict, total=False):
     drift: float | str | None
 
 
+class _RunMeasureCompareGateSweepProfilePool(TypedDict, total=False):
+    number_of_threads: int | None
+    threads: int | None
+    inter_op_threads: int | None
+    parallel_execution: bool | None
+    spinning: bool | None
+    thread_affinity: Several | None
+    pin_workers: bool | None
+    global_thread_pool: bool | None
+    allocator: Literal["arena", "system", "mimalloc"] | None
+    shared_arena: bool | None
+    arena_max_mem: int | str | None
+    arena_initial_chunk: int | str | None
+    arena_max_dead_bytes: int | str | None
+    arena_extend: Literal["next-power-of-two", "same-as-requested"] | None
+    memory_pattern: bool | None
+    optimization_level: Literal["none", "basic", "extended", "all"] | None
+    session_config: Several | None
+    log_severity: Literal["verbose", "info", "warning", "error", "fatal"] | None
+    log_verbosity: int | None
+    log_id: str | None
+    compute: Several | None
+    provider: Several | None
+    provider_option: Several | None
+    dynamic_backends_path: Several | None
+    no_fallback: bool | None
+    device: Several | None
+    io_memory: Literal["host", "pinned", "device"] | None
+
+
+class _RunMeasureCompareGateSweepPool(TypedDict, total=False):
+    session_per_worker: bool | None
+    engine: Literal["auto", "native", "python"] | None
+
+
 class _RunMeasureCompareGateProfile(TypedDict, total=False):
     save_optimized_model: File | None
 
 
 class RunOptions(
     _RunMeasureCompareGateSweepProfileInspect,
+    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateSweepProfile,
     _RunMeasureCompareGateSweep,
     _Run,
@@ -170,6 +180,8 @@ class RunOptions(
     _RunMeasureGate,
     _RunMeasureGateProfile,
     _RunMeasure,
+    _RunMeasureCompareGateSweepProfilePool,
+    _RunMeasureCompareGateSweepPool,
     _RunMeasureCompareGateProfile,
 ):
     pass
@@ -177,6 +189,7 @@ class RunOptions(
 
 class MeasureOptions(
     _RunMeasureCompareGateSweepProfileInspect,
+    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateSweepProfile,
     _RunMeasureCompareGateSweep,
     _RunMeasureCompareGate,
@@ -187,6 +200,8 @@ class MeasureOptions(
     _MeasureGate,
     _Measure,
     _MeasureGateSweep,
+    _RunMeasureCompareGateSweepProfilePool,
+    _RunMeasureCompareGateSweepPool,
     _RunMeasureCompareGateProfile,
 ):
     pass
@@ -194,6 +209,7 @@ class MeasureOptions(
 
 class CompareOptions(
     _RunMeasureCompareGateSweepProfileInspect,
+    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateSweepProfile,
     _RunMeasureCompareGateSweep,
     _RunMeasureCompareGate,
@@ -201,6 +217,8 @@ class CompareOptions(
     _CompareGate,
     _CompareGateSweep,
     _Compare,
+    _RunMeasureCompareGateSweepProfilePool,
+    _RunMeasureCompareGateSweepPool,
     _RunMeasureCompareGateProfile,
 ):
     pass
@@ -208,6 +226,7 @@ class CompareOptions(
 
 class GateOptions(
     _RunMeasureCompareGateSweepProfileInspect,
+    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateSweepProfile,
     _RunMeasureCompareGateSweep,
     _RunMeasureCompareGate,
@@ -218,6 +237,8 @@ class GateOptions(
     _MeasureGateSweep,
     _CompareGate,
     _CompareGateSweep,
+    _RunMeasureCompareGateSweepProfilePool,
+    _RunMeasureCompareGateSweepPool,
     _RunMeasureCompareGateProfile,
 ):
     pass
@@ -225,19 +246,24 @@ class GateOptions(
 
 class SweepOptions(
     _RunMeasureCompareGateSweepProfileInspect,
+    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateSweepProfile,
     _RunMeasureCompareGateSweep,
     _MeasureCompareGateSweep,
     _MeasureGateSweep,
     _CompareGateSweep,
+    _RunMeasureCompareGateSweepProfilePool,
+    _RunMeasureCompareGateSweepPool,
 ):
     pass
 
 
 class ProfileOptions(
     _RunMeasureCompareGateSweepProfileInspect,
+    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateSweepProfile,
     _RunMeasureGateProfile,
+    _RunMeasureCompareGateSweepProfilePool,
     _RunMeasureCompareGateProfile,
 ):
     pass
@@ -245,5 +271,14 @@ class ProfileOptions(
 
 class InspectOptions(
     _RunMeasureCompareGateSweepProfileInspect,
+    _RunMeasureCompareGateSweepProfileInspectPool,
+):
+    pass
+
+
+class PoolOptions(
+    _RunMeasureCompareGateSweepProfileInspectPool,
+    _RunMeasureCompareGateSweepProfilePool,
+    _RunMeasureCompareGateSweepPool,
 ):
     pass

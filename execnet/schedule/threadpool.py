@@ -7,12 +7,12 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from queue import SimpleQueue
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from ..support import clock
 from ..support.errors import Cancelled, ModelError
 from .callbacks import Callback
-from .engine import Outcome, Request, WorkingMemory
+from .engine import Outcome
 
 EXPIRE_RATE = 3
 
@@ -23,19 +23,36 @@ class Priority(enum.IntEnum):
     LOW = 2
 
 
+class Memory(Protocol):
+    """As much of a working memory as the pool needs. It passes requests on without looking at them."""
+
+    @property
+    def network_id(self) -> int: ...
+
+    def execute(self, request: Any, /) -> Outcome: ...
+
+
 class _Job(NamedTuple):
-    memories: Sequence[WorkingMemory]
-    request: Request
+    memories: Sequence[Memory]
+    request: object
     callback: Callback
 
 
-def attempt(memory: WorkingMemory, request: Request) -> tuple[Outcome, BaseException | None]:
+def attempt(memory: Memory, request: object) -> tuple[Outcome, BaseException | None]:
     """Run once. A failure is returned, not raised, so that the worker lives on."""
     began = clock.now_ns()
     try:
         return Outcome(*memory.execute(request)), None
     except BaseException as error:
         return Outcome(began, clock.now_ns()), error
+
+
+def _notify(callback: Callback, worker: int, outcome: Outcome, error: BaseException | None) -> None:
+    """A faulty callback must cost neither a worker, nor the other jobs their notice."""
+    try:
+        callback.notify(worker, outcome, error)
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
 
 
 def start_thread(set_up: Callable[[int], None], work: Callable[[int], None], index: int) -> threading.Thread:
@@ -64,15 +81,22 @@ def start_thread(set_up: Callable[[int], None], work: Callable[[int], None], ind
 class Threadpool(AbstractContextManager["Threadpool"]):
     """Worker i uses working memory i of each network. A running job is never pre-empted."""
 
-    def __init__(self, size: int, on_worker_start: Callable[[int], None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        size: int,
+        on_worker_start: Callable[[int], None] = lambda _: None,
+        on_end: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`on_end` is called by the last worker to stop."""
         if size < 1:
             raise ValueError("A pool needs at least one worker.")
         self._size = size
         self._queues: list[deque[_Job]] = [deque() for _ in Priority]
-        self._memories: dict[int, Sequence[WorkingMemory]] = {}
+        self._memories: dict[int, Sequence[Memory]] = {}
         self._changed = threading.Condition()
         self._terminating = False
         self._workers: list[threading.Thread] = []
+        self._stopped, self._on_end, self._ended = 0, on_end, threading.Event()
         try:
             for index in range(size):
                 self._workers.append(start_thread(on_worker_start, self._work, index))
@@ -80,7 +104,7 @@ class Threadpool(AbstractContextManager["Threadpool"]):
             self.terminate()
             raise
 
-    def load_working_memories(self, memories: Sequence[WorkingMemory]) -> int:
+    def load_working_memories(self, memories: Sequence[Memory]) -> int:
         """Register a network, and return its id."""
         if len(memories) != self._size:
             raise ValueError(f"The pool needs {self._size} working memories, one per worker; got {len(memories)}.")
@@ -99,12 +123,12 @@ class Threadpool(AbstractContextManager["Threadpool"]):
             self._require(network_id)
             del self._memories[network_id]
 
-    def _require(self, network_id: int) -> Sequence[WorkingMemory]:
+    def _require(self, network_id: int) -> Sequence[Memory]:
         if network_id not in self._memories:
             raise LookupError(f"Network {network_id} is not loaded.")
         return self._memories[network_id]
 
-    def schedule(self, network_id: int, request: Request, priority: Priority, callback: Callback) -> None:
+    def schedule(self, network_id: int, request: object, priority: Priority, callback: Callback) -> None:
         with self._changed:
             if self._terminating:
                 raise RuntimeError("The pool has been terminated.")
@@ -120,14 +144,15 @@ class Threadpool(AbstractContextManager["Threadpool"]):
             jobs = [queue.popleft() for queue in self._queues for _ in range(len(queue))]
         for job in jobs:
             now = clock.now_ns()
-            job.callback.notify(-1, Outcome(now, now), Cancelled("The inference was taken off the queue."))
+            _notify(job.callback, -1, Outcome(now, now), Cancelled("The inference was taken off the queue."))
 
-    def terminate(self) -> None:
+    def terminate(self, *, wait: bool = True) -> None:
         """Run what is queued, then stop the workers. May be called again, and from a callback."""
         with self._changed:
             self._terminating = True
             self._changed.notify_all()
-        if threading.current_thread() not in self._workers:
+        if wait and self._workers and threading.current_thread() not in self._workers:
+            self._ended.wait()  # a join that Ctrl-C breaks off takes its thread for ended, before Python 3.13
             for worker in self._workers:
                 worker.join()
 
@@ -138,11 +163,16 @@ class Threadpool(AbstractContextManager["Threadpool"]):
         turns = [0, 0]
         while job := self._take(turns):
             outcome, error = attempt(job.memories[index], job.request)
-            try:
-                job.callback.notify(index, outcome, error)
-            except Exception:  # a faulty callback must not cost the pool a worker
-                sys.excepthook(*sys.exc_info())
+            _notify(job.callback, index, outcome, error)
             del job, outcome, error
+        with self._changed:
+            self._stopped += 1
+            if self._stopped < len(self._workers):
+                return
+        try:
+            self._on_end()
+        finally:
+            self._ended.set()
 
     def _take(self, turns: list[int]) -> _Job | None:
         """`turns` counts this worker's High and Medium jobs: after three, the next queue down gets one."""

@@ -5,8 +5,9 @@ call can bind, run and read many sets. native.c checks each output against what 
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import addressof, c_char
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from ...tensors.spec import Spec, Values
 
 _MOST_KNOWN = 1024
 _FITS_NOTHING = struct.pack("3q", 0, 0, 0)
-_first_byte = c_char.from_buffer
+_first_byte: Callable[[Any], c_char] = c_char.from_buffer
 
 
 def _form(array: np.ndarray) -> bytes:
