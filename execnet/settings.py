@@ -13,6 +13,7 @@ from .support.errors import UsageError, suggestion
 from .support.options import (
     Assignment,
     Dim,
+    Files,
     FixedSize,
     Function,
     InMemory,
@@ -52,8 +53,8 @@ Words = tuple[str, ...]
 class Inputs(msgspec.Struct, frozen=True):
     """Inputs"""
 
-    input_tensor_data: Annotated[tuple[str | InMemory, ...], Option(
-        "Read inputs from a file or folder. Several input sets are used in turn.", "[NAME=]PATH",
+    input_tensor_data: Annotated[tuple[str | Files | InMemory, ...], Option(
+        "Read inputs from a file, a folder or a pattern. Several input sets are used in turn.", "[NAME=]PATH",
         short="-d", alias="data", names_files=True)] = ()
     input_tensor_shape: Annotated[Words, Option(
         "Set an input's shape, such as 1x3x224x224.", "[NAME=]SHAPE", short="-s", alias="shape")] = ()
@@ -111,8 +112,9 @@ class Outputs(msgspec.Struct, frozen=True):
         "Call your function with (inputs, outputs), and use its result as the outputs.",
         "FILE.py:FN", function_reference,
         names_files=True)] = None
-    expect: Annotated[tuple[str | InMemory, ...], Option(
-        "Fail unless the outputs match those in this file or folder.", "[NAME=]PATH", names_files=True)] = ()
+    expect: Annotated[tuple[str | Files | InMemory, ...], Option(
+        "Fail unless the outputs match those in this file, folder or pattern.", "[NAME=]PATH",
+        names_files=True)] = ()
     rtol: Annotated[float, Option("Relative tolerance for outputs.", "X", units.number)] = 1e-3
     atol: Annotated[float, Option("Absolute tolerance for outputs.", "X", units.number)] = 1e-5
     check_consistency: Annotated[bool, switch("Fail unless all inferences of one input agree.")] = False
@@ -412,7 +414,10 @@ class Declaration(NamedTuple):
     def words(self, value: Any) -> list[str]:
         if self.is_switch:
             return [self.flag] if value else [f"--no-{self.key}"] if self.default is None else []
-        return [word for each in (value if self.repeats else [value]) for word in (self.flag, self.option.show(each))]
+        words = []
+        for each in value if self.repeats else [value]:
+            words += [self.flag, *(each.paths if isinstance(each, Files) else [self.option.show(each)])]
+        return words
 
 
 TOPICS: dict[str, Any] = {topic.name: type(topic.default) for topic in fields(Settings) if topic.name != "given"}

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..support import files
 from ..support.errors import UsageError
-from ..support.options import Function, InMemory
+from ..support.options import Files, Function, InMemory
 from ..tensors import dtypes, formats
 from ..workload import user_code
 
@@ -58,7 +58,7 @@ def data(value: Any, option: str) -> list[Any]:
     is_several = isinstance(value, list | tuple) and not any(isinstance(each, int | float | list) for each in value)
     parts: list[Any] = []
     for each in value if is_several else [value]:
-        if isinstance(each, str | os.PathLike | InMemory):
+        if isinstance(each, str | os.PathLike | Files | InMemory):
             parts.append(each)
         elif isinstance(each, Mapping):
             paths = {name: path for name, path in each.items() if isinstance(path, str | os.PathLike)}

@@ -26,6 +26,7 @@ from ..support import clock
 from ..support.errors import ModelError
 from ..support.units import figure
 from ..tensors.compare import has_non_finite
+from ..workload.lazy import Reading
 from . import length, rate_search
 
 COLD_STARTS = 5
@@ -59,7 +60,8 @@ class _Benchmark:
         self._cold_starts = settings.length.cold or 0
         if not self._cold_starts and any(limit.metric == "cold" for limit in self._limits):
             self._cold_starts = COLD_STARTS
-        self._models = [LoadedModel(subject) for subject in subjects]
+        reading = Reading.AHEAD if len(subjects) > 1 else Reading.IF_THEY_FIT
+        self._models = [LoadedModel(subject, reading=reading) for subject in subjects]
         self._output_checks = [(Presenter(model), Expectations(model)) for model in self._models]
         self._supervisor = Supervisor(settings.session.timeout)
         self._measurement = Measurement(self._models, self._concurrency, self._supervisor.stop)
@@ -159,6 +161,8 @@ class _Benchmark:
         with self._models[0].phase("steady state"):
             yield
         self._findings["cpu_cores"] = surroundings.cores_used()
+        if not self._models[0].workload.binds_ahead:  # without the reading
+            self._findings["cpu_cores"] = (self._samples[0].cpu_ns or 0) / 1e9 / self._samples[0].seconds
         self._notices_of_surroundings = [*surroundings.notices(), *pause_notices(self._samples[0], self._origin_ns)]
 
     def _open_loop(self, rate: float, how_long: length.Length, trial: int = 0) -> None:

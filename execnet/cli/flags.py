@@ -11,6 +11,7 @@ from ..report.exports import EXPORTS
 from ..settings import DECLARATIONS, TOPICS, Declaration, is_option
 from ..support import system
 from ..support.errors import UsageError
+from . import data_words
 
 _TITLES = {name: topic.__doc__ for name, topic in TOPICS.items()}
 _REPORTING = "Reports"
@@ -62,8 +63,14 @@ class Command(click.Command):
                 formatter.write_dl(records, col_max=22 if is_short else 34)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = [each for each in self.params if isinstance(each, click.Option)]
+        with_values = {flag for each in options if not each.is_flag for flag in each.opts}
+        # The usage line has brackets around operands that may be left out.
+        needs_operand = any(
+            isinstance(each, click.Argument) and (each.metavar or "[")[0] != "[" for each in self.params
+        )
         try:
-            return super().parse_args(ctx, args)
+            return super().parse_args(ctx, data_words.gathered(args, with_values, needs_operand=needs_operand))
         except click.NoSuchOption as error:
             shorts = {each.option.short for each in DECLARATIONS.values()}
             if (error.option_name.startswith("--") and is_option(error.option_name)) or error.option_name in shorts:
@@ -135,6 +142,8 @@ def command_for(
         def callback(**values: Any) -> int:
             given = {each.key: values.pop(each.field) for each in declared}
             options = {key: value for key, value in given.items() if value not in (None, ())}
+            for key in options.keys() & {"input-tensor-data", "expect"}:
+                options[key] = tuple(map(data_words.parted, options[key]))
             return function(_expanded([*values.pop("model_path", ()), *values.pop("operands", ())]), options, values)
 
         parameters: list[click.Parameter] = []

@@ -72,6 +72,7 @@ class SideProcess:
 
     def _in_turn(self, order: Sequence[int], dropped: int, count: int, seed: int) -> Block:
         measurement = self._measurement
+        measurement.read_ahead(order)
         if rate := measurement.concurrency.rate:
             return self._open_loop(rate, order, dropped, count, seed)
         if dropped:
@@ -98,6 +99,7 @@ class SideProcess:
 
     def _at_once(self, order: Sequence[int], count: int) -> Block:
         measurement = self._measurement
+        measurement.read_ahead(order)
         measurement.begin(rows_only=True, cap=count)
         (sleeps, queued_ns), began = system.waiting(), clock.now_ns()
         measurement.measure(count=count, order=order, by_cpu_clock=True)

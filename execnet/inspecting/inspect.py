@@ -6,10 +6,11 @@ from ..measuring.subject import Subject
 from ..results.findings import Inspection, Port
 from ..settings import words_of_options
 from ..tensors.spec import Spec
+from ..workload.lazy import Reading
 
 
 def inspect(subject: Subject) -> Inspection:
-    model = LoadedModel(subject)
+    model = LoadedModel(subject, reading=Reading.IN_TURN)
     signature, flow, record = model.signature, model.file.flow, model.file.record()
     planned = {each.name: each.shape for each in model.workload.records()}
 

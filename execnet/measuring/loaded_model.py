@@ -24,6 +24,7 @@ from ..support import clock, system
 from ..support.errors import ModelError, OutOfMemory
 from ..tensors.spec import Values
 from ..workload.kinds import plan
+from ..workload.lazy import Reading
 from ..workload.plan import Planner
 from ..workload.workload import Workload
 from . import search
@@ -36,7 +37,9 @@ NATIVE_BELOW_NS = 5_000_000
 
 
 class LoadedModel:
-    def __init__(self, subject: Subject, workload: Workload | None = None) -> None:
+    def __init__(
+        self, subject: Subject, workload: Workload | None = None, *, reading: Reading = Reading.IF_THEY_FIT
+    ) -> None:
         """Given a `workload`, it reads no graph and guesses nothing."""
         self.subject, self.settings, self.name = subject, subject.settings, subject.name
         self.runtime = runtimes.for_file(subject.path)
@@ -58,7 +61,8 @@ class LoadedModel:
         self.stamps = stamps_of(self.file.files) if workload is None else {}
         self.planner: Planner | None = None
         if workload is None:
-            workload, self.planner = plan(self.file, self.signature, self.settings, self._config(), subject.given)
+            config = self._config()
+            workload, self.planner = plan(self.file, self.signature, self.settings, config, subject.given, reading)
         self.workload = workload
 
     @cached_property
@@ -220,6 +224,7 @@ class LoadedModel:
     def facts(self, *, hashing: bool = True) -> Facts:
         workload = self.workload
         notices = Notices([*self.environment.notices, *workload.notices, *self.notices])
+        notices.take(self.planner.record_notices if self.planner else ())
         if self.planner and (feeds := self.planner.feed_hint()):
             flags = " ".join(f"--feed '{feed}'" for feed in feeds)
             is_empty = any(0 in (each.shape or ()) for each in workload.records())

@@ -7,6 +7,7 @@ about what a time or a memory figure is.
 import math
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..results.notices import Notice
@@ -18,10 +19,12 @@ from ..settings import Settings
 from ..stats import stopping
 from ..stats.samples import ROW, RowsOnly, Samples
 from ..support import clock, interrupts, pauses, system
-from ..support.errors import Cancelled
+from ..support.errors import Cancelled, UsageError
 from ..support.units import counted, show_ms
+from ..workload.lazy import LazySets, Reading
 from .concurrency import Concurrency, arrival_kind, deadline_ns
 from .loaded_model import LoadedModel
+from .stretches import Stretches
 
 WARM_UP_BLOCK_SECONDS = 0.05
 MAX_WARM_UP_SECONDS = 2.0
@@ -38,6 +41,7 @@ class Measurement:
         self.traffic: list[Traffic] = []
         self._scheduler: Scheduler | None = None
         self._kind_of_plan = (True, False)
+        self._stretches = Stretches()
 
     @property
     def samples(self) -> list[Samples]:
@@ -138,6 +142,28 @@ class Measurement:
         concurrency = self.concurrency
         in_flight = concurrency.workers if concurrency.rate and not concurrency.streams else concurrency.in_flight
         plan = Plan(seconds, count, in_flight, **details)
+        lazy = self._lazy_sets()
+        if not lazy or plan.as_requests or (plan.order and lazy[0].holds(plan.order)):
+            return self._carry_out(plan)
+        if lazy[0].reading is Reading.IN_TURN:  # a warm-up, which a set that cannot be read must not end
+            return self._carry_out(replace(plan, order=[self.models[0].workload.first_set]))
+        if plan.arrivals or len(self.models) > 1:
+            raise UsageError(
+                "The input sets do not fit in memory together, and a rate or a shared pool cannot wait for them to be "
+                "read. Give fewer input sets."
+            )
+        self._stretches.run(plan, lazy[0], self.traffic[0], self._carry_out, self.stop.is_set)
+        return "done"
+
+    def _lazy_sets(self) -> list[LazySets]:
+        return [model.workload.sets for model in self.models if isinstance(model.workload.sets, LazySets)]
+
+    def read_ahead(self, input_sets: Sequence[int]) -> None:
+        """So that a short block of these sets runs without a pause."""
+        for sets in self._lazy_sets():
+            sets.hold(input_sets)
+
+    def _carry_out(self, plan: Plan) -> Ending:
         scheduler = self._scheduler_for(plan)
         began, cpu_before = clock.now_ns(), clock.cpu_ns()
         ending = scheduler.run(plan)
@@ -165,7 +191,7 @@ class Measurement:
         most_in_passing = _ROWS_IN_PASSING * max(4, self.concurrency.workers)
         rows = sum(len(each.rows) + 2 * min(each.count, most_in_passing) for each in self.samples)
         for model in self.models:
-            model.note_memory(rows * ROW.itemsize)
+            model.note_memory(rows * ROW.itemsize + sum(sets.most_held_bytes for sets in self._lazy_sets()))
 
     def _end_scheduler(self) -> None:
         if self._scheduler is not None:

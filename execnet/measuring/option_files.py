@@ -6,15 +6,18 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..settings import DECLARATIONS, Settings
-from ..support.options import InMemory
+from ..support.options import Files, InMemory
+from ..workload.names import is_pattern, matches
 
 
 def rewritten(settings: Settings, folder: Path, rewrite: Callable[[Path], str]) -> dict[str, object]:
     """The options that name files, with each path that exists replaced. Paths start from `folder`."""
 
-    def one(text: str | InMemory) -> str | InMemory:
+    def one(text: str | Files | InMemory) -> str | Files | InMemory:
         if isinstance(text, InMemory):
             return text
+        if isinstance(text, Files):
+            return Files.of([rewrite(folder / path) for path in text.paths])
         # A value is a path, or has paths between these marks: NAME=PATH,PATH or FILE.py:FN.
         pieces, done = re.split(r"([=,:])", text), []
         while pieces:
@@ -24,6 +27,11 @@ def rewritten(settings: Settings, folder: Path, rewrite: Callable[[Path], str]) 
                 is_a_tensors_name = pieces[count : count + 1] == ["="]
                 if name and not is_a_tensors_name and os.path.exists(path := folder / os.path.expanduser(name)):
                     done.append(rewrite(path))
+                    break
+                if is_pattern(name, folder) and not is_a_tensors_name and (found := matches(name, folder)):
+                    for path in found:  # the pattern stays, and finds them again
+                        rewrite(path)
+                    done.append(name)
                     break
             else:
                 done.append(pieces[0])

@@ -1,13 +1,20 @@
 """Giving one model the inputs that another was given."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
 
 from .. import runtimes
 from ..graph import quantization
 from ..graph.model_file import ModelFile
+from ..graph.structure import Quantization
 from ..support.errors import UsageError
-from ..tensors.spec import Spec, Values
+from ..tensors.spec import Spec, Value, Values
 from ..workload.counterparts import Counterpart, counterparts, rescaled
+from ..workload.data import Datum
+from ..workload.lazy import Deferred, LazySets, Reading, outline
 from ..workload.workload import Workload
 from .answers import Draws
 from .loaded_model import LoadedModel
@@ -72,7 +79,7 @@ def model_on(subject: Subject, shared: Workload) -> tuple[LoadedModel, InputPair
             f"{subject.name} takes other inputs ({', '.join(ours_left)}) than the baseline ({', '.join(theirs_left)})."
         )
     sets, pairs = _converted(shared, found, {spec.name: spec for spec in targets}, file)
-    model = _model_given(bare, sets)
+    model = _model_given(bare, sets, Reading.AHEAD if shared.binds_ahead else Reading.IN_STRETCHES)
     _warn_of_differences(model, shared, found)
     return model, pairs
 
@@ -80,12 +87,12 @@ def model_on(subject: Subject, shared: Workload) -> tuple[LoadedModel, InputPair
 def draws_for(subject: Subject, shared: Workload, draws: Draws) -> Draws:
     """The other model's draws, paired and converted as its input sets are."""
     sets = model_on(subject, replace(shared, sets=[each for draw in draws for each in draw]))[0].workload.sets
-    return [sets[start : start + len(shared.sets)] for start in range(0, len(sets), len(shared.sets))]
+    return [list(sets[start : start + len(shared.sets)]) for start in range(0, len(sets), len(shared.sets))]
 
 
-def _model_given(subject: Subject, sets: list[Values]) -> LoadedModel:
+def _model_given(subject: Subject, sets: list[Values], reading: Reading = Reading.AHEAD) -> LoadedModel:
     try:
-        return LoadedModel(replace(subject, given=sets))
+        return LoadedModel(replace(subject, given=sets), reading=reading)
     except UsageError as error:
         raise NotComparable(f"{subject.name} cannot take the baseline's inputs: {error}") from None
 
@@ -94,15 +101,36 @@ def _converted(
     shared: Workload, found: list[Counterpart], specs: dict[str, Spec], file: ModelFile
 ) -> tuple[list[Values], InputPairs]:
     pairs = InputPairs({each.source: each.target for each in found})
-    sets: list[Values] = [{} for _ in shared.sets]
+    sets: list[Values] = [{} for _ in range(len(shared.sets))]
     for each in found:
         spec = specs[each.target]
         scale = quantization.of_input(file.flow, spec.name) if "int" in spec.dtype else None
-        for values, own in zip(shared.sets, sets, strict=True):
-            value, done = rescaled(values[each.source], shared.quantization.get(each.source), scale, spec.dtype)
-            own[spec.name] = each.arranged(value)
-            pairs.remarks[each.source] = ", ".join(filter(None, (*each.remarks, done)))
+        scales = (shared.quantization.get(each.source), scale)
+        outlines: dict[object, Value] = {}
+        for index, own in enumerate(sets):
+            read = partial(_converted_value, shared.sets, index, each, scales, spec.dtype)
+            if not isinstance(shared.sets, LazySets):
+                own[spec.name] = read()
+                continue
+            if (shape := shared.sets.shapes[index][each.source]) not in outlines:
+                value = read()
+                outlines[shape] = outline(value.shape, value.dtype) if isinstance(value, np.ndarray) else value
+            own[spec.name] = Datum(
+                "the given data", outlines[shape], deferred=Deferred(read, shared.sets.files_of(index))
+            )
+        _, done = rescaled(shared.sets[0][each.source], *scales, spec.dtype)
+        pairs.remarks[each.source] = ", ".join(filter(None, (*each.remarks, done)))
     return sets, pairs
+
+
+def _converted_value(
+    sets: Sequence[Values],
+    index: int,
+    pair: Counterpart,
+    scales: tuple[Quantization | None, Quantization | None],
+    dtype: str,
+) -> Value:
+    return pair.arranged(rescaled(sets[index][pair.source], *scales, dtype)[0])
 
 
 def _warn_of_differences(model: LoadedModel, shared: Workload, found: list[Counterpart]) -> None:

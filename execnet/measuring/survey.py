@@ -193,7 +193,7 @@ def run_once(subject: Subject, every_set: bool) -> Trial:
         Presenter(model, lenient=True).present(model.workload.first_set, first)  # the user's function must still work
         broken = {name for name in names if is_broken(first[name])}
         # The model may be unchanged, and yet the data may have gone bad.
-        if len(unit.checked()) > 1 and (every_set or is_broken(model.workload.sets)):
+        if len(unit.checked()) > 1 and (every_set or any(map(is_broken, model.workload.sets))):
             for _, _, outputs in model.outputs_of_every_set():
                 broken |= {name for name in names if is_broken(outputs[name])}
         model.workload.shown[:] = shown  # they are part of its fingerprint

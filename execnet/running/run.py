@@ -21,6 +21,7 @@ from ..support.errors import Cancelled, ExecnetError, ModelError, UsageError, pr
 from ..support.units import counted, show_ms
 from ..tensors.folders import file_stems
 from ..tensors.spec import Values
+from ..workload.lazy import Reading
 from .outputs import OutputKeeper
 
 # Nothing has run yet, so the file's size stands in for its speed. Switching engines costs a second load.
@@ -32,7 +33,7 @@ class Ran:
     result: Result
     values: list[Values] = field(default_factory=list)
     """If they were asked for: the first model's outputs, by the number in its samples."""
-    inputs: list[Values] = field(default_factory=list)
+    inputs: Sequence[Values] = field(default_factory=list)
     """Likewise, its input sets."""
     began_wall_ns: int = 0
 
@@ -56,7 +57,7 @@ def _refuse_too_many_rows(total: int, models: int) -> None:
 class _Runner:
     def __init__(self, subjects: Sequence[Subject], retain: bool) -> None:
         self._settings, self._retain = subjects[0].settings, retain
-        self._models = [LoadedModel(subject) for subject in subjects]
+        self._models = [LoadedModel(subject, reading=Reading.IN_TURN) for subject in subjects]
         self._total = self._settings.load.iterations or self._default_total()
         _refuse_too_many_rows(self._total, len(subjects))
         self._supervisor = Supervisor(self._settings.session.timeout)

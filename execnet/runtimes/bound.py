@@ -34,12 +34,14 @@ class Workload(Protocol):
 
     inputs: list[Spec]
     outputs: list[Spec]
-    sets: list[Values]
     repeatable: bool
     subgraph: int
     traits: set[str]
     shown: list[str]
     binds_ahead: bool
+
+    @property
+    def sets(self) -> Sequence[Values]: ...
 
     @property
     def first_set(self) -> int: ...

@@ -1,7 +1,7 @@
 """The vocabulary that settings.py declares its options in."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -53,6 +53,17 @@ class Dim(Parsed):
 class Warmup(Parsed):
     count: int = 0
     seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Files(Parsed):
+    """What a shell made of a pattern."""
+
+    paths: tuple[str, ...]
+
+    @classmethod
+    def of(cls, paths: Sequence[str]) -> "Files":
+        return cls(" ".join(paths), tuple(paths))
 
 
 @dataclass(frozen=True)

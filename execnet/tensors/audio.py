@@ -9,10 +9,11 @@ import numpy as np
 
 from ..support import files
 from ..support.errors import UsageError
+from . import suffixes
 from .formats import first_bytes, require_room
 
 MAX_BYTES = 2**30
-SUFFIXES = {".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".aif", ".aiff", ".wma", ".amr"}
+SUFFIXES = suffixes.SOUND
 _FIRST_BYTES = re.compile(rb"(?s)(RIFF|RIFX|RF64)....WAVE|fLaC|OggS\0|ID3[\2-\4]\0|FORM....AIF|\.snd\0|....ftypM4A")
 _UNKNOWN_LENGTH = 0x7FFF0000
 """A program that writes to a pipe promises at least this many bytes."""

@@ -6,11 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from ..support.errors import UsageError, reason
-from . import dtypes
+from . import dtypes, suffixes
 from .spec import Shape, Spec, show_shape
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm")
+SUFFIXES = suffixes.IMAGES
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+
+
+class UnreadableImage(UsageError):
+    """The fault is this file's, and not the options'."""
 
 
 def read_image(
@@ -35,8 +39,8 @@ def read_image(
             if upright.has_transparency_data and channels < 4:
                 upright = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA"))
             resized = upright.convert(_MODES[channels]).resize((width, height), Image.Resampling.BILINEAR)
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
-        raise UsageError(f"Cannot read the image {path}: {reason(error)}.") from None
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise UnreadableImage(f"Cannot read the image {path}: {reason(error)}.") from None
     pixels = np.asarray(resized).reshape(height, width, channels)
     if as_float:
         for flag, values in (("--mean", mean), ("--std", std)):

@@ -4,9 +4,13 @@ import json
 import math
 import pickle
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from ..results.notices import Note
 from ..runtimes import model_suffixes
@@ -14,19 +18,19 @@ from ..settings import MAX_INPUT_SETS, Inputs
 from ..sources.locate import SCHEMES, locate
 from ..support import files
 from ..support.errors import UsageError
-from ..support.options import InMemory
+from ..support.options import Files, InMemory
 from ..support.units import counted
-from ..tensors import audio, dtypes, folders, formats, images, tables, text
+from ..tensors import audio, dtypes, folders, formats, images, suffixes, tables, text
 from ..tensors.spec import Spec, Value, Values
 from . import columns, user_code
-from .names import named_paths, unknown
+from .lazy import Deferred, outline
+from .names import is_pattern, matches, named_paths, unknown
 
 _COMPANION = re.compile(r"output_?[0-9]+\.pb|(readme|license)(\.txt)?", re.IGNORECASE)
 _SMALL_FILE_BYTES = 1024
-_JSON_LINES = (".jsonl", ".ndjson")
 
 
-@dataclass
+@dataclass(slots=True)
 class Datum:
     origin: str
     """What messages call it."""
@@ -38,6 +42,8 @@ class Datum:
     sample_rate: int | None = None
     place: str = ""
     """Its file and row, or its folder, where that is not `origin`."""
+    deferred: Deferred | None = None
+    """If it was not kept. `value` is then only its outline."""
 
     @property
     def source(self) -> str:
@@ -75,7 +81,10 @@ class DataReader:
         """Tensors that a table need not have."""
         self.companions: set[str] = set()
         """Names of files that may lie beside the data without being read."""
+        self.room = math.inf
+        """How many more bytes of data to keep. Beyond that, files are read again when they are needed."""
         self._typed: dict[Path, str] = {}
+        self._again = _Rereader(specs, order, role, flag)
 
     def read_inputs(self, options: Inputs, given: Sequence[Values]) -> list[DataSet]:
         """From --inputs, or the sets that the caller already holds, or else from -d."""
@@ -87,7 +96,7 @@ class DataReader:
         sets = [self._named(each, origin) for each in given]
         return [*map(_placed, sets, numbered(origin, len(sets)))] if options.inputs else sets
 
-    def read(self, sources: Sequence[str | InMemory]) -> list[DataSet]:
+    def read(self, sources: Sequence[str | Files | InMemory]) -> list[DataSet]:
         by_name: dict[str, list[Datum]] = {}
         whole_sets: list[DataSet] = []
         unnamed: list[Sequence[Path | Datum]] = []
@@ -100,6 +109,15 @@ class DataReader:
                     whole_sets.append(self.record(value, source.text))
                 else:
                     unnamed.append([Datum(source.text, value)])
+            elif isinstance(source, Files) or is_pattern(source):
+                label, paths = self._matching(source)
+                if by_stem := {name: self._files_among(label, paths)} if name else self._by_stem(paths):
+                    for each, found in by_stem.items():
+                        by_name.setdefault(each, []).extend(self._data(found, each))
+                elif (sets := self._sets_among(label, paths)) is not None:
+                    whole_sets += sets
+                else:
+                    unnamed.append(self._files_among(label, paths))
             elif not (path := self._locate(source)).exists():
                 raise UsageError(f"{self._flag}: {path} does not exist. Check the path.")
             elif name is not None:
@@ -117,9 +135,9 @@ class DataReader:
                 f"{self._flag} has {counted(len(unnamed), 'unnamed file')} for {counted(len(order), self._role)} "
                 f"({', '.join(order) or 'all are given'}). Give one for each, or name them: {self._flag} NAME=FILE."
             )
-        for index, paths in enumerate(unnamed):
+        for index, column in enumerate(unnamed):
             name = order[index % len(order)]
-            by_name.setdefault(name, []).extend(self._data(paths, name))
+            by_name.setdefault(name, []).extend(self._data(column, name))
         return self._combined(whole_sets, by_name)
 
     def _locate(self, source: str) -> Path:
@@ -132,8 +150,29 @@ class DataReader:
         """As the user would write it."""
         return self._typed.get(path) or str(path)
 
-    def _with_names(self, source: str | InMemory) -> Sequence[tuple[str | None, str | InMemory]]:
-        if isinstance(source, InMemory):
+    def _matching(self, source: str | Files) -> tuple[str, list[Path]]:
+        """What messages call them, and the paths. Together they count as the entries of one folder."""
+        if isinstance(source, Files):
+            label, paths = f"{source.paths[0]} ...", [*map(Path, source.paths)]
+        else:
+            label, paths = source, matches(source)
+        if not paths:
+            raise UsageError(f"{self._flag}: no file matches {label}. Check the pattern.")
+        if len(paths) > MAX_INPUT_SETS:
+            raise UsageError(f"{label} is {len(paths):,} files, and the limit is {MAX_INPUT_SETS:,} sets.")
+        return label, paths
+
+    def _by_stem(self, paths: Sequence[Path]) -> dict[str, list[Path]]:
+        """Empty unless each is a file that is named for a tensor."""
+        found: dict[str, list[Path]] = {}
+        for path in paths:
+            if path.is_dir() or not (named := folders.named_files([path], [*self._specs], self._role)):
+                return {}
+            found.setdefault(next(iter(named)), []).append(path)
+        return found
+
+    def _with_names(self, source: str | Files | InMemory) -> Sequence[tuple[str | None, str | Files | InMemory]]:
+        if not isinstance(source, str):
             return [(None, source)]
         return named_paths(source, self._specs, self._role, self._flag)
 
@@ -155,7 +194,7 @@ class DataReader:
             raise UsageError(f"{folder} has {len(entries):,} entries, and the limit is {MAX_INPUT_SETS:,} sets.")
         return entries
 
-    def _note_ignored(self, folder: Path, paths: Sequence[Path]) -> None:
+    def _note_ignored(self, folder: Path | str, paths: Sequence[Path]) -> None:
         names = [
             f"{path.name}/" if path.is_dir() else path.name
             for path in paths
@@ -165,12 +204,14 @@ class DataReader:
             self._note("ignored-files", f"{folder}: ignored {columns.quoted(names)}.")
 
     def _files(self, path: Path) -> list[Path]:
-        if not path.is_dir():
-            return [path]
-        entries = self._entries(path)
+        return self._files_among(path, self._entries(path)) if path.is_dir() else [path]
+
+    def _files_among(self, path: Path | str, entries: Sequence[Path]) -> list[Path]:
         found = [each for each in entries if not each.is_dir()]
         if not found:
-            raise UsageError(f"{self._flag}: the folder {path} holds no data files.")
+            raise UsageError(
+                f"{self._flag}: {'the folder ' if isinstance(path, Path) else ''}{path} holds no data files."
+            )
         media = {each for each in found if each.suffix.lower() in (*images.SUFFIXES, *audio.SUFFIXES)}
         used = media or set(found)
         self._note_ignored(path, [each for each in entries if each not in used])
@@ -181,7 +222,7 @@ class DataReader:
         if not path.is_dir():
             return self._sets_in_file(path)
         entries = self._entries(path)
-        plain, inner = [each for each in entries if not each.is_dir()], [each for each in entries if each.is_dir()]
+        plain = [each for each in entries if not each.is_dir()]
         if by_name := folders.named_files(plain, [*self._specs], self._role):
             used, suffix = set(by_name.values()), next(iter(by_name.values())).suffix.lower()
             self.ignored |= {each: suffix for each in plain if each not in used}
@@ -189,7 +230,11 @@ class DataReader:
                 self._note_ignored(path, [each for each in entries if each not in used])
             sets = self._combined([], {name: self._data([file], name) for name, file in by_name.items()})
             return [_placed(sets[0], self._name_of(path))] if len(sets) == 1 else sets
-        plain = [each for each in plain if not _is_companion(each)]
+        return self._sets_among(path, entries)
+
+    def _sets_among(self, path: Path | str, entries: Sequence[Path]) -> list[DataSet] | None:
+        inner = [each for each in entries if each.is_dir()]
+        plain = [each for each in entries if not _is_companion(each) and not (inner and each.is_dir())]
         for children, others in ((plain, inner), (inner, plain)):
             found = [self._sets_in(child) for child in children]
             if any(found):
@@ -204,7 +249,7 @@ class DataReader:
         if _is_media(path):
             return None
         origin, rows = self._name_of(path), 1
-        if path.suffix.lower() in _JSON_LINES:
+        if path.suffix.lower() in suffixes.JSON_LINES:
             sets = [self.with_names(record, f"{origin}, line {line}") for line, record in _json_lines(path)]
         elif batches := columns.read_sets(path, self._specs, self._needed, self._note):
             sets, rows = batches, _rows_in(batches[0])
@@ -213,15 +258,29 @@ class DataReader:
         else:
             return None
         places = numbered(origin, len(sets), rows)
-        return [_placed(self.record(values, origin), place) for values, place in zip(sets, places, strict=True)]
+        found = [_placed(self.record(values, origin), place) for values, place in zip(sets, places, strict=True)]
+        if len(found) > 1:
+            return found
+        return [{name: self._kept(datum, path, name, is_named=True) for name, datum in found[0].items()}]
+
+    def _kept(self, datum: Datum, path: Path, name: str, *, is_named: bool) -> Datum:
+        """Only its outline, once the room is used up."""
+        if not isinstance(datum.value, np.ndarray) or datum.deferred:
+            return datum
+        self.room -= datum.value.nbytes
+        if self.room >= 0 or not path.is_file():  # a pipe can be read only once
+            return datum
+        self._again.given_otherwise = self.given_otherwise
+        deferred = Deferred(partial(self._again.value, path, name, is_named), (path,))
+        return replace(datum, value=outline(datum.value.shape, datum.value.dtype), deferred=deferred)
 
     def with_names(self, record: object, origin: str) -> Values:
         """Where only one tensor is needed, a record may be its bare value."""
         names = self._order if len(self._order) == 1 else self._needed
-        if isinstance(record, dict):
+        if isinstance(record, Mapping):
             is_a_map = len(names) == 1 and "map" in self._specs[names[0]].containers and names[0] not in record
             if not is_a_map:
-                return record
+                return dict(record)
         if len(names) != 1:
             raise UsageError(f"{origin} does not name its values. Give an object with: {', '.join(self._order)}.")
         return {names[0]: record}
@@ -232,24 +291,31 @@ class DataReader:
 
     def record(self, values: Values, origin: str) -> DataSet:
         """A record may spell the names in its own way, and hold more, as long as it has all that is needed."""
-        own = {tables.folded(name): name for name in self._specs if name not in values}
-        names = {key: key if key in self._specs else own.pop(tables.folded(key), None) for key in values}
+        names = self.names_for(values)
         if not self._needed or not set(self._needed) <= set(names.values()):
             return self._named(values, origin)
-        if left := [key for key, name in names.items() if name is None]:
-            self._note("unused-data", f"{origin}: left out {columns.quoted(left)}, which the model does not have.")
+        self.note_unused([key for key, name in names.items() if name is None], origin)
         return self._named({name: values[key] for key, name in names.items() if name is not None}, origin)
+
+    def names_for(self, keys: Collection[str]) -> dict[str, str | None]:
+        """The tensor that each of a record's keys stands for."""
+        own = {tables.folded(name): name for name in self._specs if name not in keys}
+        return {key: key if key in self._specs else own.pop(tables.folded(key), None) for key in keys}
+
+    def note_unused(self, keys: Collection[str], origin: str) -> None:
+        if keys:
+            self._note("unused-data", f"{origin}: left out {columns.quoted(keys)}, which the model does not have.")
 
     def _named(self, values: dict[str, Value], origin: str) -> DataSet:
         for name in values:
             if name not in self._specs:
                 raise unknown(name, self._specs, self._role, origin)
         return {
-            name: value if isinstance(value, Datum) else Datum(origin, self._value(value, self._specs[name], origin))
+            name: value if isinstance(value, Datum) else Datum(origin, self.value(value, self._specs[name], origin))
             for name, value in values.items()
         }
 
-    def _value(self, value: Value, spec: Spec, origin: str) -> Value:
+    def value(self, value: Value, spec: Spec, origin: str) -> Value:
         if value is None and tables.width_of(spec) == 1 and (dtypes.is_float(spec.dtype) or spec.dtype == "string"):
             value = "" if spec.dtype == "string" else math.nan
             self._note(
@@ -258,7 +324,13 @@ class DataReader:
         return formats.from_plain(value, spec, origin)
 
     def _data(self, paths: Sequence[Path | Datum], name: str) -> list[Datum]:
-        return [datum for path in paths for datum in self._data_in(path, self._specs[name])]
+        data = []
+        for path in paths:
+            found = self._data_in(path, self._specs[name])
+            if isinstance(path, Path) and len(found) == 1:
+                found = [self._kept(found[0], path, name, is_named=False)]
+            data += found
+        return data
 
     def _data_in(self, path: Path | Datum, spec: Spec) -> list[Datum]:
         if isinstance(path, Datum):
@@ -266,6 +338,8 @@ class DataReader:
         name = self._name_of(path)
         if path.suffix.lower() in images.SUFFIXES and self._role == "input":
             return [Datum(name, image=path)]
+        if self.room < 0 and (array := _npy_outline(path)) is not None:
+            return [Datum(name, array)]
         if audio.is_audio(path):
             sound = audio.read_sound(path)
             mixed = f", mixed down from {sound.channels} channels" if sound.channels > 1 else ""
@@ -285,6 +359,42 @@ class DataReader:
             return [Datum(name, formats.read_value(path, spec, self._note), shaped=False)]
         places = numbered(name, len(sets), _rows_in(sets[0]))
         return [Datum(name, each[spec.name], place=place) for each, place in zip(sets, places, strict=True)]
+
+
+class _Rereader:
+    """Reads the files that were not kept. It remembers the last, which may hold more inputs or more chunks of sound."""
+
+    def __init__(self, specs: Sequence[Spec], order: Sequence[str], role: str, flag: str) -> None:
+        self._setup = (specs, order, role, flag)
+        self.given_otherwise: set[str] = set()
+        self._last: tuple[object, DataSet] = (None, {})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_last": (None, {})}
+
+    def value(self, path: Path, name: str, is_named: bool) -> Value:
+        key, last = (path, is_named or name), self._last
+        if last[0] != key:
+            reader = DataReader(*self._setup, note=lambda _code, _text: None)  # the first reading gave the warnings
+            reader.given_otherwise = self.given_otherwise
+            sets = reader._sets_in_file(path) if is_named else [{name: reader._data([path], name)[0]}]
+            last = self._last = (key, sets[0] if sets else {})
+        return last[1][name].value if name in last[1] else None
+
+
+def _npy_outline(path: Path) -> np.ndarray | None:
+    """From its header alone. None unless it is a whole NumPy file of numbers."""
+    if path.suffix.lower() != ".npy" or not path.is_file():
+        return None
+    try:
+        with path.open("rb") as file:
+            if np.lib.format.read_magic(file) != (1, 0):
+                return None
+            shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+            is_whole = math.prod(shape) * dtype.itemsize <= path.stat().st_size - file.tell()
+        return outline(shape, dtype) if is_whole and dtype.kind in "biuf" else None
+    except (OSError, ValueError, EOFError, SyntaxError):  # reading it in full says what is wrong
+        return None
 
 
 def _rows_in(batch: Values) -> int:

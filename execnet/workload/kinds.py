@@ -8,6 +8,7 @@ from ..graph.structure import Graph
 from ..settings import Settings
 from ..tensors.spec import Values
 from .generation import plan_generation
+from .lazy import Reading
 from .plan import Planner
 from .units.sequence import TokenSequence
 from .units.step import Step
@@ -25,10 +26,19 @@ def compared_metrics(settings: Settings) -> tuple[str, ...]:
 
 
 def plan(
-    model: ModelFile, signature: Graph, settings: Settings, config: Config, given: Sequence[Values]
+    model: ModelFile, signature: Graph, settings: Settings, config: Config, given: Sequence[Values], reading: Reading
 ) -> tuple[Workload, Planner | None]:
     """With the planner, where there are other guesses to try."""
     if kind_of(settings) is TokenSequence:
         return plan_generation(model, signature, settings, config, given), None
-    planner = Planner(model, signature, settings, config, given)
+    planner = Planner(model, signature, settings, config, given, _possible(reading, settings))
     return planner.workload(), planner
+
+
+def _possible(reading: Reading, settings: Settings) -> Reading:
+    if reading is Reading.IN_TURN and settings.session.engine == "native":  # not every native engine binds in turn
+        return Reading.AHEAD
+    load = settings.load
+    # Arrivals and streams cannot wait while the next sets are read.
+    cannot_pause = load.rate or load.period or load.streams or settings.length.find_rate or kind_of(settings).has_state
+    return Reading.AHEAD if cannot_pause and reading is not Reading.IN_TURN else reading

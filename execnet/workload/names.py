@@ -1,12 +1,17 @@
 """Splitting flags that hold tensor names. Names may hold ':', '=' and ',', so the known ones decide where to cut."""
 
+import glob
 import os
 import re
 from collections.abc import Collection, Sequence
+from functools import cache
+from pathlib import Path
 
 from ..settings import Settings
+from ..sources.locate import SCHEMES
+from ..support import files
 from ..support.errors import UsageError, suggestion
-from ..support.options import InMemory
+from ..support.options import Files, InMemory
 from ..tensors.spec import Spec
 
 _NAMING_TENSORS = ("input-tensor-data", "input-tensor-shape", "input-name", "output-name", "fill", "feed", "expect")
@@ -25,7 +30,7 @@ def with_short_names(settings: Settings, specs: Sequence[Spec]) -> Settings:
     pattern = re.compile(f"(?<![^,= ])({'|'.join(map(re.escape, sorted(names, key=len, reverse=True)))})(?![^,=])")
 
     def renamed(value: object) -> object:
-        if isinstance(value, InMemory) or not pattern.search(str(value)):
+        if isinstance(value, Files | InMemory) or not pattern.search(str(value)):
             return value
         return pattern.sub(lambda match: names[match[1]], str(value))
 
@@ -72,6 +77,24 @@ def assignments(texts: Sequence[str], known: Collection[str], what: str, flag: s
     return pairs
 
 
+def is_pattern(text: str, folder: Path = Path()) -> bool:
+    """A file that exists is that file, whatever its name holds."""
+    return (
+        glob.has_magic(text) and not text.startswith(SCHEMES) and not os.path.exists(folder / os.path.expanduser(text))
+    )
+
+
+def matches(pattern: str, folder: Path = Path()) -> list[Path]:
+    """In the order that people count."""
+    found = glob.glob(os.path.expanduser(pattern), root_dir=folder, recursive=True) if "\0" not in pattern else []
+    by_part = cache(lambda part: files.natural_order(Path(part)))
+    return sorted((folder / each for each in sorted(set(found))), key=lambda path: [*map(by_part, path.parts)])
+
+
+def _is_there(text: str) -> bool:
+    return bool(matches(text)) if is_pattern(text) else os.path.exists(text)
+
+
 def named_paths(text: str, known: Collection[str], what: str, flag: str) -> list[tuple[str | None, str]]:
     """From [NAME=]PATH,... A path that exists keeps its commas and equals signs."""
     pairs: list[tuple[str | None, str]] = []
@@ -82,7 +105,7 @@ def named_paths(text: str, known: Collection[str], what: str, flag: str) -> list
         joined = (",".join(parts[:count]) for count in range(len(parts), 0, -1))
         path = next(filter(os.path.exists, joined), parts[0])
         text = text[len(path) :]
-        if name is None and "=" in path and not os.path.exists(path) and os.path.exists(path.rpartition("=")[2]):
+        if name is None and "=" in path and not _is_there(path) and _is_there(path.rpartition("=")[2]):
             raise unknown(path.rpartition("=")[0], known, what, flag)
         pairs.append((name, path if os.path.exists(path) else path.strip()))
     return pairs

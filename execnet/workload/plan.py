@@ -5,7 +5,8 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -19,53 +20,58 @@ from ..graph.roles import role_of, words_of
 from ..graph.sizes import DimKey, free_axes, free_dims, key_of
 from ..graph.state import FOLLOWING
 from ..graph.structure import VARIABLES, Graph, Quantization
-from ..results.notices import Notice, Notices
+from ..results.notices import Note, Notice, Notices
 from ..settings import MAX_INPUT_SETS, Given, Settings, words_of_options
+from ..support import system
 from ..support.errors import UsageError
 from ..tensors import dtypes, formats, images
-from ..tensors.generate import generate
-from ..tensors.spec import Shape, Spec, Value, Values, shape_flag, show_shape
+from ..tensors.spec import Spec, Values, shape_flag, show_shape
 from . import fitting, mixes, sound
 from .choices import read_choices
 from .data import DataReader, DataSet, Datum, source_of
 from .feeds import resolve_feeds, suggested_feeds
 from .guesses import SEQUENCE_KINDS, Guess, Guessed
+from .lazy import SMALL_BYTES, LazySets, Reading
+from .making import Layout, Recipes, SetMaker
 from .names import name_list, with_short_names
+from .records import FirstNotices, RecordConverter
 from .units.step import Step
 from .units.unit import Unit
-from .workload import GENERATED, Workload
+from .workload import GENERATED, Workload, hash_of
 
 _USUAL_SAMPLE_RATE = 16000
 _NAMED_IN_A_WARNING = 4
+_IMPLIED = (*FOLLOWING, "segments", "state", "cache", "length", "sample rate", "logits to keep")
+"""The roles of the inputs that follow from a record's other values."""
 
 
-@dataclass
-class _Layout:
-    """One input set, before anything is generated."""
-
-    values: Values
-    shapes: dict[str, Shape]
-    sizes: dict[DimKey, int]
-    fills: dict[str, str] = field(default_factory=dict)
-    guessed: set[DimKey] = field(default_factory=set)
-    assumed: list[DimKey] = field(default_factory=list)
-    """Those of the guessed sizes that nothing supports."""
-    setting_the_work: list[str] = field(default_factory=list)
-    """The inputs whose assumed value decides how much work there is."""
+def _form_of(datum: Datum) -> tuple[object, ...]:
+    """All that a layout depends on."""
+    return getattr(datum.value, "shape", None), datum.shaped, datum.image is None, datum.sample_rate
 
 
 class Planner:
     def __init__(
-        self, model: ModelFile, signature: Graph, settings: Settings, config: Config, given: Sequence[Values] = ()
+        self,
+        model: ModelFile,
+        signature: Graph,
+        settings: Settings,
+        config: Config,
+        given: Sequence[Values] = (),
+        reading: Reading = Reading.AHEAD,
     ) -> None:
         """`signature` needs only inputs and outputs. `given` is input sets that the caller already holds."""
         settings = with_short_names(settings, [*signature.inputs, *signature.outputs])
         self._model, self._signature, self._settings, self._options = model, signature, settings, settings.inputs
-        self._config, self._given = config, given
+        self._config, self._given, self._reading = config, given, reading
         self._notices = Notices(signature.notices)
         self._choices = read_choices(settings, signature.inputs, signature.overridable)
-        self._reader = self._new_reader()
-        self._data = self._reader.read_inputs(self._options, given)
+        self.record_notices = FirstNotices()
+        """About the records that `set_from` has seen."""
+        reader = self._new_reader(self._notices.add)
+        if reading is not Reading.AHEAD:
+            reader.room = SMALL_BYTES // 4
+        self._data = reader.read_inputs(self._options, given)
         named = {*self._choices.shapes, *self._choices.fills, *(name for each in self._data for name in each)}
         self._specs = [*signature.inputs, *(spec for spec in signature.overridable if spec.name in named)]
         self._roles = {spec.name: role_of(spec, model.flow) for spec in self._specs}
@@ -85,10 +91,14 @@ class Planner:
         self._guessed_dims: set[DimKey] = set()
         self._guessed_fills: dict[str, str] = {}
         self._refuse_clashes()
+        quantized = {spec.name: each for spec in self._specs if (each := self._quantization(spec.name))}
+        # The data is in the sets' recipes, and need not go to another process twice.
+        options = settings.without("input-tensor-data", "inputs").inputs
+        self._maker = SetMaker(self._specs, options, quantized)
 
-    def _new_reader(self) -> DataReader:
+    def _new_reader(self, note: Note) -> DataReader:
         specs = [*self._signature.inputs, *self._signature.overridable]
-        reader = DataReader(specs, self._choices.order, "input", "-d", self._notices.add)
+        reader = DataReader(specs, self._choices.order, "input", "-d", note)
         reader.given_otherwise = {name for name in self._choices.fills if name}
         reader.companions = {spec.name for spec in self._signature.outputs}
         return reader
@@ -113,53 +123,97 @@ class Planner:
     def workload(self, guess: Guess | None = None) -> Workload:
         guess = guess or Guess()
         data: list[DataSet] = self._data or [{}] * (self._options.input_sets or 1)
-        layouts = [self._layout(each, sizes, guess) for sizes, _ in self._choices.mixes for each in data]
-        self._require_room(layouts)
-        for index, layout in enumerate(layouts):
-            layout.values = self._values(data[index % len(data)], layout, index)
+        layouts = self._layouts(data, guess)
+        sets, distinct = self._sets(Recipes(self._maker, data, layouts)), [*dict.fromkeys(layouts)]
         outputs = {spec.name: spec for spec in self._signature.outputs}
         shown = name_list(self._options.output_name, outputs, "output", "-o") or [*outputs]
         fetched = [outputs[name] for name in dict.fromkeys([*shown, *self._feeds])]
         graph = self._model.graph
         mix = mixes.mix_of(self._order(len(data)), self._specs, [each.shapes for each in layouts], self._options.items)
-        return Workload(
+        workload = Workload(
             inputs=self._specs,
             outputs=fetched,
             shown=shown,
-            sets=[layout.values for layout in layouts],
+            sets=sets,
             sources={s.name: data[0][s.name].origin if s.name in data[0] else GENERATED for s in self._specs},
             unit=self._unit(mix),
             repeatable=all(s.is_static for s in fetched) or (graph is not None and is_repeatable(graph)),
-            guesses=self._guesses(layouts),
-            notices=[*self._notices, *self._empty_inputs(layouts), *self._assumptions(layouts[0])],
+            guesses=self._guesses(distinct),
+            notices=[*self._notices, *self._empty_inputs(distinct), *self._assumptions(layouts[0])],
             subgraph=self._signature.subgraph,
             traits=self._signature.traits,
             quantization=self._quantized(fetched),
             fills=[layout.fills for layout in layouts],
             origins=[source_of(each) for each in self._data] * len(self._choices.mixes),
+            binds_ahead=not isinstance(sets, LazySets),
         )
+        if isinstance(sets, LazySets):  # options that suit no set are refused before anything runs
+            workload.first_readable = sets.first_readable(mix.order)
+            sets[workload.first_set]
+        return workload
 
-    def _values(self, data: DataSet, layout: _Layout, index: int) -> Values:
-        values = {}
-        for spec in self._specs:
-            if spec.name in data:
-                values[spec.name] = self._converted(data[spec.name], spec, layout)
-            else:
-                shape, fill = layout.shapes[spec.name], layout.fills[spec.name]
-                values[spec.name] = generate(spec, shape, fill, self._options.seed, index)
-        return values
+    def _layouts(self, data: Sequence[DataSet], guess: Guess) -> list[Layout]:
+        layouts, known = [], dict[object, Layout]()
+        for mix, (sizes, _) in enumerate(self._choices.mixes):
+            for each in data:
+                key = (mix, *((name, *_form_of(datum)) for name, datum in each.items()))
+                if key not in known:
+                    known[key] = self._layout(each, sizes, guess, self._notices.add)
+                layouts.append(known[key])
+        return layouts
+
+    def _sets(self, recipes: Recipes) -> Sequence[Values]:
+        data, layouts = recipes.data, recipes.layouts
+        sizes = {layout: self._bytes_of(layout) for layout in dict.fromkeys(layouts)}
+        image_count = sum(datum.image is not None for each in data for datum in each.values())
+        # What is in memory already gains nothing from being made later.
+        total = sum(map(sizes.__getitem__, layouts)) if any(self._costs(data, layouts).values()) else 0
+        if not self._reading.is_lazy(len(layouts), total, image_count):
+            self._require_room(data, layouts)
+            try:
+                return [recipes.make(index) for index in range(len(layouts))]
+            except images.UnreadableImage:
+                if self._reading is not Reading.IN_TURN or len(data) == 1:
+                    raise
+        largest = max(sizes, key=sizes.__getitem__)
+        self._require_room([data[layouts.index(largest) % len(data)]], [largest])
+        shapes = [layout.shapes for layout in layouts]
+        details: dict[str, Any] = {"largest_bytes": sizes[largest], "recipe": self._recipe(recipes)}
+        return LazySets(recipes.make, shapes, recipes.files_of, reading=self._reading, **details)
+
+    def _bytes_of(self, layout: Layout) -> int:
+        counts = {spec: math.prod(layout.shapes[spec.name]) for spec in self._specs}
+        return sum(dtypes.byte_count(spec.dtype, count) for spec, count in counts.items())
+
+    def _recipe(self, recipes: Recipes) -> str | None:
+        """Saved results hold the hash of the values, so that stays for all data that could be read ahead."""
+        total = sum(self._costs(recipes.data, recipes.layouts).values())
+        if self._reading is not Reading.IN_TURN and total <= system.total_memory():
+            return None
+        options, fills = self._options, [layout.fills for layout in dict.fromkeys(recipes.layouts)]
+        held = hash_of([{"held": recipes.held_values()}])
+        return str((options.mean, options.std, options.quantize_input, options.seed, fills, held))
 
     def set_from(self, record: object, origin: str) -> Values:
-        """One more input set, from arrays or nested lists by name. A model with one input takes the bare value."""
-        if not isinstance(record, dict):
-            if len(self._choices.order) != 1:
-                raise UsageError(f"{origin} does not name its inputs. Give a value for each of: {self._names()}.")
-            record = {self._choices.order[0]: record}
-        data = self._reader.record(record, origin)
-        return self._values(data, self._layout(data, self._choices.mixes[0][0], Guess()), 0)
+        """One more input set, from arrays or nested lists by name. A model with one input takes the bare value.
 
-    def _names(self) -> str:
-        return ", ".join(self._choices.order)
+        Any thread may call it. An array that needs no conversion is not copied.
+        """
+        return self._records.convert(record, origin)
+
+    @cached_property
+    def _records(self) -> RecordConverter:
+        note, fills = self.record_notices.add, self._choices.fills
+        needed = [
+            spec.name
+            for spec in self._signature.inputs
+            if self._roles[spec.name].kind not in _IMPLIED and spec.name not in self._fed_back
+            if spec.name not in fills and None not in fills
+        ]
+        reader = self._new_reader(note)
+        reader.given_otherwise |= {spec.name for spec in self._specs if spec.name not in needed}
+        lay_out = partial(self._layout, chosen=self._choices.mixes[0][0], guess=Guess(), note=note)
+        return RecordConverter(reader, self._maker, lay_out, needed)
 
     def _quantized(self, outputs: Sequence[Spec]) -> dict[str, Quantization]:
         flow, found = self._model.flow, {}
@@ -176,13 +230,12 @@ class Planner:
         order = [mix * sets_per_mix + index for mix in cycle for index in range(sets_per_mix)]
         return mixes.shuffled_cycle(order, self._options.seed)
 
-    def _layout(self, data: DataSet, chosen: dict[DimKey, int], guess: Guess) -> _Layout:
-        layout = _Layout({}, dict(self._choices.shapes), dict(chosen))
+    def _layout(self, data: DataSet, chosen: dict[DimKey, int], guess: Guess, note: Note) -> Layout:
+        layout = Layout(dict(self._choices.shapes), dict(chosen))
         for spec in self._specs:
             datum = data.get(spec.name)
             if datum is not None and datum.image is None:
-                value = fitting.shaped(datum, spec, layout.shapes.get(spec.name), chosen, self._dims, self._notices.add)
-                layout.values[spec.name] = value
+                value = fitting.shaped(datum, spec, layout.shapes.get(spec.name), chosen, self._dims, note)
                 layout.shapes[spec.name] = value.shape if isinstance(value, np.ndarray) else ()
             if spec.name in layout.shapes and spec.admits(layout.shapes[spec.name]):
                 self._learn_sizes(spec, layout, chosen)
@@ -196,13 +249,13 @@ class Planner:
             ]
             rankless = spec.shape is None and "map" not in spec.containers
             layout.shapes.setdefault(spec.name, guess.rankless if rankless else tuple(sizes))
-        context = self._context(layout, data)
+        context = self._context(layout, data, note)
         for spec in self._specs:
             if spec.name not in data:
                 layout.fills[spec.name] = self._fill(spec, layout, guess, context)
         return layout
 
-    def _context(self, layout: _Layout, data: DataSet) -> Context:
+    def _context(self, layout: Layout, data: DataSet, note: Note) -> Context:
         shapes, facts = layout.shapes, self._config.facts
         of_kind = {dim.kind: layout.sizes[key] for key, dim in reversed(self._dims.items())}
         lengths = [layout.sizes[key] for key, dim in self._dims.items() if dim.kind in SEQUENCE_KINDS]
@@ -218,12 +271,12 @@ class Planner:
                     new_tokens = shape[time_axis]
         rates = [datum.sample_rate for datum in data.values() if datum.sample_rate]
         if rates:
-            sound.note_other_rate(rates[0], facts.get("sample rate"), self._roles.values(), self._notices.add)
+            sound.note_other_rate(rates[0], facts.get("sample rate"), self._roles.values(), note)
         rate = rates[0] if rates else facts.get("sample rate", _USUAL_SAMPLE_RATE)
         vocabulary = facts.get("vocabulary", SMALL_VOCABULARY)
         return Context(shapes, lengths[0] if lengths else None, cached or 0, new_tokens or 1, rate, vocabulary)
 
-    def _learn_sizes(self, spec: Spec, layout: _Layout, chosen: dict[DimKey, int]) -> None:
+    def _learn_sizes(self, spec: Spec, layout: Layout, chosen: dict[DimKey, int]) -> None:
         for axis, (dim, size) in enumerate(zip(spec.shape or (), layout.shapes[spec.name], strict=False)):
             if isinstance(dim, int):
                 continue
@@ -233,7 +286,7 @@ class Planner:
                 )
             layout.sizes.setdefault(key_of(spec, axis), size)
 
-    def _fill(self, spec: Spec, layout: _Layout, guess: Guess, context: Context) -> str:
+    def _fill(self, spec: Spec, layout: Layout, guess: Guess, context: Context) -> str:
         if fill := self._choices.fills.get(spec.name, self._choices.fills.get(None)):
             return fill
         role = self._roles[spec.name]
@@ -242,7 +295,7 @@ class Planner:
             layout.setting_the_work.append(spec.name)
         return guess.fills.get(spec.name, self._guessed_fills[spec.name])
 
-    def _assumptions(self, layout: _Layout) -> Iterator[Notice]:
+    def _assumptions(self, layout: Layout) -> Iterator[Notice]:
         """A warning that names what sets the cost and was merely assumed. A batch of 1 is what everyone expects."""
         keys = [key for key in layout.assumed if self._dims[key].kind != "batch" and layout.sizes[key]]
         flags = [f"--dim {shlex.quote(f'{key}={layout.sizes[key]}')}" for key in keys if isinstance(key, str)]
@@ -259,10 +312,10 @@ class Planner:
             text = f"These {what}s are assumed, and they decide how long the model takes. Set them with: {listed}"
         yield Notice("assumed-size", text)
 
-    def _is_rank_guessed(self, spec: Spec, layout: _Layout) -> bool:
+    def _is_rank_guessed(self, spec: Spec, layout: Layout) -> bool:
         return spec.shape is None and spec.name not in self._choices.shapes and spec.name in layout.fills
 
-    def _empty_inputs(self, layouts: list[_Layout]) -> Iterator[Notice]:
+    def _empty_inputs(self, layouts: list[Layout]) -> Iterator[Notice]:
         """Only the first. A cache starts empty, and the warning about state covers that."""
         for name, role in self._roles.items():
             is_state = role.kind == "cache" or name in self._fed_back
@@ -270,29 +323,30 @@ class Planner:
                 yield Notice("empty-input", f"The input '{name}' is empty, so the model may skip its usual work.")
                 return
 
-    def _require_room(self, layouts: list[_Layout]) -> None:
-        def cost(spec: Spec, layout: _Layout) -> int:
-            elements = math.prod(max(1, size) for size in layout.shapes[spec.name])
-            return 0 if spec.name in layout.values else elements * (200 if spec.dtype == "string" else 8)
+    def _costs(self, data: Sequence[DataSet], layouts: Sequence[Layout]) -> Counter[Spec]:
+        """The bytes that it takes to make the values which are not in memory yet."""
+        costs: Counter[Spec] = Counter()
+        for spec in self._specs:
+            each_value, total = 200 if spec.dtype == "string" else 8, 0
+            for index, layout in enumerate(layouts):
+                datum = data[index % len(data)].get(spec.name)
+                if datum is None or datum.image:
+                    total += each_value * math.prod(max(1, size) for size in layout.shapes[spec.name])
+                elif datum.deferred:
+                    total += getattr(datum.value, "nbytes", 0)
+            costs[spec] = total
+        return costs
 
-        if self._specs:
-            largest = max(self._specs, key=lambda spec: cost(spec, layouts[-1]))
-            what = f"The inputs, '{largest.name}' {show_shape(layouts[-1].shapes[largest.name])} above all,"
-            total = sum(cost(spec, layout) for spec in self._specs for layout in layouts)
-            formats.require_room(total, what, "Choose a smaller size with --dim or -s.")
+    def _require_room(self, data: Sequence[DataSet], layouts: Sequence[Layout]) -> None:
+        if costs := self._costs(data, layouts):
+            name = costs.most_common(1)[0][0].name
+            what = f"The inputs, '{name}' {show_shape(layouts[-1].shapes[name])} above all,"
+            cure = "Choose a smaller size with --dim or -s."
+            if self._reading is Reading.AHEAD and len(layouts) > 1:
+                cure += " Or give fewer input sets: with a rate, streams, state or a shared pool, all are read ahead."
+            formats.require_room(costs.total(), what, cure)
 
-    def _converted(self, datum: Datum, spec: Spec, layout: _Layout) -> Value:
-        value: Value = layout.values.get(spec.name)
-        quantized = self._quantization(spec.name)
-        if datum.image:
-            as_float = dtypes.is_float(spec.dtype) or quantized is not None
-            shape, options = layout.shapes[spec.name], self._options
-            value = images.read_image(datum.image, spec, shape, options.mean, options.std, as_float=as_float)
-        if quantized is not None:
-            value = quantized.quantize(dtypes.cast(value, "float32", datum.origin), spec.dtype)
-        return fitting.typed(value, spec, datum.origin)
-
-    def _guesses(self, layouts: list[_Layout]) -> list[Given]:
+    def _guesses(self, layouts: list[Layout]) -> list[Given]:
         """What was guessed, as options. A value that follows from each set's own size is left to follow again."""
 
         def common(values: list[str | None]) -> str | None:
@@ -356,5 +410,5 @@ class Planner:
             for value in self._settings[key]:
                 settings = self._settings.updated({key: [other for other in self._settings[key] if other != value]})
                 with suppress(UsageError):
-                    planner = Planner(self._model, self._signature, settings, self._config, self._given)
+                    planner = Planner(self._model, self._signature, settings, self._config, self._given, self._reading)
                     yield shlex.join(words_of_options([Given(key, str(value))])), planner.workload()

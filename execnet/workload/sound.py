@@ -1,8 +1,9 @@
 """Fitting a recording to an input: its type, its length and its sample rate."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ..tensors import dtypes
 from ..tensors.spec import Spec, show_shape
 from .choices import Choices
 from .data import DataSet, Datum, numbered
+from .lazy import outline
 
 _USUAL_RATES = {"8000", "16000", "22050", "24000", "32000", "44100", "48000"}
 
@@ -65,23 +67,36 @@ def _length(spec: Spec, datum: Datum, choices: Choices, dims: Mapping[DimKey, Fr
 
 
 def _pieces(datum: Datum, spec: Spec, length: int | None, note: Note) -> list[Datum]:
-    samples = datum.value
-    if spec.dtype == "int16":
-        samples = np.clip(np.rint(samples * 2**15), -(2**15), 2**15 - 1).astype(np.int16)
-    if length is None or length == samples.size:
-        return [replace(datum, value=samples)]
-    missing = -samples.size % length
-    pieces = np.pad(samples, (0, missing)).reshape(-1, length)
-    if len(pieces) == 1:
+    size = datum.value.size
+    length = length or size
+    missing, count = -size % length, -(-size // length)
+    if count == 1 and missing:
         note(
             "sound-padded",
             f"{datum.origin} is shorter than the {length:,} samples that '{spec.name}' takes, so silence was added.",
         )
-    else:
+    elif count > 1:
         padded = " The last ends in added silence." if missing else ""
-        note("sound-cut", f"{datum.origin} was cut into {len(pieces):,} input sets of {length:,} samples.{padded}")
-    places = numbered(datum.source, len(pieces))
-    return [replace(datum, value=piece, place=place) for piece, place in zip(pieces, places, strict=True)]
+        note("sound-cut", f"{datum.origin} was cut into {count:,} input sets of {length:,} samples.{padded}")
+    pieces = []
+    for at, place in enumerate(numbered(datum.source, count)):
+        if datum.deferred:
+            later = replace(datum.deferred, read=partial(_read_piece, datum.deferred.read, at, length, spec.dtype))
+            pieces.append(replace(datum, value=outline((length,), datum.value.dtype), deferred=later, place=place))
+        else:
+            pieces.append(replace(datum, value=_piece(datum.value, at, length, spec.dtype), place=place))
+    return pieces
+
+
+def _read_piece(read: Callable[[], np.ndarray], at: int, length: int, dtype: str) -> np.ndarray:
+    return _piece(read(), at, length, dtype).copy()  # a view would keep the whole recording
+
+
+def _piece(samples: np.ndarray, at: int, length: int, dtype: str) -> np.ndarray:
+    piece = samples[at * length : (at + 1) * length]
+    if dtype == "int16":
+        piece = np.clip(np.rint(piece * 2**15), -(2**15), 2**15 - 1).astype(np.int16)
+    return piece if piece.size == length else np.pad(piece, (0, length - piece.size))
 
 
 def note_other_rate(rate: int, configured: int | None, roles: Iterable[Role], note: Note) -> None:

@@ -1,5 +1,6 @@
 """Everything that a model is fed."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..settings import Given
 from ..tensors import dtypes
 from ..tensors.compare import leaves
 from ..tensors.spec import Spec, Values
+from .lazy import LazySets
 from .units.unit import Unit
 
 GENERATED = "generated"
@@ -22,7 +24,7 @@ class Workload:
     outputs: list[Spec]
     """What is fetched: the chosen outputs, then any that are only fed back."""
     shown: list[str]
-    sets: list[Values]
+    sets: Sequence[Values]
     sources: dict[str, str]
     unit: Unit
     repeatable: bool = False
@@ -41,6 +43,8 @@ class Workload:
     """For each set: its file, and its row if the file has several. Empty if all are generated."""
     binds_ahead: bool = True
     """False if sets are read as they are needed, or come with their requests. Each is then bound in its turn."""
+    first_readable: int | None = None
+    """Where a set that cannot be read fails alone: the first that can."""
 
     @property
     def is_generated(self) -> bool:
@@ -48,13 +52,18 @@ class Workload:
 
     @property
     def first_set(self) -> int:
-        return self.unit.mix.order[0]
+        return self.unit.mix.order[0] if self.first_readable is None else self.first_readable
 
     @property
     def chosen_inputs(self) -> list[str]:
         return self.unit.chosen_inputs([spec.name for spec in self.inputs])
 
     def one_set_per_shape(self) -> list[int]:
+        if isinstance(self.sets, LazySets):
+            alike: dict[object, list[int]] = {}
+            for index, shapes in enumerate(self.sets.shapes):
+                alike.setdefault(tuple(shapes.values()), []).append(index)
+            return [index for index in map(self.sets.first_readable, alike.values()) if index is not None]
         by_shape = {tuple(array.shape for _, array in leaves(values)): index for index, values in enumerate(self.sets)}
         return list(by_shape.values())
 
@@ -62,7 +71,7 @@ class Workload:
         return replace(self, unit=self.unit.shuffled(seed))
 
     def records(self) -> list[Input]:
-        first, chosen = self.sets[0], set(self.chosen_inputs)
+        first, chosen = self.sets[self.first_readable or 0], set(self.chosen_inputs)
         return [
             Input(
                 spec.name,
@@ -75,11 +84,18 @@ class Workload:
         ]
 
     def fingerprint(self) -> str:
-        import hashlib
+        identity = self.unit.identity(self.shown)
+        if isinstance(self.sets, LazySets) and self.sets.recipe is not None:
+            return self.sets.hash_of_files(identity)
+        return hash_of(self.sets, identity)
 
-        digest = hashlib.sha256(self.unit.identity(self.shown).encode())
-        for values in self.sets:
-            for place, array in leaves(values):
-                digest.update(f"{place}{array.shape}".encode(errors="replace"))
-                digest.update(repr(array.tolist()).encode() if array.dtype.kind in "OU" else dtypes.packed(array).data)
-        return digest.hexdigest()
+
+def hash_of(sets: Iterable[Values], start: str = "") -> str:
+    import hashlib
+
+    digest = hashlib.sha256(start.encode())
+    for values in sets:
+        for place, array in leaves(values):
+            digest.update(f"{place}{array.shape}".encode(errors="replace"))
+            digest.update(repr(array.tolist()).encode() if array.dtype.kind in "OU" else dtypes.packed(array).data)
+    return digest.hexdigest()

@@ -1,0 +1,87 @@
+"""From data and its layout to the values of an input set."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ..graph.sizes import DimKey
+from ..graph.structure import Quantization
+from ..settings import Inputs
+from ..support.errors import UsageError
+from ..tensors import dtypes, images
+from ..tensors.generate import generate
+from ..tensors.spec import Shape, Spec, Value, Values
+from . import fitting
+from .data import DataSet, Datum
+
+
+@dataclass(eq=False)
+class Layout:
+    """The shapes and fills of an input set. Sets whose data has the same shapes share one."""
+
+    shapes: dict[str, Shape]
+    sizes: dict[DimKey, int]
+    fills: dict[str, str] = field(default_factory=dict)
+    guessed: set[DimKey] = field(default_factory=set)
+    assumed: list[DimKey] = field(default_factory=list)
+    """Those of the guessed sizes that nothing supports."""
+    setting_the_work: list[str] = field(default_factory=list)
+    """The inputs whose assumed value decides how much work there is."""
+
+
+@dataclass
+class SetMaker:
+    specs: list[Spec]
+    options: Inputs
+    quantization: dict[str, Quantization]
+    """Of the inputs whose data is to be quantized."""
+
+    def values(self, data: DataSet, layout: Layout, index: int) -> Values:
+        values = {}
+        for spec in self.specs:
+            shape = layout.shapes[spec.name]
+            if spec.name in data:
+                values[spec.name] = self.converted(data[spec.name], spec, shape)
+            else:
+                values[spec.name] = generate(spec, shape, layout.fills[spec.name], self.options.seed, index)
+        return values
+
+    def converted(self, datum: Datum, spec: Spec, shape: Shape) -> Value:
+        value, quantized = datum.value, self.quantization.get(spec.name)
+        if datum.image:
+            as_float = dtypes.is_float(spec.dtype) or quantized is not None
+            value = images.read_image(datum.image, spec, shape, self.options.mean, self.options.std, as_float=as_float)
+        elif datum.deferred:
+            value = datum.deferred.read()
+            if isinstance(datum.value, np.ndarray) and np.shape(value) != datum.value.shape:
+                raise UsageError(f"{datum.source} changed while it was being used. Run this again once it is final.")
+        if isinstance(value, np.ndarray):
+            value = value.reshape(shape)
+        if quantized is not None:
+            value = quantized.quantize(dtypes.cast(value, "float32", datum.origin), spec.dtype)
+        return fitting.typed(value, spec, datum.origin)
+
+
+@dataclass
+class Recipes:
+    """All that it takes to make any set of a workload, in any process."""
+
+    maker: SetMaker
+    data: Sequence[DataSet]
+    layouts: Sequence[Layout]
+    """For each set. Each mix of sizes goes through all the data."""
+
+    def make(self, index: int) -> Values:
+        return self.maker.values(self.data[index % len(self.data)], self.layouts[index], index)
+
+    def files_of(self, index: int) -> tuple[Path, ...]:
+        files: list[Path] = []
+        for datum in self.data[index % len(self.data)].values():
+            files += [datum.image] if datum.image else datum.deferred.files if datum.deferred else ()
+        return tuple(files)
+
+    def held_values(self) -> list[Value]:
+        """The data that is in memory, and so in none of the files."""
+        return [datum.value for each in self.data for datum in each.values() if not (datum.image or datum.deferred)]
