@@ -3,8 +3,9 @@
 import operator
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
 
 from .support import units
 from .support.options import Parsed
@@ -13,8 +14,7 @@ if TYPE_CHECKING:
     from .stats.timings import Timings
 
 
-@dataclass(frozen=True)
-class Unit:
+class Unit(Struct, frozen=True):
     name: str
     column_suffix: str
     parse: Callable[[str], float]
@@ -37,8 +37,7 @@ PER_SECOND = Unit("1/s", "per_s", units.rate, lambda value: f"{units.figure(valu
 SHARE = Unit("%", "share", units.fraction, "{:.2%}".format)
 
 
-@dataclass(frozen=True)
-class Metric:
+class Metric(Struct, frozen=True):
     name: str
     unit: Unit
     scope: Literal["inference", "process", "search"]
@@ -134,8 +133,7 @@ def show_metric(name: str, value: float) -> str:
     return METRICS[name].unit.show(value) if name in METRICS else units.figure(value)
 
 
-@dataclass(frozen=True)
-class Limit(Parsed):
+class Limit(Parsed, frozen=True):
     """A requirement such as p99<20ms."""
 
     metric: str

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import pickle
-import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -37,6 +36,8 @@ def model_paths(models: Sequence[Any], names: Sequence[str] = ()) -> Iterator[li
         yield paths
     finally:
         if folder:
+            import shutil
+
             shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -1,7 +1,8 @@
 """Which inputs and outputs of a language model are its tokens, its cache and their companions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from ..support.errors import UsageError
 from ..tensors import dtypes
@@ -17,8 +18,7 @@ TOKENS, LOGITS = "tokens", "logits"
 _FOLLOWING = (*FOLLOWING, "segments")
 
 
-@dataclass
-class Decoder:
+class Decoder(Struct):
     tokens: str
     logits: str
     caches: dict[str, str]
@@ -27,7 +27,7 @@ class Decoder:
     """The inputs that change from step to step, each with its role."""
     binding: str
     new_tokens: int = 0
-    forced: dict[int, list[int]] = field(default_factory=dict)
+    forced: dict[int, list[int]] = {}
     """By input set: the tokens to feed in place of the chosen ones."""
 
 

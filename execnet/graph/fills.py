@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ..tensors import dtypes
 from ..tensors.spec import Shape, Spec
@@ -26,8 +27,7 @@ _USUAL_LENGTH, _USUAL_SIDE, _NEW_TOKENS = 64, 512, 32
 _SETTING_THE_WORK = {*_COUNTS, "token limit", "output size", "zoom", "repeats"}
 
 
-@dataclass
-class Context:
+class Context(Struct):
     """What one input's values may depend on."""
 
     shapes: Mapping[str, Shape]

@@ -4,7 +4,8 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from ..support.errors import UsageError
 from ..tensors.spec import Spec
@@ -18,8 +19,7 @@ _UNARY = ELEMENTWISE - _BROADCASTING
 _ALIKE = ("batch", "sequence", "encoder", "caption", "cache", "head size", "heads", "latent")
 
 
-@dataclass(frozen=True)
-class Relation:
+class Relation(Struct, frozen=True):
     """`whole` is the sum of `terms`, each of which is a product."""
 
     whole: DimKey
@@ -95,10 +95,9 @@ def _equal(first: Factor, second: Factor, may_broadcast: bool) -> Iterator[Relat
         yield Relation(first, ((second,),), is_required=not may_broadcast)
 
 
-@dataclass
-class Solution:
+class Solution(Struct):
     sizes: dict[DimKey, int]
-    assumed: list[DimKey] = field(default_factory=list)
+    assumed: list[DimKey] = []
     """Those that nothing gave, and that do not follow from others."""
 
 

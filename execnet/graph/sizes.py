@@ -5,7 +5,8 @@ names and positions. A configuration file then gives the size of some kinds of a
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ..tensors import dtypes
 from ..tensors.spec import Dim, Spec
@@ -49,16 +50,14 @@ _BY_NAME = (
 )
 
 
-@dataclass
-class FreeDim:
+class FreeDim(Struct):
     kind: str
     sizes: tuple[int, ...]
     is_derived: bool = False
     """Whether the graph or a configuration file gives its size. Otherwise the size is merely assumed."""
 
 
-@dataclass(frozen=True)
-class _Model:
+class _Model(Struct, frozen=True):
     """What the rules need to know about the model as a whole."""
 
     kinds: set[str]
@@ -68,8 +67,7 @@ class _Model:
     is_table: bool
 
 
-@dataclass(frozen=True)
-class _Axis:
+class _Axis(Struct, frozen=True):
     spec: Spec
     index: int
     role: Role

@@ -1,10 +1,10 @@
 """A model's structure, in ONNX's operator names, whichever runtime has read it."""
 
 from collections import Counter
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from msgspec import Struct, field
 
 from ..results.notices import Notices
 from ..support.errors import UsageError
@@ -14,8 +14,7 @@ from ..tensors.spec import Dim, Spec
 VARIABLES, DYNAMIC_SHAPES = "variables", "dynamic shapes"
 
 
-@dataclass
-class Quantization:
+class Quantization(Struct):
     scale: np.ndarray
     zero_point: np.ndarray
     axis: int
@@ -39,41 +38,38 @@ class Quantization:
         return np.asarray((dtypes.widened(array).astype(np.int64) - zero_point).astype(np.float32) * scale, np.float32)
 
 
-@dataclass
-class Node:
+class Node(Struct):
     op: str
     inputs: list[str]
     outputs: list[str]
     name: str = ""
     domain: str = ""
-    attributes: dict[str, Any] = field(default_factory=dict)
+    attributes: dict[str, Any] = {}
     is_nested: bool = False
     """It is part of a subgraph or of a function."""
 
 
-@dataclass
-class Constant:
+class Constant(Struct):
     dtype: str
     shape: tuple[int, ...]
     values: np.ndarray | None = None
     """Only for small numeric tensors."""
 
 
-@dataclass
-class Graph:
-    inputs: list[Spec] = field(default_factory=list)
-    outputs: list[Spec] = field(default_factory=list)
-    overridable: list[Spec] = field(default_factory=list)
+class Graph(Struct):
+    inputs: list[Spec] = []
+    outputs: list[Spec] = []
+    overridable: list[Spec] = []
     """Initializers that are listed as inputs too."""
-    nodes: list[Node] = field(default_factory=list)
-    constants: dict[str, Constant] = field(default_factory=dict)
-    shapes: dict[str, tuple[Dim, ...]] = field(default_factory=dict)
+    nodes: list[Node] = []
+    constants: dict[str, Constant] = {}
+    shapes: dict[str, tuple[Dim, ...]] = {}
     operators: Counter[str] = field(default_factory=Counter)
     external_files: set[str] = field(default_factory=set)
     parameters: int = 0
-    opsets: dict[str, int] = field(default_factory=dict)
-    metadata: dict[str, str] = field(default_factory=dict)
-    scalings: dict[str, Quantization] = field(default_factory=dict)
+    opsets: dict[str, int] = {}
+    metadata: dict[str, str] = {}
+    scalings: dict[str, Quantization] = {}
     """For a format in which each tensor carries its own scale and zero point."""
     traits: set[str] = field(default_factory=set)
     """VARIABLES if it keeps state inside, and DYNAMIC_SHAPES if some shape is known only at run time."""

@@ -1,7 +1,8 @@
 """How many at once: the one reading of -P, -n, --mode and their kin."""
 
 import math
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ..settings import DECLARATIONS, MAX_IN_FLIGHT, MAX_THREADS, Settings
 from ..support import system
@@ -10,8 +11,7 @@ from ..workload.kinds import kind_of
 _QUEUED_PER_WORKER = 4
 
 
-@dataclass(frozen=True)
-class Concurrency:
+class Concurrency(Struct, frozen=True):
     mode: str = "sync"
     workers: int = 1
     in_flight: int = 1

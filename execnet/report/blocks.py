@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
+
+from msgspec import Struct
 
 Tone = Literal["", "good", "bad", "unsure", "quiet"]
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -20,25 +21,21 @@ def printable(text: str) -> str:
     return text
 
 
-@dataclass
-class Heading:
+class Heading(Struct):
     text: str
     note: str = ""
 
 
-@dataclass
-class Text:
+class Text(Struct):
     text: str
     tone: Tone = ""
 
 
-@dataclass
-class Facts:
+class Facts(Struct):
     pairs: Sequence[tuple[str, str]]
 
 
-@dataclass
-class Table:
+class Table(Struct):
     headers: Sequence[str]
     rows: Iterable[Sequence[str]]
     """A list, or `Columns` where there may be a million."""
@@ -50,24 +47,21 @@ class Table:
     """A terminal that is too narrow leaves out the start of the last column's cells."""
 
 
-@dataclass
-class Lines:
+class Lines(Struct):
     """Kept as they are: never wrapped."""
 
     lines: Iterable[str]
     language: str = ""
 
 
-@dataclass
-class Picture:
+class Picture(Struct):
     """Drawn by the renderers that can."""
 
     kind: Literal["timeline", "histogram", "distributions", "ratios", "frontier", "operators"]
     subject: Any
 
 
-@dataclass
-class Folded:
+class Folded(Struct):
     """Details. Markdown hides them until they are asked for, and the other renderers show them."""
 
     label: str

@@ -1,9 +1,9 @@
 """A table's rows, held as columns, so that a million of them become text without a Python call for each."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from .blocks import printable
 
@@ -12,8 +12,7 @@ _SPACE, _POINT, _ZERO = b" .0"
 _NOTHING = b"\xff"  # UTF-8 never holds this byte, so it can fill what is later removed
 
 
-@dataclass
-class Numbers:
+class Numbers(Struct):
     values: np.ndarray
     """Whole numbers, in units of the last decimal."""
     decimals: int = 0
@@ -50,8 +49,7 @@ class Numbers:
         return text.T
 
 
-@dataclass
-class Words:
+class Words(Struct):
     values: np.ndarray
     """For each row, an index into `words`."""
     words: Sequence[str]
@@ -75,8 +73,7 @@ def _matrix(texts: Sequence[str]) -> np.ndarray:
     return np.frombuffer(b"".join(each.ljust(longest, _NOTHING) for each in encoded), np.uint8).reshape(-1, longest)
 
 
-@dataclass
-class Columns:
+class Columns(Struct):
     columns: Sequence[Numbers | Words]
 
     def __iter__(self) -> Iterator[list[str]]:

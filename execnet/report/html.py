@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import asdict
+
 from ..results.result import Result
 from ..support.errors import missing_extra
 from . import document
@@ -38,7 +40,7 @@ def html(result: Result) -> Iterator[str]:
 
 
 def _prepared(block: Block) -> dict[str, Any]:
-    fields = {"type": type(block).__name__} | vars(block)
+    fields = {"type": type(block).__name__} | asdict(block)
     if isinstance(block, Table | Lines):
         kept = list(itertools.islice(block.rows if isinstance(block, Table) else block.lines, _MAX_ROWS + 1))
         shown = [each[:_MAX_LINE] for each in kept[:_MAX_ROWS]]

@@ -2,8 +2,9 @@
 
 import enum
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from ..support.errors import EXIT_CANNOT_RUN, EXIT_CHECK_FAILED, EXIT_INTERRUPTED, EXIT_UNDECIDED, EXIT_USAGE
 from .records import Check, Comparison, Problem
@@ -42,8 +43,7 @@ class Judged(NamedTuple):
     status: Status
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     status: Status
     parts: list[Judged]
 

@@ -1,15 +1,14 @@
 """The inferences that a metric is computed from. A whole run, a round and a block all take this form."""
 
 import math
-from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import Struct
 
 from .series import Series, bucket_edge, rank
 
 
-@dataclass
-class Timings:
+class Timings(Struct):
     latencies_ns: np.ndarray
     weights: np.ndarray | None
     """How much each latency counts. None if all count the same."""
@@ -22,7 +21,7 @@ class Timings:
     items_per_inference: float = 1.0
     cpu_ns: float | None = None
     """The CPU time of all of them together, where it is known."""
-    of_unit: dict[str, float] = field(default_factory=dict)
+    of_unit: dict[str, float] = {}
     """The metrics that only this kind of unit has, by name."""
 
     @classmethod

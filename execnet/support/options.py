@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from . import units
 from .errors import suggestion
@@ -15,8 +16,7 @@ _SIZE = r"[0-9]{1,18}(?:\s*:\s*[0-9.]+\s*%?)?"
 _DIM = re.compile(rf"\s*(.+?)=\s*({_SIZE}(?:\s*,\s*{_SIZE})*)\s*(?:,|$)")
 
 
-@dataclass(frozen=True)
-class Parsed:
+class Parsed(Struct, frozen=True):
     """A value with parts. It keeps the text that it came from, which is what a result records."""
 
     text: str
@@ -25,38 +25,32 @@ class Parsed:
         return self.text
 
 
-@dataclass(frozen=True)
-class Assignment(Parsed):
+class Assignment(Parsed, frozen=True):
     name: str
     value: str
 
 
-@dataclass(frozen=True)
-class ProviderOption(Assignment):
+class ProviderOption(Assignment, frozen=True):
     provider: str
     """Empty for the first."""
 
 
-@dataclass(frozen=True)
-class FixedSize(Parsed):
+class FixedSize(Parsed, frozen=True):
     name: str
     size: int
 
 
-@dataclass(frozen=True)
-class Dim(Parsed):
+class Dim(Parsed, frozen=True):
     name: str
     mix: Mix
 
 
-@dataclass(frozen=True)
-class Warmup(Parsed):
+class Warmup(Parsed, frozen=True):
     count: int = 0
     seconds: float = 0.0
 
 
-@dataclass(frozen=True)
-class Files(Parsed):
+class Files(Parsed, frozen=True):
     """What a shell made of a pattern."""
 
     paths: tuple[str, ...]
@@ -66,22 +60,22 @@ class Files(Parsed):
         return cls(" ".join(paths), tuple(paths))
 
 
-@dataclass(frozen=True)
-class InMemory(Parsed):
+class InMemory(Parsed, frozen=True):
     """What a Python caller gave in place of a file. It is held pickled, so that settings stay frozen and comparable."""
 
-    pickled: bytes = field(repr=False)
+    pickled: bytes
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.text!r})"
 
 
-@dataclass(frozen=True)
-class Function(InMemory):
+class Function(InMemory, frozen=True):
     name: str
     search_path: tuple[str, ...]
     """The caller's sys.path, which has the modules that the function uses."""
 
 
-@dataclass(frozen=True)
-class Option:
+class Option(Struct, frozen=True):
     """One option. Its flag, its TOML key, the name that `sweep` varies and its saved record all come from this."""
 
     help: str
