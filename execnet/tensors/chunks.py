@@ -1,7 +1,7 @@
 """Going through a large tensor piece by piece, so that no step needs a second copy of it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -13,10 +13,29 @@ CHUNK_VALUES = 2**16
 
 def chunks(array: np.ndarray, size: int = 0) -> Iterator[np.ndarray]:
     """Its values in their usual order, as flat pieces of a type that NumPy can compute with."""
+    return map(dtypes.widened, chunks_as_they_are(array, size))
+
+
+def chunks_as_they_are(array: np.ndarray, size: int = 0) -> Iterator[np.ndarray]:
     size = size or CHUNK_VALUES
     flat = array.reshape(-1) if array.flags.c_contiguous else array.flat
-    for start in range(0, array.size, size):
-        yield dtypes.widened(flat[start : start + size])
+    return (flat[start : start + size] for start in range(0, array.size, size))
+
+
+def regrouped(pieces: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """The same values as float64, in chunks of the usual size whatever the sizes of these flat pieces."""
+    held: list[np.ndarray] = []
+    room = CHUNK_VALUES
+    for piece in pieces:
+        rest = piece
+        while rest.size >= room:
+            yield np.concatenate([*held, rest[:room]], dtype=np.float64)
+            held, rest, room = [], rest[room:], CHUNK_VALUES
+        if rest.size:
+            held.append(rest)
+            room -= rest.size
+    if held:
+        yield np.concatenate(held, dtype=np.float64)
 
 
 def slabs(array: np.ndarray, axis: int) -> Iterator[np.ndarray]:

@@ -1,18 +1,19 @@
 """How far two values differ."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from . import dtypes
-from .chunks import chunks
+from .chunks import chunks, slabs
 from .spec import Value, show_shape
 
 # Quantized scores use most of their range, and labels only its start.
 MOST_8_BIT_LABELS = 32
-_FEW_BYTES = 2**16
+_SHARE_OF_SIZE = 1e-3
+_FEW_BYTES = 2**18
 _SCANNED_AT_ONCE = 2**19
 
 
@@ -90,7 +91,8 @@ def has_non_finite(value: Value) -> bool:
 def is_broken(value: Value) -> bool:
     """Whether it holds NaN or Inf. Beside numbers, -Inf is how a model rules out a class, so that does not count."""
     for _, array in leaves(value):
-        if dtypes.is_float(dtypes.name_of(array)) and array.size and not np.isfinite(dtypes.widened(array).max()):
+        is_judged = dtypes.is_float(dtypes.name_of(array)) and array.size
+        if is_judged and not np.isfinite(np.max([part.max() for part in chunks(array)])):
             return True
     return False
 
@@ -98,11 +100,34 @@ def is_broken(value: Value) -> bool:
 def is_blank(value: Value) -> bool:
     """Whether it is several times one value, such as all zeros."""
     arrays = [array for _, array in leaves(value) if array.size]
-    return sum(array.size for array in arrays) > 1 and all((array == arrays[0].flat[0]).all() for array in arrays)
+    if sum(array.size for array in arrays) < 2:
+        return False
+    first = next(chunks(arrays[0], 1))
+    return all((part == first).all() for array in arrays for part in chunks(array))
 
 
-def difference(actual: Value, expected: Value, rtol: float = 0.0, atol: float = 0.0) -> Difference:
-    """Floats match within atol + rtol * |expected|, and NaN matches NaN. Everything else must be equal."""
+def tolerance_for(actual: Value, expected: Value, most: float) -> float:
+    """The absolute tolerance where the user gave none: `most`, or less if that would hide the expected values.
+
+    Zeros have no size to follow. And a narrow type has coarse steps near zero, of which one is allowed.
+    """
+    size = 0.0
+    for _, array in leaves(expected):
+        for part in chunks(array) if dtypes.is_float(dtypes.name_of(array)) else ():
+            size = max(size, float(np.abs(part).max(initial=0, where=np.isfinite(part))))
+            if size * _SHARE_OF_SIZE >= most:
+                return most
+    steps = [float(np.finfo(each.dtype).smallest_subnormal) for _, each in leaves(actual) if each.dtype == np.float16]
+    return min(most, max(size * _SHARE_OF_SIZE, min(max(steps, default=0.0), size / 2))) if size else most
+
+
+def difference(
+    actual: Value, expected: Value, rtol: float = 0.0, atol: float = 0.0, *, by_row: bool = True
+) -> Difference:
+    """Floats match within atol + rtol * |expected|, and NaN matches NaN. Everything else must be equal.
+
+    Without `by_row`, the top-1 agreement and the worst row are left out.
+    """
     ours, theirs = dict(leaves(actual)), dict(leaves(expected))
     if ours.keys() != theirs.keys():
         return Difference(f"it has {len(ours)} elements or keys, which are not the {len(theirs)} expected")
@@ -117,17 +142,19 @@ def difference(actual: Value, expected: Value, rtol: float = 0.0, atol: float = 
             continue
         if (dtypes.name_of(got) == "string") != (dtypes.name_of(wanted) == "string"):
             return Difference(f"it holds {dtypes.name_of(got)}, expected {dtypes.name_of(wanted)}")
-        got, wanted = dtypes.widened(got), dtypes.widened(wanted)
-        errors, excess = _errors(got, wanted, rtol, atol, products)
-        found.count += got.size
-        found.finite += int(np.count_nonzero(_is_finite(got) | _is_finite(wanted)))
-        found.mismatches += int(np.count_nonzero(excess > 0))
-        found.max_error = max(found.max_error, float(errors.max()))
-        found.total_error += float(errors.sum())
-        if excess.max() > worst_excess:
-            worst_excess, at = float(excess.max()), np.unravel_index(int(excess.argmax()), got.shape)
-            found.worst = f"at {place}{show_shape(tuple(map(int, at)))}: {got[at]!s}, expected {wanted[at]!s}"
-        if not place:
+        start = found.count
+        for a, b in zip(chunks(got), chunks(wanted), strict=True):
+            errors, excess = _errors(a, b, rtol, atol, products)
+            if excess[at := int(excess.argmax())] > worst_excess:
+                worst_excess, index = float(excess[at]), np.unravel_index(found.count - start + at, got.shape)
+                found.worst = f"at {place}{show_shape(tuple(map(int, index)))}: {a[at]!s}, expected {b[at]!s}"
+            found.count += a.size
+            found.finite += int(np.count_nonzero(_is_finite(a) | _is_finite(b)))
+            found.mismatches += int(np.count_nonzero(excess > 0))
+            found.max_error = max(found.max_error, float(errors.max()))
+            found.total_error += float(errors.sum())
+        if by_row and not place:
+            got, wanted = dtypes.widened(got), dtypes.widened(wanted)
             found.top1_agreement, found.choices = _top1_agreement(got, wanted) or (None, 0)
             found.worst_row_cosine = _worst_row_cosine(got, wanted)
     norms = math.sqrt(products[1]) * math.sqrt(products[2])
@@ -146,11 +173,15 @@ def has_new_non_finite(actual: Value, expected: Value) -> bool:
     """Whether `actual` has NaN or Inf where `expected` has a number. `expected` may be None, or of another shape."""
     theirs = dict(leaves(expected))
     for place, got in leaves(actual):
-        broken = ~_is_finite(dtypes.widened(got))
-        if place in theirs:
-            was_finite = _is_finite(dtypes.widened(theirs[place]))
-            broken &= was_finite if was_finite.shape == got.shape else was_finite.all()
-        if broken.any():
+        if all(_is_finite(part).all() for part in chunks(got)):
+            continue
+        if place not in theirs:
+            return True
+        if theirs[place].shape == got.shape:
+            pairs = zip(chunks(got), chunks(theirs[place]), strict=True)
+            if any((~_is_finite(ours) & _is_finite(other)).any() for ours, other in pairs):
+                return True
+        elif all(_is_finite(part).all() for part in chunks(theirs[place])):
             return True
     return False
 
@@ -158,32 +189,42 @@ def has_new_non_finite(actual: Value, expected: Value) -> bool:
 def _worst_row_cosine(got: np.ndarray, wanted: np.ndarray) -> float | None:
     if got.dtype.kind != "f" or got.ndim < 2 or got.shape[-1] < 2 or got.size == got.shape[-1]:
         return None
+    worst = math.inf
+    for ours, theirs in zip(slabs(got, -1), slabs(wanted, -1), strict=True):
+        cosines = _row_cosines(ours[..., 0], theirs[..., 0])
+        worst = min(worst, float(cosines.min(initial=math.inf, where=np.isfinite(cosines))))
+    return min(1.0, worst) if worst < math.inf else None
+
+
+def _row_cosines(got: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    def dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.asarray(np.einsum("ij,ij->i", first, second, dtype=np.float64, casting="unsafe"))
+
     with np.errstate(all="ignore"):
-        a, b = got.astype(np.float64), wanted.astype(np.float64)
-        cosines = (a * b).sum(-1) / (np.linalg.norm(a, axis=-1) * np.linalg.norm(b, axis=-1))
-    cosines[(a == 0).all(-1) != (b == 0).all(-1)] = 0.0
-    cosines = cosines[np.isfinite(cosines)]
-    return min(1.0, float(cosines.min())) if cosines.size else None
+        ours, theirs = np.sqrt(dots(got, got)), np.sqrt(dots(wanted, wanted))
+        return np.where((ours == 0) != (theirs == 0), 0.0, dots(got, wanted) / (ours * theirs))
 
 
 def _errors(
     got: np.ndarray, wanted: np.ndarray, rtol: float, atol: float, products: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each element's error, and how far it is beyond the tolerance. Adds the dot products to `products`."""
-    equal = np.asarray(got == wanted)
     if dtypes.name_of(got) == "string":
-        return ~equal * 1.0, ~equal * 1.0
+        return (got != wanted) * 1.0, (got != wanted) * 1.0
     with np.errstate(all="ignore"):
         a, b = got.real.astype(np.float64), wanted.real.astype(np.float64)
-        equal = equal | (np.isnan(a) & np.isnan(b))
-        errors = np.where(equal, 0.0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
-        finite = np.isfinite(a) & np.isfinite(b)
-        a, b = np.where(finite, a, 0.0), np.where(finite, b, 0.0)
+        errors = np.abs(a - b)
+        if not math.isfinite(errors.max()):
+            equal = (got == wanted) | (np.isnan(a) & np.isnan(b))
+            errors = np.where(equal, 0.0, np.nan_to_num(errors, nan=np.inf, posinf=np.inf))
+            finite = np.isfinite(a) & np.isfinite(b)
+            a, b = np.where(finite, a, 0.0), np.where(finite, b, 0.0)
         products += [(a * b).sum(), (a * a).sum(), (b * b).sum()]
         if got.dtype.kind != "f":
+            equal = (got == wanted) | (np.isnan(got.real) & np.isnan(wanted.real))
             errors = np.where(equal, 0.0, np.maximum(errors, 1.0 if wanted.dtype.kind != "f" else 1e-300))
             return errors, errors
-        return errors, np.maximum(0.0, errors - atol - rtol * np.abs(b))
+        return errors, np.maximum(0.0, errors - atol - rtol * np.abs(b)) if atol or rtol else errors
 
 
 def _top1_agreement(got: np.ndarray, wanted: np.ndarray) -> tuple[float, int] | None:
@@ -193,13 +234,13 @@ def _top1_agreement(got: np.ndarray, wanted: np.ndarray) -> tuple[float, int] | 
     """
     is_8_bit = got.dtype.itemsize == 1 and got.dtype.kind in "iu"
     if got.dtype.kind != "f" and not is_8_bit:
-        return _share(got == wanted)
+        return _share(map(np.equal, chunks(got), chunks(wanted)))
     readings = [_agreement_of_scores(got, wanted)]
     if is_8_bit and wanted.min() >= 0 and wanted.max() < MOST_8_BIT_LABELS:
-        as_labels = _share(got == wanted)
+        as_labels = _share(map(np.equal, chunks(got), chunks(wanted)))
         readings = [as_labels] if got.ndim > 2 else [*readings, as_labels]
     elif got.ndim == 1 and got.size > 1 and _are_separate_probabilities(wanted):
-        readings.append(_share((got > 0.5) == (wanted > 0.5)))
+        readings.append(_share((a > 0.5) == (b > 0.5) for a, b in zip(chunks(got), chunks(wanted), strict=True)))
     return min((each for each in readings if each is not None), default=None)
 
 
@@ -207,18 +248,28 @@ def _are_separate_probabilities(values: np.ndarray) -> bool:
     return bool(values.dtype.kind == "f" and values.min() >= 0 and values.max() <= 1 and abs(values.sum() - 1) > 0.01)
 
 
-def _share(agrees: np.ndarray) -> tuple[float, int]:
-    return float(agrees.mean()), agrees.size
+def _share(agreements: Iterable[np.ndarray]) -> tuple[float, int] | None:
+    agreeing = count = 0
+    for part in agreements:
+        agreeing += int(np.count_nonzero(part))
+        count += part.size
+    return (agreeing / count, count) if count else None
 
 
 def _agreement_of_scores(got: np.ndarray, wanted: np.ndarray) -> tuple[float, int] | None:
     axis = _class_axis(got.shape)
     if not got.ndim or got.shape[axis] < 2:
         return None
-    broken = (np.isnan(got) != np.isnan(wanted)).any(axis)
-    judged = (_is_finite(got) | _is_finite(wanted)).any(axis)
-    agrees = (got.argmax(axis) == wanted.argmax(axis)) & ~broken
-    return _share(agrees[judged]) if judged.any() else None
+    return _share(map(_same_choices, slabs(got, axis), slabs(wanted, axis)))
+
+
+def _same_choices(got: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """For each run along axis 1 that has a finite score."""
+    agrees = got.argmax(1) == wanted.argmax(1)
+    if not (has_non_finite(got) or has_non_finite(wanted)):
+        return np.asarray(agrees)
+    broken = (np.isnan(got) != np.isnan(wanted)).any(1)
+    return np.asarray((agrees & ~broken)[(_is_finite(got) | _is_finite(wanted)).any(1)])
 
 
 def _class_axis(shape: tuple[int, ...]) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..results.records import Output
 from . import dtypes
+from .chunks import chunks
 from .spec import Value
 
 _FIRST_VALUES = 10
@@ -37,17 +38,38 @@ def describe(
 
 
 def _tensor(name: str, array: np.ndarray, full: bool, top_k: int, labels: Sequence[str]) -> Output:
-    flat = dtypes.widened(array).reshape(-1)
-    shown = flat if full else flat[:_FIRST_VALUES]
+    flat = array.reshape(-1)
+    shown = dtypes.widened(flat if full else flat[:_FIRST_VALUES])
     record = Output(name, dtypes.name_of(array), list(array.shape), [_plain(v) for v in shown], len(shown) < len(flat))
-    if flat.dtype.kind in "iuf" and len(finite := flat[np.isfinite(flat)]):
-        record.min, record.max = _plain(finite.min()), _plain(finite.max())
+    if shown.dtype.kind in "iuf" and (ends := [end for part in chunks(flat) for end in _finite_ends(part)]):
+        record.min, record.max = _plain(min(ends)), _plain(max(ends))
         if top_k and len(flat) > 1:
             classes = array.shape[-1] if array.shape[-1] > 1 else len(flat)
-            for index in np.argsort(-flat.astype(np.float64), kind="stable")[:top_k].tolist():
+            places = _largest(flat, top_k)
+            for index, value in zip(places.tolist(), dtypes.widened(flat[places]), strict=True):
                 label = labels[index % classes] if index % classes < len(labels) else ""
-                record.top.append((index, label, _plain(flat[index])))
+                record.top.append((index, label, _plain(value)))
     return record
+
+
+def _finite_ends(part: np.ndarray) -> tuple[Any, ...]:
+    low, high = part.min(), part.max()
+    if math.isfinite(low) and math.isfinite(high):
+        return low, high
+    finite = part[np.isfinite(part)]
+    return (finite.min(), finite.max()) if finite.size else ()
+
+
+def _largest(flat: np.ndarray, count: int) -> np.ndarray:
+    """The places of the largest values, ranked. Of equal ones the earlier comes first, and NaN comes last."""
+    places, keys, start = np.zeros(0, np.intp), np.zeros(0), 0
+    for part in chunks(flat):
+        own, last = -part.astype(np.float64), min(count, len(part)) - 1
+        near = np.flatnonzero(~(own > np.partition(own, last)[last]))
+        places, keys = np.concatenate([places, start + near]), np.concatenate([keys, own[near]])
+        best = np.argsort(keys, kind="stable")[:count]
+        places, keys, start = places[best], keys[best], start + len(part)
+    return places
 
 
 def _plain(value: Any) -> Any:

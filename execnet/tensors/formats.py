@@ -4,7 +4,8 @@ import io
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from ..support import files, system
 from ..support.errors import UsageError, reason
 from ..support.units import show_bytes
 from . import dtypes, text
-from .spec import Spec, Value, Values
+from .chunks import chunks
+from .spec import Shape, Spec, Value, Values
 
 RAW_SUFFIXES = (".bin", ".raw", ".dat")
 _SHAPED_SUFFIXES = (".npy", ".npz", ".pb", ".json")
@@ -229,9 +231,40 @@ def write_value(path: Path, value: Value, spec: Spec) -> None:
     suffix = path.suffix.lower()
     if not isinstance(value, np.ndarray) and suffix not in (".json", ".pb"):
         raise UsageError(f"{path} cannot hold '{spec.name}', which is not a tensor. Write .json or .pb instead.")
-    data = _WRITERS.get(suffix, _text_bytes)(value, spec, path)
+    if isinstance(value, np.ndarray):
+        write_joined(path, [value], value.shape, spec)
+        return
     with files.replacing(path) as file:
-        file.write(data)
+        file.write(_WRITERS[suffix](value, spec, path))
+
+
+def write_joined(path: Path, parts: Iterable[np.ndarray], shape: Shape, spec: Spec) -> None:
+    """Tensors of one type, whose values in a row make a tensor of `shape`. In text, each starts a new line."""
+    with files.replacing(path) as file:
+        file.writelines(_pieces(path, iter(parts), shape, spec))
+
+
+def _pieces(path: Path, rest: Iterator[np.ndarray], shape: Shape, spec: Spec) -> Iterator[bytes]:
+    """The file's bytes. Where the format allows it, the parts are never in memory together."""
+    suffix, first = path.suffix.lower(), next(rest)
+    parts, kind = chain([first], rest), dtypes.name_of(first)
+    if suffix not in _WRITERS:
+        yield from (text.to_text(part, path).encode() for part in parts)
+    elif suffix in (".npy", *RAW_SUFFIXES) and kind != "string" and not dtypes.is_exotic(kind):
+        if suffix == ".npy":
+            yield _npy_header(first.dtype, shape)
+        yield from (chunk.tobytes() for part in parts for chunk in chunks(part))
+    elif suffix == ".pb" and kind != "string" and dtypes.byte_count(kind, math.prod(shape)) > _MAX_PROTO_BYTES:
+        raise UsageError(f"{path} cannot hold over 2 GiB. Write .npy instead, or use --output-dir.")
+    else:
+        whole = first if first.shape == shape else np.concatenate([part.reshape(-1) for part in parts])
+        yield _WRITERS[suffix](whole.reshape(shape), spec, path)
+
+
+def _npy_header(kind: np.dtype, shape: Shape) -> bytes:
+    buffer = io.BytesIO()
+    np.lib.format.write_array_header_1_0(buffer, {"descr": kind.str, "fortran_order": False, "shape": shape})
+    return buffer.getvalue()
 
 
 def npy_bytes(value: np.ndarray) -> bytes:
@@ -263,10 +296,6 @@ def _proto_bytes(value: Value, spec: Spec, path: Path) -> bytes:
 
 def _json_bytes(value: Value, _spec: Spec, _path: Path) -> bytes:
     return json.dumps(value, default=lambda array: dtypes.widened(np.asarray(array)).tolist()).encode() + b"\n"
-
-
-def _text_bytes(value: np.ndarray, _spec: Spec, path: Path) -> bytes:
-    return text.to_text(value, path).encode()
 
 
 _READERS: dict[str, Callable[[Path, Spec, Note], Value]] = {
