@@ -18,7 +18,7 @@ from ..settings import Settings
 from ..sources.locate import locate
 from ..support import clock, files
 from ..support.errors import UsageError, WriteError
-from ..tensors.compare import difference
+from ..tensors.compare import difference, tolerance_for
 from ..tensors.folders import file_stems
 from ..tensors.spec import Value, Values
 from . import tensor_files, tflite
@@ -188,7 +188,8 @@ def _warn(message: str) -> None:
 
 def _warn_of_differences(name: str, ours: Value, theirs: Value, other: str) -> None:
     """The byte-level error is an average, in which a few wrong values vanish."""
-    found = difference(ours, theirs, Settings().outputs.rtol, Settings().outputs.atol)
+    usual = Settings().outputs
+    found = difference(ours, theirs, usual.rtol, tolerance_for(ours, theirs, usual.atol), by_row=False)
     if found.mismatches:
         _warn(
             f"{found.mismatches:,} of the {found.count:,} values of '{name}' differ from {other}, worst {found.worst}."

@@ -12,7 +12,8 @@ from ..results.records import NOT_FINITE, Agreement, Check, NotChecked
 from ..results.result import CaseResult
 from ..settings import Judging
 from ..support.units import counted, show_percent
-from ..tensors.compare import Difference, difference, has_new_non_finite
+from ..tensors.compare import Difference, difference, has_new_non_finite, sums_to_one
+from ..tensors.shelf import fetched
 from ..tensors.spec import Value, Values
 
 _NAMES_OF_SCORES = re.compile("logit|prob|score|class|label|softmax|pred", re.IGNORECASE)
@@ -32,7 +33,7 @@ def agreement(baseline: Sequence[Values], candidate: Sequence[Values], names: Ma
         pairs = zip(baseline, candidate, strict=True)
         found.append(_over_sets(name, [difference(after.get(name), before.get(name)) for before, after in pairs]))
         found[-1].candidate_output = "" if names.get(name, name) == name else names[name]
-        found[-1].has_classes = _has_classes(name, baseline[0].get(name))
+        found[-1].has_classes = _has_classes(name, fetched(baseline[0].get(name)))
     return found
 
 
@@ -43,7 +44,7 @@ def _has_classes(name: str, value: Value) -> bool:
         return True
     if _NAMES_OF_SCORES.search(name) or value.shape[-1:] in _WIDTHS_OF_IMAGENET:
         return True
-    return value.dtype.kind == "f" and value.ndim > 0 and bool(np.allclose(value.sum(-1), 1, atol=0.01))
+    return value.dtype.kind == "f" and value.ndim > 0 and sums_to_one(value, -1, 0.01)
 
 
 def _over_sets(name: str, differences: list[Difference]) -> Agreement:

@@ -1,6 +1,7 @@
 """Making two models' outputs comparable: under the same names, in the same layout, and as real numbers."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 from ..graph.structure import Quantization
 from ..measuring.shared_inputs import BY_HAND, pairs_by_hand, with_shapes_of
@@ -8,6 +9,7 @@ from ..measuring.survey import Survey
 from ..results.notices import Notices
 from ..support.errors import UsageError, suggestion
 from ..tensors import dtypes
+from ..tensors.shelf import converted, fetched
 from ..tensors.spec import Spec, Value, Values
 from ..workload.counterparts import counterparts, is_same_scale
 
@@ -48,7 +50,7 @@ def paired(before: Survey, after: Survey) -> PairedOutputs:
 
 def _shown(side: Survey) -> list[Spec]:
     first = side.answers.outputs[0]
-    return with_shapes_of([spec for spec in side.workload.outputs if spec.name in first], first)
+    return with_shapes_of([spec for spec in side.workload.outputs if spec.name in first], fetched(first))
 
 
 def _pair_outputs(
@@ -64,7 +66,7 @@ def _pair_outputs(
         for values in found.baseline:
             values[each.target] = real(values[each.target], scales[0])
         for values, own in zip(found.candidate, renamed, strict=True):
-            own[each.target] = each.arranged(real(values.pop(each.source), scales[1]))
+            own[each.target] = converted(real(values.pop(each.source), scales[1]), each.arranged)
         found.names[each.target] = each.source
         remarks = [*each.remarks, "dequantized"] if any(scales) else each.remarks
         lines.append(("output", each.target, each.source, ", ".join(remarks)))
@@ -98,6 +100,8 @@ def _pair_the_rest_by_order(found: PairedOutputs) -> None:
 
 
 def real(value: Value, scale: Quantization | None) -> Value:
-    return (
-        scale.dequantize(value) if scale and value is not None and dtypes.is_integer(dtypes.name_of(value)) else value
-    )
+    return converted(value, partial(_dequantized, scale)) if scale and value is not None else value
+
+
+def _dequantized(scale: Quantization, value: Value) -> Value:
+    return scale.dequantize(value) if dtypes.is_integer(dtypes.name_of(value)) else value

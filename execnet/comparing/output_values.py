@@ -1,18 +1,22 @@
 """The check of outputs that needs no configuration: has one become constant, or grossly different?"""
 
-from collections.abc import Sequence
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
 from ..tensors import dtypes
-from ..tensors.compare import MOST_8_BIT_LABELS, is_blank, leaves
-from ..tensors.spec import Value
+from ..tensors.chunks import chunks, regrouped
+from ..tensors.compare import MOST_8_BIT_LABELS, is_blank, leaves, sums_to_one
+from ..tensors.spec import Shape, Value
 from . import likeness
-from .likeness import LARGEST_FACTOR, LEAST_CORRELATION, Likeness, factor_of
+from .likeness import LARGEST_FACTOR, LEAST_CORRELATION, Likeness, Magnitudes, Pairs, factor_of
 
 # A baseline must be this like itself, which is far within the limits, or chance would fail an equal model.
 _STEADY_CORRELATION, _STEADY_FACTOR = 0.9, 1.1
@@ -38,73 +42,97 @@ class Finding(NamedTuple):
 
 @dataclass
 class Series:
-    """One output of one side, for each inference."""
+    """One output of one side, for each inference. Its values may be on a shelf, and are read a chunk at a time."""
 
     values: Sequence[Value]
 
     @cached_property
-    def layouts(self) -> list[object]:
+    def layouts(self) -> list[list[tuple[str, Shape]]]:
         return [[(place, array.shape) for place, array in leaves(value)] for value in self.values]
 
     @cached_property
-    def rows(self) -> list[np.ndarray]:
-        return [_flat(value) for value in self.values]
+    def sizes(self) -> list[int]:
+        return [sum(math.prod(shape) for _, shape in layout) for layout in self.layouts]
 
     @cached_property
-    def arrays(self) -> list[np.ndarray]:
-        return [dtypes.widened(array) for value in self.values for _, array in leaves(value) if array.size]
-
-    @cached_property
-    def numbers(self) -> np.ndarray:
-        """Without those that only rule out a class."""
-        joined = np.concatenate(self.rows)
-        return joined[np.isfinite(joined) & ~likeness.is_masked(joined)]
-
-    @property
     def is_text(self) -> bool:
-        return any(row.dtype == object for row in self.rows)
+        return any(dtypes.name_of(array) == "string" for value in self.values for _, array in leaves(value))
 
-    @property
+    def arrays(self) -> Iterator[np.ndarray]:
+        return (dtypes.widened(array) for value in self.values for _, array in leaves(value) if array.size)
+
+    def chunks(self, places: Iterable[int] | None = None) -> Iterator[np.ndarray]:
+        """The values of these inferences in a row, or else of all. Text comes in one piece."""
+        values = self.values if places is None else (self.values[place] for place in places)
+        pieces = (piece for value in values for _, array in leaves(value) for piece in chunks(array))
+        if self.is_text:
+            return iter([np.array([str(each) for piece in pieces for each in piece], object)])
+        return regrouped(piece.real for piece in pieces)
+
+    def holds(self, test: Callable[[np.ndarray], np.ndarray]) -> bool:
+        """Whether any value passes the test."""
+        return any(test(chunk).any() for chunk in self.chunks())
+
+    @cached_property
+    def is_masking(self) -> bool:
+        return self.holds(likeness.is_masked)
+
+    @cached_property
+    def numbers(self) -> tuple[int, float]:
+        """Their count and their mean magnitude, without those that only rule out a class."""
+        count, total = 0, 0.0
+        for chunk in self.chunks():
+            kept = chunk[np.isfinite(chunk) & ~likeness.is_masked(chunk)]
+            count, total = count + kept.size, total + float(np.abs(kept).sum())
+        return count, total / max(1, count)
+
+    @cached_property
     def has_labels(self) -> bool:
         """Narrow integers that use much of their range are scores, pixels or sound."""
-        if self.is_text or not all(array.dtype.kind in "biu" for array in self.arrays):
+        if self.is_text or not all(array.dtype.kind in "biu" for array in self.arrays()):
             return self.is_text
-        return all(each.itemsize > 2 or 0 <= each.min() <= each.max() < MOST_8_BIT_LABELS for each in self.arrays)
+        return all(each.itemsize > 2 or 0 <= each.min() <= each.max() < MOST_8_BIT_LABELS for each in self.arrays())
 
     @property
     def has_probabilities(self) -> bool:
-        def sums_to_one(array: np.ndarray) -> bool:
-            axes = [axis for axis, size in enumerate(array.shape) if size > 1]
-            return any(np.allclose(array.sum(axis, np.float64), 1, atol=0.02) for axis in axes)
+        def has_an_axis_of_them(array: np.ndarray) -> bool:
+            return any(sums_to_one(array, axis, 0.02) for axis, size in enumerate(array.shape) if size > 1)
 
-        return all(array.dtype.kind == "f" and sums_to_one(array) for array in self.arrays)
+        return all(array.dtype.kind == "f" and has_an_axis_of_them(array) for array in self.arrays())
+
+    def _keys(self, place: int) -> Iterator[int]:
+        return (hash(tuple(each) if self.is_text else (each + 0.0).tobytes()) for each in self.chunks([place]))
 
     @property
     def commonest_share(self) -> float:
         """Of the inferences, those that gave its commonest result."""
-        keys = [hash(tuple(row)) if row.dtype == object else hash((row + 0.0).tobytes()) for row in self.rows]
-        return int(np.unique(keys, return_counts=True)[1].max()) / len(keys)
+        return max(Counter(tuple(self._keys(place)) for place in range(len(self.values))).values()) / len(self.values)
+
+    @property
+    def is_one_result(self) -> bool:
+        places = range(1, len(self.values))
+        return all(old == new for place in places for old, new in zip_longest(self._keys(0), self._keys(place)))
 
     @property
     def is_constant(self) -> bool:
         """Apart from rounding, as with a score that is stuck at 1."""
-        if self.is_text or any(row.shape != self.rows[0].shape or not np.isfinite(row).all() for row in self.rows):
-            return self.commonest_share == 1
-        return all(likeness.is_rounding(self.rows[0], row) for row in self.rows)
+        if self.is_text or len(set(self.sizes)) > 1 or self.holds(lambda chunk: ~np.isfinite(chunk)):
+            return self.is_one_result
+        return all(Magnitudes.of(partial(self._with_first, place)).is_rounding for place in range(1, len(self.values)))
+
+    def _with_first(self, place: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return zip(self.chunks([0]), self.chunks([place]), strict=True)
 
 
-def _flat(value: Value) -> np.ndarray:
-    arrays = [dtypes.widened(array).ravel() for _, array in leaves(value)] or [np.zeros(0)]
-    if any(dtypes.name_of(array) == "string" for array in arrays):
-        return np.array([str(each) for array in arrays for each in array], object)
-    return np.concatenate([array.real for array in arrays], dtype=np.float64)
+def _places_alike(before: Series, after: Series) -> list[int]:
+    """The inferences in which both have one shape, and some values."""
+    layouts = enumerate(zip(before.layouts, after.layouts, strict=True))
+    return [place for place, (old, new) in layouts if old == new and before.sizes[place]]
 
 
-def _aligned(before: Series, after: Series) -> tuple[np.ndarray, np.ndarray]:
-    """The values of the inferences in which both have one shape."""
-    places = [place for place, (old, new) in enumerate(zip(before.layouts, after.layouts, strict=True)) if old == new]
-    old, new = (np.concatenate([side.rows[place] for place in places] or [np.zeros(0)]) for side in (before, after))
-    return old, new
+def _aligned(before: Series, after: Series) -> Pairs:
+    places = _places_alike(before, after)
+    return lambda: zip(before.chunks(places), after.chunks(places), strict=True)
 
 
 def has_other_form(before: Series, after: Series) -> bool:
@@ -125,34 +153,49 @@ def judge(before: Series, after: Series, scope: Scope, repeated: tuple[Series, S
         return _judge_random(before, after, repeated)
     if has_other_form(before, after):
         return Finding("has another shape or type")
-    counts = [sum(row.size for row in side.rows) for side in (before, after)]
+    counts = [sum(side.sizes) for side in (before, after)]
     if factor_of(max(1, counts[1]) / max(1, counts[0])) > LARGEST_FACTOR:
         return Finding(f"has {counts[1]:,} values in place of {counts[0]:,}")
-    old, new = _aligned(before, after)
-    if not old.size:
+    if not _places_alike(before, after):
         return Finding(doubt="it is empty, or has another length on each side")
+    pairs = _aligned(before, after)
     if before.has_labels:
-        if scope is Scope.SCALE or likeness.labels_agree(old, new):
+        if scope is Scope.SCALE or likeness.labels_agree(pairs):
             return Finding()
-        return Finding(f"has another label in {np.mean(old != new):.0%} of its places")
+        differing, size = likeness.count_differing(pairs)
+        return Finding(f"has another label in {differing / size:.0%} of its places")
     measured = _likeness(before, after)
-    masks = "rules out other classes than before" if scope is Scope.ALL and _masks_others(old, new) else ""
+    masks = "rules out other classes than before" if scope is Scope.ALL and _masks_others(before, after) else ""
     return Finding(_in_words(measured, scope) or masks, measured=measured)
 
 
-def _masks_others(old: np.ndarray, new: np.ndarray) -> bool:
-    before, after = likeness.is_masked(old), likeness.is_masked(new)
-    return bool(before.any()) and not likeness.labels_agree(before, after)
+def _has_masks(before: Series, after: Series) -> bool:
+    """Whether the baseline rules out a class, in an inference that can be compared."""
+    return before.is_masking and any(
+        likeness.is_masked(old).any() for old in before.chunks(_places_alike(before, after))
+    )
+
+
+def _masks_others(before: Series, after: Series) -> bool:
+    pairs = _aligned(before, after)
+    return _has_masks(before, after) and not likeness.labels_agree(
+        lambda: ((likeness.is_masked(old), likeness.is_masked(new)) for old, new in pairs())
+    )
 
 
 def _likeness(before: Series, after: Series) -> Likeness:
-    old, new = _aligned(before, after)
-    finite = np.isfinite(old) & np.isfinite(new)
-    kept = finite & ~likeness.is_masked(old) & ~likeness.is_masked(new)
-    if not (likeness.is_masked(old).any() and kept.any()):
-        kept = finite
+    pairs = _aligned(before, after)
+
+    def kept(*, without_masks: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for old, new in pairs():
+            counts = np.isfinite(old) & np.isfinite(new)
+            if without_masks:
+                counts &= ~likeness.is_masked(old) & ~likeness.is_masked(new)
+            yield (old, new) if counts.all() else (old[counts], new[counts])
+
+    without_masks = _has_masks(before, after) and any(old.size for old, _ in kept(without_masks=True))
     are_probabilities = before.has_probabilities or after.has_probabilities
-    return likeness.likeness(old[kept], new[kept], are_probabilities=are_probabilities)
+    return likeness.likeness(partial(kept, without_masks=without_masks), are_probabilities=are_probabilities)
 
 
 def _in_words(found: Likeness, scope: Scope) -> str:
@@ -169,19 +212,19 @@ def _times(ratio: float) -> str:
 
 def _degenerate(before: Series, after: Series) -> str:
     """A change that no retraining explains."""
-    if not after.arrays:
-        return "is now empty" if before.arrays else ""
+    if not any(after.sizes):
+        return "is now empty" if any(before.sizes) else ""
     if not (before.is_text or after.is_text):
-        old, new = np.concatenate(before.rows), np.concatenate(after.rows)
-        if np.isneginf(new).any() and not likeness.is_masked(old).any():
+        if after.is_masking and after.holds(np.isneginf) and not before.is_masking:
             return "now holds -Inf"
-        if old.shape == new.shape and np.isfinite([old, new]).all() and likeness.is_rounding(old, new):
+        is_as_long = sum(before.sizes) == sum(after.sizes)
+        if is_as_long and Magnitudes.of(lambda: zip(before.chunks(), after.chunks(), strict=True)).is_rounding:
             return ""
-        if not new.any() and old.any() and not before.has_labels:
+        if not after.holds(np.asarray) and before.holds(np.asarray) and not before.has_labels:
             return "is now all zeros"
-    if len(after.rows) > 1 and after.commonest_share == 1 and before.commonest_share <= _COMMONEST_OF_VARIED:
+    if len(after.values) > 1 and after.is_one_result and before.commonest_share <= _COMMONEST_OF_VARIED:
         return "is now the same for every input"
-    if all(map(is_blank, after.rows)) and not any(row.size < 2 or is_blank(row) for row in before.rows):
+    if all(map(is_blank, after.values)) and min(before.sizes) > 1 and not any(map(is_blank, before.values)):
         return "is now one value throughout"
     return ""
 
@@ -189,17 +232,19 @@ def _degenerate(before: Series, after: Series) -> str:
 def _is_steady(first: Series, again: Series) -> bool:
     if first.layouts != again.layouts:
         return False
-    old, new = _aligned(first, again)
     if first.has_labels:
-        return bool(np.count_nonzero(old != new) <= old.size // 1000)
+        differing, size = likeness.count_differing(_aligned(first, again))
+        return differing <= size // 1000
     found = _likeness(first, again)
-    return found.correlation >= _STEADY_CORRELATION and found.factor <= _STEADY_FACTOR and not _masks_others(old, new)
+    return (
+        found.correlation >= _STEADY_CORRELATION and found.factor <= _STEADY_FACTOR and not _masks_others(first, again)
+    )
 
 
 def _judge_random(before: Series, after: Series, repeated: tuple[Series, Series]) -> Finding:
     """Only the size of many random numbers is steady."""
     doubt = "the baseline gives other values each time"
-    if before.has_labels or after.is_text or min(before.numbers.size, after.numbers.size) < _FEWEST_RANDOM_VALUES:
+    if before.has_labels or after.is_text or min(before.numbers[0], after.numbers[0]) < _FEWEST_RANDOM_VALUES:
         return Finding(doubt=doubt)
-    own, size = (likeness.size_ratio(old.numbers, new.numbers) for old, new in (repeated, (before, after)))
+    own, size = (likeness.size_ratio(old.numbers[1], new.numbers[1]) for old, new in (repeated, (before, after)))
     return Finding(_in_words(Likeness(size=size), Scope.SCALE) if factor_of(own) <= _STEADY_FACTOR else "", doubt)

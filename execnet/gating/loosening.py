@@ -67,7 +67,7 @@ def _of_limits(before: Settings, now: Settings) -> Iterator[str]:
             yield f"drops {key} {show(before[key])}"
         elif strictness(now, key) < strictness(before, key):
             yield f"loosens {key} from {show(before[key])} to {show(now[key])}"
-        elif before[key] is None and now[key] is not None and key in (*ACCURACY_LIMITS, "max-undetected"):
+        elif key in now.given - before.given and key in (*ACCURACY_LIMITS, "max-undetected", "atol"):
             yield f"puts {key} {show(now[key])} in place of the default"
     for limit in before.limits.require:
         kept = [

@@ -35,7 +35,7 @@ class OutputKeeper:
         """Refuses, before anything runs, what could not be carried out. With `retain`, `values` holds them all."""
         self._model, self._options, self._retain = model, model.settings.outputs, retain
         self._presenter = Presenter(model)
-        self.expectations = Expectations(model)
+        self.expectations = Expectations(model, total)
         self.records: list[list[Output]] = []
         self.values: list[Values] = []
         self._labels = read_labels(locate(self._options.labels)) if self._options.labels else []

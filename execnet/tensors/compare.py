@@ -106,6 +106,10 @@ def is_blank(value: Value) -> bool:
     return all((part == first).all() for array in arrays for part in chunks(array))
 
 
+def sums_to_one(array: np.ndarray, axis: int, slack: float) -> bool:
+    return all(np.allclose(part.sum(1, np.float64), 1, atol=slack) for part in slabs(array, axis))
+
+
 def tolerance_for(actual: Value, expected: Value, most: float) -> float:
     """The absolute tolerance where the user gave none: `most`, or less if that would hide the expected values.
 

@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from ..support.errors import UsageError, reason
 from ..support.units import show_bytes
 from . import dtypes, text
 from .chunks import chunks
+from .shelf import Stored
 from .spec import Shape, Spec, Value, Values
 
 RAW_SUFFIXES = (".bin", ".raw", ".dat")
@@ -27,6 +29,7 @@ _NOT_RAW = {
     "a JPEG image": rb"\xff\xd8\xff[\xe0\xe1]",
     "a ZIP or .npz archive": rb"PK\x03\x04",
 }
+_LARGE_BYTES = 2**16
 _MAX_PROTO_BYTES = 2**31 - 1
 
 
@@ -107,6 +110,16 @@ def _read_npy(path: Path, spec: Spec, _note: Note) -> np.ndarray:
         kind = dtypes.numpy_type(spec.dtype)
         return array.view(kind) if kind.itemsize == array.itemsize else array
     return array
+
+
+def large_npy(path: Path) -> Stored | None:
+    """A large .npy file of plain numbers, left where it is. Anything else is for `read_value`, with its errors."""
+    with suppress(OSError, ValueError, EOFError, SyntaxError):
+        if suffix_of(path) == ".npy" and path.stat().st_size > _LARGE_BYTES:
+            array = np.lib.format.open_memmap(path, "r")
+            if array.dtype.kind in "biuf" and array.flags.c_contiguous:
+                return Stored(path.absolute(), array.offset, array.dtype, array.shape)
+    return None
 
 
 def _load_npz(path: Path) -> Values:

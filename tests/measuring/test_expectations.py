@@ -91,3 +91,51 @@ def test_generated_tokens_are_checked(cli, command):
 def test_expecting_nothing_but_nan_fails(cli):
     execnet.run(scaling(np.nan), write_outputs_to_file="y.npy")
     assert cli("run m.onnx --expect y.npy").code == 1
+
+
+@pytest.mark.parametrize(
+    ("got", "expected", "flags", "code"),
+    [
+        (floats(0, 0), floats(3e-6, -8e-6), "", 1),
+        (floats(0, 0), floats(3e-6, -8e-6), "--rtol 0.01", 1),
+        (floats(0, 0), floats(3e-6, -8e-6), "--atol 1e-5", 0),
+        (floats(0, 0), floats(3e-6, -np.inf), "", 1),
+        (floats(3e-6, 1e-10), floats(3.001e-6, 0), "", 0),
+        (floats(1, 0), floats(1, 8e-6), "", 0),
+        (floats(1e-7, 0), floats(0, 0), "", 0),
+        (np.float16([3e-6, 1e-6]), floats(3e-6, 1e-6), "", 0),
+        (np.float16([0, 0]), floats(3e-9, 1e-9), "", 1),
+    ],
+)
+def test_the_default_tolerance_follows_the_size_of_the_expected_values(cli, got, expected, flags, code):
+    np.save("x.npy", got)
+    np.save("y.npy", expected)
+    done = cli("run", identity((2,), got.dtype.type), "-d x.npy --expect y.npy", flags)
+    assert done.code == code
+    assert ("small-expected-values" in done.notices) == bool(code and np.isfinite(expected).all())
+
+
+def test_too_few_inferences_for_the_expected_sets_are_refused(cli):
+    assert cli("run", scaling(), "--input-sets 3 --save-inputs fed --output-dir answers").code == 0
+    done = cli("run m.onnx -d fed -I 1 --expect answers")
+    done.refused(2, "3 input sets", "Raise -I")
+    assert not done.out
+
+
+def test_a_joined_file_that_is_checked_in_part_fails(cli):
+    command = ("run", identity(("n", 2)), "--input-sets 3")
+    assert cli(*command, "-w y.npy").code == 0
+    done = cli(*command, "-I 2 --expect y.npy")
+    assert done.code == 1
+    assert "only 2 of the 3 input sets" in done.out
+
+
+@pytest.mark.parametrize("command", ["run", "bench -I 2 --warmup 0"])
+def test_large_expected_files_are_read_when_they_are_needed(cli, command):
+    model = scaling(shape=(70_000,))
+    assert cli("run", model, "--input-sets 2 -N --output-dir answers").code == 0
+    assert cli(command, model, "--input-sets 2 --expect answers").code == 0
+    wrong = np.load("answers/inference_1/y.npy")
+    wrong[69_999] += 1
+    np.save("answers/inference_1/y.npy", wrong)
+    assert "at [69999]" in cli(command, model, "--input-sets 2 --expect answers").out
