@@ -4,7 +4,6 @@ import math
 import os
 import pickle
 import signal
-import subprocess
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -52,6 +51,8 @@ class Process(Protocol):
 
 
 def spawn(settings: Settings, folder: Path | None = None, passed_fds: Sequence[int] = ()) -> Process:
+    import subprocess  # most commands start no process
+
     python = interpreter.executable(settings)
     package = [__name__.partition(".")[0], str(Path(__file__).parents[1]), str(os.getpid())]
     try:
@@ -147,9 +148,14 @@ class Child(AbstractContextManager["Child"]):
                 raise KeyboardInterrupt from None
         return reply
 
+    def _wait_for_exit(self, seconds: float) -> None:
+        from subprocess import TimeoutExpired
+
+        with suppress(TimeoutExpired):
+            self._process.wait(seconds)
+
     def _death(self) -> ModelError:
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_TO_EXIT)
+        self._wait_for_exit(_TO_EXIT)
         code = self._process.returncode
         name = None if code is None else _crash_name(code)
         if name is None:
@@ -177,8 +183,7 @@ class Child(AbstractContextManager["Child"]):
         with interrupts.deferred():
             if orderly:
                 self.send("")
-                with suppress(subprocess.TimeoutExpired):
-                    self._process.wait(_TO_EXIT if interrupts.received() is None else 0.2)
+                self._wait_for_exit(_TO_EXIT if interrupts.received() is None else 0.2)
             self._process.kill()
             self._process.wait()
             assert self._process.stdin

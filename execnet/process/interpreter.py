@@ -1,7 +1,6 @@
 """Which Python a new process runs, and with which environment variables."""
 
 import os
-import shutil
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -29,6 +28,8 @@ def executable(settings: Settings) -> str:
     asked = settings.session.python
     if asked is None:
         return sys.executable
+    import shutil
+
     path = os.path.expanduser(asked)
     for place in (f"{path}/bin/python", f"{path}/Scripts/python.exe", f"{path}/python.exe", path):
         if found := shutil.which(place):
