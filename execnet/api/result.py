@@ -4,7 +4,6 @@ from pathlib import Path
 
 import msgspec
 
-from ..results import file_format
 from ..results import result as found
 from ..support import files
 from ..support.errors import CheckFailed
@@ -19,7 +18,9 @@ class Result(found.Result):
 
     @property
     def format(self) -> int:
-        return file_format.FORMAT
+        from ..results.file_format import FORMAT
+
+        return FORMAT
 
     @property
     def strict(self) -> bool:
@@ -59,4 +60,6 @@ class Result(found.Result):
 
 def load_result(path: str | Path) -> Result:
     """Open a saved result. Runs nothing that the file names."""
+    from ..results import file_format
+
     return Result.of(file_format.read(path))
