@@ -19,7 +19,7 @@ from ..settings import Settings
 from ..support.errors import UsageError
 from . import pool_model
 from .pool_inputs import InputChecker
-from .pool_jobs import Chunk, Inference, Job, Single, Worker
+from .pool_jobs import Chunk, Inference, Job, Worker
 from .pool_map import in_order
 
 if TYPE_CHECKING:
@@ -27,6 +27,10 @@ if TYPE_CHECKING:
     from .commands import Model
 
 _PRIORITIES: dict[object, Priority] = {key: each for each in Priority for key in (each, each.name.lower())}
+_forks: list[None] = []
+"""It grows in a forked child. Asking for the process's id would cost each `submit` a system call."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _forks.append(None))
 
 
 class Pool(AbstractContextManager["Pool"]):
@@ -59,11 +63,11 @@ class Pool(AbstractContextManager["Pool"]):
         `callback` is a function that takes the finished future, or a callback from an `AsyncCallbackManager`.
         """
         level = _priority(priority)
-        self._workers.require_open()
-        job = Single(callback)
+        job = Job(callback)
         try:
             job.inputs = self._checked(inputs)
         except Exception as error:
+            self._workers.require_open()
             job.refuse(error)
         else:
             self._workers.queue(job, level)
@@ -105,7 +109,7 @@ class _Workers:
         """It takes over `cleanup` once the threads have started."""
         assert model.network
         self.count, self._network = len(model.memories), model.network
-        self._is_open, self._process = True, os.getpid()
+        self._is_open, self._forks = True, len(_forks)
         self._cleanup, self._freeing = ExitStack(), threading.Lock()
         self._threads = Threadpool(self.count, _worker_setup(model.settings), self._free)
         self._threads.load_working_memories([Worker(memory) for memory in model.memories])
@@ -115,22 +119,20 @@ class _Workers:
     def require_open(self) -> None:
         if not self._is_open:
             raise RuntimeError("The pool is closed. Submit inputs, and take the results of map, before it closes.")
-        if self._process != os.getpid():
+        if self._forks != len(_forks):
             raise RuntimeError("A pool's threads do not survive a fork. Make a pool in each process.")
 
-    def queue(self, job: Job[Any], priority: Priority) -> None:
-        with self._threads.held():
-            self.require_open()
-            self._threads.schedule(self._network.id, job, priority, job)
+    def queue(self, job: Job, priority: Priority) -> None:
+        self.require_open()
+        self._threads.schedule(self._network.id, job, priority, job)
 
     def end(self) -> None:
         """Take no more jobs. The last thread to run out of them frees the model."""
-        with self._threads.held():
-            self._is_open = False
-            self._threads.terminate(wait=False)
+        self._is_open = False
+        self._threads.terminate(wait=False)
 
     def close(self, cancel_futures: bool = False) -> None:
-        if self._process != os.getpid():
+        if self._forks != len(_forks):
             return
         try:
             self.end()

@@ -115,12 +115,16 @@ class BoundMemory(abc.ABC, Generic[Binding]):
             state.advance(outputs)
         return Outcome(start, end, outputs if request.keep_outputs else None)
 
-    def answer(self, sets: Sequence[Values]) -> list[Outcome | Exception]:
-        """Run sets that were not bound ahead, and keep their outputs. One that fails leaves its error in its place."""
+    def answer(self, values: Values) -> Outcome:
+        """Run a set that was not bound ahead, and keep its outputs."""
+        return self.execute(Request(keep_outputs=True, inputs=values))
+
+    def answer_all(self, sets: Sequence[Values]) -> list[Outcome | Exception]:
+        """A set that fails leaves its error in its place."""
         answers: list[Outcome | Exception] = []
         for values in sets:
             try:
-                answers.append(self.execute(Request(keep_outputs=True, inputs=values)))
+                answers.append(self.answer(values))
             except Exception as error:
                 answers.append(error)
         return answers

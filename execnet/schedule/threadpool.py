@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from queue import SimpleQueue
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from ..support import clock
 from ..support.errors import Cancelled, ModelError
@@ -32,17 +32,16 @@ class Memory(Protocol):
     def execute(self, request: Any, /) -> Outcome: ...
 
 
-class _Job(NamedTuple):
-    memories: Sequence[Memory]
-    request: object
-    callback: Callback
+_Job = tuple[Sequence[Memory], object, Callback]
+"""The network's memories, the request and its callback."""
 
 
 def attempt(memory: Memory, request: object) -> tuple[Outcome, BaseException | None]:
     """Run once. A failure is returned, not raised, so that the worker lives on."""
     began = clock.now_ns()
     try:
-        return Outcome(*memory.execute(request)), None
+        outcome = memory.execute(request)
+        return outcome if type(outcome) is Outcome else Outcome(*outcome), None
     except BaseException as error:
         return Outcome(began, clock.now_ns()), error
 
@@ -93,7 +92,9 @@ class Threadpool(AbstractContextManager["Threadpool"]):
         self._size = size
         self._queues: list[deque[_Job]] = [deque() for _ in Priority]
         self._memories: dict[int, Sequence[Memory]] = {}
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._wake_ups: SimpleQueue[bool] = SimpleQueue()
+        """At least one for each queued job. It costs a fraction of what a Condition does."""
         self._terminating = False
         self._workers: list[threading.Thread] = []
         self._stopped, self._on_end, self._ended = 0, on_end, threading.Event()
@@ -111,7 +112,7 @@ class Threadpool(AbstractContextManager["Threadpool"]):
         network_id = memories[0].network_id
         if any(memory.network_id != network_id for memory in memories):
             raise ValueError("The working memories belong to different networks.")
-        with self._changed:
+        with self._lock:
             if network_id in self._memories:
                 raise ValueError(f"Network {network_id} is already loaded.")
             self._memories[network_id] = tuple(memories)
@@ -119,7 +120,7 @@ class Threadpool(AbstractContextManager["Threadpool"]):
 
     def unload_working_memories(self, network_id: int) -> None:
         """Accept no more jobs for a network. Those already queued hold on to its memories, and still run."""
-        with self._changed:
+        with self._lock:
             self._require(network_id)
             del self._memories[network_id]
 
@@ -129,28 +130,29 @@ class Threadpool(AbstractContextManager["Threadpool"]):
         return self._memories[network_id]
 
     def schedule(self, network_id: int, request: object, priority: Priority, callback: Callback) -> None:
-        with self._changed:
+        with self._lock:
             if self._terminating:
                 raise RuntimeError("The pool has been terminated.")
-            self._queues[priority].append(_Job(self._require(network_id), request, callback))
-            self._changed.notify()
+            self._queues[priority].append((self._require(network_id), request, callback))
+        self._wake_ups.put(True)
 
     def held(self) -> AbstractContextManager[object]:
         """Inside, no worker takes a job: several can be queued before their priorities are weighed."""
-        return self._changed
+        return self._lock
 
     def cancel_queued(self) -> None:
-        with self._changed:
+        with self._lock:
             jobs = [queue.popleft() for queue in self._queues for _ in range(len(queue))]
-        for job in jobs:
+        for _, _, callback in jobs:
             now = clock.now_ns()
-            _notify(job.callback, -1, Outcome(now, now), Cancelled("The inference was taken off the queue."))
+            _notify(callback, -1, Outcome(now, now), Cancelled("The inference was taken off the queue."))
 
     def terminate(self, *, wait: bool = True) -> None:
         """Run what is queued, then stop the workers. May be called again, and from a callback."""
-        with self._changed:
+        with self._lock:
             self._terminating = True
-            self._changed.notify_all()
+        for _ in self._workers:
+            self._wake_ups.put(True)
         if wait and self._workers and threading.current_thread() not in self._workers:
             self._ended.wait()  # a join that Ctrl-C breaks off takes its thread for ended, before Python 3.13
             for worker in self._workers:
@@ -162,10 +164,11 @@ class Threadpool(AbstractContextManager["Threadpool"]):
     def _work(self, index: int) -> None:
         turns = [0, 0]
         while job := self._take(turns):
-            outcome, error = attempt(job.memories[index], job.request)
-            _notify(job.callback, index, outcome, error)
-            del job, outcome, error
-        with self._changed:
+            memories, request, callback = job
+            outcome, error = attempt(memories[index], request)
+            _notify(callback, index, outcome, error)
+            del job, memories, request, callback, outcome, error
+        with self._lock:
             self._stopped += 1
             if self._stopped < len(self._workers):
                 return
@@ -177,18 +180,18 @@ class Threadpool(AbstractContextManager["Threadpool"]):
     def _take(self, turns: list[int]) -> _Job | None:
         """`turns` counts this worker's High and Medium jobs: after three, the next queue down gets one."""
         high, medium, low = self._queues
-        with self._changed:
-            while not (high or medium or low):
+        while True:
+            self._wake_ups.get()
+            with self._lock:
+                while high or medium or low:
+                    if high and turns[0] < EXPIRE_RATE:
+                        turns[0] += 1
+                        return high.popleft()
+                    if medium and turns[1] < EXPIRE_RATE:
+                        turns[:] = 0, turns[1] + 1
+                        return medium.popleft()
+                    turns[:] = 0, 0
+                    if low:
+                        return low.popleft()
                 if self._terminating:
                     return None
-                self._changed.wait()
-            while True:
-                if high and turns[0] < EXPIRE_RATE:
-                    turns[0] += 1
-                    return high.popleft()
-                if medium and turns[1] < EXPIRE_RATE:
-                    turns[:] = 0, turns[1] + 1
-                    return medium.popleft()
-                turns[:] = 0, 0
-                if low:
-                    return low.popleft()

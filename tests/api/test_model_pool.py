@@ -217,7 +217,7 @@ def test_a_chunk_holds_only_as_many_sets_as_run_in_a_moment(monkeypatch, each_ns
     sizes = []
 
     def queue(chunk):
-        sizes.append(len(chunk._sets))
+        sizes.append(len(chunk.inputs))
         chunk.future.set_result([pool_jobs.Inference({}, n * each_ns, (n + 1) * each_ns, 0) for n in range(sizes[-1])])
 
     monkeypatch.setattr(pool_map.clock, "now_ns", lambda: 0)

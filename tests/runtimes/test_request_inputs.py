@@ -50,7 +50,7 @@ def outputs(memory, values):
 def test_shapes_may_come_in_any_order(engine):
     sets = [{"x": np.arange(size, dtype="f") + at} for at, size in enumerate([2, 2, 2, 2, 5, 0, 0, 0, 2, 5, 5, 1])]
     with memory_of(scaling(shape=["n"]), engine) as memory:
-        found = [outputs(memory, each) for each in sets] + [each.outputs for each in memory.answer(sets)]
+        found = [outputs(memory, each) for each in sets] + [each.outputs for each in memory.answer_all(sets)]
     assert [each["y"].tolist() for each in found] == [(each["x"] * 2).tolist() for each in sets] * 2
 
 
@@ -59,14 +59,14 @@ def test_the_values_may_decide_the_shape_of_an_output(engine):
     graph.output("y", graph.node("NonZero", graph.input("x", [3])), [1, "n"], np.int64)
     rows = [[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 0, 0], [1, 1, 0], [0, 0, 0], [0, 1, 1]]
     with memory_of(graph.save(Path("m.onnx")), engine) as memory:
-        answers = memory.answer([{"x": np.float32(row)} for row in rows])
+        answers = memory.answer_all([{"x": np.float32(row)} for row in rows])
     assert [each.outputs["y"][0].tolist() for each in answers] == [np.flatnonzero(row).tolist() for row in rows]
     assert all(0 < each.start_ns <= each.end_ns for each in answers)
 
 
 def test_a_failure_takes_only_its_own_place(engine):
     with memory_of(lookup(), engine) as memory:
-        answers = memory.answer([{"index": np.array([index])} for index in (0, 1, 0, 7, 1, 7, 7, 0)])
+        answers = memory.answer_all([{"index": np.array([index])} for index in (0, 1, 0, 7, 1, 7, 7, 0)])
     found = [type(each) if isinstance(each, Exception) else each.outputs["y"][0] for each in answers]
     assert found == [10, 20, 10, ModelError, 20, ModelError, ModelError, 10]
 
@@ -91,7 +91,7 @@ def test_any_kind_of_array_arrives_whole(engine, array):
     else:
         model = identity(array.shape, array.dtype)
     with memory_of(model, engine) as memory:
-        assert [each.outputs["y"].tolist() for each in memory.answer([{"x": array}] * 4)] == [array.tolist()] * 4
+        assert [each.outputs["y"].tolist() for each in memory.answer_all([{"x": array}] * 4)] == [array.tolist()] * 4
 
 
 def test_litert_resizes_and_sees_new_values_in_the_same_dictionary(lite, capfd):
@@ -108,7 +108,7 @@ def test_litert_goes_on_after_shapes_that_do_not_fit(lite, capfd):
     graph.node("ADD", [graph.input("a", [-1]), graph.input("b", [-1])], graph.output("y", [-1]), "Add")
     sizes = [(2, 2), (2, 3), (2, 2), (4, 3), (4, 3), (3, 3)]
     with memory_of(graph.save(Path("m.tflite"))) as memory:
-        answers = memory.answer([{"a": np.ones(a, "f"), "b": np.ones(b, "f")} for a, b in sizes])
+        answers = memory.answer_all([{"a": np.ones(a, "f"), "b": np.ones(b, "f")} for a, b in sizes])
     found = [type(each) if isinstance(each, Exception) else each.outputs["y"].tolist() for each in answers]
     assert found == [[2, 2], ModelError, [2, 2], ModelError, ModelError, [2, 2, 2]]
     assert capfd.readouterr().err == ""

@@ -186,25 +186,36 @@ static int copy_if_it_fits(void *value, const Form *form, void *target) {
     return 1;
 }
 
-/* Binds, runs and reads `count` input sets. `forms` has those of the inputs, and then those expected of the outputs.
- * `places` has, for each set, the addresses of its inputs and then of room for its outputs. `report` gets how many sets
- * are done, and then each one's start and end. It stops at a failure, and at outputs of other forms, which it leaves
- * in `binding` for the caller to read and release. */
-Status execnet_answer(Network *network, Worker *worker, const Binding *binding, const Form *forms, void *const *places,
-                      int64_t count, int64_t *report) {
+/* Input sets of one form, all in words of eight bytes. */
+typedef struct {
+    int64_t network, worker, binding; /* addresses, like `forms` */
+    int64_t forms;                    /* of the inputs, and then those that are expected of the outputs */
+    int64_t count, done;
+    int64_t rows[]; /* for each set: its start, its end, and the addresses of its inputs and of room for its outputs */
+} Batch;
+
+#define AT(address) ((void *)(intptr_t)(address))
+
+/* Binds, runs and reads each set. It stops at a failure, and at outputs of other forms than expected, which it leaves
+ * in the binding for the caller to read and release. */
+Status execnet_answer(Batch *batch) {
+    Network *network = AT(batch->network);
+    Worker *worker = AT(batch->worker);
+    const Binding *binding = AT(batch->binding);
     const int32_t only = 0;
-    for (report[0] = 0; report[0] < count; report[0]++) {
-        const Form *form = forms;
-        int64_t *times = report + 1 + 2 * report[0], ran;
+    batch->done = 0;
+    for (int64_t *word = batch->rows, ran; batch->done < batch->count; batch->done++) {
+        const Form *form = AT(batch->forms);
+        int64_t *start = word++, *end = word++;
         Status status = NULL;
         for (size_t at = 0; !status && at < worker->input_count; at++, form = next_form(form))
-            status = execnet_wrap(network, *places++, form->bytes, form->shape, form->rank, form->type,
+            status = execnet_wrap(network, AT(*word++), form->bytes, form->shape, form->rank, form->type,
                                   &binding->inputs[at]);
-        if (!status) status = execnet_repeat(network, worker, binding, &only, 1, 0, &times[0], &times[1], &ran);
+        if (!status) status = execnet_repeat(network, worker, binding, &only, 1, 0, start, end, &ran);
         execnet_release(binding->inputs, worker->input_count);
         if (status) return status;
         for (size_t at = 0; at < worker->output_count; at++, form = next_form(form))
-            if (!copy_if_it_fits(binding->outputs[at], form, *places++)) return NULL;
+            if (!copy_if_it_fits(binding->outputs[at], form, AT(*word++))) return NULL;
         execnet_release(binding->outputs, worker->output_count);
     }
     return NULL;

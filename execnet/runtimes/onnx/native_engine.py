@@ -3,7 +3,6 @@
 import ctypes
 import math
 import os
-import struct
 from collections.abc import Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from dataclasses import dataclass
@@ -22,7 +21,7 @@ from ..bound import FAILED, BoundMemory, BoundNetwork, Workload, can_bind
 from ..interface import NOT_BUILT
 from . import arena, environment, providers
 from .failures import CODES, explained
-from .native_forms import Forms, KnownForms
+from .native_batches import DONE, FIRST_ROW, Batch
 
 _MAX_RANK = 64
 
@@ -68,7 +67,7 @@ def _library() -> ctypes.CDLL:
         "view": (pointer, [pointer] * 5),
         "release": (None, [pointer, c_size_t]),
         "forget": (None, [pointer]),
-        "answer": (pointer, [*[pointer] * 5, c_int64, pointer]),
+        "answer": (pointer, [pointer]),
         "repeat": (pointer, [*[pointer] * 4, c_int64, c_int64, *[pointer] * 3]),
     }
     holding_the_gil = ctypes.PyDLL(str(library_path()))
@@ -192,8 +191,8 @@ class _NativeMemory(BoundMemory[_Bound]):
         self._times = (c_int64 * 4)()  # start, end, how many ran, and a zero for the order
         self._shared_outputs = self._new_outputs()
         self._passing = _Bound(_Binding((c_void_p * len(workload.inputs))(), self._new_outputs()))
-        self._answering = self._network, ctypes.addressof(self._worker), ctypes.addressof(self._passing.struct)
-        self._forms = KnownForms(workload.inputs, workload.outputs)
+        addresses = self._network, ctypes.addressof(self._worker), ctypes.addressof(self._passing.struct)
+        self._batch = Batch(addresses, workload.inputs, workload.outputs)
 
     def running_since_ns(self) -> int:
         return int(self._worker.running_since)
@@ -229,37 +228,43 @@ class _NativeMemory(BoundMemory[_Bound]):
     def execute(self, request: Request) -> Outcome:
         if request.inputs is None or request.state is not None or not request.keep_outputs:
             return super().execute(request)
-        (answer,) = self.answer([request.inputs])
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
+        return self.answer(request.inputs)
 
-    def answer(self, sets: Sequence[Values]) -> list[Outcome | Exception]:
+    def answer(self, values: Values) -> Outcome:
+        batch = self._batch
+        room, words = batch.begin(values), batch.words
+        status = self._library.execnet_answer(batch.address)
+        return Outcome(words[FIRST_ROW], words[FIRST_ROW + 1], room if words[DONE] else self._unexpected(status))
+
+    def answer_all(self, sets: Sequence[Values]) -> list[Outcome | Exception]:
         answers: list[Outcome | Exception] = []
         while len(answers) < len(sets):
-            waiting = sets[len(answers) :]
             try:
-                self._answer_some(self._forms.of(waiting[0]), waiting, answers)
+                self._answer_some(sets[len(answers) :], answers)
             except Exception as error:
-                self._release(self._passing)
                 answers.append(error)
         return answers
 
-    def _answer_some(self, forms: Forms, sets: Sequence[Values], answers: list[Outcome | Exception]) -> None:
-        """The first sets that have these forms, in one call without the GIL. Raises the error of one that fails."""
-        places, outputs, _held = forms.lay_out(sets)
-        report = (c_int64 * (1 + 2 * len(outputs)))()
-        addresses = struct.pack(f"{len(places)}P", *places)
-        status = self._library.execnet_answer(*self._answering, forms.packed, addresses, len(outputs), report)
-        done, *times = report[:]
-        answers += map(Outcome, times[: 2 * done : 2], times[1::2], outputs)
-        _check(status, FAILED)
-        forms.is_steady = done == len(outputs)
-        if not forms.is_steady:
-            unexpected = self._read(self._passing)
+    def _answer_some(self, sets: Sequence[Values], answers: list[Outcome | Exception]) -> None:
+        """The first sets that have the same forms, in one call without the GIL. Raises the error of one that fails."""
+        batch, row = self._batch, FIRST_ROW
+        rooms, words = batch.lay_out(sets), batch.words
+        status = self._library.execnet_answer(batch.address)
+        for room in rooms[: words[DONE]]:
+            answers.append(Outcome(words[row], words[row + 1], room))
+            row += batch.row_length
+        if words[DONE] < len(rooms):
+            answers.append(Outcome(words[row], words[row + 1], self._unexpected(status)))
+
+    def _unexpected(self, status: int | None) -> Values:
+        """The outputs at which execnet_answer stopped, unless it stopped at a failure."""
+        try:
+            _check(status, FAILED)
+            outputs = self._read(self._passing)
+        finally:
             self._release(self._passing)
-            forms.expect(unexpected)
-            answers.append(Outcome(times[2 * done], times[2 * done + 1], unexpected))
+        self._batch.expect(outputs)
+        return outputs
 
     def repeat(self, input_sets: np.ndarray, starts: np.ndarray, ends: np.ndarray, deadline_ns: int) -> int:
         if not self._bindings:
