@@ -75,7 +75,10 @@ class Chunk(Job):
         if error is not None:
             return super().notify(worker, outcome, error)
         return self.future.set_result(
-            [each if isinstance(each, Exception) else Inference(each[2], each[0], each[1], worker) for each in outcome[2]]
+            [
+                each if isinstance(each, Exception) else Inference(each[2], each[0], each[1], worker)
+                for each in outcome[2]
+            ]
         )
 
 

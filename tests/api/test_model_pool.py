@@ -14,6 +14,7 @@ import needs
 import numpy as np
 import pytest
 from graphs import Builder
+from onnx import TensorProto, helper
 from support import floats, identity, lookup, looping, plain_run, scaling, wait_for
 
 import execnet_bench as execnet
@@ -137,7 +138,7 @@ def test_a_missing_input_is_an_error_unless_it_is_a_mask_or_has_a_fill():
     with Pool(masked()) as pool:
         assert y(pool.submit({"input_ids": [[3, 4]], "bias": [1]})) == [[4, 5]]
         assert "no value for 'bias'" in str(pool.submit({"input_ids": [[3, 4]]}).exception())
-        assert "input_ids, bias" in str(pool.submit([[3, 4]]).exception())
+        assert "does not name" in str(pool.submit([[3, 4]]).exception())
         misspelt = pool.submit({"input_ids": [[3]], "bias": [1], "atention_mask": [[0]]})
         assert "Did you mean 'attention_mask'?" in str(misspelt.exception())
     with Pool(masked(), fill={"bias": 10}, output_name="y") as pool:
@@ -152,10 +153,42 @@ def test_strings_and_a_model_in_memory():
         assert [each.outputs["y"].tolist() for each in pool.map([np.array(["b"]), ["c"]])] == [["b"], ["c"]]
 
 
+def test_a_map_may_be_given_bare_and_is_copied():
+    graph = Builder()
+    kind = helper.make_map_type_proto(TensorProto.STRING, helper.make_tensor_type_proto(TensorProto.FLOAT, []))
+    counts = graph.input("counts", None, kind)
+    graph.output("y", graph.node("DictVectorizer", counts, domain="ai.onnx.ml", string_vocabulary=["a", "b"]))
+    given = {"b": 2.0}
+    with Pool(graph.model()) as pool:
+        futures = [pool.submit(given), pool.submit({"counts": given})]
+        given["b"] = 5.0
+    assert [y(each) for each in futures] == [[[0, 2]]] * 2
+
+
+@needs.linux
+def test_a_forked_child_is_refused_and_does_not_hang():
+    program = f"""
+import os
+import execnet_bench as execnet
+with execnet.Pool("{scaling()}", threads=1) as pool:
+    if os.fork():
+        os.wait()
+    else:
+        try:
+            pool.submit([1, 2, 3])
+        except RuntimeError as error:
+            print(error, flush=True)
+        pool.close()
+        os._exit(0)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=PATIENCE)
+    assert "Make a pool in each process" in done.stdout
+
+
 def test_minilm_gives_what_a_plain_session_gives(minilm):
     ids = np.array([[101, 7592, 2088, 102]])
     (expected,) = plain_run(minilm, {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0})
-    with Pool(minilm) as pool:
+    with Pool(minilm, fill={"token_type_ids": "zeros"}) as pool:
         np.testing.assert_allclose(pool.submit(ids).result().outputs["last_hidden_state"], expected, atol=1e-5)
 
 
