@@ -7,8 +7,8 @@ import numpy as np
 
 from . import dtypes
 
-CHUNK_VALUES = 2**16
-"""As float64, a few such pieces fit into a CPU's cache."""
+CHUNK_VALUES = 2**14
+"""With larger pieces, the allocator asks the system for new pages at every step, which doubles the time."""
 
 
 def chunks(array: np.ndarray, size: int = 0) -> Iterator[np.ndarray]:
