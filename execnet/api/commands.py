@@ -23,6 +23,7 @@ from .result import Result
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+    from ..running.listing import Listing
     from . import option_types
 
 Source = str | os.PathLike[str]
@@ -106,10 +107,20 @@ def run(
     **options: Unpack[option_types.RunOptions],
 ) -> Result:
     """Run inferences, some at once, and record each one's times and outputs. `profiled` is -e."""
+    return run_listed(models, _settings(settings, options, keys.RUN_KEYS, "run"), None, profiled, on_error)
+
+
+def run_listed(
+    models: Sequence[Model], settings: Settings, listing: Listing | None, profiled: bool, on_error: OnError = None
+) -> Result:
+    """For the command line, which can print each inference as it completes."""
     from ..running.run import run as run_subjects
 
+    if settings.inputs.reads_stdin and listing is None:
+        raise UsageError("-d - is for the command line. To send inputs as they come, use execnet.Pool.")
+
     def work(subjects: list[Subject]) -> found.Result:
-        result = run_subjects(subjects).result
+        result = run_subjects(subjects, listing=listing).result
         if profiled and result.complete and not result.errors:
             from ..profiling.profile import add_profiles
 
@@ -117,7 +128,7 @@ def run(
             result.command = ["-e"]
         return result
 
-    return _side_by_side("run", work, models, _settings(settings, options, keys.RUN_KEYS, "run"), on_error)
+    return _side_by_side("run", work, models, settings, on_error)
 
 
 def measure(

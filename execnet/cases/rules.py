@@ -18,6 +18,8 @@ MAX_MIXED_SHAPES = 256
 MAX_PROFILED_RUNS = 1000
 _NOT_WITH_GENERATION = ("dim", "input-tensor-shape", "fill", "feed", "steps", "items", "input-name", "output-name")
 
+_NOT_WITH_STDIN = ("iterations", "write-outputs-to-file", "output-dir", "save-inputs", "expect", "check-consistency")
+
 
 class Rule(NamedTuple):
     is_broken: object
@@ -33,7 +35,7 @@ def check(command: str, sides: Sequence[Settings], **own: Any) -> None:
     if (goal := own.setdefault("goal", "latency")) not in GOALS:
         raise UsageError(f"There is no goal '{goal}'. Choose from: {', '.join(GOALS)}.")
     for settings in dict.fromkeys(sides):
-        for rule in _table(settings, sides, own):
+        for rule in _table(command, settings, sides, own):
             if rule.is_broken and (not rule.commands or command in rule.commands.split()):
                 raise UsageError(rule.message)
         if settings.session.save_optimized_model:
@@ -44,7 +46,7 @@ def _has_twice(paths: Sequence[str | Path]) -> bool:
     return len({Path(path).resolve() for path in paths}) < len(paths)
 
 
-def _table(settings: Settings, sides: Sequence[Settings], own: dict[str, Any]) -> list[Rule]:
+def _table(command: str, settings: Settings, sides: Sequence[Settings], own: dict[str, Any]) -> list[Rule]:
     inputs, outputs, load, length = settings.inputs, settings.outputs, settings.load, settings.length
     threads, memory, session, devices = settings.threads, settings.memory, settings.session, settings.providers.device
     planned, allowed, affinity = concurrency(settings), system.allowed_cpus(), threads.thread_affinity
@@ -57,6 +59,7 @@ def _table(settings: Settings, sides: Sequence[Settings], own: dict[str, Any]) -
     asked, shapes = load.simultaneous_iterations or 0, math.prod(len(dim.mix) for dim in inputs.dim)
     has_data = bool(inputs.input_tensor_data or inputs.inputs)
     of_single_steps = [DECLARATIONS[key].flag for key in _NOT_WITH_GENERATION if settings[key]]
+    not_for_lines = [DECLARATIONS[key].flag for key in _NOT_WITH_STDIN if settings[key]]
     # fmt: off
     return [
         # Inputs
@@ -67,6 +70,14 @@ def _table(settings: Settings, sides: Sequence[Settings], own: dict[str, Any]) -
              f"--dim makes more than the limit of {MAX_MIXED_SHAPES} shapes. Mix fewer sizes."),
         Rule(inputs.feed and shapes > 1,
              "--feed cannot follow a mix of sizes, since the state must fit the next step. Give one size."),
+        Rule(inputs.reads_stdin and command != "run",
+             f"Only run reads inputs from stdin. For {command}, save them to a file and give that to -d."),
+        Rule(inputs.reads_stdin and (len(sides) > 1 or len(inputs.input_tensor_data) > 1 or shapes > 1),
+             "With -d -, each line holds all the inputs of one model. Leave out the other models, -d or sizes."),
+        Rule(inputs.reads_stdin and not_for_lines,
+             f"With -d -, each line runs once and its row holds the outputs. Leave out {' and '.join(not_for_lines)}."),
+        Rule(inputs.reads_stdin and inputs.generates,
+             "-d - does not supply prompts. Give them with --prompt, or in a file."),
         # Generation
         Rule(inputs.generates and of_single_steps,
              f"{' and '.join(of_single_steps)} does not apply when tokens are generated. Use --prompt-tokens and "

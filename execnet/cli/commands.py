@@ -14,6 +14,7 @@ from ..support.units import counted
 from .delivery import Delivery, api, deliver_findings
 from .flags import FINDINGS_REPORTING, Flag, Values, command_for, one_model, reporting
 
+_LISTED = ("jsonl", "csv")
 PRINT = Flag(
     ["--print"],
     "Reports",
@@ -28,8 +29,15 @@ PRINT = Flag(
 @command_for(
     keys.RUN_KEYS,
     Flag(["-e", "--event-based-profiling", "profiled"], is_flag=True, help="Afterwards, profile some more runs."),
-    *reporting(),
-    common="-d -s --dim -I -P --simultaneous-iterations --threads -c -N --top-k --expect --prompt --json",
+    Flag(
+        ["--format"],
+        "Reports",
+        type=click.Choice(("plain", "markdown", "json", *_LISTED)),
+        help="The printed format. jsonl and csv print each inference as it completes, with its whole outputs. "
+        "[default: tables on a terminal, jsonl with -d -, and plain elsewhere]",
+    ),
+    *reporting(without=("format",)),
+    common="-d -s --dim -I -P --simultaneous-iterations --threads -c -N --top-k --expect --prompt --format --json",
     examples="""
         execnet run example:digits -d example:digit-7.txt --top-k 3
         execnet run example:encoder -P 2 -I 8 -N
@@ -39,7 +47,31 @@ PRINT = Flag(
 )
 def run(models: list[str], options: Values, flags: Values) -> int:
     """Run a model's inferences, alone or at once, and print their times and outputs."""
-    return Delivery(flags, models).carry_out(lambda: api().run(*models, profiled=flags["profiled"], **options))
+    settings = keys.Settings().updated(options)
+    if settings.inputs.reads_stdin:
+        flags["format"] = _format_for_lines(flags)
+    delivery, run_listed = Delivery(flags, models, lists_rows=flags["format"] in _LISTED), api().run_listed
+    listing = None
+    if flags["format"] in _LISTED:
+        from ..report.live_rows import FORMATS
+        from ..running.listing import Listing
+
+        listing = Listing(FORMATS[flags["format"]](), keeps_rows=delivery.writes_files)
+        if flags["profiled"] and not delivery.writes_files:
+            raise UsageError(f"--format {flags['format']} has no place for the profile of -e. Add --json FILE.")
+    return delivery.carry_out(lambda: run_listed(models, settings, listing, flags["profiled"]))
+
+
+def _format_for_lines(flags: Values) -> str:
+    """Nothing is kept of a line once it is answered, so that the input can be endless."""
+    needing_rows = [f"--{name}" for name, export in EXPORTS.items() if export.needs_samples and flags[name]]
+    needing_rows += [f"--{name} -" for name in EXPORTS if flags[name.replace("-", "_")] == "-"]
+    needing_rows += ["-e"] * flags["profiled"] + [f"--format {flags['format']}"] * (flags["format"] not in (None, *_LISTED))
+    if needing_rows:
+        raise UsageError(
+            f"-d - answers each line at once, as --format jsonl or csv, and keeps no rows. Leave out {needing_rows[0]}."
+        )
+    return flags["format"] or "jsonl"
 
 
 @command_for(

@@ -48,8 +48,9 @@ def show(blocks: Iterable["Block"], form: str | None) -> None:
 class Delivery:
     """Made before the work, so that a path that cannot be written is refused at once."""
 
-    def __init__(self, flags: dict[str, Any], sources: Sequence[str] = ()) -> None:
-        self._flags = flags
+    def __init__(self, flags: dict[str, Any], sources: Sequence[str] = (), *, lists_rows: bool = False) -> None:
+        """With `lists_rows`, the work prints its own rows, and nothing else goes to stdout."""
+        self._flags, self._lists_rows = flags, lists_rows
         self._reports: ReportFiles = click.get_current_context().obj
         targets = {name: flags.get(name.replace("-", "_")) for name in EXPORTS}
         self._files = {name: Path(path) for name, path in targets.items() if path not in (None, "-")}
@@ -72,9 +73,15 @@ class Delivery:
 
             require_libraries()
 
+    @property
+    def writes_files(self) -> bool:
+        return bool(self._files)
+
     def carry_out(self, work: Callable[[], "Result"]) -> int:
+        # Rows that reach a terminal, also through jq, would be mixed up with the bar.
+        has_bar = not self._lists_rows or streams.goes_to_a_file()
         try:
-            with streams.progress_bar(), files.announcing(self._outputs):
+            with streams.progress_bar(wanted=has_bar), files.announcing(self._outputs):
                 result = work()
         except KeyboardInterrupt as interruption:
             if (result := getattr(interruption, "result", None)) is None:  # type: ignore[assignment]
@@ -90,7 +97,8 @@ class Delivery:
         """Files first: they must be whole whatever becomes of the printing."""
         with interrupts.deferred():
             unwritten = self._reports.deliver(self._files, result)
-        if result.runs or result.comparisons or result.sweep or result.cases or result.shard or self._export_on_stdout:
+        has_content = result.runs or result.comparisons or result.sweep or result.cases or result.shard
+        if (has_content or self._export_on_stdout) and not self._lists_rows:
             self._print(result)
         self._remark(result)
         for error in unwritten:
@@ -132,7 +140,7 @@ class Delivery:
                 streams.note(line)
         for warning in warnings.merged(result):
             streams.complain("Warning", warning)
-        if self._export_on_stdout or self._flags.get("print") or self._flags["format"] == "csv":
+        if self._export_on_stdout or self._flags.get("print") or self._flags["format"] in ("csv", "jsonl"):
             for check in (each for each in result.checks if not each.held):
                 streams.complain("Failed", f"{check.run}: {check.check}: {check.detail}")
         for problem in result.errors:

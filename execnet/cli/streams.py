@@ -3,6 +3,7 @@
 import codecs
 import errno
 import os
+import stat
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +11,7 @@ from contextlib import contextmanager, suppress
 import click
 
 from ..support import clock, progress, system
-from ..support.errors import Failure, WriteError, reason
+from ..support.errors import Failure, WriteError, is_closed_pipe, reason
 
 _PLAINER = {"µ": "u", "±": "+-", "×": "x", "…": "..."}
 _BAR_WIDTH = 20
@@ -44,8 +45,7 @@ def writing() -> Iterator[None]:
     except OSError as error:
         with suppress(OSError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        is_closed_pipe = isinstance(error, BrokenPipeError) or (system.WINDOWS and error.errno == errno.EINVAL)
-        if not is_closed_pipe:
+        if not is_closed_pipe(error):
             raise WriteError(f"Cannot write the output: {reason(error)}.") from None
 
 
@@ -63,6 +63,13 @@ def write_utf8(chunks: Iterable[str]) -> None:
     with writing():
         sys.stdout.flush()
         sys.stdout.buffer.writelines(chunk.encode(errors="replace") for chunk in chunks)
+
+
+def goes_to_a_file() -> bool:
+    try:
+        return stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)
+    except OSError:
+        return False
 
 
 def flush() -> None:
@@ -105,7 +112,7 @@ def explain(message: str, failure: Failure | None, *, verbose: bool) -> None:
 
 
 @contextmanager
-def progress_bar() -> Iterator[None]:
+def progress_bar(*, wanted: bool = True) -> Iterator[None]:
     """One line, redrawn by a thread that is not measuring, and only on a terminal."""
     from ..report.blocks import printable
 
@@ -124,7 +131,7 @@ def progress_bar() -> Iterator[None]:
             bar = "" if fraction is None else f"[{'#' * round(min(1.0, fraction) * _BAR_WIDTH):-<{_BAR_WIDTH}}] "
             draw(bar + printable(text))
 
-    progress.listener = update if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else None
+    progress.listener = update if wanted and sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else None
     try:
         yield
     finally:

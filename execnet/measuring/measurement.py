@@ -40,7 +40,7 @@ class Measurement:
         self.stop = stop or threading.Event()
         self.traffic: list[Traffic] = []
         self._scheduler: Scheduler | None = None
-        self._kind_of_plan = (True, False)
+        self._kind_of_plan = (True, False, True)
         self._stretches = Stretches()
 
     @property
@@ -176,7 +176,7 @@ class Measurement:
 
     def _scheduler_for(self, plan: Plan) -> Scheduler:
         """The workers stay from one plan to the next of its kind, so that a short block does not time their start."""
-        kind_of_plan = (plan.arrivals is None, plan.as_requests)
+        kind_of_plan = (plan.arrivals is None, plan.as_requests, plan.inputs is None)
         if self._scheduler is None or kind_of_plan != self._kind_of_plan:
             self._end_scheduler()
             kind = scheduler_for(plan, self.concurrency.mode, self.traffic)

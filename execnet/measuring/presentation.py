@@ -23,10 +23,10 @@ class Presenter:
         if self._options.postprocess:
             user_code.load(self._options.postprocess)
 
-    def present(self, input_set: int, outputs: Values) -> Values:
+    def present(self, input_set: int, outputs: Values, own_inputs: Values | None = None) -> Values:
         workload = self._model.workload
         values = {name: outputs[name] for name in workload.shown}
         values |= {name: each.dequantize(values[name]) for name, each in self.quantized.items()}
         if self._options.postprocess:
-            return user_code.postprocess(self._options.postprocess, workload.sets[input_set], values)
+            return user_code.postprocess(self._options.postprocess, own_inputs or workload.sets[input_set], values)
         return values

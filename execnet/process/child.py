@@ -7,6 +7,7 @@ import signal
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO, Any, Protocol, TypeVar
@@ -16,6 +17,7 @@ from ..settings import Settings
 from ..support import clock, interrupts, progress, system, windows
 from ..support.errors import ModelError, UsageError, reason
 from . import interpreter
+from .pipes import Lent
 
 T = TypeVar("T")
 _TO_HAND_OVER = 0.8
@@ -220,5 +222,6 @@ def where_it_must_run(settings: Settings, function: Callable[..., T], *arguments
     """Call here, which spares a start-up, unless these settings need a process of their own."""
     if not needs_own_process(settings):
         return function(*arguments)
-    with Child(settings) as child:
+    lent = [each.descriptor for each in arguments if isinstance(each, Lent) and not system.WINDOWS]
+    with Child(settings, start=partial(spawn, passed_fds=lent)) as child:
         return child.call_interruptibly(function, *arguments)

@@ -8,6 +8,9 @@ from ..metrics import METRICS
 from ..results.result import Result
 from .blocks import printable
 
+_TIMES = ("scheduled_ns", "start_ns", "end_ns", "duration_ns")
+INFERENCE_COLUMNS = ("run", "id", "worker", "input_set", "status", *_TIMES, "source")
+
 
 def _cell(value: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
@@ -30,11 +33,12 @@ def written(rows: Iterable[Sequence[object]]) -> Iterator[str]:
 
 def inferences(result: Result) -> Iterator[str]:
     def rows() -> Iterator[Sequence[object]]:
-        yield "run", "id", "worker", "input_set", "status", "scheduled_ns", "start_ns", "end_ns", "duration_ns"
+        yield INFERENCE_COLUMNS
         for run in result.runs:
             kept = run.samples
             columns = (kept.id, kept.worker, kept.input_set, kept.status, kept.scheduled_ns, kept.start_ns, kept.end_ns)
-            yield from ((run.name, *row, row[-1] - row[-2]) for row in zip(*columns, strict=True))
+            for row in zip(*columns, strict=True):
+                yield run.name, *row, row[-1] - row[-2], run.sources[row[2]] if run.sources else ""
 
     return written(rows())
 

@@ -1,7 +1,8 @@
-"""What becomes of a run's outputs. They are only set aside while it runs, and looked at afterwards."""
+"""What becomes of a run's outputs. They are set aside, and looked at in batches unless a row needs them at once."""
 
 from array import array
 from dataclasses import dataclass, field
+from functools import partial
 
 from ..measuring.expectations import Expectations
 from ..measuring.loaded_model import LoadedModel
@@ -16,6 +17,7 @@ from ..tensors.text import read_labels
 from .output_files import OutputFiles
 
 _MAX_WAITING_BYTES = 256 * 2**20
+_MAX_WAITING_ONCE_BYTES = 4 * 2**20  # where no input set runs twice, waiting saves no work
 _BYTES_PER_RECORD = 4096
 
 
@@ -27,12 +29,20 @@ class _Distinct:
     input_set: int
     step: int
     values: Values
+    own_inputs: Values | None
     ids: array = field(default_factory=lambda: array("q"))
+    presented: Values | None = None
+    records: list[Output] | None = None
 
 
 class OutputKeeper:
-    def __init__(self, model: LoadedModel, total: int, subfolder: str = "", *, retain: bool = False) -> None:
-        """Refuses, before anything runs, what could not be carried out. With `retain`, `values` holds them all."""
+    def __init__(self, model: LoadedModel, total: int, subfolder: str = "", *, retain: bool = False, describes: bool = True) -> None:
+        """Refuses, before anything runs, what could not be carried out. With `retain`, `values` holds them all.
+
+        Without `describes`, `records` stays empty.
+        """
+        self._describes = describes and not model.settings.outputs.do_not_print_output
+        self._max_waiting = _MAX_WAITING_BYTES if total > len(model.workload.sets) else _MAX_WAITING_ONCE_BYTES
         self._model, self._options, self._retain = model, model.settings.outputs, retain
         self._presenter = Presenter(model)
         self.expectations = Expectations(model, total)
@@ -44,36 +54,62 @@ class OutputKeeper:
         self._waiting_bytes = self._count = 0
         self._files = OutputFiles(model, total, subfolder)
 
-    def attach(self, traffic: Traffic) -> None:
+    @property
+    def has_own_use(self) -> bool:
+        """Whether the outputs are wanted for more than printing."""
         options = self._options
+        return bool(self._files.need_outputs or options.expect or options.check_consistency or self._retain)
+
+    @property
+    def keeps_all(self) -> bool:
+        return self.has_own_use or not self._options.do_not_print_output
+
+    def attach(self, traffic: Traffic) -> None:
         traffic.keep = self._keep
-        needs_all = self._files.need_outputs or options.expect or options.check_consistency or self._retain
-        if options.do_not_print_output and not needs_all:  # then only to look for NaN
+        if not self.keeps_all:  # then only to look for NaN
             traffic.keep_first = min(len(self._model.workload.sets), 16)
 
     def _keep(self, ticket: Ticket, values: Values) -> int:
-        key = (ticket.request.input_set, ticket.step)
-        distinct = self._latest.get(key)
+        if self._waiting_bytes > self._max_waiting:
+            self._settle()
+        key, own_inputs = (ticket.request.input_set, ticket.step), ticket.request.inputs
+        distinct = self._latest.get(key) if own_inputs is None else None
         if distinct is None or not identical(distinct.values, values):
-            distinct = self._latest[key] = _Distinct(self._count, *key, values)
+            distinct = self._latest[key] = _Distinct(self._count, *key, values, own_inputs)
             self._count += 1
             self._waiting.append(distinct)
-            self._waiting_bytes += _BYTES_PER_RECORD + sum(each.nbytes for _, each in leaves(values))
+            held = (each.nbytes for part in (values, own_inputs or {}) for _, each in leaves(part))
+            self._waiting_bytes += _BYTES_PER_RECORD + sum(held)
         distinct.ids.append(ticket.id)
-        if self._waiting_bytes > _MAX_WAITING_BYTES:
-            self._settle()
-        return distinct.number if self._retain or not self._options.do_not_print_output else -1
+        self._waiting_bytes += distinct.ids.itemsize
+        return distinct.number if self._retain or self._describes else -1
+
+    def shown(self, ticket: Ticket) -> tuple[Values, list[Output]]:
+        """The outputs of the inference that was kept last, and their ranking if one was asked for."""
+        distinct = self._latest[ticket.request.input_set, ticket.step]
+        return self._presented(distinct), self._records(distinct) if self._options.top_k else []
+
+    def _presented(self, distinct: _Distinct) -> Values:
+        if distinct.presented is None:
+            distinct.presented = self._presenter.present(distinct.input_set, distinct.values, distinct.own_inputs)
+        return distinct.presented
+
+    def _records(self, distinct: _Distinct) -> list[Output]:
+        if distinct.records is None:
+            options, values = self._options, self._presented(distinct)
+            style = partial(describe, full=options.full_output, top_k=options.top_k or 0, labels=self._labels)
+            distinct.records = [each for name, value in values.items() for each in style(name, value)]
+        return distinct.records
 
     def _settle(self) -> None:
-        options, waiting = self._options, self._waiting
+        waiting = self._waiting
         self._waiting, self._latest, self._waiting_bytes = [], {}, 0
         for distinct in waiting:
-            values = self._presenter.present(distinct.input_set, distinct.values)
+            values = self._presented(distinct)
             if self._retain:
                 self.values.append(values)
-            if not options.do_not_print_output:
-                style = {"full": options.full_output, "top_k": options.top_k or 0, "labels": self._labels}
-                self.records.append([each for name, value in values.items() for each in describe(name, value, **style)])  # type: ignore[arg-type]
+            if self._describes:
+                self.records.append(self._records(distinct))
             self._warn(values)
             self._model.note_empty_outputs(distinct.values)
             self.expectations.judge(values, distinct.input_set, distinct.step, min(distinct.ids), len(distinct.ids))

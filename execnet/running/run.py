@@ -1,14 +1,17 @@
 """`run`: N inferences, some at once, with each one's times and outputs."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from ..measuring import context
-from ..measuring.concurrency import concurrency
+from ..measuring.concurrency import concurrency, usable_cpus
 from ..measuring.loaded_model import LoadedModel
 from ..measuring.measurement import Measurement, pause_notices
 from ..measuring.record import build_run
 from ..measuring.subject import Subject
+from ..process import pipes
 from ..process.child import where_it_must_run
 from ..process.supervisor import Supervisor
 from ..results.notices import Notices
@@ -22,6 +25,9 @@ from ..support.units import counted, show_ms
 from ..tensors.folders import file_stems
 from ..tensors.spec import Values
 from ..workload.lazy import Reading
+from .lines import Lines
+from .listing import Lister, Listing
+from .off_the_clock import count_only_inferences
 from .outputs import OutputKeeper
 
 # Nothing has run yet, so the file's size stands in for its speed. Switching engines costs a second load.
@@ -38,12 +44,20 @@ class Ran:
     began_wall_ns: int = 0
 
 
-def run(subjects: Sequence[Subject], *, retain: bool = False) -> Ran:
-    return where_it_must_run(subjects[0].settings, _run, subjects, retain)
+def run(subjects: Sequence[Subject], *, retain: bool = False, listing: Listing | None = None) -> Ran:
+    """With a `listing`, each inference is printed as it completes."""
+    if listing is None:
+        return where_it_must_run(subjects[0].settings, _run, subjects, retain)
+    with pipes.lent(pipes.STDIN) as stdin, pipes.lent(pipes.STDOUT) as stdout:
+        return where_it_must_run(subjects[0].settings, _run_listed, subjects, listing, stdin, stdout)
 
 
 def _run(subjects: Sequence[Subject], retain: bool) -> Ran:
-    return _Runner(subjects, retain).run()
+    return _Runner(subjects, retain=retain).run()
+
+
+def _run_listed(subjects: Sequence[Subject], listing: Listing, stdin: pipes.Lent, stdout: pipes.Lent) -> Ran:
+    return _Runner(subjects, listing=listing, descriptors=(stdin.descriptor, stdout.descriptor)).run()
 
 
 def _refuse_too_many_rows(total: int, models: int) -> None:
@@ -55,16 +69,34 @@ def _refuse_too_many_rows(total: int, models: int) -> None:
 
 
 class _Runner:
-    def __init__(self, subjects: Sequence[Subject], retain: bool) -> None:
+    def __init__(
+        self,
+        subjects: Sequence[Subject],
+        *,
+        retain: bool = False,
+        listing: Listing | None = None,
+        descriptors: tuple[int, int] = (pipes.STDIN, pipes.STDOUT),
+    ) -> None:
         self._settings, self._retain = subjects[0].settings, retain
-        self._models = [LoadedModel(subject, reading=Reading.IN_TURN) for subject in subjects]
+        self._lines: Lines | None = None
+        if self._settings.inputs.reads_stdin:
+            self._models = [LoadedModel(subjects[0].with_options({"input-tensor-data": None}))]
+            self._lines = Lines(self._models[0], open(descriptors[0], "rb", closefd=False))  # noqa: SIM115
+        else:
+            self._models = [LoadedModel(subject, reading=Reading.IN_TURN) for subject in subjects]
+        self._lister = Lister(listing.form, descriptors[1], self._on_reader_left) if listing else None
+        self._keeps_rows = (listing is None or listing.keeps_rows) and not self._lines
         self._total = self._settings.load.iterations or self._default_total()
-        _refuse_too_many_rows(self._total, len(subjects))
+        if self._keeps_rows:
+            _refuse_too_many_rows(self._total, len(subjects))
         self._supervisor = Supervisor(self._settings.session.timeout)
-        self._measurement = Measurement(self._models, concurrency(self._settings, self._total), self._supervisor.stop)
+        planned = concurrency(self._settings, None if self._lines else self._total)
+        self._measurement = Measurement(self._models, planned, self._supervisor.stop)
         self._keepers = self._new_keepers()
         self._result = context.new_result("run")
-        self._began_wall_ns = 0
+        self._began_wall_ns = self._began_ns = 0
+        self._has_reader_left = False
+        self._warm_ups: list[Samples] = []
 
     def _default_total(self) -> int:
         """Enough to fill what was asked for: the workers, the streams and their steps, and the input sets."""
@@ -79,9 +111,15 @@ class _Runner:
 
     def _new_keepers(self) -> list[OutputKeeper]:
         stems = file_stems(model.name for model in self._models) if len(self._models) > 1 else {}
-        return [
-            OutputKeeper(model, self._total, stems.get(model.name, ""), retain=self._retain) for model in self._models
-        ]
+        keeper = partial(OutputKeeper, retain=self._retain, describes=self._keeps_rows)
+        return [keeper(model, 1 if self._lines else self._total, stems.get(model.name, "")) for model in self._models]
+
+    def _on_reader_left(self) -> None:
+        """A reader that has seen enough, such as head, ends the run, unless a file or a check needs the rest."""
+        is_checked = self._settings.limits.threshold_time or any(each.has_own_use for each in self._keepers)
+        if self._lines or not (self._keeps_rows or is_checked):
+            self._has_reader_left = True
+            self._supervisor.stop.set()
 
     def run(self) -> Ran:
         result, measurement = self._result, self._measurement
@@ -93,7 +131,9 @@ class _Runner:
             result.case().add_error(error)
         finally:
             measurement.finish()
-        result.complete = not self._supervisor.stop.is_set()
+        result.complete = not self._supervisor.stop.is_set() or (self._has_reader_left and not self._supervisor.interrupted)
+        if self._lines and result.complete and not any(each.finished for each in measurement.traffic):
+            raise UsageError("-d - found no lines on stdin. Pipe in JSON Lines, with one input set on each line.")
         self._conclude()
         inputs = self._models[0].workload.sets if self._retain else []
         return Ran(result, self._keepers[0].values, inputs, self._began_wall_ns)
@@ -112,7 +152,9 @@ class _Runner:
                     model.guess_again(refusal, "native")
             measurement.check()
         self._supervisor.status = self._status
-        # There is no hidden warm-up: the first inference that is printed is the first that ran.
+        if self._lister:
+            is_gathered = measurement.concurrency.mode == "futures" and not self._lines
+            self._lister.begin(self._models, in_order_of_ids=is_gathered)
         self._infer()
         while failing := self._never_ran():
             measurement.traffic = []
@@ -123,6 +165,8 @@ class _Runner:
             if again := [error for model, error in self._never_ran().items() if model in failing]:
                 measurement.traffic = []
                 raise again[0]
+        if self._lister:
+            self._lister.end()
         measurement.finish()
         for model in self._models:
             model.save_optimized_model()
@@ -137,21 +181,58 @@ class _Runner:
 
     def _infer(self) -> None:
         measurement = self._measurement
-        measurement.begin(cap=self._total, endless=False, lists_paused=True)
-        for keeper, traffic in zip(self._keepers, measurement.traffic, strict=True):
+        self._warm_up()
+        measurement.begin(cap=self._total if self._keeps_rows else 0, endless=False, lists_paused=True)
+        self._began_wall_ns, self._began_ns = clock.wall_ns(), clock.now_ns()
+        for model, keeper, traffic in zip(self._models, self._keepers, measurement.traffic, strict=True):
             keeper.attach(traffic)
-        self._began_wall_ns = clock.wall_ns()
-        with self._models[0].phase("inferences"):
-            measurement.measure(count=self._total, as_requests=True)
+            if self._lister:
+                self._lister.follow(model, keeper, traffic, self._began_ns, self._lines)
+        is_off_the_clock = bool(self._lister) or any(each.keeps_all for each in self._keepers)
+        at_once, room = self._at_once()
+        try:
+            with self._models[0].phase("inferences"):
+                plan = {"inputs": self._lines, "pauses_for_outputs": is_off_the_clock and at_once >= room}
+                measurement.measure(count=self._total, as_requests=True, **plan)
+        finally:
+            if is_off_the_clock or not all(model.workload.binds_ahead for model in self._models):
+                count_only_inferences(measurement.traffic, min(at_once, room))
         measurement.note_memory()
 
-    def _status(self) -> tuple[str, float]:
+    def _at_once(self) -> tuple[int, int]:
+        """How many inferences run at once, and how many the CPUs have room for."""
+        planned, models = self._measurement.concurrency, len(self._models)
+        workers = planned.workers * (models if planned.mode == "futures" else 1)
+        threads = max(model.threads.count for model in self._models) or 1
+        return min(workers, planned.in_flight * models), max(1, usable_cpus(self._settings) // threads)
+
+    def _warm_up(self) -> None:
+        """Only if asked: otherwise the first inference that is printed is the first that ran."""
+        asked, measurement = self._settings.length.warmup, self._measurement
+        if not asked or not (asked.count or asked.seconds):
+            return
+        if self._lines:
+            self._lines.wait_for_good_line()
+            if not self._lines.has_good_line:
+                return
+        measurement.begin(cap=measurement.concurrency.in_flight, endless=bool(asked.seconds))
+        with self._models[0].phase("warm-up"):  # what fails here is reported when it fails again
+            measurement.measure(asked.seconds or math.inf, asked.count or math.inf, as_requests=True)
+        self._warm_ups = measurement.samples
+
+    def _status(self) -> tuple[str, float | None]:
         done, total = sum(each.finished for each in self._measurement.traffic), self._total * len(self._models)
-        return f"{done:,} of {total:,} inferences", done / total
+        if not self._began_ns:
+            return "warming up", None
+        return (counted(done, "inference"), None) if self._lines else (f"{done:,} of {total:,} inferences", done / total)
 
     def _conclude(self) -> None:
         traffic = self._measurement.traffic
         origin_ns = min((each.samples.first_scheduled_ns for each in traffic), default=0)
+        if self._lister:  # as in the printed rows
+            origin_ns = self._began_ns
+        if not self._began_ns:  # it ended during the warm-up
+            traffic.clear()
         for model, keeper in zip(self._models, self._keepers, strict=True):
             if traffic:  # taken out, so that a million rows are freed before the next are converted
                 self._add_run(model, keeper, traffic.pop(0), origin_ns)
@@ -176,7 +257,10 @@ class _Runner:
         if isinstance(traffic.first_error, Exception) and not isinstance(traffic.first_error, Cancelled):
             result.case(model.name).add_error(presentable(traffic.first_error))
         facts = model.facts(hashing=result.complete)
-        if len(first := samples.rows[samples.rows["id"] == 0]):
+        earliest = self._warm_ups[self._models.index(model)] if self._warm_ups else samples
+        if self._warm_ups:
+            facts.run.warmup = f"{counted(earliest.count, 'inference')}, as asked"
+        if len(first := earliest.rows[earliest.rows["id"] == 0]):
             facts.run.first_inference_ms = float(first["end"][0] - first["start"][0]) / 1e6
         run = build_run(facts, samples, origin_ns, outputs=keeper.records)
         if traffic.marked and not self._settings.outputs.do_not_print_output:
@@ -194,7 +278,7 @@ class _Runner:
 
     def _notices(self, model: LoadedModel, samples: Samples) -> Notices:
         notices, sets = Notices(), len(model.workload.sets)
-        if self._total < sets:
+        if self._total < sets and not self._has_reader_left:
             notices.add(
                 "unrun-sets", f"Only {self._total:,} of the {counted(sets, 'input set')} ran. Raise -I to run them all."
             )

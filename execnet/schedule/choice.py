@@ -7,13 +7,16 @@ from .dispatch import Dispatched
 from .interface import Plan
 from .loops import BackToBack
 from .native_scheduler import NativeScheduler
+from .on_demand import OnDemand
 from .open_loop import OpenLoop
 from .traffic import Traffic
 
 
 def scheduler_for(
     plan: Plan, mode: str, traffic: Sequence[Traffic]
-) -> type[BackToBack | NativeScheduler | OpenLoop | Dispatched]:
+) -> type[BackToBack | NativeScheduler | OpenLoop | Dispatched | OnDemand]:
+    if plan.inputs is not None:
+        return OnDemand
     first = traffic[0]
     has_queue = plan.as_requests or plan.arrivals or len(traffic) > 1 or first.streams
     if not has_queue and plan.in_flight == len(first.memories):

@@ -96,7 +96,7 @@ class ThroughFutures:
 
 
 # With each, what is submitted inside `together` starts on leaving it.
-_DISPATCHERS: dict[str, type[InTurn | OnPool | ThroughFutures]] = {
+DISPATCHERS: dict[str, type[InTurn | OnPool | ThroughFutures]] = {
     "sync": InTurn,
     "pool": OnPool,
     "futures": ThroughFutures,
@@ -110,7 +110,7 @@ class Dispatched:
 
     def __init__(self, mode: str, traffic: Sequence[Traffic], on_worker_start: WorkerSetup, stop: threading.Event):
         self._traffic, self._stop = traffic, stop
-        self._dispatcher = _DISPATCHERS[mode](traffic, on_worker_start)
+        self._dispatcher = DISPATCHERS[mode](traffic, on_worker_start)
 
     def run(self, plan: Plan) -> Ending:
         began, deadline = clock.now_ns(), deadline_after(plan.seconds)

@@ -1,9 +1,9 @@
 """What every scheduler does: a plan goes in, and a row for each inference comes out into its traffic's samples."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from ..support import clock
 
@@ -43,6 +43,10 @@ class Plan:
     """Hand every inference to the pool or to a future, and record a failure instead of raising it."""
     by_cpu_clock: bool = False
     """Leave out the time in which other processes had the CPU. For one worker with one thread."""
+    inputs: Iterable[Any] | None = None
+    """Each request's own inputs as they come, or the error that stands in their place. The plan ends with them."""
+    pauses_for_outputs: bool = False
+    """No CPU is spare, so the workers wait while their outputs are handled. That work would slow their inferences."""
 
 
 class Scheduler(Protocol):

@@ -82,8 +82,8 @@ typedef struct {
     Job *unused_jobs;
     int64_t flying, written, collected, kept_bytes, longest_service;
     int64_t planned, admitted; /* arrivals */
-    int64_t began, present, sleeping;
-    bool stopping, dropping, plan_is_whole, overloaded, done;
+    int64_t began, present, sleeping, running;
+    bool stopping, dropping, plan_is_whole, overloaded, done, paused;
     Plan plan;
     Progress *progress;
     Job *jobs;
@@ -282,6 +282,8 @@ static int64_t run(Scheduler *s, const Job *job, int worker) {
     completion.input_set = t->order[turn % t->order_length];
     completion.stream = t->streams ? job->id % t->streams : -1;
     bool wants_outputs = job->id < t->keep_below;
+    while (s->paused) pthread_cond_wait(&s->room_waits, &s->mutex);
+    s->running++;
     unlock(s);
     completion.result = t->run(context, completion.input_set, times);
     completion.start = times[0];
@@ -290,6 +292,7 @@ static int64_t run(Scheduler *s, const Job *job, int worker) {
     completion.kept = wants_outputs && !completion.failed;
     if (completion.kept) completion.result = t->keep(context, completion.input_set, &kept_bytes);
     lock(s);
+    if (!--s->running && s->paused) pthread_cond_signal(&s->collector_waits);
     record(s, &completion, kept_bytes);
     return completion.end;
 }
@@ -467,6 +470,22 @@ int64_t execnet_collect(Scheduler *s, Completion *batch, int *state) {
     pthread_cond_broadcast(&s->room_waits);
     unlock(s);
     return count;
+}
+
+/* If there is something to collect: lets no inference start, and waits at most this long for those that run. */
+void execnet_pause(Scheduler *s, int64_t duration_ns) {
+    int64_t deadline = now_ns() + duration_ns;
+    lock(s);
+    s->paused = s->written > s->collected;
+    while (s->paused && s->running && now_ns() < deadline) wait_until(s, &s->collector_waits, deadline);
+    unlock(s);
+}
+
+void execnet_resume(Scheduler *s) {
+    lock(s);
+    if (s->paused) pthread_cond_broadcast(&s->room_waits);
+    s->paused = false;
+    unlock(s);
 }
 
 /* Admits no more requests. Those that are queued still run, unless they are dropped. */

@@ -17,7 +17,7 @@ from ..stats.samples import ROW
 from ..support import clock, pauses, system
 from ..support.errors import Cancelled
 from . import arrivals
-from .engine import NativeCalls, Request
+from .engine import NativeCalls, Outcome, Request
 from .futures import Futures
 from .interface import NO_DEADLINE, Ending, Plan, WorkerSetup
 from .traffic import Ticket, Traffic
@@ -26,6 +26,10 @@ _RING = 1 << 15
 _LOOK_EVERY_NS = 50_000_000
 # Collecting takes a CPU from a worker for a moment, so it is done rarely.
 _COLLECT_EVERY_NS = 500_000_000
+_TELL_EVERY_NS = 10_000_000
+# An inference that takes longer than this to end is slowed little by what is done beside it.
+_DRAIN_NS = 20_000_000
+_NEGLIGIBLE_SHARE = 0.05
 _RUNNING, _DONE, _OVERLOADED = range(3)
 # A completion is laid out as a row is, but has other things in three of its fields.
 _OTHER_FIELDS = {"items": ("result", "u8"), "step": ("traffic", "i4"), "output": ("kept", "i4")}
@@ -62,6 +66,8 @@ def _library() -> ctypes.CDLL:
         "wait": (c_int, [c_int64]),
         "collect": (c_int64, [c_void_p, c_void_p]),
         "stop": (None, [c_int]),
+        "pause": (None, [c_int64]),
+        "resume": (None, []),
     }
     for name, (result, arguments) in signatures.items():
         function = getattr(library, f"execnet_{name}")
@@ -146,16 +152,30 @@ class NativeScheduler:
     def _collect(self, scheduler: int, plan: Plan, feeder: Iterator[None], pauses_before: int) -> int:
         library = _library()
         last_batch = last_question = clock.now_ns()
+        handling_ns, is_told = 0, any(each.tell for each in self._traffic)
+        look_ns, collect_ns = (_TELL_EVERY_NS, 0) if is_told else (_LOOK_EVERY_NS, _COLLECT_EVERY_NS)
         while True:
-            has_come = library.execnet_wait(scheduler, _LOOK_EVERY_NS)
+            has_come = library.execnet_wait(scheduler, look_ns)
             if self._stop.is_set() or (plan.arrivals and len(pauses.look()) > pauses_before):
                 library.execnet_stop(scheduler, plan.arrivals is not None)
-            if not has_come and clock.now_ns() - last_batch < _COLLECT_EVERY_NS:
+            if not has_come and clock.now_ns() - last_batch < collect_ns:
                 continue
             next(feeder, None)
-            if (state := self._take_batch(scheduler, plan)) != _RUNNING:
+            began = clock.now_ns()
+            is_much_work = has_come or handling_ns > (began - last_batch) * _NEGLIGIBLE_SHARE
+            if plan.pauses_for_outputs and is_much_work:
+                library.execnet_pause(scheduler, _DRAIN_NS)
+                began = clock.now_ns()
+            try:
+                state = self._take_batch(scheduler, plan)
+                if self._stop.is_set():
+                    library.execnet_stop(scheduler, plan.arrivals is not None)
+            finally:
+                library.execnet_resume(scheduler)
+            if state != _RUNNING:
                 return state
             last_batch = clock.now_ns()
+            handling_ns = last_batch - began
             if plan.enough and last_batch - last_question >= arrivals.ASK_EVERY_NS:
                 last_question = last_batch
                 if plan.enough():
@@ -194,17 +214,24 @@ class NativeScheduler:
 def _deliver(traffic: Traffic, rows: np.ndarray, results: dict[int, Any]) -> None:
     rows["step"], rows["output"] = 0, -1
     rows["items"] = np.array(traffic.items)[rows["input_set"]] if traffic.items else 0
-    cancelled = []
-    for place, result in results.items():
-        if isinstance(result, Cancelled):
-            cancelled.append(place)
-        elif isinstance(result, BaseException):
-            traffic.first_error = traffic.first_error or result
-        elif traffic.keep:
-            row = rows[place]
-            ticket = Ticket(int(row["id"]), Request(int(row["input_set"])), int(row["stream"]), 0, 0, 0)
-            rows["output"][place] = traffic.keep(ticket, result)
-    traffic.samples.add(np.delete(rows, cancelled) if cancelled else rows)
+    cancelled = [place for place, result in results.items() if isinstance(result, Cancelled)]
+    places = list(range(len(rows)) if traffic.tell else results)
+    fields = ["id", "input_set", "stream", "scheduled", "issued", "worker", "start", "end"]
+    try:
+        for place, row in zip(places, rows[fields][places].tolist(), strict=True):
+            inference_id, input_set, stream, scheduled, issued, worker, start, end = row
+            ticket = Ticket(inference_id, Request(input_set), stream, 0, scheduled, issued)
+            result = results.pop(place, None)
+            error = result if isinstance(result, BaseException) else None
+            if isinstance(error, Cancelled):
+                continue
+            traffic.first_error = traffic.first_error or error
+            if traffic.keep and error is None and result is not None:
+                rows["output"][place] = traffic.keep(ticket, result)
+            if traffic.tell:
+                traffic.tell(ticket, worker, Outcome(start, end, None if error else result), error)
+    finally:
+        traffic.add(np.delete(rows, cancelled) if cancelled else rows)
 
 
 def _feeder(scheduler: int, plan: Plan, traffic_count: int) -> Iterator[None]:

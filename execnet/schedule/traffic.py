@@ -45,6 +45,10 @@ class Traffic:
     """Takes an inference's outputs, and returns the number by which they can be found."""
     keep_first: float = math.inf
     """Only the inferences below this id are shown to `keep`."""
+    tell: Callable[[Ticket, int, Outcome, BaseException | None], None] | None = None
+    """Told of each inference and its worker soon after it ends, and right after `keep`."""
+    busy_ns: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    """For each worker, the time that it spent inside inferences."""
     marked: dict[int, Outcome] = field(default_factory=dict)
     """By id: the inferences that have marks, and whose outputs got a number."""
     first_error: BaseException | None = None
@@ -53,7 +57,9 @@ class Traffic:
     _rows: list[tuple[float, ...]] = field(default_factory=list)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def next_ticket(self, planned_order: Sequence[int] | None, scheduled_ns: int, issued_ns: int) -> Ticket:
+    def next_ticket(
+        self, planned_order: Sequence[int] | None, scheduled_ns: int, issued_ns: int, inputs: Any = None
+    ) -> Ticket:
         inference_id = self.next_id
         turn, stream = divmod(inference_id, self.streams) if self.streams else (inference_id, -1)
         step, state = 0, None
@@ -63,7 +69,7 @@ class Traffic:
                 self._states[stream] = self.new_state()
             state = self._states[stream]
         order = planned_order or self.order
-        request = Request(order[turn % len(order)], state, bool(self.keep) and inference_id < self.keep_first)
+        request = Request(order[turn % len(order)], state, bool(self.keep) and inference_id < self.keep_first, inputs)
         self.next_id += 1
         return Ticket(inference_id, request, stream, step, scheduled_ns, issued_ns)
 
@@ -73,7 +79,7 @@ class Traffic:
         output = self.keep(ticket, outcome.outputs) if self.keep and outcome.outputs is not None else -1
         times = (ticket.scheduled_ns, ticket.issued_ns, outcome.start_ns, outcome.end_ns)
         request, items = ticket.request, 0.0
-        if self.items:
+        if self.items and error is None:
             items = self.items[request.input_set] if request.state is None else request.state.items_fed()
         place = (worker, request.input_set, ticket.stream)
         first_mark = outcome.marks[0] - outcome.start_ns if outcome.marks else 0
@@ -84,11 +90,22 @@ class Traffic:
                 self.marked[ticket.id] = outcome
         if len(self._rows) >= _FLUSH_EVERY:
             self.flush()
+        if self.tell:
+            self.tell(ticket, worker, outcome, error)
 
     def flush(self) -> None:
         with self._lock:
             rows, self._rows = self._rows, []
-        self.samples.add(np.array(rows, ROW))
+        self.add(np.array(rows, ROW))
+
+    def add(self, rows: np.ndarray) -> None:
+        self.samples.add(rows)
+        if self.keep:
+            ran = rows[rows["worker"] >= 0] if self.first_error else rows
+            busy = np.bincount(ran["worker"], ran["end"] - ran["start"], len(self.busy_ns)).astype(float)
+            with self._lock:
+                busy[: len(self.busy_ns)] += self.busy_ns
+                self.busy_ns = busy
 
     @property
     def finished(self) -> int:
@@ -108,3 +125,4 @@ class Traffic:
     def restart(self, samples: Samples) -> None:
         """Begin a new measurement, with ids from 0 and fresh state."""
         self.samples, self.next_id, self._states, self.first_error = samples, 0, {}, None
+        self.busy_ns = np.zeros(0)

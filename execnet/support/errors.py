@@ -1,5 +1,7 @@
 """The error types and their exit codes."""
 
+import errno
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -85,6 +87,10 @@ def missing_extra(feature: str, extra: str, packages: str) -> UsageError:
 def reason(error: BaseException) -> str:
     """An exception's cause in a few words, without the errno and path that OSError adds."""
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def is_closed_pipe(error: OSError) -> bool:
+    return isinstance(error, BrokenPipeError) or (os.name == "nt" and error.errno == errno.EINVAL)
 
 
 def blamed_on(name: str, error: ExecnetError) -> ExecnetError:
