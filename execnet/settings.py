@@ -94,6 +94,10 @@ class Inputs(msgspec.Struct, frozen=True):
     def generates(self) -> bool:
         return bool(self.prompt_tokens or self.new_tokens or self.prompt)
 
+    @property
+    def reads_stdin(self) -> bool:
+        return "-" in self.input_tensor_data
+
 
 class Outputs(msgspec.Struct, frozen=True):
     """Outputs"""

@@ -66,7 +66,9 @@ def _format_for_lines(flags: Values) -> str:
     """Nothing is kept of a line once it is answered, so that the input can be endless."""
     needing_rows = [f"--{name}" for name, export in EXPORTS.items() if export.needs_samples and flags[name]]
     needing_rows += [f"--{name} -" for name in EXPORTS if flags[name.replace("-", "_")] == "-"]
-    needing_rows += ["-e"] * flags["profiled"] + [f"--format {flags['format']}"] * (flags["format"] not in (None, *_LISTED))
+    needing_rows += ["-e"] * flags["profiled"] + [f"--format {flags['format']}"] * (
+        flags["format"] not in (None, *_LISTED)
+    )
     if needing_rows:
         raise UsageError(
             f"-d - answers each line at once, as --format jsonl or csv, and keeps no rows. Leave out {needing_rows[0]}."

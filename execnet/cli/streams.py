@@ -1,7 +1,6 @@
 """stdout and stderr: results on one; progress, warnings and errors on the other."""
 
 import codecs
-import errno
 import os
 import stat
 import sys

@@ -73,7 +73,9 @@ class Lister:
         names = [] if options.do_not_print_output else names and list(dict.fromkeys(names))
         self._form.begin(Columns(names, bool(options.top_k), in_order_of_ids))
 
-    def follow(self, model: LoadedModel, keeper: OutputKeeper, traffic: Traffic, origin_ns: int, lines: Lines | None) -> None:
+    def follow(
+        self, model: LoadedModel, keeper: OutputKeeper, traffic: Traffic, origin_ns: int, lines: Lines | None
+    ) -> None:
         """List this traffic's inferences, with their times counted from `origin_ns`."""
         origins, is_shown = model.workload.origins, not model.settings.outputs.do_not_print_output
 
@@ -83,7 +85,21 @@ class Lister:
             times = ticket.scheduled_ns - origin_ns, outcome.start_ns - origin_ns, outcome.end_ns - origin_ns
             outputs, ranked = keeper.shown(ticket) if is_shown and error is None else (None, [])
             message = None if error is None else str(presentable(error) if isinstance(error, Exception) else error)
-            self._add(Row(model.name, ticket.id, worker, input_set, ticket.stream, ticket.step, *times, source, message, outputs, ranked))
+            self._add(
+                Row(
+                    model.name,
+                    ticket.id,
+                    worker,
+                    input_set,
+                    ticket.stream,
+                    ticket.step,
+                    *times,
+                    source,
+                    message,
+                    outputs,
+                    ranked,
+                )
+            )
 
         traffic.tell = tell
         self._held.pop(model.name, None)

@@ -36,7 +36,9 @@ class _Distinct:
 
 
 class OutputKeeper:
-    def __init__(self, model: LoadedModel, total: int, subfolder: str = "", *, retain: bool = False, describes: bool = True) -> None:
+    def __init__(
+        self, model: LoadedModel, total: int, subfolder: str = "", *, retain: bool = False, describes: bool = True
+    ) -> None:
         """Refuses, before anything runs, what could not be carried out. With `retain`, `values` holds them all.
 
         Without `describes`, `records` stays empty.

@@ -131,7 +131,9 @@ class _Runner:
             result.case().add_error(error)
         finally:
             measurement.finish()
-        result.complete = not self._supervisor.stop.is_set() or (self._has_reader_left and not self._supervisor.interrupted)
+        result.complete = not self._supervisor.stop.is_set() or (
+            self._has_reader_left and not self._supervisor.interrupted
+        )
         if self._lines and result.complete and not any(each.finished for each in measurement.traffic):
             raise UsageError("-d - found no lines on stdin. Pipe in JSON Lines, with one input set on each line.")
         self._conclude()
@@ -190,10 +192,10 @@ class _Runner:
                 self._lister.follow(model, keeper, traffic, self._began_ns, self._lines)
         is_off_the_clock = bool(self._lister) or any(each.keeps_all for each in self._keepers)
         at_once, room = self._at_once()
+        pauses = is_off_the_clock and at_once >= room
         try:
             with self._models[0].phase("inferences"):
-                plan = {"inputs": self._lines, "pauses_for_outputs": is_off_the_clock and at_once >= room}
-                measurement.measure(count=self._total, as_requests=True, **plan)
+                measurement.measure(count=self._total, as_requests=True, inputs=self._lines, pauses_for_outputs=pauses)
         finally:
             if is_off_the_clock or not all(model.workload.binds_ahead for model in self._models):
                 count_only_inferences(measurement.traffic, min(at_once, room))
@@ -224,7 +226,9 @@ class _Runner:
         done, total = sum(each.finished for each in self._measurement.traffic), self._total * len(self._models)
         if not self._began_ns:
             return "warming up", None
-        return (counted(done, "inference"), None) if self._lines else (f"{done:,} of {total:,} inferences", done / total)
+        return (
+            (counted(done, "inference"), None) if self._lines else (f"{done:,} of {total:,} inferences", done / total)
+        )
 
     def _conclude(self) -> None:
         traffic = self._measurement.traffic

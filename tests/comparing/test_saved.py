@@ -9,7 +9,8 @@ import execnet_bench as execnet
 @pytest.mark.parametrize(
     ("change", "verdict", "code"),
     [
-        ({"ratio": 1.05}, "inconclusive", 4),
+        ({"ratio": 1.0}, "inconclusive", 0),
+        ({"ratio": 1.12}, "inconclusive", 4),
         ({"ratio": 0.95}, "inconclusive", 0),
         ({"ratio": 1.3}, "slower", 1),
         ({"engine": "other"}, "slower", 1),

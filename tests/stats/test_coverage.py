@@ -14,6 +14,7 @@ from execnet_bench.metrics import parse_limit
 from execnet_bench.stats import intervals
 from execnet_bench.stats.samples import Samples
 from execnet_bench.support import clock
+from execnet_bench.workload.units.unit import Unit
 
 MEDIAN_NS = 2_000_000
 
@@ -25,7 +26,7 @@ class NoisyLoop:
         self.now, self._taken = 0, 0
         self.samples, self.stop = [Samples(cap=0)], threading.Event()
         self.samples[0].count_by_set = np.array([1])
-        self.models = [SimpleNamespace(workload=SimpleNamespace(feedback=None, decoder=None, sets=[{}], order=[0]))]
+        self.models = [SimpleNamespace(workload=SimpleNamespace(unit=Unit(), sets=[{}]))]
         kernel = 0.8 ** np.arange(40)
         noise = np.convolve(np.random.default_rng(seed).normal(size=8000), kernel / np.linalg.norm(kernel), "valid")
         self._durations = (MEDIAN_NS * np.exp(spread * noise)).astype(np.int64)
@@ -42,7 +43,7 @@ def measured(monkeypatch, seed, spread, limits=()):
     monkeypatch.setattr(clock, "now_ns", lambda: loop.now)
     how_long = length.Length(length.MAX_SECONDS, math.inf, length.TARGET_ERROR, limits)
     length.measure_closed(loop, how_long)
-    return loop, length.ending(loop.samples[0], how_long)
+    return loop, length.ending(Unit(), loop.samples[0], how_long)
 
 
 def test_the_interval_covers_the_true_median_with_the_stopping_rule_active(monkeypatch):
