@@ -36,7 +36,7 @@ class Columns(NamedTuple):
     """What the rows will hold."""
 
     outputs: list[str] | None
-    """None if only the first outputs can tell, as with --postprocess."""
+    """None if only the first outputs can tell, as with --postprocess or generated text."""
     is_ranked: bool
     in_order_of_ids: bool
 
@@ -69,7 +69,11 @@ class Lister:
 
     def begin(self, models: Sequence[LoadedModel], *, in_order_of_ids: bool) -> None:
         options = models[0].settings.outputs
-        names = None if options.postprocess else [name for model in models for name in model.workload.shown]
+        names = (
+            None
+            if options.postprocess or models[0].workload.unit.loop
+            else [name for model in models for name in model.workload.shown]
+        )
         names = [] if options.do_not_print_output else names and list(dict.fromkeys(names))
         self._form.begin(Columns(names, bool(options.top_k), in_order_of_ids))
 
@@ -84,6 +88,8 @@ class Lister:
             source = lines.take_source(ticket.id) if lines else origins[input_set] if origins else None
             times = ticket.scheduled_ns - origin_ns, outcome.start_ns - origin_ns, outcome.end_ns - origin_ns
             outputs, ranked = keeper.shown(ticket) if is_shown and error is None else (None, [])
+            if outputs and (more := model.workload.unit.readable(outputs)):
+                outputs = outputs | more
             message = None if error is None else str(presentable(error) if isinstance(error, Exception) else error)
             self._add(
                 Row(

@@ -19,7 +19,7 @@ from ..results.records import Check
 from ..results.result import Result
 from ..schedule.traffic import Traffic
 from ..stats.samples import Samples, most_rows
-from ..support import clock
+from ..support import clock, interrupts
 from ..support.errors import Cancelled, ExecnetError, ModelError, UsageError, presentable
 from ..support.units import counted, show_ms
 from ..tensors.folders import file_stems
@@ -131,6 +131,8 @@ class _Runner:
             result.case().add_error(error)
         finally:
             measurement.finish()
+            if self._lister and self._began_ns and not interrupts.has_stuck_work():
+                self._lister.end()
         result.complete = not self._supervisor.stop.is_set() or (
             self._has_reader_left and not self._supervisor.interrupted
         )
@@ -147,7 +149,8 @@ class _Runner:
             model.load()
             # Beside other workers, an end time taken in Python includes the wait for the GIL.
             is_concurrent = measurement.concurrency.mode != "sync"
-            if model.picks_native(matters=is_concurrent and model.file.size < _NATIVE_BELOW_BYTES):
+            is_python_busy = self._lister is not None or not model.workload.binds_ahead
+            if model.picks_native(matters=is_concurrent and (is_python_busy or model.file.size < _NATIVE_BELOW_BYTES)):
                 try:
                     model.switch_to_native()
                 except ModelError as refusal:  # it may refuse a guessed size before anything runs
@@ -167,8 +170,6 @@ class _Runner:
             if again := [error for model, error in self._never_ran().items() if model in failing]:
                 measurement.traffic = []
                 raise again[0]
-        if self._lister:
-            self._lister.end()
         measurement.finish()
         for model in self._models:
             model.save_optimized_model()

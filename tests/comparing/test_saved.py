@@ -10,7 +10,7 @@ import execnet_bench as execnet
     ("change", "verdict", "code"),
     [
         ({"ratio": 1.0}, "inconclusive", 0),
-        ({"ratio": 1.12}, "inconclusive", 4),
+        ({"ratio": 1.05, "interval": (0.9, 1.2)}, "inconclusive", 4),
         ({"ratio": 0.95}, "inconclusive", 0),
         ({"ratio": 1.3}, "slower", 1),
         ({"engine": "other"}, "slower", 1),
@@ -25,6 +25,7 @@ def test_saved_results_allow_for_drift(cli, brief, change, verdict, code):
     run.summary.p50_ms, run.summary.intervals_ms = 1.0, {"p50": (0.999, 1.001)}
     result.save("a.json")
     run.summary.p50_ms = change.get("ratio", 2.0)
+    run.summary.intervals_ms = {"p50": change.get("interval", (0.999, 1.001))}
     run.workload_sha256 += change.get("work", "")
     run.engine = change.get("engine", run.engine)
     result.machine.cpu += change.get("cpu", "")

@@ -116,10 +116,14 @@ class TokenSequence(Unit):
             found.append(Prompts(span, float(lengths.mean()), len(own), values, intervals, prompt_rate))
         return found
 
+    def readable(self, outputs: Values) -> Values:
+        if self.open_tokenizer is None or TOKENS not in outputs:
+            return {}
+        return {"text": self.open_tokenizer().decode(outputs[TOKENS].tolist())}
+
     def add_kept(self, run: Run, marked: Mapping[int, Outcome]) -> None:
         assert run.generation
-        tokenizer = self.open_tokenizer() if self.open_tokenizer else None
         for number, outcome in sorted(marked.items()):
             tokens, step_ms = outcome.outputs[TOKENS].tolist(), np.diff([outcome.start_ns, *outcome.marks]) / 1e6
-            text = tokenizer.decode(tokens) if tokenizer else None
+            text = self.readable(outcome.outputs).get("text")
             run.generation.sequences.append(Generated(number, tokens, step_ms.tolist(), text))

@@ -137,6 +137,10 @@ class Unit:
     def expected_set(self, input_set: int, step: int) -> int:
         return input_set
 
+    def readable(self, outputs: Values) -> Values:
+        """What a printed row holds beside these outputs."""
+        return {}
+
     def compared_outputs(self, shown: list[str]) -> list[str]:
         return shown
 
