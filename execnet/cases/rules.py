@@ -76,6 +76,8 @@ def _table(command: str, settings: Settings, sides: Sequence[Settings], own: dic
              "With -d -, each line holds all the inputs of one model. Leave out the other models, -d or sizes."),
         Rule(inputs.reads_stdin and not_for_lines,
              f"With -d -, each line runs once and its row holds the outputs. Leave out {' and '.join(not_for_lines)}."),
+        Rule(inputs.reads_stdin and planned.streams > 1,
+             "With -d -, the lines are the steps of one stream, which run in turn. Leave out -P, -n and --streams."),
         Rule(inputs.reads_stdin and inputs.generates,
              "-d - does not supply prompts. Give them with --prompt, or in a file."),
         # Generation

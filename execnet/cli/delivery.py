@@ -104,6 +104,8 @@ class Delivery:
         for error in unwritten:
             streams.complain("Error", str(error))
         if interrupts.received() is not None:
+            if self._lists_rows:  # there is no report that would say so
+                streams.complain("Warning", "Interrupted.")
             return interrupts.exit_code()
         return EXIT_CANNOT_RUN if unwritten else result.exit_code
 

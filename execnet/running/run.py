@@ -105,9 +105,9 @@ class _Runner:
         if total := workload.unit.whole_pass(concurrency(self._settings).streams, at_once=at_once > 1):
             return total
         if load.priority:
-            return concurrency(self._settings).in_flight
+            at_once = concurrency(self._settings).in_flight
         cycles = [len(model.workload.unit.mix.order) for model in self._models]
-        return load.simultaneous_iterations or max(at_once, *cycles)
+        return max(at_once, *cycles)
 
     def _new_keepers(self) -> list[OutputKeeper]:
         stems = file_stems(model.name for model in self._models) if len(self._models) > 1 else {}

@@ -70,9 +70,10 @@ def test_a_line_on_which_the_model_fails_does_not_end_the_run(piped):
 def test_lines_are_the_steps_of_a_stream(piped):
     graph = Builder()
     graph.output("total", graph.node("Add", graph.input("x", [1]), graph.input("so_far", [1])), [1])
-    done = piped(b'{"x": [1]}\n{"x": [2]}\nbad\n{"x": [4]}\n', graph.save(Path("m.onnx")), "--feed total=so_far -P 2")
+    done = piped(b'{"x": [1]}\n{"x": [2]}\nbad\n{"x": [4]}\n', graph.save(Path("m.onnx")), "--feed total=so_far -P 1")
     rows = by_source(done)
     assert [rows[f"stdin:{number}"]["outputs"]["total"] for number in (1, 2, 4)] == [[1], [3], [7]]
+    piped(b"", "m.onnx --feed total=so_far -P 2").refused(2, "one stream")
 
 
 def test_postprocessing_gets_each_lines_own_inputs(piped):

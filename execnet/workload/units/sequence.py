@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -116,10 +117,14 @@ class TokenSequence(Unit):
             found.append(Prompts(span, float(lengths.mean()), len(own), values, intervals, prompt_rate))
         return found
 
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return self.open_tokenizer and self.open_tokenizer()
+
     def readable(self, outputs: Values) -> Values:
-        if self.open_tokenizer is None or TOKENS not in outputs:
+        if self._tokenizer is None or TOKENS not in outputs:
             return {}
-        return {"text": self.open_tokenizer().decode(outputs[TOKENS].tolist())}
+        return {"text": self._tokenizer.decode(outputs[TOKENS].tolist())}
 
     def add_kept(self, run: Run, marked: Mapping[int, Outcome]) -> None:
         assert run.generation
