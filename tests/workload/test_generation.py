@@ -100,6 +100,8 @@ def test_text_goes_through_the_tokenizer(cli):
     )
     out = cli("run m.onnx --new-tokens 4 --prompt 'w3 w1 w4 w1 w5'").out
     assert "".join(f"w{token}" for token in plain_loop("m.onnx", 4)) in out.partition("Text: ")[2].replace(" ", "")
+    row = cli("run m.onnx --new-tokens 4 --prompt 'w3 w1 w4 w1 w5' --format jsonl").json
+    assert row["outputs"]["text"].replace(" ", "") == "".join(f"w{token}" for token in plain_loop("m.onnx", 4))
 
 
 @pytest.mark.parametrize(
