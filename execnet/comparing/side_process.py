@@ -10,6 +10,7 @@ import numpy as np
 from ..measuring.concurrency import concurrency
 from ..measuring.loaded_model import LoadedModel
 from ..measuring.measurement import Measurement
+from ..measuring.stretches import close_gaps
 from ..measuring.subject import Subject
 from ..measuring.survey import import_runtimes
 from ..process import layout
@@ -80,7 +81,10 @@ class SideProcess:
             measurement.measure(count=dropped, order=order)
         measurement.begin(rows_only=True, cap=count)
         measurement.measure(count=count, order=order)
-        return Block(measurement.samples[0].rows, measurement.samples[0].cpu_ns or 0.0, scheduler=self._model.scheduler)
+        rows, cpu_ns = measurement.samples[0].rows, measurement.samples[0].cpu_ns or 0.0
+        if not self._model.workload.binds_ahead:
+            cpu_ns *= close_gaps(rows)
+        return Block(rows, cpu_ns, scheduler=self._model.scheduler)
 
     def _open_loop(self, rate: float, order: Sequence[int], dropped: int, count: int, seed: int) -> Block:
         """In one stretch, so that the measured requests meet the backlog that the dropped ones have built."""

@@ -13,8 +13,10 @@ from support import identity
 import execnet_bench as execnet
 from execnet_bench.measuring.loaded_model import LoadedModel
 from execnet_bench.measuring.shared_inputs import model_on
+from execnet_bench.measuring.stretches import close_gaps
 from execnet_bench.measuring.subject import Subject
 from execnet_bench.settings import Settings
+from execnet_bench.stats.samples import ROW
 from execnet_bench.support import clock
 from execnet_bench.tensors import images
 from execnet_bench.tensors.compare import identical
@@ -112,7 +114,7 @@ def test_bench_leaves_the_reading_out(crowded, brief, monkeypatch, workers):
     monkeypatch.setattr(clock, "cpu_ns", lambda: cpu() + spent[0])
     run = execnet.measure(model, data="d", iterations=20, workers=workers, engine="python", warmup=1).runs[0]
     assert sorted(run.samples.input_set) == sorted([*range(10)] * 2)
-    assert run.summary.throughput_per_s > 0.1
+    assert run.summary.throughput_per_s == pytest.approx(max(1, workers) * 1e3 / run.summary.mean_ms, rel=0.01)
 
 
 def test_a_candidate_reads_the_baselines_sets_late_too(crowded, reads):
@@ -121,6 +123,13 @@ def test_a_candidate_reads_the_baselines_sets_late_too(crowded, reads):
     other, _ = model_on(Subject.of(str(model), Settings()), shared)
     assert len(reads) == 1
     assert identical(list(pickle.loads(pickle.dumps(other.workload.sets))), list(shared.sets))
+
+
+def test_a_block_leaves_the_binding_out():
+    rows = np.zeros(4, ROW)
+    rows["worker"], rows["start"], rows["end"] = [0, 1, 0, 1], [0, 0, 30, 30], [10, 10, 40, 40]
+    assert close_gaps(rows) == 0.5
+    assert rows["end"].tolist() == [10, 10, 20, 20]
 
 
 def test_a_rate_reads_ahead(crowded):
