@@ -66,6 +66,10 @@ def numbered(source: str, count: int, rows: int = 1) -> list[str]:
     return [f"{source}:{at * rows + 1}-{(at + 1) * rows}" for at in range(count)]
 
 
+def _in_memory(datum: Datum) -> Datum:
+    return replace(datum, value=datum.deferred.read(), deferred=None) if datum.deferred else datum
+
+
 def _placed(data: DataSet, place: str) -> DataSet:
     return {name: replace(datum, place=place) for name, datum in data.items()}
 
@@ -138,6 +142,10 @@ class DataReader:
         for index, column in enumerate(unnamed):
             name = order[index % len(order)]
             by_name.setdefault(name, []).extend(self._data(column, name))
+        # What is given once goes into every set, so it is kept.
+        by_name |= {name: [_in_memory(data[0])] for name, data in by_name.items() if len(data) == 1}
+        if len(whole_sets) == 1:
+            whole_sets = [{name: _in_memory(datum) for name, datum in whole_sets[0].items()}]
         return self._combined(whole_sets, by_name)
 
     def _locate(self, source: str) -> Path:
@@ -267,8 +275,8 @@ class DataReader:
         """Only its outline, once the room is used up."""
         if not isinstance(datum.value, np.ndarray) or datum.deferred:
             return datum
-        self.room -= datum.value.nbytes
         if self.room >= 0 or not path.is_file():  # a pipe can be read only once
+            self.room -= datum.value.nbytes
             return datum
         self._again.given_otherwise = self.given_otherwise
         deferred = Deferred(partial(self._again.value, path, name, is_named), (path,))

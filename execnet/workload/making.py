@@ -84,4 +84,5 @@ class Recipes:
 
     def held_values(self) -> list[Value]:
         """The data that is in memory, and so in none of the files."""
-        return [datum.value for each in self.data for datum in each.values() if not (datum.image or datum.deferred)]
+        data = {id(datum): datum for each in self.data for datum in each.values()}  # sets may share one
+        return [datum.value for datum in data.values() if not (datum.image or datum.deferred)]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 from PIL import Image
-from support import identity
+from support import identity, picture
 
 import execnet_bench as execnet
 from execnet_bench.measuring.loaded_model import LoadedModel
@@ -80,6 +80,15 @@ def test_lazy_sets_are_the_same_sets(crowded, kind):
     assert ahead.binds_ahead and not late.binds_ahead
     assert identical(list(late.sets), ahead.sets)
     assert (late.fingerprint(), late.origins, late.unit) == (ahead.fingerprint(), ahead.origins, ahead.unit)
+
+
+def test_what_is_given_once_is_held_once(crowded):
+    pictures(3)
+    for name in ("a", "b"):
+        np.save(f"d/{name}.npy", np.zeros((1, 3, 2, 2), np.float32))
+    np.save("t.npy", np.zeros(1, np.float32))
+    sets = planned(picture(3, timestep=True), Reading.IF_THEY_FIT, data=["d/*.npy", "t.npy"]).sets
+    assert np.shares_memory(sets[0]["timestep"], sets[1]["timestep"])
 
 
 def test_one_inference_reads_one_image(cli, reads):
