@@ -59,6 +59,9 @@ def can_bind(workload: Workload) -> bool:
 
 
 class BoundMemory(abc.ABC, Generic[Binding]):
+    _answers_directly = False
+    """Whether `answer` has a quicker way of its own than to bind, run and read."""
+
     def __init__(self, network_id: int, workload: Workload) -> None:
         self.network_id = network_id
         self._workload = workload
@@ -104,6 +107,8 @@ class BoundMemory(abc.ABC, Generic[Binding]):
             binding = self._bindings[request.input_set]
             start, end = self._run(binding)
             return Outcome(start, end, self._read(binding) if request.keep_outputs else None)
+        if self._answers_directly and request.inputs is not None and request.keep_outputs and state is None:
+            return self.answer(request.inputs)
         values = self._workload.sets[request.input_set] if request.inputs is None else request.inputs
         binding = self._bind(values if state is None else state.inputs(values))
         try:

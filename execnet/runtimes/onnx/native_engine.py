@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ...schedule.engine import NativeCalls, Outcome, Request
+from ...schedule.engine import NativeCalls, Outcome
 from ...settings import Settings
 from ...support.errors import ExecnetError
 from ...tensors import dtypes
@@ -179,6 +179,8 @@ class _Bound:
 
 
 class _NativeMemory(BoundMemory[_Bound]):
+    _answers_directly = True
+
     def __init__(self, network_id: int, workload: Workload, network: _Network, shared_inputs: list[_Inputs]) -> None:
         super().__init__(network_id, workload)
         self._library = _library()
@@ -224,11 +226,6 @@ class _NativeMemory(BoundMemory[_Bound]):
         worker, bound = byref(self._worker), byref(binding.struct)
         _check(self._library.execnet_repeat(self._network, worker, bound, at + 24, 1, 0, at, at + 8, at + 16), FAILED)
         return self._times[0], self._times[1]
-
-    def execute(self, request: Request) -> Outcome:
-        if request.inputs is None or request.state is not None or not request.keep_outputs:
-            return super().execute(request)
-        return self.answer(request.inputs)
 
     def answer(self, values: Values) -> Outcome:
         batch = self._batch

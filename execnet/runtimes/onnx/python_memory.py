@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...schedule.engine import Outcome
 from ...support import clock
 from ...tensors import dtypes
 from ...tensors.spec import Value, Values
@@ -71,6 +72,10 @@ class BindingMemory(PythonMemory):
 
     _shared: Binding | None = None
 
+    def __init__(self, network_id: int, workload: Workload, session: Any, run_options: Any, placement: Placement):
+        super().__init__(network_id, workload, session, run_options, placement)
+        self._answers_directly = not any(dtypes.is_exotic(each.dtype) for each in (*workload.inputs, *workload.outputs))
+
     def _bind_set(self, index: int) -> Binding:
         values = self._workload.sets[index]
         if not self._shares_outputs:
@@ -84,6 +89,16 @@ class BindingMemory(PythonMemory):
             binding.bind_ortvalue_input(name, value)
         self._bind_outputs(binding._iobinding)
         return Binding(binding._iobinding, inputs)
+
+    def answer(self, values: Values) -> Outcome:
+        """A binding that is used only once costs several times as much as a small inference."""
+        if not self._answers_directly:
+            return super().answer(values)
+        outputs: list[np.ndarray] = []
+        run, arguments = self._session._sess.run, (self._outputs, values, self._run_options)
+        start, end = self._timed(lambda: outputs.extend(run(*arguments)))
+        # Copies, since the caller may keep them for long, and these lie in the runtime's arena.
+        return Outcome(start, end, {name: array.copy() for name, array in zip(self._outputs, outputs, strict=True)})
 
     def close(self) -> None:
         self._shared = None
