@@ -133,8 +133,8 @@ class Threadpool(AbstractContextManager["Threadpool"]):
         with self._lock:
             if self._terminating:
                 raise RuntimeError("The pool has been terminated.")
+            self._wake_ups.put(True)  # first, so that Ctrl-C cannot leave a job without one
             self._queues[priority].append((self._require(network_id), request, callback))
-        self._wake_ups.put(True)
 
     def held(self) -> AbstractContextManager[object]:
         """Inside, no worker takes a job: several can be queued before their priorities are weighed."""

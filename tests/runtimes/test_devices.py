@@ -58,6 +58,27 @@ def test_several_sessions_do_not_call_the_device_at_once(cli):
     assert done.code == 0, done
 
 
+POOLING = """
+import sys
+import numpy as np
+from execnet_bench import Pool
+
+sets = [np.full((size % 3 + 1, 8), size, "f") for size in range(12)]
+with Pool("m.onnx", provider="webgpu", engine=sys.argv[1], io_memory=sys.argv[2]) as device, Pool("m.onnx") as cpu:
+    for found, expected in zip(list(device.map(sets)), cpu.map(sets), strict=True):
+        np.testing.assert_allclose(found.outputs["y"], expected.outputs["y"], rtol=1e-4)
+"""
+
+
+@pytest.mark.parametrize("way", ["auto host", "native host", "auto device"])
+def test_a_pools_outputs_equal_the_cpus(way):
+    if "native" in way:
+        needs.native_engine()
+    product()
+    done = subprocess.run([sys.executable, "-c", POOLING, *way.split()], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+
+
 OBSERVING = """
 import json, sys
 import onnxruntime
