@@ -93,8 +93,9 @@ class Threadpool(AbstractContextManager["Threadpool"]):
         self._queues: list[deque[_Job]] = [deque() for _ in Priority]
         self._memories: dict[int, Sequence[Memory]] = {}
         self._lock = threading.RLock()
-        self._wake_ups: SimpleQueue[bool] = SimpleQueue()
-        """At least one for each queued job. It costs a fraction of what a Condition does."""
+        # These cost a fraction of what a Condition does, and a job wakes only one thread.
+        self._wake_ups: list[SimpleQueue[bool]] = [SimpleQueue() for _ in range(size)]
+        self._idle: deque[SimpleQueue[bool]] = deque()
         self._terminating = False
         self._workers: list[threading.Thread] = []
         self._stopped, self._on_end, self._ended = 0, on_end, threading.Event()
@@ -133,7 +134,9 @@ class Threadpool(AbstractContextManager["Threadpool"]):
         with self._lock:
             if self._terminating:
                 raise RuntimeError("The pool has been terminated.")
-            self._wake_ups.put(True)  # first, so that Ctrl-C cannot leave a job without one
+            if self._idle:  # in this order, Ctrl-C can cause a needless wake-up, but cannot lose one
+                self._idle[0].put(True)
+                self._idle.popleft()
             self._queues[priority].append((self._require(network_id), request, callback))
 
     def held(self) -> AbstractContextManager[object]:
@@ -151,8 +154,8 @@ class Threadpool(AbstractContextManager["Threadpool"]):
         """Run what is queued, then stop the workers. May be called again, and from a callback."""
         with self._lock:
             self._terminating = True
-        for _ in self._workers:
-            self._wake_ups.put(True)
+        for wake_up in self._wake_ups:
+            wake_up.put(True)
         if wait and self._workers and threading.current_thread() not in self._workers:
             self._ended.wait()  # a join that Ctrl-C breaks off takes its thread for ended, before Python 3.13
             for worker in self._workers:
@@ -163,7 +166,7 @@ class Threadpool(AbstractContextManager["Threadpool"]):
 
     def _work(self, index: int) -> None:
         turns = [0, 0]
-        while job := self._take(turns):
+        while job := self._take(turns, self._wake_ups[index]):
             memories, request, callback = job
             outcome, error = attempt(memories[index], request)
             _notify(callback, index, outcome, error)
@@ -177,11 +180,10 @@ class Threadpool(AbstractContextManager["Threadpool"]):
         finally:
             self._ended.set()
 
-    def _take(self, turns: list[int]) -> _Job | None:
+    def _take(self, turns: list[int], wake_up: SimpleQueue[bool]) -> _Job | None:
         """`turns` counts this worker's High and Medium jobs: after three, the next queue down gets one."""
         high, medium, low = self._queues
         while True:
-            self._wake_ups.get()
             with self._lock:
                 while high or medium or low:
                     if high and turns[0] < EXPIRE_RATE:
@@ -195,3 +197,5 @@ class Threadpool(AbstractContextManager["Threadpool"]):
                         return low.popleft()
                 if self._terminating:
                     return None
+                self._idle.append(wake_up)
+            wake_up.get()
