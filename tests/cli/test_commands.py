@@ -13,7 +13,8 @@ from support import commit, git, scaling, spawned
 def test_run_finds_the_digit(mode):
     done = spawned("run example:digits -d example:digit-7.txt --top-k 1 -I 4", mode)
     assert done.code == 0, done
-    assert done.out.count("1. [7]") == 4
+    assert "1. [7]" in done.out
+    assert "the same for inferences 0 to 3" in done.out
 
 
 def test_bench_measures_and_names_the_machine():
