@@ -1,11 +1,12 @@
 """A case's own command, which brings its model from a store that git does not know."""
 
 import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
 from ..sources import git
-from ..support import files
+from ..support import clock, files
 from ..support.errors import UsageError
 from ..support.options import show_duration
 
@@ -14,7 +15,7 @@ class Fetcher:
     """Runs each command once in each folder, since cases may share one."""
 
     def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
+        self._timeout, self._began_ns = timeout, clock.wall_ns()
         self._run_once, self.checkout = cache(self._run), cache(_checkout)
 
     def fetch(self, command: str, folder: Path, model: str, commit: str = "") -> Path:
@@ -25,6 +26,10 @@ class Fetcher:
         if not (folder / model).exists():
             raise UsageError(f"Its fetch command did not make {model}{where}. It runs in the gate file's folder.")
         return folder / model
+
+    def has_left_alone(self, model: Path) -> bool:
+        """Whether the file is older than any command that has run."""
+        return model.stat().st_ctime_ns < self._began_ns
 
     def _run(self, command: str, folder: Path, commit: str) -> str:
         """Returns why it failed, if it did."""
@@ -45,9 +50,12 @@ class Fetcher:
                 )
             except subprocess.TimeoutExpired:
                 return f"it ran past --case-timeout {show_duration(self._timeout)}."
+            if not done.returncode:
+                return ""
+            # It may hold a secret. CI masks those in its log, but not in the reports that it uploads.
             log.seek(0)
-            last_line = log.read().strip().rpartition("\n")[2]
-        return f"exit code {done.returncode}. {last_line[:300]}".strip() if done.returncode else ""
+            print(log.read().strip().rpartition("\n")[2], file=sys.stderr)
+        return f"exit code {done.returncode}. The last line that it printed is on stderr."
 
 
 def _checkout(top: Path, commit: str) -> Path:

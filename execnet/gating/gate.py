@@ -27,6 +27,7 @@ from .merging import require_a_check
 from .patterns import matches
 from .planning import GateOptions, Planner, check_rules
 from .suite import Against, Entry, Suite
+from .vanished import refuse_out_of_sight
 
 
 def gate(suite: Suite, options: GateOptions) -> Result:
@@ -117,6 +118,11 @@ def _plan(
         result.removed = sorted(model for model in gone if not (suite.folder / model).exists())
         if failures or not _has_nothing_uncommitted(cases, planner):
             break
+    for name, found in planner.successions.items():
+        if isinstance(place := planner.places.named(name), InCommit) and not options.calibrate:
+            removed = [each.model for each in found.gone if each.model in result.removed]
+            if removed and (commit := place.snapshot(suite.folder.resolve() / removed[0]).commit):
+                refuse_out_of_sight(removed, suite, commit)
     overwriting.refuse([subject for case in cases for subject in case.subjects], [suite.path], suite.folder)
     if result.shard:
         result.shard.case_sha256 = shards.fingerprints(cases)

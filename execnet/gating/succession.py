@@ -22,12 +22,12 @@ class Succession:
     """The earlier cases that none follows."""
 
 
-def _without_version(entry: Entry) -> str:
-    return re.sub(r"[-_.]?v?[0-9]+", "", _without_suffix(entry))
+def without_version(model: str) -> str:
+    return re.sub(r"[-_.]?v?[0-9]+", "", _without_suffix(model))
 
 
-def _without_suffix(entry: Entry) -> str:
-    return Path(entry.model).with_suffix("").as_posix() if Path(entry.model).name else entry.model
+def _without_suffix(model: str) -> str:
+    return Path(model).with_suffix("").as_posix() if Path(model).name else model
 
 
 def succession(
@@ -67,8 +67,10 @@ def succession(
     if found.gone:
         pair(lambda entry: Path(entry.model))
         pair(renamed_from, lambda entry: Path(entry.model).as_posix())
-        for key in (_without_suffix, lambda entry: Path(entry.model).name, _without_version, lambda _: None):
-            pair(key)
+        pair(lambda entry: _without_suffix(entry.model))
+        pair(lambda entry: Path(entry.model).name)
+        pair(lambda entry: without_version(entry.model))
+        pair(lambda _: None)
     for entry in (each for each in now if found.gone and each.name not in found.earlier and each.replaces is True):
         found.errors[entry.name] = UsageError(
             f"It is new, while {listed([each.model for each in found.gone], _NAMED)} is gone, so it is not clear what "

@@ -94,8 +94,9 @@ def headline(result: Result) -> Text:
         return Text(result.sweep.conclusion, tone if outcome.exit_code or result.sweep.winner else "unsure")
     if result.is_gate:
         loosened = f"This change {'; '.join(result.loosened)}." if result.loosened else ""
-        text = " ".join(filter(None, (_gate_tally(result, ending), _failures(result), loosened)))
-        return Text(text, "unsure" if loosened and tone == "good" else tone)
+        removed = f"Removed since the baseline: {listed(result.removed, _NAMED)}." if result.removed else ""
+        parts = _gate_tally(result, ending), _failures(result), loosened, removed, _scope(result)
+        return Text(" ".join(filter(None, parts)), "unsure" if (loosened or removed) and tone == "good" else tone)
     others = _other_outputs(result)
     if outcome.exit_code:
         what = "comparison" if result.comparisons else "run"
@@ -108,6 +109,19 @@ def headline(result: Result) -> Text:
     if result.checks:
         return Text(f"The run passed:{_held(result, '')}. {_main_figures(result)}.", tone)
     return Text(f"{_main_figures(result)}.")
+
+
+def _scope(result: Result) -> str:
+    """What a pass rests on, where that is less than a measurement that found no change."""
+    if result.kind == "gate" and result.comparisons and all(each.identical for each in result.comparisons):
+        return "No model differs from its baseline."
+    sentences = []
+    for case in result.named_cases:
+        accepted = [_slowdown(each) for each in case.comparisons if each.accepted and each.verdict == "slower"][:1]
+        accepted += [f"has {_CHANGES[each.change]}" for each in case.checks if each.accepted and each.change]
+        if accepted:
+            sentences.append(f"{case.name} {' and '.join(dict.fromkeys(accepted))}")
+    return f"Accepted: {listed(sentences, _NAMED)}." if sentences else ""
 
 
 def _other_outputs(result: Result) -> str:
@@ -260,7 +274,7 @@ def _counts(result: Result) -> Iterator[Block]:
         sentences.append(f"The times {'' if is_all else f'of {listed(sorted(on_one), _NAMED)} '}are for one thread.")
     if sentences and result.is_gate:
         yield Text(" ".join(sentences))
-    if result.removed:
+    if result.removed and (len(result.removed) > _NAMED or not result.is_gate):  # else the headline has them
         yield Text(f"Removed since the baseline: {', '.join(result.removed)}.", "unsure")
 
 

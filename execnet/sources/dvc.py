@@ -61,6 +61,7 @@ def copy(top: Path, commit: str, path: Path, target: Path) -> None:
 
 
 def is_stale(top: Path, path: Path) -> bool:
-    """Whether the file is another than its pointer names."""
+    """Whether the file is missing, or is another than its pointer names."""
     status = json.loads(_dvc(top, path, "data", "status", "--granular", "--json"))
-    return any(path.match(name) for name in status.get("uncommitted", {}).get("modified", []))
+    changes = status.get("uncommitted", {})
+    return any(path.match(name) for kind in ("modified", "deleted") for name in changes.get(kind, []))

@@ -68,6 +68,20 @@ def is_ignored(path: Path) -> bool:
     return top_of(folder) is not None and git(folder, "check-ignore", "-q", "--", path.name) is not None
 
 
+def added_since(top: Path, commit: str) -> list[Path]:
+    """The files of the working tree that the commit did not have, apart from ignored ones."""
+    tracked = git(top, "diff", "--name-only", "-z", "--no-renames", "--diff-filter=A", commit, "--")
+    untracked = git(top, "ls-files", "-z", "--others", "--exclude-standard")
+    return [top / name for name in f"{tracked or ''}{untracked or ''}".split("\0") if name]
+
+
+def is_left_out(top: Path, path: Path) -> bool:
+    """Whether git has this file, and a sparse checkout keeps it from the working tree."""
+    if not path.resolve().is_relative_to(top):
+        return False
+    return (git(top, "--literal-pathspecs", "ls-files", "-t", "--", str(path)) or "").startswith("S ")
+
+
 def commit_named(top: Path, name: str) -> str | None:
     return git(top, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
 

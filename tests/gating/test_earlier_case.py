@@ -186,7 +186,7 @@ def test_the_headline_names_a_deleted_case_whose_model_still_exists(cli):
     gated(cli, model("a.onnx"), model("b.onnx"))
     edit('[[case]]\nmodel = "b.onnx"', "")
     model("b.onnx", 50)
-    assert cli("gate").out.splitlines()[0].endswith("This change removes the case of b.onnx.")
+    assert "This change removes the case of b.onnx." in cli("gate").out.splitlines()[0]
 
 
 def test_the_headline_names_a_baseline_that_is_switched_off(cli):
@@ -204,3 +204,38 @@ def test_a_broken_gate_file_can_be_mended_and_the_model_is_still_compared(cli):
     model("m.onnx", 15)
     done = cli("gate")
     assert (done.code, "cannot be read" in done.out.splitlines()[0]) == (1, True)
+
+
+@pytest.mark.parametrize("path", ["models/v2/a.onnx", "other/a_v2.onnx"])
+def test_a_model_that_moves_out_of_its_pattern_is_no_pass(cli, path):
+    gated(cli, model("models/a.onnx"), model("models/b.onnx", 11))
+    Path("models/a.onnx").unlink()
+    assert "Removed since the baseline: models/a.onnx." in cli("gate").out.splitlines()[0]
+    model(path, 13)
+    cli("gate").refused(2, "models/a.onnx is gone", path)
+
+
+def test_a_submodule_that_was_not_updated_is_no_pass(cli):
+    model("inner/m.onnx")
+    git("init", "-q", folder="inner"), git("add", ".", folder="inner"), git("commit", "-qm", "a", folder="inner")
+    gated(cli, "inner/m.onnx")
+    model("inner/m.onnx", 13)
+    git("commit", "-qam", "b", folder="inner")
+    commit()
+    assert verdicts(cli) == ["slower"]
+    git("checkout", "-q", "HEAD~", folder="inner")
+    cli("gate").refused(2, "git submodule update")
+
+
+def test_the_headline_says_what_a_pass_rests_on(cli):
+    gated(cli, model("m.onnx"))
+    assert cli("gate").out.splitlines()[0].endswith("No model differs from its baseline.")
+    model("m.onnx", 13)
+    cli("gate --accept m.onnx --reason more")
+    assert "Accepted: m.onnx is " in cli("gate").out.splitlines()[0]
+
+
+def test_a_model_outside_a_sparse_checkout_is_not_taken_as_removed(cli):
+    gated(cli, model("models/a.onnx"), model("models/b.onnx", 11))
+    git("sparse-checkout", "set", "--no-cone", "/*", "!/models/a.onnx")
+    cli("gate").refused(2, "sparse checkout leaves out models/a.onnx")

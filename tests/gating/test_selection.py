@@ -9,7 +9,7 @@ from support import GATE_FILE
 def test_only_runs_the_named_cases_and_says_that_others_did_not_run(cli, slowed):
     done = cli("gate --only b.onnx --only c")
     assert done.code == 0
-    assert done.out.splitlines()[0] == "The gate passed: 2 cases (2 passed). 1 other case did not run."
+    assert done.out.startswith("The gate passed: 2 cases (2 passed). 1 other case did not run.")
     assert cli("gate --only '[ab].onnx' --json -").json["cases"] == ["a.onnx", "b.onnx"]
     cli("gate --only a.onx").refused(2, "Did you mean 'a.onnx'?")
 

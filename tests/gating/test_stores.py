@@ -120,3 +120,29 @@ def test_a_fetch_command_must_make_its_model_and_a_new_one_passes(cli, store):
 def test_a_case_without_a_baseline_must_give_finite_outputs(cli):
     Path("execnet.toml").write_text(f'model = "{model("m.onnx")}"\nbaseline = false\nrequire = "p50<1s"\nfill = "nan"')
     assert "fails finite outputs" in cli("gate").out
+
+
+def test_a_model_that_was_not_pulled_is_not_taken_as_removed(cli, dvc):
+    dvc("add", model("models/a.onnx"), model("models/b.onnx", 11))
+    gated(cli, "models/a.onnx", "models/b.onnx")
+    dvc("add", model("models/a.onnx", 13))
+    commit()
+    Path("models/a.onnx").unlink()
+    cli("gate").refused(2, "models/a.onnx", "dvc pull")
+
+
+def test_what_a_fetch_command_prints_is_in_no_report(cli, store):
+    Path("get.py").write_text("import sys\nsys.exit('Bearer sekret123 was refused')\n")
+    done = cli("gate --json r.json --markdown r.md --junit r.xml")
+    assert (done.code, "sekret123 was refused" in done.err) == (2, True)
+    assert not any("sekret123" in Path(name).read_text("utf-8") for name in ("r.json", "r.md", "r.xml"))
+
+
+def test_a_fetch_command_that_keeps_an_old_file_is_no_pass(cli, store):
+    assert verdicts(cli) == ["same"]
+    Path("get.py").write_text("import os\nif os.path.exists('m.onnx'): exit()\n" + Path("get.py").read_text())
+    commit()
+    assert verdicts(cli) == ["same"]
+    Path("version").write_text("2")
+    commit()
+    cli("gate").refused(2, "left an old m.onnx")

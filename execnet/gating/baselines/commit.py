@@ -99,8 +99,9 @@ class InCommit:
         if model.startswith(SCHEMES):
             found = None if earlier is None else own if model == entry.model else locate_from(self._folder, model)
         elif fetch and snapshot.commit:
-            folder = self._fetcher.checkout(snapshot.top, snapshot.commit) / self._folder.relative_to(snapshot.top)
-            found = self._fetcher.fetch(fetch, folder, model, snapshot.commit)
+            found = self._fetched(fetch, model, snapshot.top, snapshot.commit)
+            if entry.fetch and self._fetcher.has_left_alone(own) and have_same_files(found, own):
+                self._require_what_fetch_brings(entry, own, snapshot)
         else:
             found = self._model(snapshot, path, own)
         if found is None and not (entry.fetch or entry.model.startswith(SCHEMES) or can_have_history(own)):
@@ -108,6 +109,18 @@ class InCommit:
         source = model if model.startswith(SCHEMES) else f"git:{self.ref}:{model}"
         settings = self._with_its_libraries((earlier or entry).settings)
         return Baseline(source, found, settings, snapshot.commit or "", snapshot.is_head, _has_config_in_git(own))
+
+    def _fetched(self, command: str, model: str, top: Path, commit: str) -> Path:
+        folder = self._fetcher.checkout(top, commit) / self._folder.relative_to(top)
+        return self._fetcher.fetch(command, folder, model, commit)
+
+    def _require_what_fetch_brings(self, entry: Entry, own: Path, snapshot: Snapshot) -> None:
+        """A command that skips a file which is already there would hide a new version of it."""
+        head = git.commit_named(snapshot.top, "HEAD")
+        if not (head and entry.fetch) or snapshot.is_head:
+            return
+        if not have_same_files(self._fetched(entry.fetch, entry.model, snapshot.top, head), own):
+            raise UsageError(f"Its fetch command has left an old {entry.model} in place. Remove that file.")
 
     def _model(self, snapshot: Snapshot, path: Path, own: Path) -> Path | None:
         """The model's own file if nothing has changed, which is much quicker than copying it."""
@@ -119,6 +132,7 @@ class InCommit:
             beside = [each for each in config.files_beside(own) if each.is_file() or snapshot.has(each)]
             needed = [own, *open_model(str(own), own).files[1:], *beside]
             if all(each.is_file() for each in beside) and snapshot.holds(needed):
+                _require_current_submodules(snapshot, own)
                 return own
         found = snapshot.extract(path)
         if found and own.is_file() and found.is_file() and snapshot.is_in_dvc(own) and have_same_files(found, own):
@@ -141,6 +155,20 @@ def _require_the_model_that_dvc_names(snapshot: Snapshot, model: Path) -> None:
     pointer = dvc.pointer_to(snapshot.top, model)
     if pointer and not snapshot.holds([pointer]) and dvc.is_stale(snapshot.top, model):
         raise UsageError(f"{pointer.name} has changed, but the model is still the old one. Update it with: dvc pull")
+
+
+def _require_current_submodules(snapshot: Snapshot, model: Path) -> None:
+    """For a model that seems unchanged: the change may have moved its submodule, which git does not check out."""
+    inner = (each for each in model.resolve().parents if snapshot.top in each.parents and (each / ".git").exists())
+    for folder in inner:
+        name = folder.relative_to(snapshot.top).as_posix()
+        wanted = git.git(snapshot.top, "rev-parse", "--verify", "--quiet", f":{name}")
+        earlier = git.git(snapshot.top, "rev-parse", "--verify", "--quiet", f"{snapshot.commit}:{name}")
+        if wanted and wanted not in (earlier, git.commit_named(folder, "HEAD")):
+            raise UsageError(
+                f"The submodule {name} has changed, but its files are still the old ones. "
+                "Run: git submodule update --recursive"
+            )
 
 
 def can_have_history(model: Path) -> bool:
