@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Union, Unpack
 
@@ -133,14 +134,16 @@ def run_listed(
 
 def measure(
     *models: Model,
+    every_row: bool = False,
     settings: Settings | None = None,
     on_error: OnError = None,
     **options: Unpack[option_types.MeasureOptions],
 ) -> Result:
-    """`execnet bench`: latency, throughput and memory, with their uncertainty."""
+    """`execnet bench`: latency, throughput and memory. It keeps the first 100,000 rows, or `every_row`."""
     from ..benchmarking.bench import bench
 
-    return _side_by_side("bench", bench, models, _settings(settings, options, keys.BENCH_KEYS, "bench"), on_error)
+    work = partial(bench, every_row=every_row)
+    return _side_by_side("bench", work, models, _settings(settings, options, keys.BENCH_KEYS, "bench"), on_error)
 
 
 def compare(

@@ -20,7 +20,7 @@ from ..results.notices import Notice, Notices
 from ..results.records import Check, ColdStart, RateTrial
 from ..results.result import Result
 from ..stats import stopping
-from ..stats.samples import Samples
+from ..stats.samples import ROW_CAP, Samples, most_rows
 from ..stats.symptoms import symptoms
 from ..support import clock
 from ..support.errors import ModelError
@@ -33,17 +33,17 @@ COLD_STARTS = 5
 _ASKING_FOR_WARM_FIGURES = {"iterations", "duration", "target-error", "warmup", "find-rate", "streams"}
 
 
-def bench(subjects: Sequence[Subject]) -> Result:
-    return where_it_must_run(subjects[0].settings, bench_here, subjects)
+def bench(subjects: Sequence[Subject], *, every_row: bool = False) -> Result:
+    return where_it_must_run(subjects[0].settings, bench_here, subjects, every_row)
 
 
-def bench_here(subjects: Sequence[Subject]) -> Result:
+def bench_here(subjects: Sequence[Subject], every_row: bool = False) -> Result:
     """Each model is measured alone, unless a pool was asked for, which they then share."""
     result = context.new_result("bench")
     share = concurrency(subjects[0].settings).mode == "pool"
     groups = [subjects] if share else [[subject] for subject in subjects]
     # All are made first, so that a slip in the last model's options is refused before any is measured.
-    for benchmark in [_Benchmark(group, result) for group in groups]:
+    for benchmark in [_Benchmark(group, result, every_row) for group in groups]:
         benchmark.run()
         if result.errors or not result.complete:
             break
@@ -51,9 +51,9 @@ def bench_here(subjects: Sequence[Subject]) -> Result:
 
 
 class _Benchmark:
-    def __init__(self, subjects: Sequence[Subject], result: Result) -> None:
+    def __init__(self, subjects: Sequence[Subject], result: Result, every_row: bool) -> None:
         settings = self._settings = subjects[0].settings
-        self._result = result
+        self._result, self._every_row = result, every_row
         self._limits = settings.limits.all
         self._length = length.Length.of(settings)
         self._concurrency = concurrency(settings, settings.load.iterations)
@@ -148,7 +148,8 @@ class _Benchmark:
 
     @contextmanager
     def _measuring(self, rate: float | None = None) -> Iterator[None]:
-        self._measurement.begin(queued=rate is not None)
+        cap = most_rows() // len(self._models) if self._every_row else ROW_CAP
+        self._measurement.begin(queued=rate is not None, cap=cap)
         self._samples, self._origin_ns = self._measurement.samples, clock.now_ns()
         doing = f"at {figure(rate)}/s" if rate else "measuring"
 
@@ -219,6 +220,9 @@ class _Benchmark:
             findings["pace"] = pace_of(facts, samples, self._rate, overloaded=self._overloaded)
             findings["stopped"], findings["stable"] = self._ending(samples)
             notices += self._doubts(model, samples, findings["stable"])
+            if self._every_row and not samples.holds_every_row:
+                text = f"Only the first {len(samples.rows):,} rows fit in memory. The summary covers every inference."
+                notices.append(Notice("rows-left-out", text))
             if self._overloaded and not self._settings.length.find_rate:
                 result.case(model.name).checks.append(limits.overload_check(model.name, self._rate or 0, samples))
         run = build_run(facts, samples, self._origin_ns, **findings)

@@ -90,7 +90,8 @@ def _format_for_lines(flags: Values) -> str:
 )
 def bench(models: list[str], options: Values, flags: Values) -> int:
     """Measure latency, throughput and memory. By default, execnet chooses how long to measure."""
-    return Delivery(flags, models).carry_out(lambda: api().measure(*models, **options))
+    every_row = bool(flags["csv"] or flags["trace"])
+    return Delivery(flags, models).carry_out(lambda: api().measure(*models, every_row=every_row, **options))
 
 
 @command_for(
