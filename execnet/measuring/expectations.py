@@ -2,11 +2,11 @@
 
 import math
 import re
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from msgspec import Struct
 
 from ..results.records import Check, NotChecked
 from ..runtimes import model_suffixes
@@ -26,8 +26,7 @@ from .expected_files import ExpectedReader
 from .loaded_model import LoadedModel
 
 
-@dataclass
-class _Tally:
+class _Tally(Struct):
     checked: int = 0
     wrong: int = 0
     first_wrong: str = ""

@@ -1,9 +1,10 @@
 """What a runtime must do. ONNX Runtime, LiteRT and the tests' fake all fit it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
+
+from msgspec import Struct, field
 
 from ..graph.model_file import ModelFile
 from ..graph.structure import Graph
@@ -21,8 +22,7 @@ if system.WINDOWS:
     NOT_BUILT = "it does not exist for Windows"
 
 
-@dataclass
-class Environment:
+class Environment(Struct):
     """What a process runs on, once it has been prepared."""
 
     providers: list[str]
@@ -31,9 +31,9 @@ class Environment:
     notices: Notices = field(default_factory=Notices)
     default_threads: str = ""
     """What to call the default number of threads, if it is not the runtime's own."""
-    plugins: dict[str, str] = field(default_factory=dict)
+    plugins: dict[str, str] = {}
     """The library of each provider that is a plug-in."""
-    devices: list[str] = field(default_factory=list)
+    devices: list[str] = []
     """The names of the accelerators."""
 
 
@@ -45,8 +45,7 @@ class Tracing(NamedTuple):
     """Whether the trace should hold the graph as it was executed."""
 
 
-@dataclass(frozen=True)
-class Loading:
+class Loading(Struct, frozen=True):
     """One model to load."""
 
     path: Path

@@ -1,18 +1,31 @@
 """Futures, as std::async gives them: a thread for each inference in flight."""
 
+from __future__ import annotations
+
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable
 from queue import SimpleQueue
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .threadpool import start_thread
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+
+def wait(futures: Iterable[Future[Any]]) -> None:
+    """Until all have ended. It raises none of their errors."""
+    for future in futures:
+        future.exception()
 
 
 class Futures:
     """Each lane is a thread. Nothing runs until `release`, so that the first inferences start together."""
 
     def __init__(self, lanes: int, on_worker_start: Callable[[int], None] = lambda _: None) -> None:
+        from concurrent.futures import Future  # a synchronous run is spared this import
+
+        self._new_future: Callable[[], Future[Any]] = Future
         self._released = threading.Event()
         self._inboxes: list[SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]] = []
         self._threads: list[threading.Thread] = []
@@ -25,7 +38,7 @@ class Futures:
             raise
 
     def submit(self, lane: int, work: Callable[[], Any]) -> Future[Any]:
-        future: Future[Any] = Future()
+        future = self._new_future()
         self._inboxes[lane].put((work, future))
         return future
 

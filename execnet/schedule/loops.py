@@ -3,14 +3,13 @@
 import math
 import threading
 from collections.abc import Sequence
-from concurrent.futures import wait
 from functools import partial
 
 import numpy as np
 
 from ..stats.samples import ROW
 from ..support import clock
-from .futures import Futures
+from .futures import Futures, wait
 from .interface import Ending, Plan, WorkerSetup, deadline_after
 from .traffic import Traffic
 

@@ -4,7 +4,6 @@ import ctypes
 import math
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import wait
 from ctypes import byref, c_int, c_int64, c_void_p
 from dataclasses import replace
 from functools import cache, partial
@@ -18,7 +17,7 @@ from ..support import clock, pauses, system
 from ..support.errors import Cancelled
 from . import arrivals
 from .engine import NativeCalls, Outcome, Request
-from .futures import Futures
+from .futures import Futures, wait
 from .interface import NO_DEADLINE, Ending, Plan, WorkerSetup
 from .traffic import Ticket, Traffic
 

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from . import dtypes
 from .chunks import chunks, slabs
@@ -17,8 +17,7 @@ _FEW_BYTES = 2**18
 _SCANNED_AT_ONCE = 2**19
 
 
-@dataclass
-class Difference:
+class Difference(Struct):
     problem: str = ""
     """Set when the two cannot be compared element by element."""
     mismatches: int = 0

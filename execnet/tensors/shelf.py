@@ -1,7 +1,6 @@
 """Keeping many outputs for later, without keeping them in memory."""
 
 import os
-import shutil
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -71,6 +70,8 @@ class Shelf:
 
     def _store(self, array: np.ndarray) -> Stored:
         if self._folder is None:
+            import shutil
+
             self._folder = files.scratch_folder()
             weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         path = self._folder / self._name

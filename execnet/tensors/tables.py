@@ -5,12 +5,12 @@ import io
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from ..results.notices import Note
 from ..support.errors import UsageError
@@ -25,8 +25,7 @@ _NUMBERED = re.compile(r"(.+?)[\W_]*([0-9]+)\W*")
 _TOTALS = re.compile(r"(grand |sub)?(totals?|sum|average|mean):?", re.IGNORECASE)
 
 
-@dataclass
-class Table:
+class Table(Struct):
     path: Path
     names: list[str]
     rows: list[Row]

@@ -3,7 +3,8 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from ..graph.sizes import DimKey, key_of
 from ..settings import Settings
@@ -14,13 +15,12 @@ from ..tensors.spec import Shape, Spec, parse_shape, show_shape
 from .names import assignments, name_list, unknown
 
 
-@dataclass
-class Choices:
+class Choices(Struct):
     order: list[str]
     """The inputs that unnamed files and shapes stand for."""
-    shapes: dict[str, Shape] = field(default_factory=dict)
-    fills: dict[str | None, str] = field(default_factory=dict)
-    mixes: list[tuple[dict[DimKey, int], float]] = field(default_factory=list)
+    shapes: dict[str, Shape] = {}
+    fills: dict[str | None, str] = {}
+    mixes: list[tuple[dict[DimKey, int], float]] = []
     """Each combination of --dim sizes, with its weight."""
 
 

@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from ..graph.flow import Flow
 from ..graph.roles import Role
@@ -17,17 +18,15 @@ _MOST_HALVINGS = 5
 _MOST_TRACED_INPUTS = 32
 
 
-@dataclass
-class Guess:
+class Guess(Struct):
     """Where one attempt departs from the first guess."""
 
-    sizes: dict[DimKey, int] = field(default_factory=dict)
-    fills: dict[str, str] = field(default_factory=dict)
+    sizes: dict[DimKey, int] = {}
+    fills: dict[str, str] = {}
     rankless: Shape = _UNKNOWN_RANK[0]
 
 
-@dataclass
-class Guessed:
+class Guessed(Struct):
     """Only what the user did not give, so that no other guess can touch that."""
 
     specs: Sequence[Spec]

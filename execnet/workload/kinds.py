@@ -7,7 +7,6 @@ from ..graph.model_file import ModelFile
 from ..graph.structure import Graph
 from ..settings import Settings
 from ..tensors.spec import Values
-from .generation import plan_generation
 from .lazy import Reading
 from .plan import Planner
 from .units.sequence import TokenSequence
@@ -30,6 +29,8 @@ def plan(
 ) -> tuple[Workload, Planner | None]:
     """With the planner, where there are other guesses to try."""
     if kind_of(settings) is TokenSequence:
+        from .generation import plan_generation
+
         return plan_generation(model, signature, settings, config, given), None
     planner = Planner(model, signature, settings, config, given, _possible(reading, settings))
     return planner.workload(), planner

@@ -1,10 +1,10 @@
 """From data and its layout to the values of an input set."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from msgspec import Struct
 
 from ..graph.sizes import DimKey
 from ..graph.structure import Quantization
@@ -17,22 +17,20 @@ from . import fitting
 from .data import DataSet, Datum
 
 
-@dataclass(eq=False)
-class Layout:
+class Layout(Struct, eq=False):
     """The shapes and fills of an input set. Sets whose data has the same shapes share one."""
 
     shapes: dict[str, Shape]
     sizes: dict[DimKey, int]
-    fills: dict[str, str] = field(default_factory=dict)
-    guessed: set[DimKey] = field(default_factory=set)
-    assumed: list[DimKey] = field(default_factory=list)
+    fills: dict[str, str] = {}
+    guessed: set[DimKey] = set()
+    assumed: list[DimKey] = []
     """Those of the guessed sizes that nothing supports."""
-    setting_the_work: list[str] = field(default_factory=list)
+    setting_the_work: list[str] = []
     """The inputs whose assumed value decides how much work there is."""
 
 
-@dataclass
-class SetMaker:
+class SetMaker(Struct):
     specs: list[Spec]
     options: Inputs
     quantization: dict[str, Quantization]
@@ -64,8 +62,7 @@ class SetMaker:
         return fitting.typed(value, spec, datum.origin)
 
 
-@dataclass
-class Recipes:
+class Recipes(Struct):
     """All that it takes to make any set of a workload, in any process."""
 
     maker: SetMaker

@@ -1,7 +1,8 @@
 """The device behind a provider: its name, its memory, and what that allows."""
 
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from ...settings import Settings
 from ...support.errors import ModelError, UsageError
@@ -12,8 +13,7 @@ from .environment import runtime
 _GRAPH_CAPTURE_KEYS = ("enable_cuda_graph", "trt_cuda_graph_enable", "enablegraphcapture")
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(Struct, frozen=True):
     """Where one session's tensors live. It belongs to the session, so no other thread can change it."""
 
     memory: str = "host"

@@ -2,11 +2,11 @@
 
 import ctypes
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from ...schedule.engine import Outcome
 from ...support import clock
@@ -60,8 +60,7 @@ class PythonMemory(BoundMemory[Any]):
         return self._ort.OrtValue.ortvalue_from_numpy_with_onnx_type(carrier, dtypes.NUMBER[name])
 
 
-@dataclass
-class Binding:
+class Binding(Struct):
     binding: Any
     inputs: dict[str, Any]
     """The runtime points into their arrays without owning them."""
