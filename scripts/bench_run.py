@@ -5,6 +5,7 @@
 Each figure is the median of the turns. Without a name, every measurement is made.
 """
 
+import json
 import os
 import pty
 import re
@@ -16,9 +17,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
-from graphs import layers
+import numpy as np
+from graphs import Builder, layers
+from PIL import Image
 from tabulate import tabulate
+
+from execnet_bench.support.system import usable_cpus
 
 EXECNET = [sys.executable, "-m", "execnet_bench"]
 SECONDS_PER_UNIT = {"µs": 1e-6, "ms": 1e-3, "s": 1.0}
@@ -99,7 +105,67 @@ def start_up(folder: Path) -> Iterator[Row]:
         yield f"run of {name}, against import onnxruntime", ratios, "1.8 or less"
 
 
-MEASUREMENTS: dict[str, Callable[[Path], Iterator[Row]]] = {"many-rows": many_rows, "start-up": start_up}
+def figures_of(command: list[str]) -> np.ndarray:
+    """The throughput that a run reports, and the one over its whole overall time."""
+    (run,) = json.loads(subprocess.run([*command, "--json", "-"], capture_output=True, check=True).stdout)["runs"]
+    return np.array([run["summary"]["throughput_per_s"], run["summary"]["count"] / run["overall_ms"] * 1e3])
+
+
+def kept_outputs(folder: Path) -> Iterator[Row]:
+    """A product of two matrices with its output kept, against the same with -N."""
+    for size, rows, count in (("4 kB", 1, 20_000), ("400 kB", 100, 2000), ("4 MB", 1000, 300)):
+        graph = Builder()
+        graph.output("y", graph.node("MatMul", graph.input("x", [rows, 128]), graph.weights(128, 1000)), [rows, 1000])
+        model = str(graph.save(folder / "product.onnx"))
+        for cpus, workers in (("a spare CPU", usable_cpus() - 1), ("no spare CPU", usable_cpus())):
+            command = [*EXECNET, "run", model, "-P", str(workers), "--threads", "1", "-I", str(count)]
+            reported, overall = np.transpose([figures_of(command) / figures_of([*command, "-N"]) for _ in range(5)])
+            yield f"{size} outputs, {cpus}: throughput against -N", list(reported), "0.9 or more"
+            yield "  the same over the overall time", list(overall), ""
+
+
+def peak_bytes(command: list[str], given: IO[bytes] | None = None) -> int:
+    """From a small process, since a child's peak starts at the size of its parent."""
+    script = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], stdout=s.DEVNULL, check=True); "
+    script += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    return int(
+        subprocess.run([sys.executable, "-c", script, *command], stdin=given, stdout=subprocess.PIPE, check=True).stdout
+    )
+
+
+def many_lines(folder: Path) -> Iterator[Row]:
+    """Every line differs, so every output does."""
+    command, peaks = [*EXECNET, "run", tiny_model(folder), "-d", "-"], []
+    for count in (100_000, 1_000_000):
+        with tempfile.TemporaryFile() as file:
+            file.writelines(b"[%d%s]\n" % (number, b",1" * 15) for number in range(count))
+            file.seek(0)
+            peaks.append(peak_bytes(command, file))
+    yield "peak memory for 1,000,000 lines on stdin, against 100,000", [peaks[1] / peaks[0]], "1"
+
+
+def many_images(folder: Path) -> Iterator[Row]:
+    """A classifier of 224x224 images into 1,000 classes."""
+    graph = Builder()
+    pooled = graph.node("ReduceMean", graph.input("x", [1, 3, 224, 224]), [2, 3], keepdims=0)
+    graph.output("y", graph.node("MatMul", pooled, graph.weights(3, 1000)), [1, 1000])
+    command = [*EXECNET, "run", str(graph.save(folder / "classifier.onnx")), "-P", "2", "--top-k", "1"]
+    for count in (100, 10_000):
+        (folder / str(count)).mkdir()
+        for index in range(count):
+            Image.new("RGB", (320, 240), index * 1601).save(folder / str(count) / f"{index}.jpg")
+    for form in ("jsonl", "plain"):
+        few, many = (peak_bytes([*command, "--format", form, "-d", str(folder / name)]) for name in ("100", "10000"))
+        yield f"peak memory for 10,000 images, against 100, as {form}", [many / few], "1"
+
+
+MEASUREMENTS: dict[str, Callable[[Path], Iterator[Row]]] = {
+    "many-rows": many_rows,
+    "start-up": start_up,
+    "kept-outputs": kept_outputs,
+    "many-lines": many_lines,
+    "many-images": many_images,
+}
 
 
 def main(names: list[str]) -> None:

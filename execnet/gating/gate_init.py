@@ -56,7 +56,9 @@ def write_starting_file(
                 tables.setdefault(model, {"model": model})["baseline"] = False
                 unguarded.append(model)
             elif top:
-                ways = f"{WAYS_TO_NAME_A_BASELINE} For a folder, add: --against FOLDER"
+                ways = (
+                    f"{WAYS_TO_NAME_A_BASELINE} For a folder, add --against FOLDER. For fetch, write the file yourself."
+                )
                 raise UsageError(f"Git ignores {model} or does not hold it, so it can never have a baseline. {ways}")
     defaults = {"baseline": baseline, "tolerance": "2%", "seed": 0} | settings.changed()
     text = f"format = {FORMAT}\n\n" + tomlkit.dumps({"defaults": defaults, "case": list(tables.values())})

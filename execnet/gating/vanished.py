@@ -17,7 +17,9 @@ def refuse_out_of_sight(removed: Sequence[str], suite: Suite, commit: str) -> No
     if not removed or not (top := git.top_of(folder)):
         return
     gated = {Path(os.path.normpath(folder / entry.model)) for entry in suite.entries}
-    ungated = [path for path in git.added_since(top, commit) if path.suffix.lower() in model_suffixes() and path not in gated]
+    ungated = [
+        path for path in git.added_since(top, commit) if path.suffix.lower() in model_suffixes() and path not in gated
+    ]
     for model in removed:
         if git.is_left_out(top, folder / model):
             raise UsageError(f"The sparse checkout leaves out {model}. Add it with: git sparse-checkout add")

@@ -28,6 +28,8 @@ def checked_head(path: Path, suffixes: Sequence[str]) -> bytes:
         with path.open("rb") as file:
             head = file.read(64)
     except FileNotFoundError:
+        if path.is_symlink():
+            raise UsageError(f"The model {path} is a link to {path.readlink()}, which does not exist.") from None
         near = _models_in(path.parent, suffixes)
         cure = suggestion(str(path), near) if near else "Check the path."
         raise UsageError(f"The model {path} does not exist. {cure}") from None
