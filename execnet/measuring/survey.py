@@ -1,6 +1,8 @@
 """A first visit to a model, in a fresh process: its inputs are planned, and it is loaded and run."""
 
 import random
+import shutil
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,9 +16,10 @@ from ..graph.model_file import stamps_of
 from ..process import child
 from ..process.supervisor import within_timeout
 from ..results.records import Role
-from ..support import clock, system
+from ..support import clock, files, system
 from ..support.errors import ModelError
 from ..tensors.compare import is_blank, is_broken
+from ..tensors.shelf import Shelf, fetched
 from ..workload.workload import Workload
 from .answers import Answers, Draws, answers_of
 from .concurrency import concurrency
@@ -112,10 +115,13 @@ class Surveyor:
 
         The outputs are gathered only for a model that has a `role` in a comparison.
         """
-        work = partial(_survey, self.subject, shared, role, draws)
+        folder = files.scratch_folder() if role else None  # ours, since the outputs outlive that process
+        work = partial(_survey, self.subject, shared, role, draws, Shelf(folder))
         with self._process as process:
             process.receive()
             found: Survey = process.call(within_timeout, self.subject.settings.session.timeout, work)
+        if folder:
+            weakref.finalize(found.answers, shutil.rmtree, folder, ignore_errors=True)
         return found
 
     def close(self) -> None:
@@ -131,7 +137,7 @@ def import_runtimes(paths: Sequence[Path]) -> None:
         runtimes.for_file(path).import_library()
 
 
-def _survey(subject: Subject, shared: Workload | None, role: Role, draws: Draws) -> Survey:
+def _survey(subject: Subject, shared: Workload | None, role: Role, draws: Draws, shelf: Shelf) -> Survey:
     model, pairs = (LoadedModel(subject), InputPairs()) if shared is None else model_on(subject, shared)
     presenter = Presenter(model, lenient=True)
     measurement = Measurement([model], concurrency(subject.settings))
@@ -147,11 +153,11 @@ def _survey(subject: Subject, shared: Workload | None, role: Role, draws: Draws)
         typical_ns = float(np.mean([each.end_ns - each.start_ns for each in outcomes]))
     began = clock.now_ns()
     draws = draws_for(subject, shared, draws) if shared and draws and pairs.is_whole else ()
-    answers = answers_of(model, presenter, is_baseline=role == "baseline", draws=draws) if role else Answers()
+    answers = answers_of(model, presenter, shelf, is_baseline=role == "baseline", draws=draws) if role else Answers()
     outputs, answers_ns = answers.outputs, clock.now_ns() - began
     if not all(spec.is_static for spec in model.workload.outputs if spec.name in model.workload.shown):
         is_at_hand = outputs and not subject.settings.outputs.postprocess
-        model.note_empty_outputs(outputs[0] if is_at_hand else model.execute(0, keep=True).outputs)
+        model.note_empty_outputs(fetched(outputs[0]) if is_at_hand else model.execute(0, keep=True).outputs)
     measurement.finish()
     model.save_optimized_model()
     return Survey(
