@@ -147,7 +147,7 @@ def many_lines(folder: Path) -> Iterator[Row]:
 def many_images(folder: Path) -> Iterator[Row]:
     """A classifier of 224x224 images into 1,000 classes."""
     graph = Builder()
-    pooled = graph.node("ReduceMean", graph.input("x", [1, 3, 224, 224]), [2, 3], keepdims=0)
+    pooled = graph.node("ReduceMean", graph.input("x", [1, 3, 224, 224]), axes=[2, 3], keepdims=0)
     graph.output("y", graph.node("MatMul", pooled, graph.weights(3, 1000)), [1, 1000])
     command = [*EXECNET, "run", str(graph.save(folder / "classifier.onnx")), "-P", "2", "--top-k", "1"]
     for count in (100, 10_000):

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ..measuring.loaded_model import LoadedModel
-from ..measuring.measurement import _worker_setup
+from ..measuring.measurement import worker_setup
 from ..schedule.callbacks import Callback
 from ..schedule.threadpool import Priority, Threadpool
 from ..settings import Settings
@@ -111,7 +111,7 @@ class _Workers:
         self.count, self._network = len(model.memories), model.network
         self._is_open, self._forks = True, len(_forks)
         self._cleanup, self._freeing = ExitStack(), threading.Lock()
-        self._threads = Threadpool(self.count, _worker_setup(model.settings), self._free)
+        self._threads = Threadpool(self.count, worker_setup(model.settings), self._free)
         self._threads.load_working_memories([Worker(memory) for memory in model.memories])
         self._cleanup = cleanup.pop_all()
         atexit.register(self.close)

@@ -180,7 +180,7 @@ class Measurement:
         if self._scheduler is None or kind_of_plan != self._kind_of_plan:
             self._end_scheduler()
             kind = scheduler_for(plan, self.concurrency.mode, self.traffic)
-            self._scheduler = kind(self.concurrency.mode, self.traffic, _worker_setup(self.settings), self.stop)
+            self._scheduler = kind(self.concurrency.mode, self.traffic, worker_setup(self.settings), self.stop)
             self._kind_of_plan = kind_of_plan
             for model in self.models:
                 model.scheduler = self._scheduler.name
@@ -216,7 +216,7 @@ def _quickest_median(samples: Samples) -> float:
     return min(series.histogram().quantile(0.5) for series in samples.alike)
 
 
-def _worker_setup(settings: Settings) -> WorkerSetup:
+def worker_setup(settings: Settings) -> WorkerSetup:
     if not settings.threads.pin_workers:
         return lambda _: None
     cpus = system.allowed_cpus()
