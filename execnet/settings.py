@@ -120,7 +120,8 @@ class Outputs(msgspec.Struct, frozen=True):
         "Fail unless the outputs match those in this file, folder or pattern.", "[NAME=]PATH",
         names_files=True)] = ()
     rtol: Annotated[float, Option("Relative tolerance for outputs.", "X", units.number)] = 1e-3
-    atol: Annotated[float, Option("Absolute tolerance for outputs.", "X", units.number)] = 1e-5
+    atol: Annotated[float, Option(
+        "Absolute tolerance for outputs. The default shrinks for small values.", "X", units.number)] = 1e-5
     check_consistency: Annotated[bool, switch("Fail unless all inferences of one input agree.")] = False
 
 

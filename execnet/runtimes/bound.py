@@ -2,6 +2,7 @@
 
 import abc
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
@@ -12,11 +13,13 @@ from ..results.notices import Notice
 from ..schedule.engine import NativeCalls, Outcome, Request
 from ..support import clock
 from ..support.errors import UsageError
+from ..tensors import dtypes
 from ..tensors.spec import Spec, Values
 from .traces import Trace
 
 Binding = TypeVar("Binding")
 MAX_OWN_OUTPUTS = 64
+_MAX_OWN_OUTPUT_BYTES = 256 * 2**20
 FAILED = "The inference failed"
 _network_ids = itertools.count()
 _open_networks: list["BoundNetwork"] = []
@@ -58,6 +61,17 @@ def can_bind(workload: Workload) -> bool:
     return all(spec.is_numeric_tensor for spec in (*workload.inputs, *workload.outputs))
 
 
+def _has_too_many_outputs(workload: Workload) -> bool:
+    """Whether outputs of their own would take much memory, so that the sets must share one place for them."""
+    sets = len(workload.sets)
+    least = sum(
+        dtypes.byte_count(spec.dtype, math.prod(dim for dim in spec.shape or () if isinstance(dim, int)))
+        for spec in workload.outputs
+        if spec.is_numeric_tensor
+    )
+    return sets > MAX_OWN_OUTPUTS or (sets > 1 and sets * least > _MAX_OWN_OUTPUT_BYTES)
+
+
 class BoundMemory(abc.ABC, Generic[Binding]):
     _answers_directly = False
     """Whether `answer` has a quicker way of its own than to bind, run and read."""
@@ -66,8 +80,7 @@ class BoundMemory(abc.ABC, Generic[Binding]):
         self.network_id = network_id
         self._workload = workload
         self._binds_ahead = workload.binds_ahead and not workload.unit.has_state
-        # Beyond this many sets, outputs of their own would take much memory, so the sets share one place for them.
-        self._shares_outputs = self._binds_ahead and len(workload.sets) > MAX_OWN_OUTPUTS
+        self._shares_outputs = self._binds_ahead and _has_too_many_outputs(workload)
         # An output that is also an input points at the set that ran first, and the runtime never writes to it.
         inputs = {spec.name for spec in workload.inputs}
         fit_every_set = all(spec.is_static and spec.name not in inputs for spec in workload.outputs)

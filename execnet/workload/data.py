@@ -335,6 +335,8 @@ class DataReader:
         data = []
         for path in paths:
             found = self._data_in(path, self._specs[name])
+            if len(paths) == len(found) == 1 and self._role == "input" and self.room >= 0:
+                found = _taken_apart(found[0], self._specs[name])
             if isinstance(path, Path) and len(found) == 1:
                 found = [self._kept(found[0], path, name, is_named=False)]
             data += found
@@ -403,6 +405,19 @@ def _npy_outline(path: Path) -> np.ndarray | None:
         return outline(shape, dtype) if is_whole and dtype.kind in "biuf" else None
     except (OSError, ValueError, EOFError, SyntaxError):  # reading it in full says what is wrong
         return None
+
+
+def _taken_apart(datum: Datum, spec: Spec) -> list[Datum]:
+    """Several values of an input's fixed shape, joined as -w joins them, are a set each."""
+    array, shape = datum.value, tuple(dim for dim in spec.shape or () if isinstance(dim, int))
+    size = math.prod(shape)
+    if not (isinstance(array, np.ndarray) and array.ndim > 1 and spec.is_static and size):
+        return [datum]
+    count, rest = divmod(array.size, size)
+    if rest or not 1 < count <= MAX_INPUT_SETS or array.shape[1:] not in (shape, shape[1:] or shape):
+        return [datum]
+    parts, places = array.reshape(count, *shape), numbered(datum.source, count, len(array) // count)
+    return [replace(datum, value=parts[at, ...], place=place) for at, place in enumerate(places)]
 
 
 def _rows_in(batch: Values) -> int:

@@ -129,3 +129,10 @@ def test_a_stream_writes_a_row_for_each_step_of_its_data(cli):
     assert cli(*command, "--expect o.txt").code == 0
     execnet.run(model, data="x=sets/0.npy", feed="y=state", steps=4, write_outputs_to_file="o.txt")
     assert Path("o.txt").read_text() == "4.0\n"
+
+
+@pytest.mark.parametrize("name", ["o.csv", "o.npy"])
+def test_a_model_with_a_fixed_batch_reads_the_file_as_input_sets(cli, rows, name):
+    assert cli(rows, "-w", name).code == 0
+    assert cli("run m.onnx -w again.npy -d", name).code == 0
+    np.testing.assert_array_equal(np.load("again.npy"), 4 * ROWS)
