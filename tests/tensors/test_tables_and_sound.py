@@ -258,7 +258,7 @@ def test_float_wav_is_known_by_its_content_and_shows_its_rate(cli, kind, extensi
     written("s.bin", riff(3, samples.itemsize, samples.tobytes(), extensible=extensible))
     out = cli("run", identity(["n"]), "-d s.bin").out
     assert "s.bin (8,000 Hz" in out
-    assert "= 0.5 -1.0" in out
+    assert "[0.5, -1" in out
 
 
 def test_a_recording_is_cut_to_a_fixed_length_and_another_rate_draws_a_warning():
