@@ -82,6 +82,7 @@ class OutputKeeper:
             self._waiting.append(distinct)
             held = (each.nbytes for part in (values, own_inputs or {}) for _, each in leaves(part))
             self._waiting_bytes += _BYTES_PER_RECORD + sum(held)
+        distinct.values = values  # the native scheduler gives the same object again, which needs no comparing
         distinct.ids.append(ticket.id)
         self._waiting_bytes += distinct.ids.itemsize
         return distinct.number if self._retain or self._describes else -1

@@ -30,8 +30,9 @@ class NativeCalls(NamedTuple):
     run: int
     keep: int
     context: int
-    take_outputs: Callable[[int], Any]
-    """Reads and frees what `keep` returned."""
+    read_outputs: Callable[[int], Any]
+    """Reads what `keep` returned."""
+    free_outputs: Callable[[int], object]
     take_error: Callable[[int], BaseException]
     """Reads and frees what a failed `run` returned."""
 

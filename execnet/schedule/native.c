@@ -20,6 +20,7 @@ enum {
     COMPLETIONS = 1 << 15, /* the sizes of the two rings */
     ARRIVALS = 1 << 16,
     MAX_KEPT_BYTES = 64 << 20,
+    MAX_BYTES_OF_FIRSTS = 64 << 20,
     SPIN_NS = 100000, /* no longer, since a model that has idled really is slower */
     LOCK_SPINS = 100,
 };
@@ -29,10 +30,12 @@ enum { RUNNING, DONE, OVERLOADED };
 typedef struct {
     /* Notes the start and the end in `times`. Returns NULL, or an error for Python to read. */
     void *(*run)(void *context, int32_t input_set, int64_t times[2]);
-    /* Returns a copy of the last inference's outputs for Python to read, and notes its size. */
-    void *(*keep)(void *context, int32_t input_set, int64_t *bytes);
+    /* Returns a copy of the last inference's outputs for Python to read, and notes its size. If they are the same as
+     * in the `earlier` copy, it returns that one, since fresh memory costs more than many an inference. */
+    void *(*keep)(void *context, int32_t input_set, int64_t *bytes, void *earlier);
     void *const *contexts; /* one per worker of this traffic */
     const int32_t *order;
+    void **firsts; /* for each input set, a copy of its first outputs or NULL; Python frees them at the end */
     int64_t order_length, priority, streams, next_id, end_id, keep_below;
 } Traffic;
 
@@ -80,7 +83,7 @@ typedef struct {
     pthread_mutex_t mutex;
     Queue queues[PRIORITIES];
     Job *unused_jobs;
-    int64_t flying, written, collected, kept_bytes, longest_service;
+    int64_t flying, written, collected, kept_bytes, bytes_of_firsts, longest_service;
     int64_t planned, admitted; /* arrivals */
     int64_t began, present, sleeping, running;
     bool stopping, dropping, plan_is_whole, overloaded, done, paused;
@@ -284,14 +287,20 @@ static int64_t run(Scheduler *s, const Job *job, int worker) {
     bool wants_outputs = job->id < t->keep_below;
     while (s->paused) pthread_cond_wait(&s->room_waits, &s->mutex);
     s->running++;
+    void **first = &t->firsts[completion.input_set], *earlier = *first;
     unlock(s);
     completion.result = t->run(context, completion.input_set, times);
     completion.start = times[0];
     completion.end = times[1];
     completion.failed = completion.result != NULL;
     completion.kept = wants_outputs && !completion.failed;
-    if (completion.kept) completion.result = t->keep(context, completion.input_set, &kept_bytes);
+    if (completion.kept) completion.result = t->keep(context, completion.input_set, &kept_bytes, earlier);
     lock(s);
+    bool comes_again = job->id + t->order_length < t->end_id && job->id + t->order_length < t->keep_below;
+    if (completion.kept && comes_again && !*first && s->bytes_of_firsts + kept_bytes <= MAX_BYTES_OF_FIRSTS) {
+        *first = completion.result;
+        s->bytes_of_firsts += kept_bytes;
+    }
     if (!--s->running && s->paused) pthread_cond_signal(&s->collector_waits);
     record(s, &completion, kept_bytes);
     return completion.end;

@@ -37,7 +37,7 @@ _COMPLETION = np.dtype([_OTHER_FIELDS.get(name, (name, kind)) for name, kind, *_
 
 class _Traffic(ctypes.Structure):
     _fields_ = (
-        *((name, c_void_p) for name in ("run", "keep", "contexts", "order")),
+        *((name, c_void_p) for name in ("run", "keep", "contexts", "order", "firsts")),
         *((name, c_int64) for name in ("order_length", "priority", "streams", "next_id", "end_id", "keep_below")),
     )
 
@@ -81,6 +81,32 @@ def can_serve(mode: str, traffic: Sequence[Traffic]) -> bool:
     return library_path() is not None and all(each.memories[0].native_calls() for each in traffic)
 
 
+class _Copies:
+    """The copies of outputs that one plan's inferences keep. One that equals its input set's first is not made."""
+
+    def __init__(self, calls: NativeCalls, input_sets: int) -> None:
+        self._calls, self._firsts = calls, (c_void_p * input_sets)()
+        self._read: dict[int, Any] = {}
+        self.address = ctypes.addressof(self._firsts)
+
+    def take(self, copy: int, input_set: int) -> Any:
+        if not copy:
+            raise MemoryError
+        if copy == self._firsts[input_set]:
+            if copy not in self._read:
+                self._read[copy] = self._calls.read_outputs(copy)
+            return self._read[copy]
+        try:
+            return self._calls.read_outputs(copy)
+        finally:
+            self._calls.free_outputs(copy)
+
+    def close(self) -> None:
+        self._read.clear()
+        for copy in filter(None, self._firsts):
+            self._calls.free_outputs(copy)
+
+
 class NativeScheduler:
     name = "native"
 
@@ -113,6 +139,7 @@ class NativeScheduler:
         library, pauses_before = _library(), len(pauses.look())
         orders = [np.array(plan.order or each.order, np.int32) for each in self._traffic]
         contexts = [(c_void_p * len(calls))(*(each.context for each in calls)) for calls in self._calls]
+        self._copies = [_Copies(calls[0], 1 + order.max()) for calls, order in zip(self._calls, orders, strict=True)]
         traffic = (_Traffic * len(orders))(*map(partial(self._described, plan), range(len(orders)), contexts, orders))
         duration_ns = NO_DEADLINE if math.isinf(plan.seconds) else round(plan.seconds * 1e9)
         sizes = (len(orders), self._workers, plan.in_flight, duration_ns, arrivals.MAX_BACKLOG, arrivals.MAX_DELAY_NS)
@@ -136,14 +163,15 @@ class NativeScheduler:
         finally:
             wait(working)
             library.execnet_free(scheduler)
-            for each, described in zip(self._traffic, traffic, strict=True):
+            for each, copies, described in zip(self._traffic, self._copies, traffic, strict=True):
                 each.next_id = described.next_id
+                copies.close()
         is_over = self._stop.is_set() or any(each.first_error for each in self._traffic)
         return None if plan.arrivals and not is_over and len(pauses.look()) > pauses_before else state
 
     def _described(self, plan: Plan, index: int, contexts: Any, order: np.ndarray) -> _Traffic:
         each, calls = self._traffic[index], self._calls[index][0]
-        places = (calls.run, calls.keep, ctypes.addressof(contexts), order.ctypes.data)
+        places = (calls.run, calls.keep, ctypes.addressof(contexts), order.ctypes.data, self._copies[index].address)
         end_id = int(min(each.next_id + plan.count, NO_DEADLINE))
         keep_below = int(min(each.keep_first, NO_DEADLINE)) if each.keep else 0
         return _Traffic(*places, len(order), each.priority, each.streams, each.next_id, end_id, keep_below)
@@ -198,13 +226,13 @@ class NativeScheduler:
 
     def _read_results(self, index: int, completions: np.ndarray) -> dict[int, Any]:
         """By place in the batch: the error of each inference that failed, and the outputs of each that kept them."""
-        calls, results = self._calls[index][0], {}
+        calls, copies = self._calls[index][0], self._copies[index]
         places = np.flatnonzero(completions["failed"] | completions["kept"])
-        for place, failed, result in zip(
-            places.tolist(), completions["failed"][places].tolist(), completions["result"][places].tolist(), strict=True
-        ):
-            results[place] = calls.take_error(result) if failed else calls.take_outputs(result)
-        return results
+        found = completions[["failed", "result", "input_set"]][places].tolist()
+        return {
+            place: calls.take_error(result) if failed else copies.take(result, input_set)
+            for place, (failed, result, input_set) in zip(places.tolist(), found, strict=True)
+        }
 
     def close(self) -> None:
         self._threads.close()

@@ -57,6 +57,8 @@ def leaves(value: Value, place: str = "") -> Iterator[tuple[str, np.ndarray]]:
 
 
 def identical(first: Value, second: Value) -> bool:
+    if first is second:
+        return True
     if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
         if first.shape != second.shape or first.dtype != second.dtype:
             return False

@@ -164,3 +164,13 @@ def test_the_docs_pipeline_labels_a_folder_of_handwritten_digits():
 
 def test_a_profile_needs_a_place():
     spawned("run", scaling(), "-e --format jsonl").refused(2, "--json")
+
+
+@pytest.mark.parametrize("operator", ["Identity", "NonZero"])
+def test_outputs_that_change_for_one_input_set_are_not_taken_for_its_first(cli, operator):
+    graph = Builder()
+    drawn = graph.node("Round", graph.node("RandomUniformLike", graph.input("x", [2])))
+    graph.output("same", graph.node("Neg", "x"), [2])
+    graph.output("y", graph.node(operator, drawn), None, np.int64 if operator == "NonZero" else np.float32)
+    rows = rows_of(cli("run", graph.save(Path("m.onnx")), "-P 2 -I 400 --format jsonl"))
+    assert len({json.dumps(row["outputs"]) for row in rows}) == 4

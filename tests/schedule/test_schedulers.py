@@ -67,7 +67,8 @@ class Memory:
 
     def native_calls(self):
         run, keep = (ctypes.cast(each, ctypes.c_void_p).value for each in self._network.functions)
-        return NativeCalls(run, keep, self._worker + 1, self._network.held.pop, self._network.held.pop)
+        held = self._network.held
+        return NativeCalls(run, keep, self._worker + 1, held.get, held.pop, held.pop)
 
 
 @pytest.fixture(params=["python", "native"])

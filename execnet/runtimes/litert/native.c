@@ -57,7 +57,9 @@ void *execnet_run(Worker *worker, int32_t input_set, int64_t times[2]) {
 }
 
 /* The copy starts with the number of the input set. */
-void *execnet_keep(const Worker *worker, int32_t input_set, int64_t *bytes) {
+void *execnet_keep(const Worker *worker, int32_t input_set, int64_t *bytes, int64_t *earlier) {
+    *bytes = 0;
+    if (earlier && !memcmp(earlier + 1, worker->output_data, worker->output_bytes)) return earlier;
     int64_t *copy = malloc(sizeof *copy + worker->output_bytes);
     if (copy) {
         copy[0] = input_set;

@@ -196,16 +196,12 @@ class _Memory(BoundMemory[int]):
     def native_calls(self) -> NativeCalls | None:
         functions = _library().execnet_run, _library().execnet_keep
         run, keep = (ctypes.cast(each, c_void_p).value or 0 for each in functions)
-        return NativeCalls(run, keep, ctypes.addressof(self.worker), self._take_outputs, self._error_of)
+        context = ctypes.addressof(self.worker)
+        return NativeCalls(run, keep, context, self._read_copy, _library().execnet_forget, self._error_of)
 
-    def _take_outputs(self, copy: int) -> Values:
-        if not copy:
-            raise MemoryError
-        try:
-            block = (ctypes.c_char * len(self._block)).from_address(copy + ctypes.sizeof(c_int64))
-            return self._outputs_in(block, c_int64.from_address(copy).value)
-        finally:
-            _library().execnet_forget(copy)
+    def _read_copy(self, copy: int) -> Values:
+        block = (ctypes.c_char * len(self._block)).from_address(copy + ctypes.sizeof(c_int64))
+        return self._outputs_in(block, c_int64.from_address(copy).value)
 
     def _read(self, input_set: int) -> Values:
         return self._outputs_in(self._block, input_set)

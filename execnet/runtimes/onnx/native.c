@@ -6,6 +6,7 @@
 #define _POSIX_C_SOURCE 200809L
 #define _DARWIN_C_SOURCE
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -235,9 +236,27 @@ Status execnet_run(const Context *context, int32_t input_set, int64_t times[2]) 
                           &done);
 }
 
+/* Whether a copy that execnet_keep made has the outputs as they are now. */
+static bool holds_outputs(const int64_t *copy, const Context *context, int32_t input_set) {
+    for (size_t index = 0; index < context->worker->output_count; index++) {
+        int64_t shape[MAX_RANK], size = copy[2];
+        void *data;
+        size_t rank = 0;
+        int type;
+        Status status = execnet_view(context->bindings[input_set].outputs[index], &data, shape, &rank, &type);
+        if (status) RELEASE(Status, status);
+        if (status || (int64_t)rank != copy[1] || memcmp(shape, copy + 3, rank * sizeof *copy)) return false;
+        if (size && memcmp(data, copy + 3 + rank, size)) return false;
+        copy += 3 + rank + (size + 7) / 8;
+    }
+    return true;
+}
+
 /* A copy of the outputs, or NULL. For each there is its type, rank, size in bytes and shape, and then its data, all
  * in words of eight bytes. */
-void *execnet_keep(const Context *context, int32_t input_set, int64_t *bytes) {
+void *execnet_keep(const Context *context, int32_t input_set, int64_t *bytes, void *earlier) {
+    *bytes = 0;
+    if (earlier && holds_outputs(earlier, context, input_set)) return earlier;
     int64_t *copy = calloc(1, sizeof *copy), words = 0;
     for (size_t index = 0; copy && index < context->worker->output_count; index++) {
         int64_t shape[MAX_RANK], elements = 1, *grown = NULL;

@@ -284,24 +284,18 @@ class _NativeMemory(BoundMemory[_Bound]):
         self._context = _Context(self._network, *map(ctypes.addressof, parts))
         functions = (self._library.execnet_run, self._library.execnet_keep)
         run, keep = (ctypes.cast(function, c_void_p).value or 0 for function in functions)
-        return NativeCalls(run, keep, ctypes.addressof(self._context), self._take_outputs, _error_of)
+        context = ctypes.addressof(self._context)
+        return NativeCalls(run, keep, context, self._read_copy, self._library.execnet_forget, _error_of)
 
-    def _take_outputs(self, copy: int) -> Values:
-        """Read what execnet_keep made, and free it."""
-        if not copy:
-            raise MemoryError
+    def _read_copy(self, copy: int) -> Values:
+        """What execnet_keep made."""
         values, at = {}, copy
-        try:
-            for spec in self._workload.outputs:
-                kind, rank, size = (c_int64 * 3).from_address(at)
-                shape = tuple((c_int64 * rank).from_address(at + 24))
-                at += 8 * (3 + rank)
-                values[spec.name] = dtypes.unpacked(
-                    (ctypes.c_char * size).from_address(at), dtypes.BY_NUMBER[kind], shape
-                )
-                at += -(-size // 8) * 8
-        finally:
-            self._library.execnet_forget(copy)
+        for spec in self._workload.outputs:
+            kind, rank, size = (c_int64 * 3).from_address(at)
+            shape = tuple((c_int64 * rank).from_address(at + 24))
+            at += 8 * (3 + rank)
+            values[spec.name] = dtypes.unpacked((ctypes.c_char * size).from_address(at), dtypes.BY_NUMBER[kind], shape)
+            at += -(-size // 8) * 8
         return values
 
     def _read(self, binding: _Bound) -> Values:
