@@ -21,7 +21,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from execnet_bench import Settings
-from execnet_bench.comparing import agreement, guard, output_pairs
+from execnet_bench.comparing import agreement, guard, output_pairs, probe_values
 from execnet_bench.comparing.output_values import Finding
 from execnet_bench.measuring.subject import Subject
 from execnet_bench.measuring.survey import Survey, Surveyor
@@ -139,13 +139,13 @@ def variants(original: Path) -> Iterator[tuple[str, bool, Path]]:
 
 def judged(baseline: Survey, path: Path) -> Finding:
     settings = baseline.subject.settings
-    surveyor = Surveyor(Subject.of(str(path), settings))
-    candidate = surveyor.survey(baseline.workload, role="candidate", draws=baseline.answers.draws)
+    candidate = Surveyor(Subject.of(str(path), settings)).survey_against(baseline)
     if changes := guard.signature_changes(baseline, candidate, on_the_same_inputs=True):
         return Finding(changes[0])
     outputs = output_pairs.paired(baseline, candidate)
     agreements = agreement.agreement(outputs.baseline, outputs.candidate, outputs.names)
-    (finding,) = guard.value_findings(baseline, outputs, agreements, settings.judging).values()
+    probed = list(probe_values.replies(baseline, candidate))
+    (finding,) = guard.value_findings(baseline, outputs, probed, agreements, settings.judging).values()
     return finding
 
 

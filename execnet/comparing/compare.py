@@ -69,7 +69,7 @@ def _survey_candidate(surveyor: Surveyor, baseline: Survey, terms: Terms) -> Sur
     try:
         if not shares:
             return surveyor.survey(role="candidate")
-        return surveyor.survey(baseline.workload, role="candidate", draws=baseline.answers.draws)
+        return surveyor.survey_against(baseline)
     except ExecnetError as error:
         may_be_the_inputs = isinstance(error, NotComparable) or type(error) is ModelError
         if shares and terms.guards_outputs and may_be_the_inputs and (own := _on_its_own_inputs(subject, baseline)):

@@ -12,7 +12,7 @@ from ..results.records import Acceptance, Check, Comparison
 from ..results.result import CaseResult
 from ..support.units import show_ms, show_percent
 from ..tensors.compare import is_broken
-from . import acceptance, agreement, guard, judging, output_pairs
+from . import acceptance, agreement, guard, judging, output_pairs, probe_values
 from .decision import Decision
 from .side import Side
 from .terms import Terms
@@ -87,10 +87,12 @@ def _judge_outputs(
     if is_comparable:
         fields |= {"representative": own_data, "pairing": outputs.lines}
         found.notices.take(outputs.notices)
-        findings = guard.value_findings(before, outputs, agreements, options)
+        probed = list(probe_values.replies(before, after))
+        findings = guard.value_findings(before, outputs, probed, agreements, options)
+        fields["outputs_unchecked"] = guard.is_unchecked(before, findings, probed)
         changes["values"] = guard.in_brief(guard.value_changes(findings, agreements, has_signature=not signature))
         if terms.guards_outputs:
-            guard.note_doubts(found, before, findings)
+            guard.note_doubts(found, findings, is_unchecked=fields["outputs_unchecked"])
     if terms.shares_inputs is not False:
         agreement.judge(found, agreements, options, new)
         if agreement.limit_labels(options):

@@ -7,10 +7,10 @@ from ..measuring.survey import Survey
 from ..results.records import Acceptance, Agreement, Check, NotChecked, OutputChange
 from ..results.result import CaseResult
 from ..settings import Judging
-from ..tensors.spec import Values
-from . import agreement, output_values, signature
-from .output_pairs import PairedOutputs, real
-from .output_values import Finding, Scope, Series
+from . import agreement, output_values, probe_values, signature
+from .output_pairs import PairedOutputs
+from .output_values import Finding, Scope
+from .probe_values import Probed, Sides
 
 _NAMED = 3
 _CHECKS: dict[OutputChange, tuple[str, str]] = {
@@ -23,27 +23,25 @@ Changes = dict[OutputChange, str]
 
 def signature_changes(before: Survey, after: Survey, *, on_the_same_inputs: bool) -> list[str]:
     found = signature.changes(before.answers, after.answers, on_the_same_inputs=on_the_same_inputs)
-    return found or ["it cannot take the baseline's inputs"] * after.refused_inputs
+    return found or ["it cannot take the baseline's inputs"] * after.refused_inputs or probe_values.refusals(after)
 
 
 def value_findings(
-    before: Survey, outputs: PairedOutputs, agreements: Sequence[Agreement], options: Judging
+    before: Survey, outputs: PairedOutputs, probed: Probed, agreements: Sequence[Agreement], options: Judging
 ) -> dict[str, Finding]:
     """By the baseline's name for each output that both have."""
-    count, answers, found = min(len(outputs.baseline), len(outputs.candidate)), before.answers, {}
-
-    def series(results: Sequence[Values], name: str) -> Series:
-        return Series([real(each.get(name), before.workload.quantization.get(name)) for each in results])
-
+    answers, found = before.answers, {}
+    repeats = PairedOutputs(list(islice(cycle(answers.outputs), len(answers.repeats))), answers.repeats)
     for each in agreements:
-        name, repeated = each.output, None
+        name, scope = each.output, _scope(each, options)
         if not any(name in values for values in outputs.candidate):
             continue
-        if answers.repeats:
-            firsts = list(islice(cycle(answers.outputs), len(answers.repeats)))
-            repeated = series(firsts, name), series(answers.repeats, name)
-        sides = series(outputs.baseline[:count], name), series(outputs.candidate[:count], name)
-        found[name] = output_values.judge(*sides, _scope(each, options), repeated)
+        sides = Sides.of(name, before, outputs)
+        found[name] = output_values.judge(*sides, scope, Sides.of(name, before, repeats) if answers.repeats else None)
+        for probe, both in probed:
+            if not found[name].change:
+                replies = Sides.of(name, before, both)
+                found[name] = probe_values.judge(probe, replies, sides, found[name], scope, options)
     return found
 
 
@@ -73,16 +71,20 @@ def add_checks(found: CaseResult, changes: Changes, entries: Sequence[Acceptance
         found.checks.append(Check(found.name, label, not change, change or unchanged, change=kind, accepted=reason))
 
 
-def note_doubts(found: CaseResult, before: Survey, findings: dict[str, Finding]) -> None:
+def note_doubts(found: CaseResult, findings: dict[str, Finding], *, is_unchecked: bool) -> None:
     for name, each in findings.items():
         if each.doubt:
             found.not_checked.append(NotChecked(found.name, f"The likeness of '{name}' to the baseline's", each.doubt))
-    results = before.answers.outputs
-    if before.answers.draws and all(Series([each.get(name) for each in results]).is_constant for name in findings):
-        text = (
-            "The baseline gives the same outputs for all generated inputs, so they show little. Give real ones with -d."
-        )
+    if is_unchecked:
+        text = "The baseline's outputs are empty or constant for all these inputs. Give real ones with -d."
         found.notices.add("constant-output", text)
+
+
+def is_unchecked(before: Survey, findings: dict[str, Finding], probed: Probed) -> bool:
+    """Whether there was nothing in the outputs that a change could have shown in."""
+    return bool(findings) and all(
+        not each.change and probe_values.is_silent(name, before, probed) for name, each in findings.items()
+    )
 
 
 def finite_check(name: str, broken: Sequence[str], cause: str) -> Check:

@@ -10,6 +10,7 @@ import numpy as np
 
 LEAST_CORRELATION = 0.5
 LARGEST_FACTOR = 1.6
+_CLOSE_CORRELATION, _CLOSE_FACTOR = 0.9, 1.1
 _MASKED_BELOW = -1e4
 _FEWEST_TO_CORRELATE, _SLACK_OF_FEWER = 8, 0.25
 _FLOAT32_ROUNDING, _FLOAT16_ROUNDING = 1e-5, 1e-3
@@ -32,6 +33,11 @@ class Likeness:
     @property
     def factor(self) -> float:
         return max(factor_of(self.size), factor_of(self.spread))
+
+    @property
+    def is_close(self) -> bool:
+        """So far within the limits that chance cannot take other inputs beyond them."""
+        return self.correlation >= _CLOSE_CORRELATION and self.factor <= _CLOSE_FACTOR
 
 
 def factor_of(ratio: float) -> float:

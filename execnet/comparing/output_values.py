@@ -18,8 +18,6 @@ from ..tensors.spec import Shape, Value
 from . import likeness
 from .likeness import LARGEST_FACTOR, LEAST_CORRELATION, Likeness, Magnitudes, Pairs, factor_of
 
-# A baseline must be this like itself, which is far within the limits, or chance would fail an equal model.
-_STEADY_CORRELATION, _STEADY_FACTOR = 0.9, 1.1
 _FEWEST_RANDOM_VALUES = 1000
 _COMMONEST_OF_VARIED = 0.75
 
@@ -38,6 +36,7 @@ class Finding(NamedTuple):
     doubt: str = ""
     """Why it could not be judged in full."""
     measured: Likeness | None = None
+    is_random: bool = False
 
 
 @dataclass
@@ -143,6 +142,22 @@ def has_other_form(before: Series, after: Series) -> bool:
     return is_fixed and before.layouts != after.layouts
 
 
+def distance(before: Series, after: Series) -> float:
+    """The mean change as a share of the mean magnitude, or the share of the labels that differ."""
+    if before.layouts != after.layouts or before.is_text != after.is_text:
+        return 1.0
+    pairs = _aligned(before, after)
+    if before.has_labels:
+        differing, size = likeness.count_differing(pairs)
+        return differing / max(1, size)
+    sums = Magnitudes.of(lambda: ((_unmasked(old), _unmasked(new)) for old, new in pairs()))
+    return 0.0 if sums.is_rounding else sums.change / max(sums.before, sums.after)
+
+
+def _unmasked(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(values) & ~likeness.is_masked(values), values, 0)
+
+
 def judge(before: Series, after: Series, scope: Scope, repeated: tuple[Series, Series] | None) -> Finding:
     """`repeated` is what the baseline gave for some inputs, and what it gave when it got them again."""
     if change := _degenerate(before, after):
@@ -235,16 +250,14 @@ def _is_steady(first: Series, again: Series) -> bool:
     if first.has_labels:
         differing, size = likeness.count_differing(_aligned(first, again))
         return differing <= size // 1000
-    found = _likeness(first, again)
-    return (
-        found.correlation >= _STEADY_CORRELATION and found.factor <= _STEADY_FACTOR and not _masks_others(first, again)
-    )
+    return _likeness(first, again).is_close and not _masks_others(first, again)
 
 
 def _judge_random(before: Series, after: Series, repeated: tuple[Series, Series]) -> Finding:
     """Only the size of many random numbers is steady."""
     doubt = "the baseline gives other values each time"
     if before.has_labels or after.is_text or min(before.numbers[0], after.numbers[0]) < _FEWEST_RANDOM_VALUES:
-        return Finding(doubt=doubt)
+        return Finding(doubt=doubt, is_random=True)
     own, size = (likeness.size_ratio(old.numbers[1], new.numbers[1]) for old, new in (repeated, (before, after)))
-    return Finding(_in_words(Likeness(size=size), Scope.SCALE) if factor_of(own) <= _STEADY_FACTOR else "", doubt)
+    change = _in_words(Likeness(size=size), Scope.SCALE) if Likeness(size=own).is_close else ""
+    return Finding(change, doubt, is_random=True)

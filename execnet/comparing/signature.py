@@ -18,8 +18,7 @@ def changes(before: Answers, after: Answers, *, on_the_same_inputs: bool) -> lis
             if not _takes_all_of(now, spec):
                 found.append(f"input '{spec.name}' takes {show_shape(now.shape)} in place of {show_shape(spec.shape)}")
     kept = [spec for spec in old.outputs if spec.name in outputs]
-    if [spec.name for spec in kept] != [name for name in outputs if any(name == spec.name for spec in kept)]:
-        found.append("the outputs are in another order")
+    found += [*_order("inputs", old.inputs, new.inputs), *_order("outputs", old.outputs, new.outputs)]
     for spec in kept:
         now = outputs[spec.name]
         found += _type("output", spec, now)
@@ -38,6 +37,12 @@ def _names(role: str, old: Sequence[Spec], new: Sequence[Spec]) -> Iterator[str]
     else:
         yield from (f"{role} '{name}' is gone" for name in gone)
         yield from (f"{role} '{name}' is new" for name in added)
+
+
+def _order(role: str, old: Sequence[Spec], new: Sequence[Spec]) -> Iterator[str]:
+    before, after = [spec.name for spec in old], [spec.name for spec in new]
+    if [name for name in before if name in after] != [name for name in after if name in before]:
+        yield f"the {role} are in another order"
 
 
 def _type(role: str, old: Spec, new: Spec) -> Iterator[str]:

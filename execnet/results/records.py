@@ -491,6 +491,8 @@ class Comparison(msgspec.Struct, frozen=True):
     """How the signature has changed, and which outputs are grossly different."""
     must_rule_out: float | None = None
     """If it is inconclusive and could hide a slowdown of this size, it is undecided."""
+    outputs_unchecked: bool = False
+    """The outputs were empty or constant for every input, so their agreement shows nothing."""
 
     @property
     def owner(self) -> str:

@@ -394,6 +394,13 @@ class Planner:
     def has_cache(self) -> bool:
         return any(role.kind == "cache" for role in self._roles.values())
 
+    @property
+    def batch_axes(self) -> dict[str, int]:
+        """For each tensor input in which the size of the batch is free."""
+        tensors = [spec for spec in self._specs if not spec.containers]
+        axes = ((spec.name, axis, key) for spec in tensors for axis, key in free_axes(spec).items())
+        return {name: axis for name, axis, key in axes if self._dims[key].kind == "batch"}
+
     def feed_hint(self) -> list[str]:
         if self._feeds:
             return []
