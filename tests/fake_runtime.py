@@ -201,4 +201,7 @@ class _Memory(BoundMemory):
 
     def _read(self, values):
         names = [spec.name for spec in self._workload.outputs]
-        return dict(zip(names, self._network.session.run(names, values), strict=True))
+        try:
+            return dict(zip(names, self._network.session.run(names, values), strict=True))
+        except Exception as error:
+            raise ModelError(str(error)) from None

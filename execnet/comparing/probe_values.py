@@ -58,7 +58,7 @@ def judge(probe: Probe, probed: Sides, ordinary: Sides, found: Finding, scope: S
         return found
     if any(map(is_broken, probed.after.values)):  # float16 may overflow on strong noise
         return found._replace(change=f"holds NaN or Inf {probe.words}") if probe.is_usual else found
-    if probe.varied and not options.outputs_may_change and _is_ignored(probed, ordinary):
+    if probe.varied and not options.outputs_may_change and _is_ignored(probe, probed, ordinary):
         return found._replace(change=f"no longer depends on {listed(list(map(repr, probe.varied)), _NAMED)}")
     if probe.is_usual and sum(probed.before.sizes) < _FEWEST_VALUES:
         return found
@@ -68,12 +68,12 @@ def judge(probe: Probe, probed: Sides, ordinary: Sides, found: Finding, scope: S
     return found._replace(change=own.change and f"{own.change} {probe.words}", doubt=own.doubt and found.doubt)
 
 
-def _is_ignored(probed: Sides, ordinary: Sides) -> bool:
+def _is_ignored(probe: Probe, probed: Sides, ordinary: Sides) -> bool:
     """Whether the varied inputs move the baseline in most of the inferences, and the candidate in none."""
 
     def effects(side: int) -> list[float]:
-        pairs = zip(ordinary[side].values, probed[side].values, strict=False)
-        return [output_values.distance(Series([old]), Series([new])) for old, new in pairs]
+        pairs = zip(probe.places, probed[side].values, strict=True)
+        return [output_values.distance(Series([ordinary[side].values[at]]), Series([new])) for at, new in pairs]
 
     before, after = sorted(effects(0)), effects(1)
     typical = before[(len(before) - 1) // 2]

@@ -23,7 +23,7 @@ Draws = Sequence[list[Values]]
 _Keep = Callable[[int, Values], Values]
 """From an input set's number and its outputs to what is kept of them."""
 _FEW_VALUES = 64
-_RESULTS_OF_FEW_VALUES, _RESULTS, _FEWEST_RESULTS = 32, 4, 2
+_RESULTS_OF_FEW_VALUES, _RESULTS, FEWEST_RESULTS = 32, 4, 2
 _MOST_BYTES = 64 * 2**20
 
 
@@ -70,7 +70,7 @@ def answers_of(
     if workload.unit.is_long:
         return found
     if is_baseline:
-        wanted = _results_wanted(workload.sets[0], found.outputs[0])
+        wanted = results_wanted(workload.sets[0], found.outputs[0])
         _note_own_draws(found, model, keep, wanted)
         _note_repeats(found, model, keep, wanted)
     for sets in draws:
@@ -99,11 +99,11 @@ def _note_repeats(found: Answers, model: LoadedModel, keep: _Keep, wanted: int) 
             return
 
 
-def _results_wanted(inputs: Values, outputs: Values) -> int:
+def results_wanted(inputs: Values, outputs: Values) -> int:
     """It takes many inputs to judge an output of a few numbers."""
     is_small = any(sum(array.size for _, array in leaves(value)) < _FEW_VALUES for value in outputs.values())
     room = _MOST_BYTES // max(1, sum(array.nbytes for _, array in leaves([inputs, outputs])))
-    return max(_FEWEST_RESULTS, min(_RESULTS_OF_FEW_VALUES if is_small else _RESULTS, room))
+    return max(FEWEST_RESULTS, min(_RESULTS_OF_FEW_VALUES if is_small else _RESULTS, room))
 
 
 def _note(found: Answers, model: LoadedModel, keep: _Keep, index: int, values: Values) -> None:

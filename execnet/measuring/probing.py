@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
+from itertools import islice, product
 
 import numpy as np
 
@@ -38,7 +38,9 @@ class Reply:
 
 def own_replies(model: LoadedModel, presenter: Presenter, shelf: Shelf, answers: Answers) -> list[Reply]:
     """A probe counts only if the model gives numbers for it."""
-    replies = (_reply(model, presenter, shelf, probe) for probe in _probes(model, answers))
+    replies: list[Reply] = []
+    with suppress(ExecnetError):  # a narrow type may not hold a probe's values
+        replies.extend(_reply(model, presenter, shelf, probe) for probe in _probes(model, answers))
     return [each for each in replies if each.outputs and not is_broken(each.outputs)]
 
 
@@ -61,15 +63,21 @@ def _probes(model: LoadedModel, answers: Answers) -> Iterator[Probe]:
     if model.planner is None:
         return
     guessed, wanted = model.planner.guessed(), results_wanted(workload.sets[0], answers.outputs[0])
-    sets = list(islice(chain(workload.sets, *answers.draws), max(2, wanted // 4)))
-    if not workload.unit.has_state:  # otherwise the steps have fed it back already
-        yield from probes.with_masks_and_states(sets, guessed, seed)
+    by_place = dict(islice(_first_steps(workload, answers), max(2, wanted // 4)))
+    sets = list(by_place.values())
+    yield from probes.with_masks_and_states(by_place, guessed, seed)
     if wanted > FEWEST_RESULTS:  # otherwise it is too large to be doubled
         yield from probes.with_another_batch(sets, model.planner.batch_axes)
     series = [[each.get(name) for each in answers.outputs] for name in answers.outputs[0]]
     says_little = _is_constant if answers.draws else lambda values: all(map(is_blank, values))
     if any(map(_is_empty, series)) or all(map(says_little, series)):
         yield from probes.with_strong_noise(sets[0], guessed, seed, wanted)
+
+
+def _first_steps(workload: Workload, answers: Answers) -> Iterator[tuple[int, Values]]:
+    """The sets that ran with no state fed back, each with the place of its outputs."""
+    runs = product([workload.sets, *answers.draws], workload.unit.checked())
+    return ((place, sets[index]) for place, (sets, (index, step)) in enumerate(runs) if not step)
 
 
 def _is_empty(values: Sequence[Value]) -> bool:

@@ -20,12 +20,14 @@ from ..support import clock, files, system
 from ..support.errors import ModelError
 from ..tensors.compare import is_blank, is_broken
 from ..tensors.shelf import Shelf, fetched
+from ..workload.probes import Probe
 from ..workload.workload import Workload
 from .answers import Answers, Draws, answers_of
 from .concurrency import concurrency
 from .loaded_model import LoadedModel
 from .measurement import Measurement
 from .presentation import Presenter
+from .probing import Reply, own_replies, replies_to
 from .record import Facts
 from .shared_inputs import InputPairs, arranged_like, draws_for, model_on
 from .subject import Subject
@@ -45,6 +47,7 @@ class Survey:
     wants_native: bool
     stamps: dict[Path, tuple[int, int, int] | None]
     answers: Answers = field(default_factory=Answers)
+    replies: list[Reply] = field(default_factory=list)
     answers_ns: int = 0
     """How long it took to get them."""
     input_pairs: InputPairs = field(default_factory=InputPairs)
@@ -110,13 +113,19 @@ class Surveyor:
         self.subject, self._process = subject, child.Child(subject.settings)
         self._process.send(import_runtimes, [subject.path])
 
-    def survey(self, shared: Workload | None = None, *, role: Role = "", draws: Draws = ()) -> Survey:
-        """`shared` is another model's workload, whose inputs and `draws` this one must take.
+    def survey_against(self, baseline: Survey) -> Survey:
+        probes = [each.probe for each in baseline.replies]
+        return self.survey(baseline.workload, role="candidate", draws=baseline.answers.draws, probes=probes)
+
+    def survey(
+        self, shared: Workload | None = None, *, role: Role = "", draws: Draws = (), probes: Sequence[Probe] = ()
+    ) -> Survey:
+        """`shared` is another model's workload, whose inputs and `draws` this one must take. It may refuse `probes`.
 
         The outputs are gathered only for a model that has a `role` in a comparison.
         """
         folder = files.scratch_folder() if role else None  # ours, since the outputs outlive that process
-        work = partial(_survey, self.subject, shared, role, draws, Shelf(folder))
+        work = partial(_survey, self.subject, shared, role, draws, probes, Shelf(folder))
         with self._process as process:
             process.receive()
             found: Survey = process.call(within_timeout, self.subject.settings.session.timeout, work)
@@ -137,7 +146,9 @@ def import_runtimes(paths: Sequence[Path]) -> None:
         runtimes.for_file(path).import_library()
 
 
-def _survey(subject: Subject, shared: Workload | None, role: Role, draws: Draws, shelf: Shelf) -> Survey:
+def _survey(
+    subject: Subject, shared: Workload | None, role: Role, draws: Draws, probes: Sequence[Probe], shelf: Shelf
+) -> Survey:
     model, pairs = (LoadedModel(subject), InputPairs()) if shared is None else model_on(subject, shared)
     presenter = Presenter(model, lenient=True)
     measurement = Measurement([model], concurrency(subject.settings))
@@ -154,6 +165,9 @@ def _survey(subject: Subject, shared: Workload | None, role: Role, draws: Draws,
     began = clock.now_ns()
     draws = draws_for(subject, shared, draws) if shared and draws and pairs.is_whole else ()
     answers = answers_of(model, presenter, shelf, is_baseline=role == "baseline", draws=draws) if role else Answers()
+    replies = own_replies(model, presenter, shelf, answers) if role == "baseline" else []
+    if shared and shared.runtime == model.runtime.name:  # another runtime's model rarely has the same free sizes
+        replies = replies_to(probes, shared, model, presenter, shelf)
     outputs, answers_ns = answers.outputs, clock.now_ns() - began
     if not all(spec.is_static for spec in model.workload.outputs if spec.name in model.workload.shown):
         is_at_hand = outputs and not subject.settings.outputs.postprocess
@@ -170,6 +184,7 @@ def _survey(subject: Subject, shared: Workload | None, role: Role, draws: Draws,
         wants_native=wants_native,
         stamps=model.stamps,
         answers=answers,
+        replies=replies,
         answers_ns=answers_ns,
         input_pairs=pairs,
         state_feeds=model.planner.feed_hint() if model.planner and not model.planner.has_cache else [],

@@ -1,6 +1,6 @@
 """Inputs that reach what the ordinary ones leave idle. They are used to judge outputs, and are never timed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -22,12 +22,14 @@ class Probe:
     """They follow a finding, as in 'with a batch of 2'."""
     sets: list[Values]
     varied: tuple[str, ...] = ()
-    """If each set is the ordinary one at its place, apart from these inputs."""
+    """If each set is an ordinary one, apart from these inputs."""
+    places: tuple[int, ...] = ()
+    """Of those ordinary sets' outputs."""
     is_usual: bool = True
     """Whether callers surely give such inputs."""
 
 
-def with_masks_and_states(sets: Sequence[Values], guessed: Guessed, seed: int) -> Iterator[Probe]:
+def with_masks_and_states(sets: Mapping[int, Values], guessed: Guessed, seed: int) -> Iterator[Probe]:
     """A generated mask is all ones and a state is all zeros, so a model could ignore either unseen."""
     ways: dict[tuple[str, str], tuple[str, Callable[[Spec, np.ndarray, int], Value]]] = {
         ("mask", "ones"): ("with a padded mask", _padded),
@@ -42,9 +44,9 @@ def with_masks_and_states(sets: Sequence[Values], guessed: Guessed, seed: int) -
         for group in [specs] if len(specs) > _MOST_VARIED_ALONE else [[spec] for spec in specs]:
             varied = [
                 values | {spec.name: vary(spec, values[spec.name], index) for spec in group}
-                for index, values in enumerate(sets)
+                for index, values in sets.items()
             ]
-            yield Probe(words, varied, tuple(spec.name for spec in group))
+            yield Probe(words, varied, tuple(spec.name for spec in group), tuple(sets))
 
 
 def _padded(spec: Spec, mask: np.ndarray, index: int) -> Value:

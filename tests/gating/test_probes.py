@@ -51,7 +51,9 @@ def recurrent(weights=WEIGHTS, shares=(1, 1), order=("state_h", "state_c")):
 
 def batched(weights=WEIGHTS, rows=-1):
     graph = Builder()
-    return saved(graph, graph.node("MatMul", graph.node("Reshape", graph.input("x", ["batch", 16]), [rows, 16]), weights))
+    return saved(
+        graph, graph.node("MatMul", graph.node("Reshape", graph.input("x", ["batch", 16]), [rows, 16]), weights)
+    )
 
 
 def detector(weights=WEIGHTS, least=4):
@@ -89,6 +91,13 @@ def test_such_a_break_can_be_accepted(cli, gate, make, change):
     assert gate(make, **change)[0] == 1
     assert cli("gate --accept m.onnx --reason intended").code == 0
     assert cli("gate").code == 0
+
+
+def test_a_state_that_is_fed_back_must_still_count(gate):
+    def make(share=0.1):
+        return recurrent(shares=(share, 1))
+
+    assert "no longer depends on 'state_h'" in gate(make, "--feed y=state_h", share=0)[1]
 
 
 def test_a_larger_batch_that_is_baked_in_fails(gate):
