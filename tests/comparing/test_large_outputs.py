@@ -24,7 +24,7 @@ def test_they_are_judged_from_their_files_which_are_then_removed():
     np.testing.assert_array_equal(stored, 4 * before.workload.sets[2]["x"])
     outputs = output_pairs.paired(before, after)
     found = agreement.agreement(outputs.baseline, outputs.candidate, outputs.names)
-    assert guard.value_findings(before, outputs, found, settings.judging)["y"].change == "is 4 times as large"
+    assert guard.value_findings(before, outputs, [], found, settings.judging)["y"].change == "is 4 times as large"
     del before, after
     gc.collect()
     assert not stored.path.parent.exists()
