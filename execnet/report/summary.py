@@ -95,8 +95,9 @@ def headline(result: Result) -> Text:
     if result.is_gate:
         loosened = f"This change {'; '.join(result.loosened)}." if result.loosened else ""
         removed = f"Removed since the baseline: {listed(result.removed, _NAMED)}." if result.removed else ""
-        parts = _gate_tally(result, ending), _failures(result), loosened, removed, _scope(result)
-        return Text(" ".join(filter(None, parts)), "unsure" if (loosened or removed) and tone == "good" else tone)
+        caveats = loosened, removed, _unchecked(result)
+        parts = _gate_tally(result, ending), _failures(result), *caveats, _scope(result)
+        return Text(" ".join(filter(None, parts)), "unsure" if any(caveats) and tone == "good" else tone)
     others = _other_outputs(result)
     if outcome.exit_code:
         what = "comparison" if result.comparisons else "run"
@@ -122,6 +123,12 @@ def _scope(result: Result) -> str:
         if accepted:
             sentences.append(f"{case.name} {' and '.join(dict.fromkeys(accepted))}")
     return f"Accepted: {listed(sentences, _NAMED)}." if sentences else ""
+
+
+def _unchecked(result: Result) -> str:
+    names = [case.name for case in result.named_cases if any(each.outputs_unchecked for each in case.comparisons)]
+    cause = "as they were empty or constant. Give real data with -d."
+    return f"The outputs of {listed(names, _NAMED)} could not be checked, {cause}" if names else ""
 
 
 def _other_outputs(result: Result) -> str:
