@@ -67,8 +67,8 @@ class InProcess:
 
 
 def keep_children_in_process(monkeypatch):
-    def start(settings, folder=None, real=child.Child):
-        return (real if child.needs_own_process(settings) else InProcess)(settings, folder)
+    def start(settings, folder=None, real=child.Child, **how):
+        return real(settings, folder, **how) if child.needs_own_process(settings) else InProcess(settings, folder)
 
     monkeypatch.setattr(child, "Child", start)
     monkeypatch.setattr(launcher, "can_fork", lambda _: False)
