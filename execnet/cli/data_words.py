@@ -55,6 +55,8 @@ def _is_data(path: Path, first: Path) -> bool:
     if path.is_dir():
         return first.is_dir() and path.parent == first.parent and not (path / "genai_config.json").exists()
     suffix = path.suffix.lower()
+    if path.name.lower() in suffixes.LITTER:
+        return True
     return suffix in suffixes.ONLY_DATA or (bool(suffix) and suffix == first.suffix.lower())
 
 

@@ -109,7 +109,7 @@ def role_of(spec: Spec, flow: Flow | None) -> Role:
         _from_axes(spec, flow, role)
         if not role.kind and _comes_back(spec, flow):
             role.kind = "state"
-    named = _from_name(spec)
+    named = kind_by_name(spec)
     # A name may refine what the graph shows: positions are indexes, and a mask may be used as one.
     if not role.kind or (role.kind, named) in _REFINED:
         role.kind = named
@@ -124,7 +124,7 @@ def _comes_back(spec: Spec, flow: Flow) -> bool:
     return bool(recurrent) and wide and spec.name != graph.inputs[0].name and shape in flow.output_shapes
 
 
-def _from_name(spec: Spec) -> str:
+def kind_by_name(spec: Spec) -> str:
     words = words_of(spec.name)
     integer, rank = dtypes.is_integer(spec.dtype), len(spec.shape or ())
     fits = {

@@ -12,7 +12,7 @@ _TIMES = ("scheduled_ns", "start_ns", "end_ns", "duration_ns")
 INFERENCE_COLUMNS = ("run", "id", "worker", "input_set", "status", *_TIMES, "source")
 
 
-def _cell(value: object) -> object:
+def cell(value: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
     if not isinstance(value, str):
         return value
@@ -23,7 +23,7 @@ def written(rows: Iterable[Sequence[object]]) -> Iterator[str]:
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
     for row in rows:
-        writer.writerow(map(_cell, row))
+        writer.writerow(map(cell, row))
         if buffer.tell() > 65536:
             yield buffer.getvalue()
             buffer.seek(0)

@@ -73,7 +73,7 @@ class JsonLines:
 
 
 class CsvRows:
-    """A cell that holds one value is that value. One that holds several is JSON."""
+    """A cell that holds one value is that value. One that holds several, or unsafe text, is JSON."""
 
     def begin(self, columns: Columns) -> None:
         self._columns, self._names = columns, columns.outputs
@@ -127,7 +127,11 @@ def _cell(plain: Any) -> object:
         single = single[0]
     if single == "-inf":
         return -math.inf  # as text it would be taken for a formula
-    return msgspec.json.encode(plain).decode() if isinstance(single, list | dict) else single
+    if isinstance(single, list | dict):
+        return msgspec.json.encode(plain).decode()
+    if isinstance(single, str) and (csv_tables.cell(single) != single or single.startswith(("[", "{"))):
+        return msgspec.json.encode([single]).decode()  # so that it can be read back as it was
+    return single
 
 
 FORMATS: dict[str, type[JsonLines | CsvRows]] = {"jsonl": JsonLines, "csv": CsvRows}

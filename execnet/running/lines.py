@@ -1,5 +1,6 @@
 """`-d -`: input sets that come as JSON Lines, one inference for each line."""
 
+import codecs
 import itertools
 import json
 from collections import deque
@@ -24,7 +25,7 @@ class Lines:
         self._numbers: dict[int, int] = {}
         self._ahead: deque[Values | ExecnetError] = deque()
         self._rest = self._read()
-        self.has_good_line = False
+        self.has_good_line = self._has_read = False
         # The model is loaded before the first line comes, so it was planned on guesses. They apply to no line.
         planned = model.workload
         self._workload = model.workload = replace(
@@ -70,6 +71,9 @@ class Lines:
             line = self._file.readline(MAX_LINE_BYTES + 1)
         except OSError as error:
             raise UsageError(f"Cannot read {STDIN}: {reason(error)}.") from None
+        if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and not self._has_read:
+            raise UsageError(f"{STDIN} is UTF-16, and -d - reads UTF-8. Convert it, or give the .jsonl file to -d.")
+        self._has_read = True
         if len(line) > MAX_LINE_BYTES:
             raise UsageError(f"A line of {STDIN} is longer than the limit of 256 MiB. Give one input set per line.")
         return line

@@ -8,7 +8,7 @@ from ..measuring.loaded_model import LoadedModel
 from ..results.records import Output
 from ..schedule.engine import Outcome
 from ..schedule.traffic import Ticket, Traffic
-from ..support.errors import WriteError, is_closed_pipe, presentable, reason
+from ..support.errors import ExecnetError, WriteError, blamed_on, is_closed_pipe, presentable, reason
 from ..tensors.spec import Values
 from .lines import Lines
 from .outputs import OutputKeeper
@@ -87,7 +87,13 @@ class Lister:
             input_set = ticket.request.input_set
             source = lines.take_source(ticket.id) if lines else origins[input_set] if origins else None
             times = ticket.scheduled_ns - origin_ns, outcome.start_ns - origin_ns, outcome.end_ns - origin_ns
-            outputs, ranked = keeper.shown(ticket) if is_shown and error is None else (None, [])
+            try:
+                outputs, ranked = keeper.shown(ticket) if is_shown and error is None else (None, [])
+            except ExecnetError as refusal:
+                if not lines:
+                    raise
+                outputs, ranked, error = None, [], blamed_on(str(source), refusal)
+                traffic.first_error = traffic.first_error or error
             if outputs and (more := model.workload.unit.readable(outputs)):
                 outputs = outputs | more
             message = None if error is None else str(presentable(error) if isinstance(error, Exception) else error)

@@ -10,6 +10,7 @@ from ..measuring.presentation import Presenter
 from ..results.records import Output
 from ..schedule.traffic import Ticket, Traffic
 from ..sources.locate import locate
+from ..support.errors import ExecnetError
 from ..tensors.compare import has_non_finite, identical, leaves
 from ..tensors.describe import describe
 from ..tensors.spec import Values
@@ -90,7 +91,12 @@ class OutputKeeper:
     def shown(self, ticket: Ticket) -> tuple[Values, list[Output]]:
         """The outputs of the inference that was kept last, and their ranking if one was asked for."""
         distinct = self._latest[ticket.request.input_set, ticket.step]
-        return self._presented(distinct), self._records(distinct) if self._options.top_k else []
+        try:
+            return self._presented(distinct), self._records(distinct) if self._options.top_k else []
+        except ExecnetError:
+            if distinct.own_inputs is not None:  # the other lines still run
+                self._waiting.pop()
+            raise
 
     def _presented(self, distinct: _Distinct) -> Values:
         if distinct.presented is None:

@@ -78,12 +78,10 @@ class _Runner:
         descriptors: tuple[int, int] = (pipes.STDIN, pipes.STDOUT),
     ) -> None:
         self._settings, self._retain = subjects[0].settings, retain
+        self._models = [LoadedModel(subject, reading=Reading.IN_TURN) for subject in subjects]
         self._lines: Lines | None = None
         if self._settings.inputs.reads_stdin:
-            self._models = [LoadedModel(subjects[0].with_options({"input-tensor-data": None}))]
             self._lines = Lines(self._models[0], open(descriptors[0], "rb", closefd=False))  # noqa: SIM115
-        else:
-            self._models = [LoadedModel(subject, reading=Reading.IN_TURN) for subject in subjects]
         self._lister = Lister(listing.form, descriptors[1], self._on_reader_left) if listing else None
         self._keeps_rows = (listing is None or listing.keeps_rows) and not self._lines
         self._total = self._settings.load.iterations or self._default_total()
@@ -93,6 +91,9 @@ class _Runner:
         planned = concurrency(self._settings, None if self._lines else self._total)
         self._measurement = Measurement(self._models, planned, self._supervisor.stop)
         self._keepers = self._new_keepers()
+        for model, keeper in zip(self._models, self._keepers, strict=True):
+            if model.planner and keeper.keeps_all and not retain:
+                model.planner.require_whole_data()
         self._result = context.new_result("run")
         self._began_wall_ns = self._began_ns = 0
         self._has_reader_left = False

@@ -48,7 +48,7 @@ class Traffic:
     tell: Callable[[Ticket, int, Outcome, BaseException | None], None] | None = None
     """Told of each inference and its worker soon after it ends, and right after `keep`."""
     busy_ns: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    """For each worker, the time that it spent inside inferences."""
+    """For each worker, the time that it spent inside inferences that succeeded."""
     marked: dict[int, Outcome] = field(default_factory=dict)
     """By id: the inferences that have marks, and whose outputs got a number."""
     first_error: BaseException | None = None
@@ -101,7 +101,7 @@ class Traffic:
     def add(self, rows: np.ndarray) -> None:
         self.samples.add(rows)
         if self.keep:
-            ran = rows[rows["worker"] >= 0] if self.first_error else rows
+            ran = rows[rows["failed"] == 0] if self.first_error else rows
             busy = np.bincount(ran["worker"], ran["end"] - ran["start"], len(self.busy_ns)).astype(float)
             with self._lock:
                 busy[: len(self.busy_ns)] += self.busy_ns

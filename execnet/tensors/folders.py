@@ -12,6 +12,7 @@ from ..support import files
 from ..support.errors import UsageError, WriteError, reason
 from . import formats
 from .spec import Spec, Values
+from .suffixes import LITTER
 
 _RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
@@ -66,7 +67,7 @@ def entries(folder: Path) -> list[Path]:
         found = [path for path in folder.iterdir() if not path.name.startswith((".", "__"))]
     except OSError as error:
         raise UsageError(f"Cannot read {folder}: {reason(error)}.") from None
-    return sorted((p for p in found if p.name.lower() not in ("thumbs.db", "desktop.ini")), key=files.natural_order)
+    return sorted((p for p in found if p.name.lower() not in LITTER), key=files.natural_order)
 
 
 def named_files(paths: Sequence[Path], names: Sequence[str], role: str) -> dict[str, Path]:

@@ -20,6 +20,7 @@ from . import dtypes, text
 from .chunks import chunks
 from .shelf import Stored
 from .spec import Shape, Spec, Value, Values
+from .suffixes import JSON_LINES
 
 RAW_SUFFIXES = (".bin", ".raw", ".dat")
 _SHAPED_SUFFIXES = (".npy", ".npz", ".pb", ".json")
@@ -235,6 +236,8 @@ def _read_text(path: Path, spec: Spec, note: Note) -> np.ndarray:
 def check_format(path: Path, spec: Spec) -> None:
     """Refuse, before running, a format that would lose something."""
     suffix = path.suffix.lower()
+    if suffix in JSON_LINES:
+        raise UsageError(f"-w does not write JSON Lines. Use: --format jsonl > {path}")
     is_nested = set(spec.containers) - {"optional"}
     if (is_nested and suffix not in (".json", ".pb")) or (spec.dtype == "string" and suffix in RAW_SUFFIXES):
         raise UsageError(f"{path} cannot hold the {spec.type_name} '{spec.name}'. Write .json or .pb instead.")

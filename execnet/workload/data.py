@@ -92,6 +92,8 @@ class DataReader:
 
     def read_inputs(self, options: Inputs, given: Sequence[Values]) -> list[DataSet]:
         """From --inputs, or the sets that the caller already holds, or else from -d."""
+        if options.reads_stdin:  # its sets come one by one
+            return []
         if options.inputs:
             given = user_code.input_sets(options.inputs)
         origin = str(options.inputs or "the given data")
@@ -122,6 +124,8 @@ class DataReader:
                     whole_sets += sets
                 else:
                     unnamed.append(self._files_among(label, paths))
+            elif source == "-":
+                raise UsageError(f"{self._flag} cannot take '-' here. Only 'run -d -' reads stdin, for all inputs.")
             elif not (path := self._locate(source)).exists():
                 raise UsageError(f"{self._flag}: {path} does not exist. Check the path.")
             elif name is not None:
@@ -217,9 +221,9 @@ class DataReader:
     def _files_among(self, path: Path | str, entries: Sequence[Path]) -> list[Path]:
         found = [each for each in entries if not each.is_dir()]
         if not found:
-            raise UsageError(
-                f"{self._flag}: {'the folder ' if isinstance(path, Path) else ''}{path} holds no data files."
-            )
+            place = f"the folder {path}" if isinstance(path, Path) else path
+            cure = " For the files in its folders, give a pattern, such as 'FOLDER/**/*.png'." if entries else ""
+            raise UsageError(f"{self._flag}: {place} holds no data files.{cure}")
         media = {each for each in found if each.suffix.lower() in (*images.SUFFIXES, *audio.SUFFIXES)}
         used = media or set(found)
         self._note_ignored(path, [each for each in entries if each not in used])
@@ -267,6 +271,8 @@ class DataReader:
             return None
         places = numbered(origin, len(sets), rows)
         found = [_placed(self.record(values, origin), place) for values, place in zip(sets, places, strict=True)]
+        if path.suffix.lower() in suffixes.JSON_LINES:  # a message about one record must say which
+            found = [{name: replace(datum, origin=datum.place) for name, datum in each.items()} for each in found]
         if len(found) > 1:
             return found
         return [{name: self._kept(datum, path, name, is_named=True) for name, datum in found[0].items()}]

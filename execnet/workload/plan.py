@@ -16,7 +16,7 @@ from ..graph.fills import SMALL_VOCABULARY, Context, fill_for, sets_the_work
 from ..graph.flow import is_repeatable
 from ..graph.model_file import ModelFile
 from ..graph.relations import relations, solve
-from ..graph.roles import role_of, words_of
+from ..graph.roles import kind_by_name, role_of, words_of
 from ..graph.sizes import DimKey, free_axes, free_dims, key_of
 from ..graph.state import FOLLOWING
 from ..graph.structure import VARIABLES, Graph, Quantization
@@ -28,6 +28,7 @@ from ..tensors import dtypes, formats, images
 from ..tensors.spec import Spec, Values, shape_flag, show_shape
 from . import fitting, mixes, sound
 from .choices import read_choices
+from .columns import quoted
 from .data import DataReader, DataSet, Datum, source_of
 from .feeds import resolve_feeds, suggested_feeds
 from .guesses import SEQUENCE_KINDS, Guess, Guessed
@@ -113,8 +114,9 @@ class Planner:
             raise UsageError(f"'{name}' has both data and a --fill. Give one of them.")
         if options.steps and not self._feeds and VARIABLES not in self._signature.traits:
             raise UsageError("--steps is the length of a sequence with state. Add --feed OUTPUT=INPUT, or use -I.")
-        if options.quantize_input and not any(self._quantization(name) for each in data for name in each):
-            cause = "the graph has no scale and zero point for its inputs" if data else "-d gives no data to quantize"
+        fed = {spec.name for spec in self._specs} if options.reads_stdin else {name for each in data for name in each}
+        if options.quantize_input and not any(map(self._quantization, fed)):
+            cause = "the graph has no scale and zero point for its inputs" if fed else "-d gives no data to quantize"
             raise UsageError(f"-q cannot be carried out: {cause}. Leave it out.")
 
     def _quantization(self, name: str) -> Quantization | None:
@@ -201,15 +203,29 @@ class Planner:
         """
         return self._records.convert(record, origin)
 
-    @cached_property
-    def _records(self) -> RecordConverter:
-        note, fills = self.record_notices.add, self._choices.fills
-        needed = [
+    def _needing_data(self) -> list[str]:
+        fills = self._choices.fills
+        return [
             spec.name
             for spec in self._signature.inputs
             if self._roles[spec.name].kind not in _IMPLIED and spec.name not in self._fed_back
-            if spec.name not in fills and None not in fills
+            if kind_by_name(spec) != "sample rate"  # the graph may show it only as a constant
+            if spec.name not in fills and None not in fills and "optional" not in spec.containers
         ]
+
+    def require_whole_data(self) -> None:
+        """For outputs that will be used: real data with a random input beside it would give a wrong answer."""
+        needed = self._needing_data()
+        for data in self._data:
+            if missing := [name for name in needed if name not in data]:
+                raise UsageError(
+                    f"{source_of(data)} has no value for {quoted(missing)}, and outputs from random values would "
+                    f"mislead. Add the data, or give --fill {missing[0]}=VALUE."
+                )
+
+    @cached_property
+    def _records(self) -> RecordConverter:
+        note, needed = self.record_notices.add, self._needing_data()
         reader = self._new_reader(note)
         reader.given_otherwise |= {spec.name for spec in self._specs if spec.name not in needed}
         lay_out = partial(self._layout, chosen=self._choices.mixes[0][0], guess=Guess(), note=note)

@@ -98,7 +98,7 @@ class RecordConverter:
         names = self._reader.names_for(keys)
         left = [key for key, name in names.items() if name is None]
         if missing := [name for name in self._needed if name not in names.values()]:
-            hint = f"{suggestion(missing[0], left)} " if left else ""
+            hint = f"It has {quoted(left)}, which the model does not. " if left else ""
             raise UsageError(
                 f"{origin} has no value for {quoted(missing)}. {hint}Add it, or give --fill {missing[0]}=VALUE."
             )

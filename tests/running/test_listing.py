@@ -89,7 +89,7 @@ def test_csv_has_the_outputs_and_keeps_text_as_text(cli):
     rows = list(csv.DictReader(io.StringIO(done.out)))
     assert [row["id"] for row in rows] == list(map(str, range(40)))
     cells = [rows[0][name] for name in ("top.class", "top.label", "top.value", "outputs.label", "outputs.y")]
-    assert cells == ["0", "'=cmd()", "3.0", "-4", "[[3.0,1.0]]"]
+    assert cells == ["0", '["=cmd()"]', "3.0", "-4", "[[3.0,1.0]]"]
 
 
 def test_postprocessed_outputs_are_the_columns(cli):
@@ -174,3 +174,19 @@ def test_outputs_that_change_for_one_input_set_are_not_taken_for_its_first(cli, 
     graph.output("y", graph.node(operator, drawn), None, np.int64 if operator == "NonZero" else np.float32)
     rows = rows_of(cli("run", graph.save(Path("m.onnx")), "-P 2 -I 400 --format jsonl"))
     assert len({json.dumps(row["outputs"]) for row in rows}) == 4
+
+
+def test_data_that_lacks_an_input_gives_no_outputs(cli):
+    graph = Builder()
+    graph.output("y", graph.node("Add", graph.input("age", [1]), graph.input("income", [1])), [1])
+    Path("d.jsonl").write_text('{"age": [1], "income": [2]}\n{"age": [1]}\n')
+    cli("run", graph.save(Path("m.onnx")), "-d d.jsonl --format jsonl").refused(2, "d.jsonl:2", "--fill income=")
+    assert cli("run m.onnx -d d.jsonl -N").code == 0
+    assert [row["outputs"]["y"] for row in rows_of(cli("run m.onnx -d d.jsonl --fill income=4 --format jsonl"))] == [
+        [3],
+        [5],
+    ]
+
+
+def test_w_does_not_pretend_to_write_json_lines(cli):
+    cli("run", scaling(), "-w o.jsonl").refused(2, "--format jsonl")

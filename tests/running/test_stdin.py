@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 from graphs import Builder
-from support import EXECNET, Done, identity, lookup, scaling
+from support import EXECNET, Done, identity, lookup, quantized, scaling
 
 import execnet_bench as execnet
 
@@ -138,3 +138,21 @@ def test_a_signal_ends_the_wait_for_a_line():
         process.stdout.readline()
         process.terminate()
         assert (process.wait(60), process.stderr.read()) == (143, b"Warning: Interrupted.\n")
+
+
+def test_lines_are_quantized(piped):
+    done = piped(b"[-1, 0.5, 2]\n", quantized(), "-q -l")
+    assert done.json["outputs"] == {"y": [1, 0.5, 2]}
+
+
+def test_utf_16_is_refused_as_a_whole(piped):
+    done = piped("[1, 2, 3]\n[1, 2, 3]\n".encode("utf-16"), scaling())
+    done.refused(2, "UTF-16")
+    assert not done.out
+
+
+def test_a_line_that_cannot_be_postprocessed_fails_alone(piped):
+    Path("post.py").write_text("def share(inputs, outputs):\n    return 1 // int(inputs['x'][0])\n")
+    done = piped(b"[1, 1, 1]\n[0, 1, 1]\n[1, 1, 1]\n", scaling(), "--postprocess post.py:share")
+    done.refused(2, "stdin:2", "ZeroDivisionError")
+    assert [row["status"] for row in by_source(done).values()] == ["ok", "failed", "ok"]

@@ -108,7 +108,7 @@ def test_a_failed_inference_shifts_no_row(cli):
     graph.output("y", graph.node("Gather", graph.input("x", [2]), graph.input("at", [1], np.int64)), [1])
     Path("at.json").write_text('[{"at": [0]}, {"at": [9]}, {"at": [1]}]')
     Path("o.csv").write_text("earlier")
-    done = cli("run", graph.save(Path("m.onnx")), "-d at.json -w o.csv")
+    done = cli("run", graph.save(Path("m.onnx")), "-d at.json --fill x=ones -w o.csv")
     assert (done.code, Path("o.csv").read_text()) == (3, "earlier")
     assert "outputs-not-written" in done.notices
 
