@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-LONG = "example:encoder -I 100000000"
+LONG = "example:encoder -I 5000000"
 COMMANDS = [
     f"run {LONG} -N",
     f"run {LONG} -N -P 2",

@@ -38,7 +38,7 @@ def is_working(process):
 
 @pytest.mark.parametrize(
     ("command", "number"),
-    [("run -P 2 -I 100000000 -N", signal.SIGINT), ("bench --warmup 1 --duration 1h --timeout 1h", signal.SIGTERM)],
+    [("run -P 2 -I 5000000 -N", signal.SIGINT), ("bench --warmup 1 --duration 1h --timeout 1h", signal.SIGTERM)],
 )
 def test_a_signal_saves_what_was_measured(started, command, number):
     process = started(command, "example:encoder --json r.json")

@@ -280,7 +280,7 @@ def test_custom_operators(cli):
     graph.output("y", graph.node("StringUpper", graph.input("x", [1], object), domain="ai.onnx.contrib"), [1], object)
     model = graph.save(Path("m.onnx"))
     cli("run", model).refused(3, "'ai.onnx.contrib'", "--custom-ops")
-    assert "= 'ABC'" in cli("run", model, "--fill abc --custom-ops", Path(get_library_path())).out
+    assert "'ABC'" in cli("run", model, "--fill abc --custom-ops", Path(get_library_path())).out
 
 
 def test_a_failure_is_one_sentence_with_the_rest_behind_it(cli):

@@ -32,7 +32,7 @@ def hub(monkeypatch):
 
 def test_a_hub_model_with_external_weights_runs_on_the_oldest_runtime(cli, hub):
     done = cli("run hf:owner/repo@refs%2Fpr%2F1/onnx/m.onnx --fill ones --python", needs.prepared("oldest"))
-    assert "= 3.0 3.0 3.0" in done.out
+    assert "[3.0, 3.0, 3.0]" in done.out
     assert hub[0] == "refs/pr/1"
     assert set(hub[1:]) == {"abc123"}, "every other file comes from the same commit"
 
