@@ -8,12 +8,14 @@ from .. import settings as keys
 from ..metrics import GOALS, METRICS
 from ..report.exports import EXPORTS, refuse_replacing
 from ..settings import parse_assignments
-from ..support import files
+from ..support import files, startup
 from ..support.errors import EXIT_CANNOT_RUN, UsageError
 from ..support.units import counted
 from .delivery import Delivery, api, deliver_findings
 from .flags import FINDINGS_REPORTING, Flag, Values, command_for, one_model, reporting
 
+# Such code may have files to close when the interpreter ends.
+_LOADING_OTHERS_CODE = ("inputs", "postprocess", "custom-ops", "compute", "dynamic-backends-path")
 _LISTED = ("jsonl", "csv")
 PRINT = Flag(
     ["--print"],
@@ -59,7 +61,9 @@ def run(models: list[str], options: Values, flags: Values) -> int:
         listing = Listing(FORMATS[flags["format"]](), keeps_rows=delivery.writes_files)
         if flags["profiled"] and not delivery.writes_files:
             raise UsageError(f"--format {flags['format']} has no place for the profile of -e. Add --json FILE.")
-    return delivery.carry_out(lambda: run_listed(models, settings, listing, flags["profiled"]))
+    code = delivery.carry_out(lambda: run_listed(models, settings, listing, flags["profiled"]))
+    startup.leaves_at_once = startup.owns_the_process and settings.given.isdisjoint(_LOADING_OTHERS_CODE)
+    return code
 
 
 def _format_for_lines(flags: Values) -> str:

@@ -29,7 +29,7 @@ class WrittenOutputs:
         """Refuses, before anything runs, what is already known not to fit."""
         self._model, self._paths, self._total = model, paths, total
         workload = model.workload
-        self._due = reached(model, total) if len(workload.sets) > 1 else [0]
+        self._due = reached(model, total) if len(workload.sets) > 1 or workload.unit.has_state else [0]
         self._latest: dict[int, tuple[int, Values]] = {}
         """By group, if there are groups enough that none has to hold several input sets."""
         self._parts: dict[int, dict[int, Values]] = {}

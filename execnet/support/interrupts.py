@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import NoReturn
 
-from . import files
+from . import files, startup
 
 _received: int | None = None
 _deferring = 0
@@ -100,7 +100,7 @@ def has_stuck_work() -> bool:
 def leave(code: int) -> NoReturn:
     """End the process. With a thread stuck in the runtime, the interpreter's own ending would crash or hang."""
     ignore()
-    if has_stuck_work():
+    if has_stuck_work() or startup.leaves_at_once:
         files.remove_scratch_folders()
         os._exit(code)
     sys.exit(code)

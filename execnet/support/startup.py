@@ -4,6 +4,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+leaves_at_once = False
+"""Whether the interpreter's own ending can be skipped. It takes a twentieth of a short run, and only frees memory."""
 owns_the_process = False
 """A library leaves the garbage collector to its host."""
 

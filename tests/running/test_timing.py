@@ -5,7 +5,7 @@ from pathlib import Path
 
 import needs
 import pytest
-from support import scaling
+from support import scaling, spawned
 
 from execnet_bench.running import outputs
 
@@ -49,3 +49,9 @@ def test_the_pool_and_futures_use_one_engine(cli, flags):
         found.append((run["engine"], run["scheduler"], run["threads"]))
     assert found[0] == found[1]
     assert found[0][0] == "native"
+
+
+def test_a_users_function_keeps_its_unclosed_file():
+    Path("post.py").write_text("log = open('log.txt', 'w')\ndef note(inputs, outputs):\n    return log.write('seen')\n")
+    assert spawned("run", scaling(), "--postprocess post.py:note").code == 0
+    assert Path("log.txt").read_text() == "seen"

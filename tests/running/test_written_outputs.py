@@ -128,7 +128,7 @@ def test_a_stream_writes_a_row_for_each_step_of_its_data(cli):
     assert Path("o.txt").read_text() == "1.0\n2.0\n3.0\n"
     assert cli(*command, "--expect o.txt").code == 0
     execnet.run(model, data="x=sets/0.npy", feed="y=state", steps=4, write_outputs_to_file="o.txt")
-    assert Path("o.txt").read_text() == "4.0\n"
+    assert Path("o.txt").read_text() == "1.0\n2.0\n3.0\n4.0\n"
 
 
 @pytest.mark.parametrize("name", ["o.csv", "o.npy"])
@@ -136,3 +136,8 @@ def test_a_model_with_a_fixed_batch_reads_the_file_as_input_sets(cli, rows, name
     assert cli(rows, "-w", name).code == 0
     assert cli("run m.onnx -w again.npy -d", name).code == 0
     np.testing.assert_array_equal(np.load("again.npy"), 4 * ROWS)
+
+
+def test_every_step_of_a_stream_on_one_input_set_is_written(cli):
+    assert cli("run", scaling(), "--fill ones --feed y=x --steps 3 -w o.npy").code == 0
+    assert np.load("o.npy")[:, 0].tolist() == [2, 4, 8]
