@@ -138,7 +138,7 @@ class FakeRuntime:
             raise ModelError("The fake runtime has only a CPU.")
         return Environment(["CPUExecutionProvider"], {"fake": "1"}, is_cpu_only=True)
 
-    def native_obstacle(self, workload, settings):
+    def native_obstacle(self, path, workload, settings):
         return "the fake runtime has none"
 
     def load(self, what):

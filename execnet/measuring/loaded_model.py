@@ -127,7 +127,7 @@ class LoadedModel:
         return network
 
     def native_obstacle(self) -> str | None:
-        return self.runtime.native_obstacle(self.workload, self.settings)
+        return self.runtime.native_obstacle(self.load_path, self.workload, self.settings)
 
     def picks_native(self, *, matters: bool) -> bool:
         engine = self.settings.session.engine

@@ -104,7 +104,7 @@ class Runtime(Protocol):
     def prepare(self, settings: Settings, threads: ThreadPlan) -> Environment:
         """Apply what holds for the whole process."""
 
-    def native_obstacle(self, workload: Workload, settings: Settings) -> str | None:
+    def native_obstacle(self, path: Path, workload: Workload, settings: Settings) -> str | None:
         """Why the native engine cannot serve, if it cannot."""
 
     def load(self, what: Loading) -> BoundNetwork: ...

@@ -49,7 +49,7 @@ class LiteRt:
         versions = {"litert": library.version(), "python": platform.python_version(), "numpy": np.__version__}
         return Environment(kernels.names, versions, kernels.delegate is None, default_threads="execnet's default")
 
-    def native_obstacle(self, workload: Workload, settings: Settings) -> str | None:
+    def native_obstacle(self, path: Path, workload: Workload, settings: Settings) -> str | None:
         from . import native_engine
 
         return native_engine.obstacle(workload, settings)

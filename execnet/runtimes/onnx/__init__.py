@@ -77,7 +77,7 @@ class OnnxRuntime:
             )
         return prepared
 
-    def native_obstacle(self, workload: Workload, settings: Settings) -> str | None:
+    def native_obstacle(self, path: Path, workload: Workload, settings: Settings) -> str | None:
         from . import native_engine
 
         return native_engine.obstacle(workload, settings)
