@@ -1,5 +1,6 @@
 """From what the user calls a model or a data file to a path."""
 
+import glob
 import os
 from pathlib import Path
 
@@ -15,7 +16,7 @@ def examples_folder() -> Path:
 
 
 def locate(source: str) -> Path:
-    """A path for a path, example:NAME, git:REF:PATH or hf:OWNER/REPO/FILE."""
+    """A path for a path, example:NAME, git:REF:PATH or hf:OWNER/REPO[/FILE]."""
     if source.startswith("git:"):
         from . import history
 
@@ -33,6 +34,15 @@ def locate(source: str) -> Path:
     return Path(os.path.expanduser(source))
 
 
+def locate_data(source: str) -> Path:
+    """On the hub, a folder or a pattern stands for all its files, and not for one model."""
+    if not source.startswith("hf:"):
+        return locate(source)
+    from . import hub
+
+    return hub.download_data(source)
+
+
 def locate_from(folder: Path, source: str) -> Path:
     """As if `folder` were the current one."""
     if source.startswith("git:"):
@@ -45,4 +55,9 @@ def locate_from(folder: Path, source: str) -> Path:
 def short_name(source: str) -> str:
     if os.path.isdir(source):
         return Path(source).resolve().name
+    if source.startswith("hf:"):
+        from ..runtimes import model_suffixes
+
+        if glob.has_magic(source) or not source.endswith(model_suffixes()):
+            return source.removeprefix("hf:").strip("/").partition("/")[2] or source
     return Path(source.rpartition(":")[2] if source.startswith(("example:", "git:")) else source).stem or source
