@@ -72,7 +72,7 @@ class Inputs(msgspec.Struct, frozen=True):
         names_files=True)] = None
     quantize_input: Annotated[bool, switch("Quantize -d data with the graph's scale and zero point.", "-q")] = False
     mean: Annotated[tuple[float, ...], Option(
-        "Subtract this from image channels, which are scaled to 0..1 first.", "R,G,B", comma_list(signed))] = ()
+        "Subtract this from image channels, on the scale of 0..1 or of 0..255.", "R,G,B", comma_list(signed))] = ()
     std: Annotated[tuple[float, ...], Option(
         "Then divide image channels by this.", "R,G,B", comma_list(between(units.number, 1e-9, 1e9)))] = ()
     feed: Annotated[tuple[Assignment, ...], Option(

@@ -34,7 +34,8 @@ def compare(baseline: Subject, candidate: Subject, terms: Terms) -> CaseResult:
             began = clock.now_ns()
             # These three make their imports at the same time. The two loads then follow one another, undisturbed.
             rounds = stack.enter_context(Rounds([baseline, candidate]))
-            first, second = (stack.enter_context(closing(Surveyor(each))) for each in (baseline, candidate))
+            surveyed = (baseline if terms.shares_inputs is False else replace(baseline, twin=candidate), candidate)
+            first, second = (stack.enter_context(closing(Surveyor(each))) for each in surveyed)
             if METRICS[baseline.settings.judging.metric].scope == "inference":
                 rounds.prepare(baseline.settings)
             before = first.survey(role="baseline")

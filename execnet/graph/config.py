@@ -1,7 +1,7 @@
 """What the configuration files beside an exported model say about its inputs."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,10 @@ from typing import Any
 from ..results.notices import Notices
 from ..support.errors import UsageError
 from ..tensors.formats import load_json
+from .model_file import ModelFile
 
-NAMES = ("genai_config.json", "preprocessor_config.json", "config.json")
+PREPROCESSOR = "preprocessor_config.json"
+NAMES = ("genai_config.json", PREPROCESSOR, "config.json")
 _MAX_BYTES = 16 * 2**20
 _MAX_SIZE = 2**24
 # For each fact, where the files keep it. The first that is there counts.
@@ -40,6 +42,12 @@ class Config:
     facts: dict[str, int] = field(default_factory=dict)
     notices: Notices = field(default_factory=Notices, compare=False)
     may_share_cache: bool = True
+    preparing: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """What says how to prepare data, by the name of its file."""
+    unreadable: str = ""
+    """Why preprocessor_config.json could not be read."""
+    open_twin: Callable[[], ModelFile] | None = field(default=None, compare=False)
+    """Opens the model that will be given the same inputs."""
 
     @property
     def sizes(self) -> list[int | None]:
@@ -75,7 +83,12 @@ def read_config(model: Path, metadata: Mapping[str, str]) -> Config:
         try:
             if path.is_file():
                 documents.append(read_json(path))
+                if path.name == PREPROCESSOR:
+                    config.preparing[path.name] = documents[-1]
+                elif timm := documents[-1].get("pretrained_cfg"):
+                    config.preparing[path.name] = timm
         except UsageError as error:
+            config.unreadable = str(error) if path.name == PREPROCESSOR else config.unreadable
             config.notices.add("config-unreadable", f"{error} It was not used to choose the sizes of the inputs.")
     for fact, places in _PLACES.items():
         found = (_size_at(document, place) for document in documents for place in places)

@@ -77,6 +77,8 @@ class LoadedModel:
         config = read_config(self.subject.path, self.signature.metadata)
         if not config.facts and self.subject.relative:
             config = read_config(self.subject.relative, {})
+        if self.subject.twin:
+            config.open_twin = self.subject.twin.open
         return config
 
     @property

@@ -40,8 +40,9 @@ def working_guess(
             continue
         if runs(workload):
             outcome = "ran out of memory" if is_too_large else "did not run"
+            tried = _own_flags(first, workload) or "the size of the data"
             text = (
-                f"The first guess at the inputs ({_own_flags(first, workload)}) {outcome}, so another is used "
+                f"The first guess at the inputs ({tried}) {outcome}, so another is used "
                 f"({_own_flags(workload, first)}). Check that it suits the model."
             )
             workload.notices.insert(0, Notice("second-guess", text))

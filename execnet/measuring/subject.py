@@ -24,6 +24,8 @@ class Subject:
     """Input sets that the caller already holds."""
     relative: Path | None = None
     """Another version of the model, whose configuration files count if this one has none."""
+    twin: "Subject | None" = None
+    """The model that will be given this one's inputs."""
 
     @classmethod
     def of(cls, source: str, settings: Settings, name: str = "") -> "Subject":

@@ -115,7 +115,7 @@ class Lister:
 
         traffic.tell = tell
         self._held.pop(model.name, None)
-        if model.workload.guesses:  # guessed inputs that fail are replaced, so failures wait for a first success
+        if model.workload.is_tentative:  # guessed inputs that fail are replaced, so failures wait for a first success
             self._held[model.name] = []
 
     def end(self) -> None:

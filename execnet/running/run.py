@@ -179,7 +179,11 @@ class _Runner:
         """The models whose guessed inputs failed before anything succeeded."""
         failing = {}
         for model, traffic in zip(self._models, self._measurement.traffic, strict=True):
-            if model.workload.guesses and not traffic.samples.count and isinstance(traffic.first_error, ModelError):
+            if (
+                model.workload.is_tentative
+                and not traffic.samples.count
+                and isinstance(traffic.first_error, ModelError)
+            ):
                 failing[model] = traffic.first_error
         return failing
 

@@ -1,66 +1,117 @@
-"""Pictures as model inputs."""
+"""Reading a picture at its full depth, resized and cropped."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..support.errors import UsageError, reason
-from . import dtypes, suffixes
-from .spec import Shape, Spec, show_shape
+from . import suffixes
 
 SUFFIXES = suffixes.IMAGES
-_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+BILINEAR = 2
+Size = tuple[int, int]
+"""The height and the width."""
+
+_ORIENTATION = 0x0112
+_LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
+_OTHER_BYTE = {"16B": "16L", "16L": "16B", "16N": "16B" if sys.byteorder == "little" else "16L"}
 
 
 class UnreadableImage(UsageError):
     """The fault is this file's, and not the options'."""
 
 
-def read_image(
-    path: Path, spec: Spec, shape: Shape, mean: Sequence[float], std: Sequence[float], *, as_float: bool
-) -> np.ndarray:
-    """Resized to `shape`, in its layout, and repeated over its batch. Floats are scaled to 0..1."""
-    from PIL import Image, ImageOps
+class Header(NamedTuple):
+    size: Size
+    white: int | None
+    """The largest value of a pixel. None for floats and 32-bit integers, which have no set range."""
 
-    if len(shape) > 2 and shape[-3] in _MODES and (shape[-1] not in _MODES or shape[-3] == 3):
-        (channels, height, width), order = shape[-3:], (2, 0, 1)
-    elif len(shape) > 2 and shape[-1] in _MODES:
-        (height, width, channels), order = shape[-3:], (0, 1, 2)
-    elif len(shape) in (2, 3) and min(shape[-2:]) > 1:
-        channels, (height, width), order = 1, shape[-2:], (2, 0, 1)
-    else:
-        raise UsageError(f"{path} is an image, but input '{spec.name}' {show_shape(shape)} is not shaped like one.")
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    from PIL import Image
+
     try:
         with Image.open(path) as opened:
-            upright = ImageOps.exif_transpose(opened)
-            if upright.mode.startswith(("I", "F")):  # deep grey, which convert() would clip
-                upright = Image.fromarray(_as_bytes(np.asarray(upright)))
-            if upright.has_transparency_data and channels < 4:
-                upright = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA"))
-            resized = upright.convert(_MODES[channels]).resize((width, height), Image.Resampling.BILINEAR)
+            yield opened
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise UnreadableImage(f"Cannot read the image {path}: {reason(error)}.") from None
-    pixels = np.asarray(resized).reshape(height, width, channels)
-    if as_float:
-        for flag, values in (("--mean", mean), ("--std", std)):
-            if len(values) not in (0, 1, channels):
-                raise UsageError(f"{flag} has {len(values)} values, but the image has {channels} channels.")
-        pixels = (pixels / 255 - np.array(mean or [0])) / np.array(std or [1])
-    elif mean or std:
-        raise UsageError(f"--mean and --std need a float input, but '{spec.name}' is {spec.dtype}. Add -q.")
-    elif spec.dtype == "int8":
-        pixels = pixels.astype(np.int16) - 128
-    arranged = pixels.transpose(order)
-    return dtypes.widened(np.broadcast_to(arranged[0] if len(shape) == 2 else arranged, shape).copy())
 
 
-def _as_bytes(grey: np.ndarray) -> np.ndarray:
-    """16 bits have a known range. For wider types it is the smallest usual one that holds the values, or their own."""
-    values = np.nan_to_num(grey.astype(np.float64), posinf=0, neginf=0)
-    if grey.dtype.itemsize == 2:
-        return (grey >> 8).astype(np.uint8)
-    low, high = values.min(), values.max()
-    if low >= 0 and high <= 255:
-        low, high = 0, 1 if high <= 1 else 255
-    return np.rint((values - low) * 255 / (high - low or 1)).astype(np.uint8)
+def _orientation(opened: Any) -> int:
+    from PIL import Image
+
+    # Pillow turns a TIFF itself, and a PNG's own getexif would decode all the pixels.
+    return 1 if opened.format == "TIFF" else Image.Image.getexif(opened).get(_ORIENTATION, 1)
+
+
+def _upright(opened: Any) -> Any:
+    from PIL import ImageOps
+
+    return opened if _orientation(opened) == 1 else ImageOps.exif_transpose(opened)
+
+
+def _raw_mode(opened: Any) -> str:
+    arguments = opened.tile[0].args if opened.format in ("PNG", "TIFF") and opened.tile else ""
+    return str(arguments if isinstance(arguments, str) else arguments[0])
+
+
+def _white(opened: Any) -> int | None:
+    if opened.mode == "F" or (opened.mode == "I" and opened.format != "PPM"):
+        return None
+    return 65535 if opened.mode.startswith("I") or _raw_mode(opened).partition(";")[2] in _OTHER_BYTE else 255
+
+
+def read_header(path: Path) -> Header:
+    with _opened(path) as opened:
+        width, height = opened.size
+        return Header((width, height) if _orientation(opened) in (5, 6, 7, 8) else (height, width), _white(opened))
+
+
+def read_image(path: Path, channels: int, resized: Size, cropped: Size, resample: int) -> np.ndarray:
+    """As [height, width, channels], on the file's own scale. The crop is central, and pads with black."""
+    from PIL import Image
+
+    top, left = ((whole - part) // 2 for whole, part in zip(resized, cropped, strict=True))
+    with _opened(path) as opened:
+        if (white := _white(opened)) == 255:
+            image = _upright(opened)
+            if image.has_transparency_data and channels < 4:
+                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+            planes = [image.convert(MODES[channels])]
+        else:  # Pillow resizes deep pixels only as floats, a channel at a time
+            deep = _in_channels(_deep_pixels(path, opened), channels, white or 1)
+            planes = [Image.fromarray(np.ascontiguousarray(deep[..., at])) for at in range(channels)]
+        box = (left, top, left + cropped[1], top + cropped[0])
+        pixels = np.dstack([np.asarray(each.resize(resized[::-1], resample).crop(box)) for each in planes])
+    return pixels.clip(0, white) if white == 65535 else pixels
+
+
+def _deep_pixels(path: Path, opened: Any) -> np.ndarray:
+    """Pillow keeps only the high byte of 16-bit colour. Decoding it again in the other byte order gives the low one."""
+    bands, _, order = _raw_mode(opened).partition(";")
+    high = np.atleast_3d(np.asarray(_upright(opened), np.float32))
+    if high.shape[2] == 1:
+        return high
+    other = "RGBA" if bands == "LA" else f"{bands};{_OTHER_BYTE[order]}"
+    with _opened(path) as again:
+        again.tile = [
+            tile._replace(args=other if isinstance(tile.args, str) else (other, *tile.args[1:])) for tile in again.tile
+        ]
+        low = np.asarray(_upright(again), np.float32)
+    return high * 256 + (low[..., [1, 1, 1, 3]] if bands == "LA" else low)
+
+
+def _in_channels(pixels: np.ndarray, channels: int, white: int) -> np.ndarray:
+    colour = pixels[..., :3]
+    alpha = pixels[..., 3:] if pixels.shape[2] == 4 else np.full_like(pixels[..., :1], white)
+    if channels < 4 and pixels.shape[2] == 4:
+        colour = colour * (alpha / white) + (white - alpha)
+    if channels == 1:
+        return colour @ _LUMA if colour.shape[2] == 3 else colour
+    return np.dstack([np.broadcast_to(colour, (*colour.shape[:2], 3)), alpha])[..., :channels]

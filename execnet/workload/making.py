@@ -10,11 +10,12 @@ from ..graph.sizes import DimKey
 from ..graph.structure import Quantization
 from ..settings import Inputs
 from ..support.errors import UsageError
-from ..tensors import dtypes, images
+from ..tensors import dtypes
 from ..tensors.generate import generate
 from ..tensors.spec import Shape, Spec, Value, Values
 from . import fitting
 from .data import DataSet, Datum
+from .pictures import ImageInput
 
 
 class Layout(Struct, eq=False):
@@ -35,6 +36,7 @@ class SetMaker(Struct):
     options: Inputs
     quantization: dict[str, Quantization]
     """Of the inputs whose data is to be quantized."""
+    images: dict[str, ImageInput] = {}
 
     def values(self, data: DataSet, layout: Layout, index: int) -> Values:
         values = {}
@@ -49,9 +51,8 @@ class SetMaker(Struct):
     def converted(self, datum: Datum, spec: Spec, shape: Shape) -> Value:
         value, quantized = datum.value, self.quantization.get(spec.name)
         if datum.image:
-            as_float = dtypes.is_float(spec.dtype) or quantized is not None
-            value = images.read_image(datum.image, spec, shape, self.options.mean, self.options.std, as_float=as_float)
-        elif datum.deferred:
+            return fitting.typed(self.images[spec.name].read(datum.image, shape), spec, datum.origin)
+        if datum.deferred:
             value = datum.deferred.read()
             if isinstance(datum.value, np.ndarray) and np.shape(value) != datum.value.shape:
                 raise UsageError(f"{datum.source} changed while it was being used. Run this again once it is final.")

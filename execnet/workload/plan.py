@@ -15,9 +15,10 @@ from ..graph.config import Config
 from ..graph.fills import SMALL_VOCABULARY, Context, fill_for, sets_the_work
 from ..graph.flow import is_repeatable
 from ..graph.model_file import ModelFile
+from ..graph.preprocessor import read_preprocessor, side_multiple
 from ..graph.relations import relations, solve
 from ..graph.roles import kind_by_name, role_of, words_of
-from ..graph.sizes import DimKey, free_axes, free_dims, key_of
+from ..graph.sizes import DimKey, FreeDim, free_axes, free_dims, key_of
 from ..graph.state import FOLLOWING
 from ..graph.structure import VARIABLES, Graph, Quantization
 from ..results.notices import Note, Notice, Notices
@@ -26,7 +27,7 @@ from ..support import system
 from ..support.errors import UsageError
 from ..tensors import dtypes, formats, images
 from ..tensors.spec import Spec, Values, shape_flag, show_shape
-from . import fitting, mixes, sound
+from . import fitting, mixes, pictures, sound
 from .choices import read_choices
 from .columns import quoted
 from .data import DataReader, DataSet, Datum, source_of
@@ -95,7 +96,26 @@ class Planner:
         quantized = {spec.name: each for spec in self._specs if (each := self._quantization(spec.name))}
         # The data is in the sets' recipes, and need not go to another process twice.
         options = settings.without("input-tensor-data", "inputs").inputs
-        self._maker = SetMaker(self._specs, options, quantized)
+        self._maker = SetMaker(self._specs, options, quantized, self._image_inputs())
+        self._sized_by_images: set[DimKey] = set()
+
+    def _image_inputs(self) -> dict[str, pictures.ImageInput]:
+        first = {name: datum.image for each in reversed(self._data) for name, datum in each.items() if datum.image}
+        if not first:
+            return {}
+        flow, stated = self._model.flow, read_preprocessor(self._config)
+        fitted = partial(pictures.image_input, options=self._options, choices=self._choices, dims=self._dims)
+        return {
+            spec.name: fitted(
+                first[spec.name],
+                spec,
+                stated.for_a_mask() if self._roles[spec.name].kind == "mask" and len(first) > 1 else stated,
+                quantization=quantization.of_input(flow, spec.name),
+                multiple=1 if spec.is_static else side_multiple(flow),
+            )
+            for spec in self._specs
+            if spec.name in first
+        }
 
     def _new_reader(self, note: Note) -> DataReader:
         specs = [*self._signature.inputs, *self._signature.overridable]
@@ -137,7 +157,7 @@ class Planner:
             outputs=fetched,
             shown=shown,
             sets=sets,
-            sources={s.name: data[0][s.name].origin if s.name in data[0] else GENERATED for s in self._specs},
+            sources={spec.name: self._source(spec.name, data[0], layouts[0]) for spec in self._specs},
             unit=self._unit(mix),
             repeatable=all(s.is_static for s in fetched) or (graph is not None and is_repeatable(graph)),
             guesses=self._guesses(distinct),
@@ -148,17 +168,36 @@ class Planner:
             fills=[layout.fills for layout in layouts],
             origins=[source_of(each) for each in self._data] * len(self._choices.mixes),
             binds_ahead=not isinstance(sets, LazySets),
+            has_image_sizes=bool(self._sized_by_images),
         )
         if isinstance(sets, LazySets):  # options that suit no set are refused before anything runs
             workload.first_readable = sets.first_readable(mix.order)
             sets[workload.first_set]
         return workload
 
+    def _source(self, name: str, data: DataSet, layout: Layout) -> str:
+        if (datum := data.get(name)) is None:
+            return GENERATED
+        if datum.image:
+            return f"{datum.origin} ({self._maker.images[name].described(datum.image, layout.shapes[name])})"
+        return datum.origin
+
+    def _with_image_sizes(self, data: DataSet, chosen: dict[DimKey, int], guess: Guess) -> dict[DimKey, int]:
+        """Another guess replaces an image's own size, at which the model did not run."""
+        sizes = dict(chosen)
+        for name, datum in data.items():
+            if datum.image and name not in self._choices.shapes:
+                own = self._maker.images[name].sizes(datum.image, guess.sizes | sizes, self._dims)
+                self._sized_by_images.update(own)
+                sizes |= own
+        return sizes
+
     def _layouts(self, data: Sequence[DataSet], guess: Guess) -> list[Layout]:
         layouts, known = [], dict[object, Layout]()
-        for mix, (sizes, _) in enumerate(self._choices.mixes):
+        for chosen, _ in self._choices.mixes:
             for each in data:
-                key = (mix, *((name, *_form_of(datum)) for name, datum in each.items()))
+                sizes = self._with_image_sizes(each, chosen, guess)
+                key = (*sizes.items(), *((name, *_form_of(datum)) for name, datum in each.items()))
                 if key not in known:
                     known[key] = self._layout(each, sizes, guess, self._notices.add)
                 layouts.append(known[key])
@@ -194,7 +233,8 @@ class Planner:
             return None
         options, fills = self._options, [layout.fills for layout in dict.fromkeys(recipes.layouts)]
         held = hash_of([{"held": recipes.held_values()}])
-        return str((options.mean, options.std, options.quantize_input, options.seed, fills, held))
+        stated = [each.steps for each in self._maker.images.values() if each.steps.source or each.steps.white != 1]
+        return str((options.mean, options.std, options.quantize_input, options.seed, fills, held, *stated))
 
     def set_from(self, record: object, origin: str) -> Values:
         """One more input set, from arrays or nested lists by name. A model with one input takes the bare value.
@@ -425,6 +465,9 @@ class Planner:
     def guessed(self) -> Guessed:
         """What has been guessed so far."""
         dims = {key: dim for key, dim in self._dims.items() if key in self._guessed_dims}
+        for key, dim in self._dims.items():
+            if key in self._sized_by_images:  # its usual size has not been tried yet
+                dims[key] = FreeDim(dim.kind, (dim.sizes[0], *dim.sizes))
         return Guessed(self._specs, self._roles, dims, self._guessed_fills, self._model.flow)
 
     def without_each_choice(self) -> Iterator[tuple[str, Workload]]:

@@ -45,6 +45,13 @@ class Workload:
     """False if sets are read as they are needed, or come with their requests. Each is then bound in its turn."""
     first_readable: int | None = None
     """Where a set that cannot be read fails alone: the first that can."""
+    has_image_sizes: bool = False
+    """Whether images gave sizes that the model may turn out not to take."""
+
+    @property
+    def is_tentative(self) -> bool:
+        """Whether other inputs can be tried if these do not run."""
+        return bool(self.guesses) or self.has_image_sizes
 
     @property
     def is_generated(self) -> bool:

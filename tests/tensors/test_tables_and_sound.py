@@ -202,8 +202,6 @@ def test_saving_fewer_sets_leaves_no_mixture():
     ("name", "pixels"),
     [
         ("ink.png", np.uint8([[[0, 0, 0, 255], [0, 0, 0, 0]]] * 2)),
-        ("bytes.tif", np.int32([[0, 255]] * 2)),
-        ("counts.tif", np.int32([[-5, 10**6]] * 2)),
         ("unit.tif", np.float32([[0, 1]] * 2)),
         ("deep.png", np.uint16([[0, 65535]] * 2)),
     ],
