@@ -4,6 +4,7 @@ This runs before any of them is there, and perhaps before the models are. So it 
 """
 
 import glob
+import os
 import re
 import tomllib
 from collections.abc import Iterator, Sequence
@@ -35,7 +36,10 @@ def requirements(file: Path | None) -> list[str]:
     # If it is pinned, a baseline may need it although no case does any longer.
     lines += _pinned(pins.LITERT, folders) or [TFLITE] * any(".tflite" in each.lower() for each in models)
     lines += [HUB] * any(re.search(r"(^|=)hf:", text) for _, text in entries)
-    lines += [TEXT] * any(key == "prompt" for key, _ in entries)
+    has_text = any(re.search(r"(?i)\.(txt|[ct]sv|jsonl|ndjson)$", text) for key, text in entries if "data" in key)
+    beside = (folder / "tokenizer.json" for each in models for folder in (folders[0] / each).parents[:2])
+    has_tokenizer = HUB in lines or any(map(os.path.exists, beside))
+    lines += [TEXT] * (any(key == "prompt" for key, _ in entries) or (has_text and has_tokenizer))
     return lines + _dvc(folders)
 
 

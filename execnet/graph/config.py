@@ -48,6 +48,7 @@ class Config:
     """Why preprocessor_config.json could not be read."""
     open_twin: Callable[[], ModelFile] | None = field(default=None, compare=False)
     """Opens the model that will be given the same inputs."""
+    folder: Path | None = field(default=None, compare=False)
 
     @property
     def sizes(self) -> list[int | None]:
@@ -76,7 +77,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def read_config(model: Path, metadata: Mapping[str, str]) -> Config:
     """`metadata` is the model's own, in which Ultralytics notes the size that it was exported for."""
-    config, documents = Config(), []
+    config, documents = Config(folder=folder_of(model)), []
     if exported := re.fullmatch(r"\[([0-9]{1,5}), ([0-9]{1,5})\]", metadata.get("imgsz", "")):
         documents.append({"size": {"height": int(exported[1]), "width": int(exported[2])}})
     for path in (folder_of(model) / name for name in NAMES):

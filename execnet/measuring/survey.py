@@ -17,7 +17,7 @@ from ..process import child
 from ..process.supervisor import within_timeout
 from ..results.records import Role
 from ..support import clock, files, system
-from ..support.errors import ModelError
+from ..support.errors import ModelError, UsageError
 from ..tensors.compare import is_blank, is_broken
 from ..tensors.shelf import Shelf, fetched
 from ..workload.probes import Probe
@@ -146,9 +146,19 @@ def import_runtimes(paths: Sequence[Path]) -> None:
         runtimes.for_file(path).import_library()
 
 
+def _prepares_otherwise(subject: Subject, shared: Workload) -> bool:
+    """Another tokenizer's ids, or sound at another rate, would mean something else to this model."""
+    try:
+        return bool(shared.preparation) and LoadedModel(subject).workload.preparation not in ("", shared.preparation)
+    except UsageError:  # a copy that has no such files beside it takes the other model's values
+        return False
+
+
 def _survey(
     subject: Subject, shared: Workload | None, role: Role, draws: Draws, probes: Sequence[Probe], shelf: Shelf
 ) -> Survey:
+    if shared is not None and _prepares_otherwise(subject, shared):
+        shared = None
     model, pairs = (LoadedModel(subject), InputPairs()) if shared is None else model_on(subject, shared)
     presenter = Presenter(model, lenient=True)
     measurement = Measurement([model], concurrency(subject.settings))

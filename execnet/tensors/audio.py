@@ -48,3 +48,17 @@ def read_sound(path: Path) -> Sound:
     if not samples.size:
         raise UsageError(f"{path} holds no samples, or its header does not count them. {_CONVERT}")
     return Sound(samples.mean(axis=1, dtype=np.float32), file.samplerate, file.channels)
+
+
+def resampled_size(size: int, rate: int, wanted: int) -> int:
+    return -(-size * wanted // rate)
+
+
+def resampled(samples: np.ndarray, rate: int, wanted: int) -> np.ndarray:
+    if rate == wanted:
+        return samples
+    import soxr
+
+    size = resampled_size(samples.size, rate, wanted)
+    result = soxr.resample(samples, rate, wanted)[:size]
+    return np.pad(result, (0, size - result.size))

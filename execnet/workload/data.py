@@ -4,7 +4,7 @@ import json
 import math
 import pickle
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -87,6 +87,8 @@ class DataReader:
         """Names of files that may lie beside the data without being read."""
         self.room = math.inf
         """How many more bytes of data to keep. Beyond that, files are read again when they are needed."""
+        self.sentences_in: Callable[[Path, str, str | None], list[DataSet] | None] = lambda *_: None
+        """The sets for a file of sentences, from its path, its origin and the input that it is named for."""
         self._typed: dict[Path, str] = {}
         self._again = _Rereader(specs, order, role, flag)
 
@@ -128,6 +130,8 @@ class DataReader:
                 raise UsageError(f"{self._flag} cannot take '-' here. Only 'run -d -' reads stdin, for all inputs.")
             elif not (path := self._locate(source)).exists():
                 raise UsageError(f"{self._flag}: {path} does not exist. Check the path.")
+            elif name is not None and (sets := self.sentences_in(path, self._name_of(path), name)):
+                whole_sets += sets
             elif name is not None:
                 by_name.setdefault(name, []).extend(self._data(self._files(path), name))
             elif (sets := self._sets_in(path)) is not None:
@@ -260,6 +264,8 @@ class DataReader:
     def _sets_in_file(self, path: Path) -> list[DataSet] | None:
         if _is_media(path):
             return None
+        if sentences := self.sentences_in(path, self._name_of(path), None):
+            return sentences
         origin, rows = self._name_of(path), 1
         if path.suffix.lower() in suffixes.JSON_LINES:
             sets = [self.with_names(record, f"{origin}, line {line}") for line, record in _json_lines(path)]

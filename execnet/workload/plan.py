@@ -31,6 +31,7 @@ from . import fitting, mixes, pictures, sound
 from .choices import read_choices
 from .columns import quoted
 from .data import DataReader, DataSet, Datum, source_of
+from .encoding import SentenceEncoder
 from .feeds import resolve_feeds, suggested_feeds
 from .guesses import SEQUENCE_KINDS, Guess, Guessed
 from .lazy import SMALL_BYTES, LazySets, Reading
@@ -71,6 +72,8 @@ class Planner:
         self.record_notices = FirstNotices()
         """About the records that `set_from` has seen."""
         reader = self._new_reader(self._notices.add)
+        encoder = SentenceEncoder(model.path, config, signature.inputs, self._choices, self._notices.add)
+        reader.sentences_in = encoder.sets_in
         if reading is not Reading.AHEAD:
             reader.room = SMALL_BYTES // 4
         self._data = reader.read_inputs(self._options, given)
@@ -81,7 +84,9 @@ class Planner:
         self._fed_back = set(self._feeds.values())
         self._dims = free_dims(self._specs, self._roles, model.flow, config.facts)
         self._relations = relations(self._specs, self._dims, model.flow)
-        self._data = sound.in_chunks(self._data, self._specs, self._choices, self._dims, self._notices.add)
+        fitter = sound.SoundFitter(self._specs, self._roles, self._choices, self._dims, config, self._notices.add)
+        self._data = fitter.in_chunks(self._data)
+        self._preparation = encoder.preparation + fitter.preparation
         if VARIABLES in signature.traits and not self._options.steps:
             self._notices.add(
                 "variables-reset",
@@ -167,6 +172,7 @@ class Planner:
             quantization=self._quantized(fetched),
             fills=[layout.fills for layout in layouts],
             origins=[source_of(each) for each in self._data] * len(self._choices.mixes),
+            preparation=self._preparation,
             binds_ahead=not isinstance(sets, LazySets),
             has_image_sizes=bool(self._sized_by_images),
         )
@@ -305,13 +311,13 @@ class Planner:
             ]
             rankless = spec.shape is None and "map" not in spec.containers
             layout.shapes.setdefault(spec.name, guess.rankless if rankless else tuple(sizes))
-        context = self._context(layout, data, note)
+        context = self._context(layout, data)
         for spec in self._specs:
             if spec.name not in data:
                 layout.fills[spec.name] = self._fill(spec, layout, guess, context)
         return layout
 
-    def _context(self, layout: Layout, data: DataSet, note: Note) -> Context:
+    def _context(self, layout: Layout, data: DataSet) -> Context:
         shapes, facts = layout.shapes, self._config.facts
         of_kind = {dim.kind: layout.sizes[key] for key, dim in reversed(self._dims.items())}
         lengths = [layout.sizes[key] for key, dim in self._dims.items() if dim.kind in SEQUENCE_KINDS]
@@ -326,8 +332,6 @@ class Planner:
                 if new_tokens is None and (role.kind == "index" or role.axes):
                     new_tokens = shape[time_axis]
         rates = [datum.sample_rate for datum in data.values() if datum.sample_rate]
-        if rates:
-            sound.note_other_rate(rates[0], facts.get("sample rate"), self._roles.values(), note)
         rate = rates[0] if rates else facts.get("sample rate", _USUAL_SAMPLE_RATE)
         vocabulary = facts.get("vocabulary", SMALL_VOCABULARY)
         return Context(shapes, lengths[0] if lengths else None, cached or 0, new_tokens or 1, rate, vocabulary)

@@ -19,18 +19,25 @@ def tokenizer_of(model: Path) -> Any:
     path = folder_of(model) / "tokenizer.json"
     if not path.is_file():
         raise UsageError(f"--prompt needs {path}, which does not exist. Put it there, or give token ids with -d.")
+    return open_tokenizer(path, "--prompt")
+
+
+def open_tokenizer(path: Path, feature: str, longest: int | None = None) -> Any:
+    """It never pads, and cuts only to `longest` tokens, whatever the file asks for."""
     try:
         import tokenizers
     except ImportError:
-        raise missing_extra("--prompt", "text", "tokenizers") from None
+        raise missing_extra(feature, "text", "tokenizers") from None
     try:
         tokenizer: Any = tokenizers.Tokenizer.from_file(str(path))
-        # The file may ask for padding or truncation, which would change the prompt's length.
         if hasattr(tokenizer, "compile"):  # since tokenizers 1.0
-            tokenizer.padding = tokenizer.truncation = None
+            tokenizer.padding = None
+            tokenizer.truncation = tokenizers.Truncation(longest) if longest else None
             return tokenizer.compile()
         tokenizer.no_padding()
         tokenizer.no_truncation()
+        if longest:
+            tokenizer.enable_truncation(longest)
         return tokenizer
     except Exception as error:  # the library raises plain exceptions
         raise UsageError(f"Cannot read {path}: {error}.") from None

@@ -41,6 +41,8 @@ class Workload:
     """For each set: how its generated inputs were filled."""
     origins: list[str] = field(default_factory=list)
     """For each set: its file, and its row if the file has several. Empty if all are generated."""
+    preparation: str = ""
+    """It stands for what the model's own files said about the sentences or the sound in its data."""
     binds_ahead: bool = True
     """False if sets are read as they are needed, or come with their requests. Each is then bound in its turn."""
     first_readable: int | None = None

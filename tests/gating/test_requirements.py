@@ -70,12 +70,14 @@ def needed(cli, gate, *words):
         ('model = "m.tflite"', "tflite"),
         ('[[case]]\nmodel = ["models/*"]', "tflite"),
         ('[defaults]\nprompt = "Hello"', "text"),
+        ('model = "models/m.onnx"\ndata = "sentences.txt"', "text"),
         ('[[tool.execnet.case]]\nmodel = "hf:a/b/m.onnx"', "hub"),
     ],
 )
 def test_the_extras_that_the_cases_need(cli, gate, extra):
     os.mkdir("models")
     Path("models/m.tflite.dvc").touch()
+    Path("models/tokenizer.json").touch()
     extras = tomllib.loads((needs.ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     assert needed(cli, gate) == ["onnxruntime", *extras.get(extra, [])]
 

@@ -1,6 +1,5 @@
 """Ordinary data files are read as their owners mean them."""
 
-import json
 import math
 import struct
 import wave
@@ -259,12 +258,10 @@ def test_float_wav_is_known_by_its_content_and_shows_its_rate(cli, kind, extensi
     assert "[0.5, -1" in out
 
 
-def test_a_recording_is_cut_to_a_fixed_length_and_another_rate_draws_a_warning():
-    written("preprocessor_config.json", json.dumps({"sampling_rate": 16000}))
+def test_a_recording_is_cut_to_a_fixed_length():
     sets, notes = fed(identity([1, 2]), recording([0.5, 0.25, -0.5], rate=44100))
     assert sets == [{"x": [[0.5, 0.25]]}, {"x": [[-0.5, 0]]}]
     assert "sound-cut" in notes
-    assert "sample-rate" in notes
 
 
 @pytest.mark.parametrize(

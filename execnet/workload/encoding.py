@@ -1,0 +1,124 @@
+"""Feeding sentences to an encoder, through the tokenizer beside it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ..graph.config import Config, files_beside
+from ..graph.roles import kind_by_name, words_of
+from ..graph.sizes import key_of
+from ..results.notices import Note
+from ..settings import MAX_INPUT_SETS
+from ..support import files
+from ..support.errors import UsageError
+from ..support.units import counted
+from ..tensors.sentences import Sentence, read_sentences
+from ..tensors.spec import Spec
+from .choices import Choices
+from .data import DataSet, Datum, numbered
+from .prompts import open_tokenizer
+
+_FILE = "tokenizer.json"
+_MAX_BYTES = 2**28
+_FIELDS = {"index": "ids", "mask": "attention_mask", "segments": "type_ids"}
+
+
+class _Lengths(msgspec.Struct):
+    """What tokenizer.json says about them."""
+
+    padding: dict[str, Any] | None = None
+    truncation: dict[str, Any] | None = None
+
+
+class SentenceEncoder:
+    def __init__(self, model: Path, config: Config, inputs: Sequence[Spec], choices: Choices, note: Note) -> None:
+        self._config, self._inputs, self._choices, self._note = config, inputs, choices, note
+        places = [path for path in files_beside(model) if path.name == _FILE]
+        self._places = [*places, *([config.folder / _FILE] if config.folder else [])]
+        own = [spec for spec in inputs if len(spec.shape or (1, 1)) <= 2 and not spec.containers]
+        own = [spec for spec in own if not words_of(spec.name) & {"decoder", "global"}]
+        self._fields = {spec: _FIELDS[kind] for spec in own if (kind := kind_by_name(spec)) in _FIELDS}
+        tokens = [spec for spec, field in self._fields.items() if field == "ids"]
+        self._tokens = tokens[0] if len(tokens) == 1 else None
+        self._tokenizer: Any = None
+        self._padding: dict[str, Any] = {}
+        self._length: int | None = None
+        self._longest: int | None = None
+        self.preparation = ""
+        """It differs between models that turn the same sentences into other values. Empty if there were none."""
+
+    def sets_in(self, path: Path, origin: str, name: str | None = None) -> list[DataSet] | None:
+        """One for each sentence. None if the file holds something else. `name` is the input that it was given for."""
+        spec, tokenizer_file = self._tokens, next(filter(Path.is_file, self._places), None)
+        if spec is None or name not in (None, spec.name) or not (tokenizer_file or spec.name == "input_ids"):
+            return None
+        sentences = read_sentences(path, [each.name for each in self._inputs], self._note)
+        if sentences is None:
+            return None
+        if tokenizer_file is None:
+            raise UsageError(f"{origin} holds text, which needs {self._places[0]}. Put it there, or give token ids.")
+        if len(sentences) > MAX_INPUT_SETS:
+            raise UsageError(f"{origin} has {len(sentences):,} sentences, and the limit is {MAX_INPUT_SETS:,} sets.")
+        if self._tokenizer is None:
+            self._open(tokenizer_file, spec)
+        encodings = self._encoded(sentences, origin, tokenizer_file)
+        what = counted(len(sentences), "pair" if sentences[0][1:] else "sentence")
+        described = f"{origin} ({what}, tokenized{f', padded to {self._length:,}' if self._length else ''})"
+        return [
+            {each.name: Datum(described, self._row(encoding, each), place=place) for each in self._fields}
+            for encoding, place in zip(encodings, numbered(origin, len(encodings)), strict=True)
+        ]
+
+    def _open(self, path: Path, spec: Spec) -> None:
+        import hashlib
+
+        self._tokenizer, content = open_tokenizer(path, "Text for -d"), files.read_bytes(path, _MAX_BYTES, "")
+        lengths = msgspec.json.decode(content, type=_Lengths)
+        shape = self._choices.shapes.get(spec.name, spec.shape)
+        if shape and isinstance(shape[-1], int):
+            self._length = shape[-1]
+        elif shape and len(sizes := {mix.get(key_of(spec, len(shape) - 1)) for mix, _ in self._choices.mixes}) == 1:
+            self._length = sizes.pop()
+        if (context := self._config.facts.get("context")) and context % 8 == 2:
+            context -= 2  # RoBERTa and its kin never use their first two positions
+        self._longest = self._length or context or (lengths.truncation or {}).get("max_length")
+        usual = (self._tokenizer.token_to_id(token) for token in ("[PAD]", "<pad>", "<|endoftext|>"))
+        self._padding = {"pad_id": next((each for each in usual if each is not None), None), **(lengths.padding or {})}
+        if self._length and self._padding["pad_id"] is None:
+            raise UsageError(f"'{spec.name}' takes {self._length:,} tokens, but {path} has no 'padding'. Add it.")
+        fields = sorted(self._fields.values())
+        self.preparation = f"{hashlib.sha256(content).hexdigest()} {fields} {self._length} {self._longest}"
+
+    def _encoded(self, sentences: Sequence[Sentence], origin: str, path: Path) -> list[Any]:
+        encodings = [_encode(self._tokenizer, each, path) for each in sentences]
+        sizes = [len(each.ids) for each in encodings]
+        if 0 in sizes:
+            raise UsageError(f"{origin}:{sizes.index(0) + 1} gives no tokens. Remove it.")
+        if cut := [at for at, size in enumerate(sizes) if size > (self._longest or size)]:
+            cutter = open_tokenizer(path, "Text for -d", self._longest)
+            for at in cut:
+                encodings[at] = _encode(cutter, sentences[at], path)
+            what = f"cut {counted(len(cut), 'sentence')} to the {self._longest:,} tokens that the model takes"
+            self._note("text-cut", f"{origin}: {what}. The first is number {cut[0] + 1:,}.")
+        return encodings
+
+    def _row(self, encoding: Any, spec: Spec) -> np.ndarray:
+        field = self._fields[spec]
+        row = np.array(getattr(encoding, field), np.int64)
+        missing = max(0, (self._length or 0) - row.size)
+        if missing:
+            sides = (missing, 0) if self._padding.get("direction") == "Left" else (0, missing)
+            value = {"ids": self._padding["pad_id"], "type_ids": self._padding.get("pad_type_id", 0)}.get(field, 0)
+            row = np.pad(row, sides, constant_values=value)
+        return row if spec.shape and len(spec.shape) == 1 else row[None]
+
+
+def _encode(tokenizer: Any, sentence: Sentence, path: Path) -> Any:
+    try:
+        is_new = not hasattr(tokenizer, "no_padding")  # since tokenizers 1.0, a pair is one argument
+        return tokenizer.encode(sentence) if is_new and sentence[1:] else tokenizer.encode(*sentence)
+    except Exception as error:  # the library raises plain exceptions
+        raise UsageError(f"{path} cannot encode the text: {error}.") from None
