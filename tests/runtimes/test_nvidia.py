@@ -53,8 +53,8 @@ def test_an_engine_is_shared_only_by_loads_of_the_same_weights(gpu_wheel):
     first = folder()
     assert Path(first).is_dir()
     assert folder() == first
-    assert folder(provider_option="trt_fp16_enable=1") != first
-    assert folder(provider_option="trt_engine_cache_enable=0") is None
+    assert folder(provider_option="trt_fp16_enable=True") != first
+    assert folder(provider_option="trt_engine_cache_enable=False") is None
     Path("weights.bin").write_bytes(bytes(8))
     assert folder() != first
 
@@ -103,3 +103,7 @@ def test_a_profile_takes_the_devices_own_times_where_there_are_any():
     assert profiles.trace_of(
         [each for each in events if each.get("cat") != "Kernel"], on_a_device=True
     ).has_launch_times
+
+
+def test_tensorrts_switch_is_spelt_as_the_runtime_demands(gpu_wheel):
+    assert added(gpu_wheel, scaling(), compute="tensorrt")["trt_engine_cache_enable"] == "True"

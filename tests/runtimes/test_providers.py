@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,7 +10,9 @@ from graphs import Builder
 from support import scaling
 
 import execnet_bench as execnet
-from execnet_bench.runtimes.onnx import devices, providers
+from execnet_bench.runtimes.interface import Environment
+from execnet_bench.runtimes.onnx import devices, plugins, providers, sessions, snippet
+from execnet_bench.runtimes.threads import ThreadPlan
 
 CUDA, OPENVINO = "CUDAExecutionProvider", "OpenVINOExecutionProvider"
 gpu = pytest.mark.skipif(CUDA not in onnxruntime.get_available_providers(), reason="it needs onnxruntime-gpu and a GPU")
@@ -117,3 +120,71 @@ def test_a_gpu_gives_each_of_many_input_sets_its_own_answer(memory):
     execnet.run(scaling(), input_sets=70, output_dir="cpu")
     result = execnet.run(scaling(), compute="cuda", io_memory=memory, input_sets=70, workers=2, expect="cpu")
     assert [check.held for check in result.checks] == [True]
+
+
+def test_openvino_always_names_its_device(cli):
+    result = cli("run", scaling(), "--json - -c openvino --python", needs.prepared("openvino")).json
+    assert result["runs"][0]["devices"] == ["OpenVINO CPU"]
+
+
+def test_the_openvino_plug_in_gets_the_device_that_was_asked_for_or_none(monkeypatch):
+    """The real one offers devices only on Intel's hardware."""
+    entries = [
+        SimpleNamespace(ep_name=OPENVINO, ep_metadata={"ov_device": each}, memory_info=lambda _: None)
+        for each in ("GPU.0", "CPU", "GPU.1")
+    ]
+    monkeypatch.setattr(onnxruntime, "get_ep_devices", lambda: entries)
+
+    def chosen(*given):
+        settings, added = execnet.Settings.of(compute="openvino", provider_option=[*given] or None), []
+        providers.add_to(SimpleNamespace(add_provider_for_devices=lambda each, _: added.extend(each)), settings, None)
+        assert devices.names(settings) == [f"OpenVINO {added[0].ep_metadata['ov_device']}"]
+        return entries.index(added[0])
+
+    assert [chosen(), chosen("device_type=GPU"), chosen("device_type=GPU.1")] == [1, 0, 2]
+    with pytest.raises(execnet.ModelError, match="no device NPU"):
+        chosen("device_type=NPU")
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "key", "value"),
+    [
+        (providers.XNNPACK, [], "intra_op_num_threads", "3"),
+        (OPENVINO, [], "load_config", '{"CPU": {"INFERENCE_NUM_THREADS": "3"}}'),
+        (OPENVINO, ["num_of_threads=5"], "load_config", '{"CPU": {"INFERENCE_NUM_THREADS": "5"}}'),
+        (OPENVINO, ['load_config={"CPU": {"A": 1}}'], "load_config", '{"CPU": {"A": 1, "INFERENCE_NUM_THREADS": "3"}}'),
+    ],
+)
+def test_a_provider_with_its_own_pool_gets_the_threads(monkeypatch, name, given, key, value):
+    monkeypatch.setattr(providers, "available", lambda: [name])
+    monkeypatch.setattr(providers, "is_plugin", lambda _: False)
+    added = {}
+    monkeypatch.setattr(onnxruntime.SessionOptions, "add_provider", lambda _self, _name, values: added.update(values))
+    settings = execnet.Settings.of(compute=name, provider_option=given or None)
+    sessions.session_options(settings, ThreadPlan(3))
+    assert added[key] == value
+    assert repr(added) in snippet.session_code("m.onnx", settings, ThreadPlan(3), Environment([name], {}, False))
+
+
+@pytest.mark.parametrize(("name", "package"), [("qnn", "onnxruntime-qnn"), ("openvino", "onnxruntime-ep-openvino")])
+def test_a_missing_plug_in_is_advised(cli, name, package):
+    cli(f"run example:digits -c {name} --python", needs.prepared("oldest")).refused(3, f"pip install {package}")
+
+
+def test_qnn_is_found_and_registered_under_its_own_name(monkeypatch):
+    Path("onnxruntime_qnn.py").write_text("def get_library_path(): return 'libonnxruntime_providers_qnn.so'")
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr(plugins, "_libraries", {})
+    monkeypatch.setattr(plugins, "_library_of_provider", {})
+    entries = []
+    ort = SimpleNamespace(
+        get_ep_devices=lambda: entries,
+        register_execution_provider_library=lambda name, _: entries.append(SimpleNamespace(ep_name=name)),
+    )
+    assert "qnn" in plugins.packaged()
+    assert plugins.register_package(ort, "qnn") == ["QNNExecutionProvider"]
+    del sys.modules["onnxruntime_qnn"]
+
+
+def test_directmls_graph_capture_is_guarded(cli):
+    cli("run example:digits --session-config ep.dml.enable_graph_capture=1").refused(2, "fixed addresses")

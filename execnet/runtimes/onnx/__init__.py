@@ -65,7 +65,7 @@ class OnnxRuntime:
         if set(nvidia.PROVIDERS) & set(names):  # now, so that the libraries are no part of the model's memory
             nvidia.preload_libraries()
         prepared.devices = devices.names(settings)
-        if prepared.devices and "memory" in settings.judged_metrics:
+        if set(prepared.devices) - {devices.OPENVINO_CPU} and "memory" in settings.judged_metrics:
             prepared.notices.add(
                 "host-memory-only", "The metric 'memory' counts only the host's memory, and not the device's."
             )

@@ -1,5 +1,6 @@
 """The device behind a provider: its name, its memory, and what that allows."""
 
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -7,10 +8,11 @@ from msgspec import Struct
 from ...settings import Settings
 from ...support.errors import ModelError, UsageError
 from ..interface import Loading
-from . import nvidia, providers
+from . import nvidia, openvino, plugins, providers
 from .environment import runtime
 
-_GRAPH_CAPTURE_KEYS = ("enable_cuda_graph", "trt_cuda_graph_enable", "enablegraphcapture")
+_GRAPH_CAPTURE_KEYS = ("enable_cuda_graph", "trt_cuda_graph_enable", "enablegraphcapture", "enable_graph_capture")
+OPENVINO_CPU = "OpenVINO CPU"
 
 
 class Placement(Struct, frozen=True):
@@ -42,9 +44,8 @@ def session_devices(settings: Settings, workers: int) -> list[int | None]:
     return devices
 
 
-def _listed(provider: str, number: int) -> Any:
-    """The runtime's entry for a device, or None. Many built-in providers have none."""
-    entries = [each for each in runtime().get_ep_devices() if each.ep_name == provider]
+def _listed(settings: Settings, provider: str, number: int) -> Any:
+    entries = providers.listed_devices(provider, providers.requested(settings)[provider])
     return entries[number] if number < len(entries) else None
 
 
@@ -58,7 +59,7 @@ def placement(settings: Settings, device: int | None) -> Placement:
     (name, number), memory = _first_provider(settings, device), settings.providers.io_memory
     if name == providers.CPU:
         return Placement(provider=name)
-    entry, kinds = _listed(name, number), runtime().OrtDeviceMemoryType
+    entry, kinds = _listed(settings, name, number), runtime().OrtDeviceMemoryType
     default = entry.memory_info(kinds.DEFAULT) if entry else None
     pinned = entry.memory_info(kinds.HOST_ACCESSIBLE) if entry else None
     if memory == "pinned" and (pinned is None or not _can_allocate_by_description()):
@@ -81,15 +82,23 @@ def _can_allocate_by_description() -> bool:
 
 
 def names(settings: Settings) -> list[str]:
-    """Of the accelerators that these settings use."""
+    """Of the devices that these settings use."""
     devices = session_devices(settings, max(1, len(settings.providers.device)))
-    return [_name(*_first_provider(settings, each)) for each in devices if placement(settings, each).has_own_memory]
+    return [name for each in devices if (name := _name(settings, each))]
 
 
-def _name(provider: str, number: int) -> str:
+def _name(settings: Settings, device: int | None) -> str | None:
+    provider, number = _first_provider(settings, device)
+    has_own_memory, entry = placement(settings, device).has_own_memory, _listed(settings, provider, number)
+    options = providers.requested(settings)[provider]
+    if provider == openvino.PROVIDER:
+        return f"OpenVINO {entry.ep_metadata['ov_device'] if entry else openvino.device_type(options)}"
+    if provider == plugins.QNN and (backend := options.get("backend_type") or options.get("backend_path")):
+        return f"QNN {Path(backend).stem}"  # which need not be on the device that the runtime lists
+    if not (has_own_memory or providers.is_plugin(provider)):
+        return None
     if provider in nvidia.PROVIDERS and (name := nvidia.gpu_name(number)):
         return name
-    entry = _listed(provider, number)
     return describe(entry.device) if entry else f"{providers.short(provider)} device {number}"
 
 

@@ -43,7 +43,7 @@ def engine_cache(model: Path, settings: Settings) -> dict[str, str]:
     identity = (stamps_of(paths), settings.inputs, settings.session, settings.providers, runtime().__version__)
     folder = files.shared_scratch_root() / f"tensorrt-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
     folder.mkdir(exist_ok=True)
-    return {"trt_engine_cache_enable": "1", "trt_engine_cache_path": str(folder)}
+    return {"trt_engine_cache_enable": "True", "trt_engine_cache_path": str(folder)}
 
 
 def gpu_name(number: int) -> str | None:

@@ -7,7 +7,10 @@ from typing import Any
 from ...support.errors import ModelError, UsageError
 from .failures import parse_failure
 
+QNN = "QNNExecutionProvider"
 _MODULE_PREFIX = "onnxruntime_ep_"
+PACKAGES = {"webgpu": "onnxruntime-ep-webgpu", "openvino": "onnxruntime-ep-openvino", "qnn": "onnxruntime-qnn"}
+"""Those that we advise. Any other is found if it is named onnxruntime-ep-NAME."""
 _libraries: dict[str, Path] = {}
 """Those that are registered, by the name that they were registered under."""
 _library_of_provider: dict[str, Path] = {}
@@ -17,9 +20,22 @@ def short(name: str) -> str:
     return name.lower().removesuffix("executionprovider")
 
 
+def package_of(provider: str) -> str:
+    return PACKAGES.get(short(provider), f"onnxruntime-ep-{short(provider)}")
+
+
+def _module_of(provider: str) -> str:
+    return package_of(provider).replace("-", "_")
+
+
+def registration_name(library: Path) -> str:
+    """QNN's provider takes whatever name its library is registered under."""
+    return QNN if library.stem.endswith("providers_qnn") else library.stem
+
+
 def has_package(provider: str) -> bool:
     name = short(provider)
-    return name != "cpu" and name.isidentifier() and importlib.util.find_spec(_MODULE_PREFIX + name) is not None
+    return name != "cpu" and name.isidentifier() and importlib.util.find_spec(_module_of(name)) is not None
 
 
 def packaged() -> list[str]:
@@ -27,17 +43,18 @@ def packaged() -> list[str]:
     import pkgutil
 
     names = (module.name for module in pkgutil.iter_modules())
-    return sorted(name.removeprefix(_MODULE_PREFIX) for name in names if name.startswith(_MODULE_PREFIX))
+    found = {name.removeprefix(_MODULE_PREFIX) for name in names if name.startswith(_MODULE_PREFIX)}
+    return sorted(found.union(filter(has_package, PACKAGES)))
 
 
 def register_package(ort: Any, provider: str) -> list[str]:
     """Returns the full names of its providers that have a device here."""
     try:
-        library = Path(importlib.import_module(_MODULE_PREFIX + short(provider)).get_library_path())
+        library = Path(importlib.import_module(_module_of(provider)).get_library_path())
         _register(ort, library)
     except Exception as error:
         raise ModelError(
-            f"The package onnxruntime-ep-{short(provider)} could not be loaded: {parse_failure(error).message} "
+            f"The package {package_of(provider)} could not be loaded: {parse_failure(error).message} "
             f"Check that its version suits onnxruntime {ort.__version__}."
         ) from None
     return sorted(name for name, its in _library_of_provider.items() if its == library.resolve())
@@ -71,8 +88,8 @@ def _register(ort: Any, library: Path) -> None:
     if library.resolve() in _libraries.values():
         return
     before = {each.ep_name for each in ort.get_ep_devices()}
-    ort.register_execution_provider_library(library.stem, str(library.resolve()))
-    _libraries[library.stem] = library.resolve()
+    ort.register_execution_provider_library(registration_name(library), str(library.resolve()))
+    _libraries[registration_name(library)] = library.resolve()
     for name in {each.ep_name for each in ort.get_ep_devices()} - before:
         _library_of_provider[name] = library.resolve()
 

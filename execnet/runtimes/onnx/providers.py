@@ -12,7 +12,7 @@ from typing import Any
 from ...results.notices import Notice
 from ...settings import Settings
 from ...support.errors import ModelError, UsageError, suggestion
-from . import installation, nvidia, plugins
+from . import installation, nvidia, openvino, plugins
 from .environment import log_severity, runtime
 from .failures import parse_failure
 from .plugins import short
@@ -28,8 +28,8 @@ GPU_MEMORY = {
     "DmlExecutionProvider": "dml",
     "CANNExecutionProvider": "cann",
 }
-_PACKAGES = {"cuda": "onnxruntime-gpu", "tensorrt": "onnxruntime-gpu", "openvino": "onnxruntime-openvino"}
-WEBGPU = "WebGpuExecutionProvider"
+_PACKAGES = {"cuda": "onnxruntime-gpu", "tensorrt": "onnxruntime-gpu"}
+WEBGPU, XNNPACK = "WebGpuExecutionProvider", "XnnpackExecutionProvider"
 
 
 def available() -> list[str]:
@@ -43,16 +43,20 @@ def resolve(name: str) -> str:
     here = {short(each): each for each in available()}
     if short(name) in here:
         return here[short(name)]
+    other_cpus = openvino.OTHER_CPUS if short(name) == short(openvino.PROVIDER) else ""
     if plugins.has_package(name):
         if offered := plugins.register_package(runtime(), name):
             return offered[0]
         raise ModelError(
-            f"The package onnxruntime-ep-{short(name)} is installed, but it found no device to run on. "
-            "Check the device's driver."
+            f"The package {plugins.package_of(name)} is installed, but it found no device to run on. "
+            f"Check the device's driver.{other_cpus}"
         )
-    if short(name) == short(WEBGPU):
-        raise ModelError("The provider webgpu is not installed. Install it with: pip install onnxruntime-ep-webgpu")
-    known = {short(each) for each in (*runtime().get_all_providers(), *plugins.packaged(), WEBGPU)} | here.keys()
+    if short(name) in plugins.PACKAGES:
+        cure = installation.clash() or f"Install it with 'pip install {plugins.package_of(name)}'.{other_cpus}"
+        raise ModelError(f"The provider {short(name)} is not installed. {cure}")
+    known = {
+        short(each) for each in (*runtime().get_all_providers(), *plugins.packaged(), *plugins.PACKAGES)
+    } | here.keys()
     if short(name) not in known:
         raise UsageError(f"There is no provider '{name}'. {suggestion(short(name), sorted(known))}")
     package = _PACKAGES.get(short(name), "a build of onnxruntime that has it")
@@ -72,29 +76,44 @@ def requested(settings: Settings) -> dict[str, dict[str, str]]:
         chosen[provider][option.name] = option.value
     if CPU in list(chosen)[:-1]:
         raise UsageError("The CPU provider takes every node, so those after it would never run. Put cpu last in -c.")
-    if first not in GPU_MEMORY and settings.providers.io_memory != "host" and not _plugin_devices(first):
+    if first not in GPU_MEMORY and settings.providers.io_memory != "host" and not is_plugin(first):
         raise UsageError(f"--io-memory {settings.providers.io_memory} needs a GPU provider first in -c, not {first}.")
-    if first not in GPU_MEMORY and settings.providers.device and not _plugin_devices(first):
+    if first not in GPU_MEMORY and settings.providers.device and not is_plugin(first):
         raise UsageError(f"--device needs a provider with numbered devices first in -c, such as cuda, not {first}.")
     return chosen
 
 
-def _plugin_devices(name: str) -> list[Any]:
-    if plugins.library_of(name) is None and name in runtime().get_available_providers():  # it is built in
-        return []
-    return [each for each in runtime().get_ep_devices() if each.ep_name == name]
+def is_plugin(name: str) -> bool:
+    is_built_in = plugins.library_of(name) is None and name in runtime().get_available_providers()
+    return not is_built_in and any(each.ep_name == name for each in runtime().get_ep_devices())
 
 
-def add_to(options: Any, settings: Settings, device: int | None, model: Path | None = None) -> None:
+def listed_devices(name: str, values: dict[str, str]) -> list[Any]:
+    """The runtime's entries for the devices that these options allow. Many built-in providers have none."""
+    entries = [each for each in runtime().get_ep_devices() if each.ep_name == name]
+    if name == openvino.PROVIDER:
+        return openvino.devices_of_type(entries, openvino.device_type(values)) if is_plugin(name) else []
+    return entries
+
+
+def completed(name: str, values: dict[str, str], threads: int, device: int | None) -> dict[str, str]:
+    """The user's options for a provider, with those that --threads and --device stand for."""
+    if name == openvino.PROVIDER:
+        return openvino.completed(values, threads)
+    if name == XNNPACK:  # it has a pool of its own
+        return {"intra_op_num_threads": str(threads)} | values
+    return {"device_id": str(device)} | values if device is not None and name in GPU_MEMORY else values
+
+
+def add_to(options: Any, settings: Settings, device: int | None, model: Path | None = None, threads: int = 1) -> None:
     """On the options, not the session, so that the native engine gets them too."""
     for name, values in requested(settings).items():
         if name == CPU:
             continue
-        plugged = _plugin_devices(name)
+        plugged = listed_devices(name, values) if is_plugin(name) else []
         if device is not None and plugged and device >= len(plugged):
             raise ModelError(f"{name} has no device {device}: it offers {len(plugged)}, numbered from 0.")
-        if device is not None and name in GPU_MEMORY:
-            values = {"device_id": str(device)} | values
+        values = completed(name, values, threads, device)
         if name in nvidia.PROVIDERS:
             nvidia.preload_libraries()
         if name == nvidia.TENSORRT and model and not any(key.startswith("trt_engine_cache") for key in values):

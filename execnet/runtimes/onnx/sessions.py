@@ -74,7 +74,7 @@ def session_options(
             options.register_custom_ops_library(str(Path(library).resolve()))
         except Exception as error:
             raise explained(error, f"Cannot load the custom operators in {library}") from None
-    providers.add_to(options, settings, device, model)
+    providers.add_to(options, settings, device, model, threads.count)
     return options
 
 

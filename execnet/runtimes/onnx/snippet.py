@@ -5,9 +5,10 @@ from pathlib import Path
 from ...settings import Settings
 from ..interface import Environment
 from ..threads import ThreadPlan
-from . import nvidia
+from . import nvidia, openvino
 from .environment import arena_options
-from .providers import CPU, GPU_MEMORY, short
+from .plugins import registration_name
+from .providers import CPU, completed, short
 from .sessions import option_values
 
 
@@ -24,7 +25,7 @@ def session_code(path: str, settings: Settings, threads: ThreadPlan, prepared: E
     lines += [
         f"options.register_custom_ops_library({str(Path(each).absolute())!r})" for each in settings.session.custom_ops
     ]
-    lines += _provider_lines(settings, prepared)
+    lines += _provider_lines(settings, threads, prepared)
     return "\n".join([*lines, f"session = ort.InferenceSession({path!r}, options)"])
 
 
@@ -40,16 +41,19 @@ def _process_lines(settings: Settings, threads: ThreadPlan) -> list[str]:
     return lines
 
 
-def _provider_lines(settings: Settings, prepared: Environment) -> list[str]:
+def _provider_lines(settings: Settings, threads: ThreadPlan, prepared: Environment) -> list[str]:
     lines = ["ort.preload_dlls()"] if set(nvidia.PROVIDERS) & set(prepared.providers) else []
     for library in dict.fromkeys(prepared.plugins.values()):
-        lines.append(f"ort.register_execution_provider_library({Path(library).stem!r}, {library!r})")
+        lines.append(f"ort.register_execution_provider_library({registration_name(Path(library))!r}, {library!r})")
+    device = settings.providers.device[0] if settings.providers.device else None
     for name in prepared.providers:
-        options = _provider_options(settings, name, prepared.providers[0])
+        options = completed(name, _provider_options(settings, name, prepared.providers[0]), threads.count, device)
         if name in prepared.plugins:
-            number = settings.providers.device[0] if settings.providers.device else 0
             lines.append(f"devices = [each for each in ort.get_ep_devices() if each.ep_name == {name!r}]")
-            lines.append(f"options.add_provider_for_devices([devices[{number}]], {options!r})")
+            if name == openvino.PROVIDER:
+                wanted = f"each.ep_metadata['ov_device'].startswith({options['device_type']!r})"
+                lines.append(f"devices = [each for each in devices if {wanted}]")
+            lines.append(f"options.add_provider_for_devices([devices[{device or 0}]], {options!r})")
         elif name != CPU:
             lines.append(f"options.add_provider({name!r}, {options!r})")
             if name == nvidia.TENSORRT:
@@ -58,10 +62,5 @@ def _provider_lines(settings: Settings, prepared: Environment) -> list[str]:
 
 
 def _provider_options(settings: Settings, name: str, first: str) -> dict[str, str]:
-    options = (
-        {"device_id": str(settings.providers.device[0])} if settings.providers.device and name in GPU_MEMORY else {}
-    )
-    for option in settings.providers.provider_option:
-        if short(option.provider or first) == short(name):
-            options[option.name] = option.value
-    return options
+    given = settings.providers.provider_option
+    return {each.name: each.value for each in given if short(each.provider or first) == short(name)}
