@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from urllib.parse import unquote
 
 import huggingface_hub
+import language_models
 import needs
 import pytest
 from huggingface_hub import constants
@@ -165,3 +166,11 @@ def test_offline_the_weights_come_from_the_hubs_own_cache(cli, hub):
 )
 def test_a_wrong_name_is_told_its_cause(cli, hub, name, phrase):
     cli(f"run hf:{name}").refused(2, phrase)
+
+
+@pytest.mark.parametrize("name", ["lm", "lm/model.onnx"])
+def test_a_language_model_from_the_hub_takes_a_prompt(cli, hub, name):
+    language_models.("origin/lm")
+    words = {"type": "WordLevel", "vocab": {"hello": 1}, "unk_token": "hello"}
+    Path("origin/lm/tokenizer.json").write_text(json.dumps({"version": "1.0", "added_tokens": [], "model": words}))
+    assert cli(f"run hf:owner/repo/{name} --prompt hello --new-tokens 3").code == 0
