@@ -21,6 +21,7 @@ from ..support.errors import ModelError, UsageError
 from ..tensors.compare import is_blank, is_broken
 from ..tensors.shelf import Shelf, fetched
 from ..workload.probes import Probe
+from ..workload.prompts import CannotPrepare
 from ..workload.workload import Workload
 from .answers import Answers, Draws, answers_of
 from .concurrency import concurrency
@@ -150,6 +151,8 @@ def _prepares_otherwise(subject: Subject, shared: Workload) -> bool:
     """Another tokenizer's ids, or sound at another rate, would mean something else to this model."""
     try:
         return bool(shared.preparation) and LoadedModel(subject).workload.preparation not in ("", shared.preparation)
+    except CannotPrepare:
+        raise
     except UsageError:  # a copy that has no such files beside it takes the other model's values
         return False
 

@@ -19,7 +19,7 @@ from ..tensors.sentences import Sentence, read_sentences
 from ..tensors.spec import Spec
 from .choices import Choices
 from .data import DataSet, Datum, numbered
-from .prompts import open_tokenizer
+from .prompts import CannotPrepare, open_tokenizer
 
 _FILE = "tokenizer.json"
 _MAX_BYTES = 2**28
@@ -43,6 +43,7 @@ class SentenceEncoder:
         self._fields = {spec: _FIELDS[kind] for spec in own if (kind := kind_by_name(spec)) in _FIELDS}
         tokens = [spec for spec, field in self._fields.items() if field == "ids"]
         self._tokens = tokens[0] if len(tokens) == 1 else None
+        self._fields = {s: field for s, field in self._fields.items() if field == "ids" or s.name not in choices.fills}
         self._tokenizer: Any = None
         self._padding: dict[str, Any] = {}
         self._length: int | None = None
@@ -77,20 +78,31 @@ class SentenceEncoder:
 
         self._tokenizer, content = open_tokenizer(path, "Text for -d"), files.read_bytes(path, _MAX_BYTES, "")
         lengths = msgspec.json.decode(content, type=_Lengths)
-        shape = self._choices.shapes.get(spec.name, spec.shape)
-        if shape and isinstance(shape[-1], int):
-            self._length = shape[-1]
-        elif shape and len(sizes := {mix.get(key_of(spec, len(shape) - 1)) for mix, _ in self._choices.mixes}) == 1:
-            self._length = sizes.pop()
+        self._length = self._fixed_length(spec)
         if (context := self._config.facts.get("context")) and context % 8 == 2:
             context -= 2  # RoBERTa and its kin never use their first two positions
         self._longest = self._length or context or (lengths.truncation or {}).get("max_length")
         usual = (self._tokenizer.token_to_id(token) for token in ("[PAD]", "<pad>", "<|endoftext|>"))
         self._padding = {"pad_id": next((each for each in usual if each is not None), None), **(lengths.padding or {})}
         if self._length and self._padding["pad_id"] is None:
-            raise UsageError(f"'{spec.name}' takes {self._length:,} tokens, but {path} has no 'padding'. Add it.")
+            raise CannotPrepare(f"'{spec.name}' takes {self._length:,} tokens, but {path} has no 'padding'. Add it.")
         fields = sorted(self._fields.values())
         self.preparation = f"{hashlib.sha256(content).hexdigest()} {fields} {self._length} {self._longest}"
+
+    def _fixed_length(self, spec: Spec) -> int | None:
+        shape = self._choices.shapes.get(spec.name, spec.shape)
+        if not shape:
+            return None
+        *batches, lengths = (
+            {dim if isinstance(dim, int) else mix.get(key_of(spec, axis)) for mix, _ in self._choices.mixes}
+            for axis, dim in enumerate(shape)
+        )
+        if len(lengths) > 1 or any(sizes - {None, 1} for sizes in batches):
+            raise UsageError(
+                f"Each sentence is one input set, so '{spec.name}' needs a batch of 1, and one length or a free one. "
+                "Change --dim or -s, or give token ids."
+            )
+        return lengths.pop()
 
     def _encoded(self, sentences: Sequence[Sentence], origin: str, path: Path) -> list[Any]:
         encodings = [_encode(self._tokenizer, each, path) for each in sentences]
@@ -121,4 +133,4 @@ def _encode(tokenizer: Any, sentence: Sentence, path: Path) -> Any:
         is_new = not hasattr(tokenizer, "no_padding")  # since tokenizers 1.0, a pair is one argument
         return tokenizer.encode(sentence) if is_new and sentence[1:] else tokenizer.encode(*sentence)
     except Exception as error:  # the library raises plain exceptions
-        raise UsageError(f"{path} cannot encode the text: {error}.") from None
+        raise CannotPrepare(f"{path} cannot encode the text: {error}.") from None

@@ -15,6 +15,10 @@ from .data import DataSet, Datum, numbered
 from .workload import GENERATED
 
 
+class CannotPrepare(UsageError):
+    """A model has a file that says how to prepare its data, and that file cannot be used."""
+
+
 def tokenizer_of(model: Path) -> Any:
     path = folder_of(model) / "tokenizer.json"
     if not path.is_file():
@@ -40,7 +44,7 @@ def open_tokenizer(path: Path, feature: str, longest: int | None = None) -> Any:
             tokenizer.enable_truncation(longest)
         return tokenizer
     except Exception as error:  # the library raises plain exceptions
-        raise UsageError(f"Cannot read {path}: {error}.") from None
+        raise CannotPrepare(f"Cannot read {path}: {error}.") from None
 
 
 def prompts(options: Inputs, spec: Spec, data: Sequence[DataSet], model: Path, fill: str) -> list[DataSet]:

@@ -20,6 +20,7 @@ from ..tensors.spec import Spec, show_shape
 from .choices import Choices
 from .data import DataSet, Datum, numbered
 from .lazy import Deferred, outline
+from .prompts import CannotPrepare
 
 _USUAL_RATES = {"8000", "16000", "22050", "24000", "32000", "44100", "48000"}
 _RATES = range(1000, 768_001)
@@ -119,11 +120,11 @@ class SoundFitter(msgspec.Struct):
 
     def _extractor(self) -> Extractor:
         if self.config.unreadable:
-            raise UsageError(f"{self.config.unreadable} It says how to prepare the sound, so correct it.")
+            raise CannotPrepare(f"{self.config.unreadable} It says how to prepare the sound, so correct it.")
         try:
             return msgspec.convert(self.config.preparing.get(PREPROCESSOR, {}), Extractor)
         except msgspec.ValidationError as error:
-            raise UsageError(
+            raise CannotPrepare(
                 f"The model's {PREPROCESSOR} cannot be applied to the sound: {error}. Correct it."
             ) from None
 

@@ -119,6 +119,15 @@ def test_each_side_of_a_comparison_uses_its_own_tokenizer_if_it_has_one():
     other = encoder(folder="b", words=[*WORDS[:4], "fox", "red"])
     assert column(survey(subject(other, "s.txt"), baseline).workload) == [[1, 5, 2]]
     assert column(survey(subject(encoder(folder="c", words=None), "s.txt"), baseline).workload) == [[1, 4, 2]]
+    written("b/tokenizer.json", "{")
+    with pytest.raises(execnet.UsageError, match="Cannot read"):
+        survey(subject(other, "s.txt"), baseline)
+
+
+def test_a_fill_replaces_the_type_ids_and_a_batch_is_refused(cli):
+    workload = fed(encoder(), written("s.txt", "red"), fill="token_type_ids=ones")
+    assert column(workload, "token_type_ids") == [[1, 1, 1]]
+    cli("run m.onnx -d s.txt --dim batch=2").refused(2, "a batch of 1")
 
 
 def tone(rate, seconds=0.5, name="s.wav"):
