@@ -168,9 +168,9 @@ def test_a_wrong_name_is_told_its_cause(cli, hub, name, phrase):
     cli(f"run hf:{name}").refused(2, phrase)
 
 
-@pytest.mark.parametrize("name", ["lm", "lm/model.onnx"])
+@pytest.mark.parametrize("name", ["lm", "lm/model.onnx --new-tokens 3"])
 def test_a_language_model_from_the_hub_takes_a_prompt(cli, hub, name):
-    language_models.("origin/lm")
+    shutil.move(language_models.exported_by_genai(), "origin/lm")
     words = {"type": "WordLevel", "vocab": {"hello": 1}, "unk_token": "hello"}
     Path("origin/lm/tokenizer.json").write_text(json.dumps({"version": "1.0", "added_tokens": [], "model": words}))
-    assert cli(f"run hf:owner/repo/{name} --prompt hello --new-tokens 3").code == 0
+    assert cli(f"run hf:owner/repo/{name} --prompt hello").code == 0
