@@ -39,6 +39,12 @@ class Preprocessor(Struct, frozen=True):
     other_scaling: tuple[str, ...] = ()
     """These two name the settings that cannot be applied."""
 
+    def with_metadata(self, mean: tuple[float, ...], std: tuple[float, ...]) -> "Preprocessor":
+        if 0 in std:
+            raise UsageError("The model's metadata gives a deviation of 0 for its images. Write the metadata again.")
+        source = " and ".join(filter(None, (self.source, "the model's metadata")))
+        return replace(self, source=source, white=255, mean=mean, std=std, other_scaling=())
+
     def for_a_mask(self) -> "Preprocessor":
         return replace(self, white=1, mean=(), std=(), other_scaling=())
 

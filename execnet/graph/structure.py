@@ -71,6 +71,8 @@ class Graph(Struct):
     metadata: dict[str, str] = {}
     scalings: dict[str, Quantization] = {}
     """For a format in which each tensor carries its own scale and zero point."""
+    normalizations: dict[str, tuple[tuple[float, ...], tuple[float, ...]]] = {}
+    """The mean and the deviation that the model states for an input's pixels of 0 to 255."""
     traits: set[str] = field(default_factory=set)
     """VARIABLES if it keeps state inside, and DYNAMIC_SHAPES if some shape is known only at run time."""
     subgraph: int = 0

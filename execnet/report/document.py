@@ -67,9 +67,11 @@ def _compared_runs(result: Result) -> Iterator[Block]:
     if not result.cases:
         yield Picture("distributions", result.runs)
         guesses = dict.fromkeys(shlex.join(run.guesses) for run in result.runs if run.guesses)
-        pairs = [("guessed", each) for each in guesses] + [
-            ("engine", ", ".join(dict.fromkeys(run.engine for run in result.runs)))
-        ]
+        pairs = (
+            runs.given_data(result.runs)
+            + [("guessed", each) for each in guesses]
+            + [("engine", ", ".join(dict.fromkeys(run.engine for run in result.runs)))]
+        )
         if any("litert" in run.versions for run in result.runs):
             pairs += [(run.name, runs.providers(run)) for run in result.runs]
         pairs += [("device", each) for each in dict.fromkeys(name for run in result.runs for name in run.devices)]

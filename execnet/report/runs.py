@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ..metrics import LATENCIES, show_metric
 from ..results.records import Group, Run, Summary
 from ..support.units import counted, figure, show_bytes, show_ms
+from ..workload.workload import GENERATED
 from . import generation
 from .blocks import Block, Facts, Heading, Picture, Table, Text
 from .inferences import show_shape
@@ -38,6 +39,12 @@ def setup(run: Run) -> Iterator[Block]:
     if run.guesses:
         pairs.append(("guessed", shlex.join(run.guesses)))
     yield Facts([*pairs, ("loading time", show_ms(run.load_ms))])
+
+
+def given_data(runs: Sequence[Run]) -> list[tuple[str, str]]:
+    """The first set of the user's data, with what was done to it."""
+    sources = dict.fromkeys(each.source for run in runs for each in run.inputs if each.source != GENERATED)
+    return [("" if at else "inputs", source) for at, source in enumerate([*sources][:_LISTED_INPUTS])]
 
 
 def providers(run: Run) -> str:

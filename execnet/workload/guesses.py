@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -34,6 +34,8 @@ class Guessed(Struct):
     dims: Mapping[DimKey, FreeDim]
     fills: Mapping[str, str]
     flow: Flow | None
+    of_images: Collection[DimKey] = ()
+    """The sides that images gave."""
 
     def others(self) -> Iterator[Guess]:
         """The likeliest first."""
@@ -56,7 +58,8 @@ class Guessed(Struct):
             sizes = [*(hinted if kind in SEQUENCE_KINDS else ()), *self.dims[keys[0]].sizes[1:]]
             yield [Guess(dict.fromkeys(keys, size)) for size in dict.fromkeys(sizes)]
         if len(sides := by_kind.get("image") or by_kind.get("large image", [])) == 2:  # perhaps a line of text
-            yield [Guess({sides[0]: height, sides[1]: 320}) for height in (48, 32, 64)]
+            width = {} if sides[1] in self.of_images else {sides[1]: 320}
+            yield [Guess({sides[0]: height, **width}) for height in (48, 32, 64)]
 
     def _other_fills(self, specs: Sequence[Spec], discrete: Sequence[str]) -> list[Guess]:
         counts = [name for name in discrete if self.roles[name].kind in ("top count", "output size", "length")]

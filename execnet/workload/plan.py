@@ -110,17 +110,15 @@ class Planner:
             return {}
         flow, stated = self._model.flow, read_preprocessor(self._config)
         fitted = partial(pictures.image_input, options=self._options, choices=self._choices, dims=self._dims)
-        return {
-            spec.name: fitted(
-                first[spec.name],
-                spec,
-                stated.for_a_mask() if self._roles[spec.name].kind == "mask" and len(first) > 1 else stated,
-                quantization=quantization.of_input(flow, spec.name),
-                multiple=1 if spec.is_static else side_multiple(flow),
-            )
-            for spec in self._specs
-            if spec.name in first
-        }
+        found = {}
+        for spec in (spec for spec in self._specs if spec.name in first):
+            steps = stated.for_a_mask() if self._roles[spec.name].kind == "mask" and len(first) > 1 else stated
+            # LiteRT's own libraries give a uint8 input the plain pixels, whatever the metadata says.
+            if (own := self._signature.normalizations.get(spec.name)) and spec.dtype != "uint8":
+                steps = steps.with_metadata(*own)
+            scaling, multiple = quantization.of_input(flow, spec.name), 1 if spec.is_static else side_multiple(flow)
+            found[spec.name] = fitted(first[spec.name], spec, steps, quantization=scaling, multiple=multiple)
+        return found
 
     def _new_reader(self, note: Note) -> DataReader:
         specs = [*self._signature.inputs, *self._signature.overridable]
@@ -472,7 +470,7 @@ class Planner:
         for key, dim in self._dims.items():
             if key in self._sized_by_images:  # its usual size has not been tried yet
                 dims[key] = FreeDim(dim.kind, (dim.sizes[0], *dim.sizes))
-        return Guessed(self._specs, self._roles, dims, self._guessed_fills, self._model.flow)
+        return Guessed(self._specs, self._roles, dims, self._guessed_fills, self._model.flow, self._sized_by_images)
 
     def without_each_choice(self) -> Iterator[tuple[str, Workload]]:
         """For each value that the user gave: its flag, and the workload without it."""

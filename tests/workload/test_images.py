@@ -16,6 +16,7 @@ import execnet_bench as execnet
 from execnet_bench.measuring.loaded_model import LoadedModel
 from execnet_bench.measuring.shared_inputs import model_on
 from execnet_bench.measuring.subject import Subject
+from execnet_bench.report.runs import given_data
 
 FREE = (1, 3, "height", "width")
 CLIP = {"size": {"shortest_edge": 8}, "crop_size": 6, "resample": 3, "image_mean": [0.1, 0.2, 0.3], "image_std": 0.5}
@@ -85,12 +86,13 @@ def test_sides_are_rounded_for_a_model_that_halves_and_doubles_them(cli):
     assert done.code == 0 and not done.notices and "21x11, resized to 20x12" in done.out
 
 
-def test_a_model_that_runs_at_one_size_gets_it(cli):
+@pytest.mark.parametrize(("other", "size"), [((224, 224), "224x224"), ((48, 1), "96x48")])
+def test_a_model_that_refuses_the_own_size_gets_what_it_takes(cli, other, size):
     graph = Builder()
-    graph.output("y", graph.node("Reshape", graph.input("x", FREE), [3 * 224 * 224]))
+    graph.output("y", graph.node("Add", graph.input("x", FREE), np.ones(other, np.float32)))
     photo()
     done = cli("run", graph.save(Path("m.onnx")), "-d a.png")
-    assert done.code == 0 and "resized to 224x224" in done.out
+    assert done.code == 0 and f"resized to {size}" in done.out
 
 
 def test_the_preprocessor_is_applied_and_printed():
@@ -190,6 +192,13 @@ def test_a_twin_with_a_scale_of_1_gets_whole_pixels():
     shared = LoadedModel(replace(baseline, twin=Subject.of("twin.onnx", baseline.settings))).workload
     assert (shared.sets[0]["x"] == pixels).all()
     assert (model_on(Subject.of("twin.onnx", baseline.settings), shared)[0].workload.sets[0]["x"] == pixels).all()
+
+
+def test_a_comparison_says_what_was_done_to_the_image():
+    photo()
+    assert given_data(execnet.run(identity(FREE), data="a.png").runs * 2) == [
+        ("inputs", "a.png (20x10, scaled to 0..1)")
+    ]
 
 
 def test_a_quantized_input_gets_the_stated_real_numbers():
