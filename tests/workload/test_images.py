@@ -178,6 +178,39 @@ def test_a_float_tiff_keeps_its_values(cli):
     cli("run", identity((1, 1, 2, 2), np.uint8), "-d a.tif").refused(2, "outside 0..1")
 
 
+def metadata(mean, std):
+    builder = pytest.importorskip("flatbuffers").Builder()
+
+    def table(slot, *offsets, kind=0):
+        builder.StartObject(5)
+        builder.PrependUint8Slot(0, kind, 0)
+        for at, offset in enumerate(offsets, slot):
+            builder.PrependUOffsetTRelativeSlot(at, offset, 0)
+        return builder.EndObject()
+
+    root = table(1, table(0, *(builder.CreateNumpyVector(np.float32(each)) for each in (mean, std))), kind=1)
+    for slot in (4, 2, 3):  # of the process units, the inputs and the subgraphs
+        builder.StartVector(4, 1, 4)
+        builder.PrependUOffsetTRelative(root)
+        root = table(slot, builder.EndVector())
+    builder.Finish(root)
+    return np.frombuffer(builder.Output(), np.uint8)
+
+
+def test_the_metadata_of_a_tflite_model_is_applied():
+    schema = pytest.importorskip("ai_edge_litert.schema_py_generated")
+    from tflite_graphs import LiteBuilder
+
+    graph, entry = LiteBuilder(), schema.MetadataT()
+    graph.node("ABS", [graph.input("x", [1, 10, 20, 3])], graph.output("y", [1, 10, 20, 3]))
+    entry.name, entry.buffer = "TFLITE_METADATA", graph.graph.tensors[graph.constant(metadata([127], [128]))].buffer
+    graph.model.metadata = [entry]
+    pixels, model = np.asarray(photo()), graph.save(Path("m.tflite"))
+    assert np.allclose(fed(model), (pixels - 127.0) / 128)
+    assert np.allclose(fed(model, mean="0", std="1"), pixels / 255)
+    assert "mean 127, std 128; from the model's metadata" in planned(model).sources["x"]
+
+
 def twin(scale=1, zero_point=0):
     graph = Builder()
     x = graph.input("x", (1, 3, 10, 20), np.uint8)

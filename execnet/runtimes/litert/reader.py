@@ -14,6 +14,7 @@ from ...support.errors import UsageError, reason, suggestion
 from ...tensors import dtypes
 from ...tensors.spec import Spec
 from .library import schema
+from .metadata import normalizations
 
 _SMALL = 8192
 # fmt: off
@@ -75,6 +76,8 @@ class Reader:
         graph.inputs = [self._spec(index) for index in dict.fromkeys(self._all(body, "Inputs"))]
         graph.outputs = [self._spec(index) for index in dict.fromkeys(self._all(body, "Outputs"))]
         self._add_nodes(body)
+        stated = normalizations(model, graph.subgraph)
+        graph.normalizations = {spec.name: stated[at] for at, spec in enumerate(graph.inputs) if at in stated}
         about = {"description": _text(model.Description()), "signatures": ", ".join(signatures)}
         graph.metadata = {key: value for key, value in about.items() if value}
         if len(signatures) > 1 and signature is None:
