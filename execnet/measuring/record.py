@@ -44,6 +44,8 @@ def build_run(facts: Facts, samples: Samples | None = None, origin_ns: int | Non
     run.providers, run.versions, run.devices = environment.providers, environment.versions, environment.devices
     run.mode, run.workers, run.in_flight = concurrency.mode, concurrency.workers, concurrency.in_flight
     run.threads, run.threads_note = facts.threads.count, facts.threads.note
+    if environment.provider_threads:
+        run.threads, run.threads_note = environment.provider_threads, "from --provider-option"
     facts.unit.add_to(run, samples)
     return run
 

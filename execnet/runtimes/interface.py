@@ -31,10 +31,12 @@ class Environment(Struct):
     notices: Notices = field(default_factory=Notices)
     default_threads: str = ""
     """What to call the default number of threads, if it is not the runtime's own."""
+    provider_threads: int = 0
+    """The number of threads, if the user has given it to the provider itself."""
     plugins: dict[str, str] = {}
     """The library of each provider that is a plug-in."""
     devices: list[str] = []
-    """The names of the accelerators."""
+    """The names of the devices, unless the runtime's own CPU code does the work."""
 
 
 class Tracing(NamedTuple):

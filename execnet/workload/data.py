@@ -15,7 +15,7 @@ import numpy as np
 from ..results.notices import Note
 from ..runtimes import model_suffixes
 from ..settings import MAX_INPUT_SETS, Inputs
-from ..sources.locate import SCHEMES, locate
+from ..sources.locate import SCHEMES, locate_data
 from ..support import files
 from ..support.errors import UsageError
 from ..support.options import Files, InMemory
@@ -157,7 +157,7 @@ class DataReader:
         return self._combined(whole_sets, by_name)
 
     def _locate(self, source: str) -> Path:
-        path = locate(source)
+        path = locate_data(source)
         if source.startswith(SCHEMES):
             self._typed[path] = source
         return path

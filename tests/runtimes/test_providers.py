@@ -122,9 +122,10 @@ def test_a_gpu_gives_each_of_many_input_sets_its_own_answer(memory):
     assert [check.held for check in result.checks] == [True]
 
 
-def test_openvino_always_names_its_device(cli):
-    result = cli("run", scaling(), "--json - -c openvino --python", needs.prepared("openvino")).json
-    assert result["runs"][0]["devices"] == ["OpenVINO CPU"]
+def test_the_report_has_openvinos_own_device_and_threads(cli):
+    flags = "--json - -c openvino --threads 2 --provider-option num_of_threads=1 --python"
+    (run,) = cli("run", scaling(), flags, needs.prepared("openvino")).json["runs"]
+    assert (run["devices"], run["threads"]) == (["OpenVINO CPU"], 1)
 
 
 def test_the_openvino_plug_in_gets_the_device_that_was_asked_for_or_none(monkeypatch):

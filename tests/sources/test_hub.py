@@ -123,12 +123,13 @@ def test_a_language_models_folder_is_one_model(hub):
         assert {each.name for each in locate(name).iterdir()} == {"genai_config.json", "m.onnx", "weights.bin"}
 
 
-def test_a_folder_of_data_holds_only_what_was_named(hub):
+def test_a_folder_of_data_holds_only_what_was_named(cli, hub):
     Path("origin/data").mkdir()
     for name in ("1.txt", "2.txt", "3.csv"):
         Path("origin/data", name).write_text("1 1 1")
     assert len(list(locate_data("hf:owner/repo/data").iterdir())) == 3
     assert {each.name for each in locate_data("hf:owner/repo/data/*.txt").iterdir()} == {"1.txt", "2.txt"}
+    assert cli("run hf:owner/repo -d hf:owner/repo/data/*.txt --json -").json["runs"][0]["input_sets"] == 2
 
 
 def test_a_configuration_that_the_hub_fails_to_give_is_not_taken_as_absent(cli, hub):

@@ -64,7 +64,7 @@ class OnnxRuntime:
         prepared.plugins = {name: str(library) for name in names if (library := plugins.library_of(name))}
         if set(nvidia.PROVIDERS) & set(names):  # now, so that the libraries are no part of the model's memory
             nvidia.preload_libraries()
-        prepared.devices = devices.names(settings)
+        prepared.devices, prepared.provider_threads = devices.names(settings), providers.own_threads(settings)
         if set(prepared.devices) - {devices.OPENVINO_CPU} and "memory" in settings.judged_metrics:
             prepared.notices.add(
                 "host-memory-only", "The metric 'memory' counts only the host's memory, and not the device's."

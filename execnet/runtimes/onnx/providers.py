@@ -105,6 +105,14 @@ def completed(name: str, values: dict[str, str], threads: int, device: int | Non
     return {"device_id": str(device)} | values if device is not None and name in GPU_MEMORY else values
 
 
+def own_threads(settings: Settings) -> int:
+    """The number that the user has given to the first provider itself, or 0."""
+    name, values = next(iter(requested(settings).items()))
+    given = values.get("intra_op_num_threads") if name == XNNPACK else None
+    given = openvino.own_threads(values) if name == openvino.PROVIDER else given
+    return int(given) if given and given.isdecimal() else 0
+
+
 def add_to(options: Any, settings: Settings, device: int | None, model: Path | None = None, threads: int = 1) -> None:
     """On the options, not the session, so that the native engine gets them too."""
     for name, values in requested(settings).items():
