@@ -113,7 +113,7 @@ def _evidence(axis: _Axis) -> Iterator[str]:
     yield _by_denotation(axis)
     yield axis.role.axes.get(axis.index, "")
     # What names, roles and positions suggest
-    yield "batch" if axis.named == "batch" else ""
+    yield "batch" if axis.named == "batch" or (axis.role.kind == "length" and axis.rank == 1) else ""
     yield _of_an_encoder(axis)
     yield _of_a_cache(axis)
     yield _of_sound(axis)
@@ -190,7 +190,7 @@ def _by_role(axis: _Axis) -> str:
 
 
 def _list_of_samples(axis: _Axis) -> str:
-    is_per_sample = axis.model.is_batched or axis.model.is_table or axis.role.kind in ("length", "timestep")
+    is_per_sample = axis.model.is_batched or axis.model.is_table or axis.role.kind == "timestep"
     return "batch" if axis.spec.dtype == "string" or (axis.rank == 1 and is_per_sample) else ""
 
 

@@ -13,8 +13,8 @@ from ..sources.locate import locate
 from ..support.errors import ExecnetError
 from ..tensors.compare import has_non_finite, identical, leaves
 from ..tensors.describe import describe
+from ..tensors.labels import Labels
 from ..tensors.spec import Values
-from ..tensors.text import read_labels
 from .output_files import OutputFiles
 
 _MAX_WAITING_BYTES = 256 * 2**20
@@ -51,7 +51,7 @@ class OutputKeeper:
         self.expectations = Expectations(model, total)
         self.records: list[list[Output]] = []
         self.values: list[Values] = []
-        self._labels = read_labels(locate(self._options.labels)) if self._options.labels else []
+        self._labels = Labels(locate(self._options.labels)) if self._options.labels else None
         self._waiting: list[_Distinct] = []
         self._latest: dict[tuple[int, int], _Distinct] = {}
         self._waiting_bytes = self._count = 0
@@ -106,8 +106,11 @@ class OutputKeeper:
     def _records(self, distinct: _Distinct) -> list[Output]:
         if distinct.records is None:
             options, values = self._options, self._presented(distinct)
-            style = partial(describe, full=options.full_output, top_k=options.top_k or 0, labels=self._labels)
-            distinct.records = [each for name, value in values.items() for each in style(name, value)]
+            labels = self._labels.for_outputs(values) if self._labels else {}
+            style = partial(describe, full=options.full_output, top_k=options.top_k or 0)
+            distinct.records = [
+                each for name, value in values.items() for each in style(name, value, labels=labels.get(name, ()))
+            ]
         return distinct.records
 
     def _settle(self) -> None:
@@ -129,13 +132,6 @@ class OutputKeeper:
         for name, value in values.items():
             if has_non_finite(value):
                 notices.add("not-finite", f"The output '{name}' holds NaN or Inf. Check the inputs.")
-        widths = {each.shape[-1] for _, each in leaves(values) if each.ndim}
-        has_sequence = any(isinstance(each, list) for each in values.values())
-        if self._labels and len(self._labels) not in widths and not has_sequence:
-            notices.add(
-                "label-count",
-                f"--labels has {len(self._labels)} names, but no output has that many classes. Check that file.",
-            )
 
     def finish(self) -> None:
         self._settle()

@@ -13,6 +13,7 @@ from ..support.errors import UsageError, WriteError, reason
 from . import formats
 from .spec import Spec, Values
 from .suffixes import LITTER
+from .tables import folded
 
 _RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
@@ -23,9 +24,9 @@ def file_stems(names: Iterable[str]) -> dict[str, str]:
     for name in names:
         stem = re.sub(r"^[.-]|[^\w.-]", lambda m: "".join(f"%{byte:02X}" for byte in m[0].encode()), name, flags=re.A)
         stems[name] = stem
-    folded = Counter(stem.lower() for stem in stems.values())
+    counts = Counter(stem.lower() for stem in stems.values())
     for name, stem in stems.items():
-        if not 0 < len(stem) <= 150 or folded[stem.lower()] > 1 or _RESERVED_ON_WINDOWS.fullmatch(stem):
+        if not 0 < len(stem) <= 150 or counts[stem.lower()] > 1 or _RESERVED_ON_WINDOWS.fullmatch(stem):
             stems[name] = f"~{zlib.crc32(name.encode()):08x}~{stem[:100]}"
     return stems
 
@@ -75,4 +76,9 @@ def named_files(paths: Sequence[Path], names: Sequence[str], role: str) -> dict[
     by_stem = {f"{role}{mark}{index}": name for index, name in enumerate(names) for mark in ("_", "")}
     numbered = {by_stem[path.stem]: path for path in paths if path.stem in by_stem and path.suffix.lower() == ".pb"}
     by_stem = {name: name for name in names} | {stem: name for name, stem in file_stems(names).items()}
-    return numbered or {by_stem[path.stem]: path for path in paths if path.stem in by_stem}
+    exact = {by_stem[path.stem]: path for path in paths if path.stem in by_stem}
+    counts = Counter(map(folded, names))
+    by_key = {key: name for name in names if (key := folded(name)) and counts[key] == 1}
+    found = {by_key[folded(path.stem)]: path for path in paths if folded(path.stem) in by_key} | exact
+    # One loose match among other files is chance, as input_1.npy is among numbered samples for 'input.1'.
+    return numbered or (found if len(found) > 1 or len(paths) == 1 else exact)

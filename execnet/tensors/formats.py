@@ -24,8 +24,9 @@ from .suffixes import JSON_LINES
 
 RAW_SUFFIXES = (".bin", ".raw", ".dat")
 _SHAPED_SUFFIXES = (".npy", ".npz", ".pb", ".json")
+_NUMBERS_AS_TEXT = rb"(\xef\xbb\xbf)?(?=.*?[0-9][\s,;])[-+0-9.eE,;\s]{4,}\Z"
 _NOT_RAW = {
-    "text": rb"(\xef\xbb\xbf)?(?=.*?[0-9a-zA-Z][\s,;])[\t\n\r -~]{4,}\Z|[-0-9.]{4,}\Z",
+    "text": rb"(\xef\xbb\xbf)?(?=.*\n)[\t\n\r -~]{32,}\Z|[-0-9.]{4,}\Z",
     "a PNG image": rb"\x89PNG\r\n",
     "a JPEG image": rb"\xff\xd8\xff[\xe0\xe1]",
     "a ZIP or .npz archive": rb"PK\x03\x04",
@@ -208,7 +209,7 @@ def _read_proto(path: Path, spec: Spec, _note: Note) -> Value:
         raise UsageError(f"{path} is not an ONNX {spec.type_name} value: {error}.") from None
 
 
-def _read_raw(path: Path, spec: Spec, note: Note) -> np.ndarray:
+def _read_raw(path: Path, spec: Spec, _note: Note) -> np.ndarray:
     if not spec.is_numeric_tensor:
         raise UsageError(f"{path} is raw bytes, which cannot hold the {spec.type_name} '{spec.name}'. Use JSON or .pb.")
     data = files.read_bytes(path, system.available_memory() // 2, "It would not fit in memory.")
@@ -217,10 +218,14 @@ def _read_raw(path: Path, spec: Spec, note: Note) -> np.ndarray:
     if len(data) != unit if spec.is_static else len(data) % max(1, dtypes.byte_count(spec.dtype, 1)):
         needed = f"{unit}" if spec.is_static else f"a multiple of {unit}"
         raise UsageError(f"{path} has {len(data)} bytes, but '{spec.name}' ({spec.dtype}) needs {needed}.")
-    if kind := next((kind for kind, pattern in _NOT_RAW.items() if re.match(pattern, data[:4096])), None):
-        note(
-            "doubtful-raw-file",
-            f"{path} looks like {kind}, but it was read as raw {spec.dtype} bytes. If that is wrong, rename it.",
+    # An input of bytes may well take a whole file, which the model decodes.
+    others = (
+        {"text": _NUMBERS_AS_TEXT} if spec.dtype in ("uint8", "int8") else _NOT_RAW | {"plain text": _NUMBERS_AS_TEXT}
+    )
+    if kind := next((kind for kind, pattern in others.items() if re.match(pattern, data[:4096])), None):
+        raise UsageError(
+            f"{path} looks like {kind}, but its extension means raw {spec.dtype} bytes. "
+            "Give it the extension of its format, or save the values as .npy."
         )
     return dtypes.unpacked(data, spec.dtype, (fixed if spec.is_static else -1,))
 

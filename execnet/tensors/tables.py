@@ -16,7 +16,7 @@ from ..results.notices import Note
 from ..support.errors import UsageError
 from ..support.units import counted
 from . import dtypes
-from .cells import Row, numbers_in, rows_in, text_in
+from .cells import MISSING, Row, number_in, numbers_in, rows_in, text_in
 from .spec import Spec
 
 _DELIMITERS = ",;\t| "
@@ -88,6 +88,36 @@ def read_csv(path: Path, specs: Collection[Spec]) -> Table | None:
     if not matched or (skipped and width == 1 and path.suffix.lower() not in (".csv", ".tsv")):
         return None
     return _table(path, list(lines), number + 1, delimiter)
+
+
+def read_text_column(path: Path, spec: Spec) -> Table | None:
+    """For one string per row, from a CSV file that does not name it. None if each cell is simply a string."""
+    if path.suffix.lower() not in (".csv", ".tsv") or not path.is_file():
+        return None
+    lines = io.StringIO(text_in(path).replace("\0", "\ufffd")).readlines()
+    splits = {mark: rows_in(path, lines, mark) for mark in _DELIMITERS.strip()}
+    even = (mark for mark, rows in splits.items() if rows and min(len(row.cells) for row in rows) > 1)
+    delimiter = next(even, "\t" if path.suffix.lower() == ".tsv" else ",")
+    rows = [row for row in splits[delimiter] if any(row.cells)]
+    width = max((len(row.cells) for row in rows), default=0)
+    if len(rows) < 2 or (width > 1 and spec.shape == (width,)):
+        return None
+    cure = f"Give it a heading in which the column for the model is named {spec.name}."
+    if width == 1:
+        if rows[0].cells[0].isidentifier() and sum(" " in row.cells[0] for row in rows) > (len(rows) - 1) / 2:
+            raise UsageError(f"{path}, {rows[0].place} may be a heading or a sample. {cure}")
+        return None
+    if all(len(row.cells) == width for row in rows) and all(number_in(cell) is None for cell in rows[0].cells):
+        texts = [at for at in range(width) if any(_is_text(row.cells[at]) for row in rows[1:])]
+        are_numbers = (number_in(cell) is not None for row in rows[1:] for cell in row.cells)
+        if len(texts) == 1 and any(are_numbers):  # words above numbers are a heading
+            names = [spec.name if at == texts[0] else name for at, name in enumerate(rows[0].cells)]
+            return Table(path, names, [row for row in rows[1:] if row.cells != rows[0].cells])
+    raise UsageError(f"{path} has {width} columns, but '{spec.name}' takes one string from each row. {cure}")
+
+
+def _is_text(cell: str) -> bool:
+    return cell.strip().lower() not in MISSING and number_in(cell.strip()) is None
 
 
 def _table(path: Path, lines: list[str], first_line: int, delimiter: str) -> Table:

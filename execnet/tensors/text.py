@@ -2,17 +2,15 @@
 
 import csv
 import io
-import json
 import math
 import re
 from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ..results.notices import Note
-from ..support import files
 from ..support.errors import UsageError
 from ..support.units import counted
 from . import dtypes
@@ -30,6 +28,10 @@ class Numbers(NamedTuple):
     values: np.ndarray
     """Rows by columns where the lines form a table, otherwise flat."""
     heading: list[str]
+    unevenness: str
+    """Which rows differ in length, if the tensor has rows that this puts in doubt."""
+    doubtful_heading: str
+    """The place of a first row that was read as data, but may be a heading."""
 
 
 def read_numbers(path: Path, spec: Spec, note: Note) -> Numbers:
@@ -42,7 +44,10 @@ def read_numbers(path: Path, spec: Spec, note: Note) -> Numbers:
         lines = [" ".join(line.split()) for line in lines]
     rows = rows_in(path, lines, delimiter, skipinitialspace=True)
     rows = [Row(place, [cell.strip() for cell in cells]) for place, cells in rows]
-    rows, heading = _without_headings(path, rows, spec, note)
+    skipped = list(takewhile(_is_heading, rows[:10]))
+    first = "data" if delimiter == " " and path.suffix.lower() != ".csv" else _first_row(rows[len(skipped) :], spec)
+    doubtful_heading = rows[len(skipped)].place if first == "either" else ""
+    rows, heading = _without_headings(path, rows, len(skipped) + (first == "heading"), note)
     if not rows:
         raise UsageError(f"{path} holds no numbers. Check that it is the right file.")
     rows = _without_padding(rows, len(heading) or (spec.shape[-1] if spec.shape and len(spec.shape) > 1 else None))
@@ -52,14 +57,15 @@ def read_numbers(path: Path, spec: Spec, note: Note) -> Numbers:
     rows = [_split_at_spaces(path, row) for row in rows]
     values = numbers_in(path, rows, spec.dtype, note)
     widths = [len(row.cells) for row in rows]
+    unevenness = ""
     if uneven := next((at for at, width in enumerate(widths) if width != widths[0]), None):
         count = counted(widths[uneven], "value")
         problem = f"{path}: {rows[uneven].place} has {count}, and {rows[0].place} has {widths[0]}."
         if len(heading) > 1:
             raise UsageError(f"{problem} Give each row a value for each column.")
-        if len(wide_axes) > 1 and (uneven < len(widths) - 1 or widths[-1] > widths[0]):
-            note("ragged-rows", f"{problem} They were all read as one flat list.")
-    return Numbers(values if uneven else values.reshape(len(rows), -1), heading)
+        if len(wide_axes) > 1 and "[" not in text:  # NumPy wraps long rows, and brackets them
+            unevenness = problem
+    return Numbers(values if uneven else values.reshape(len(rows), -1), heading, unevenness, doubtful_heading)
 
 
 def _tidy(line: str) -> str:
@@ -92,18 +98,25 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells[: filled[-1] + 1] if filled else []
 
 
-def _without_headings(path: Path, rows: list[Row], spec: Spec, note: Note) -> tuple[list[Row], list[str]]:
+def _first_row(rows: list[Row], spec: Spec) -> Literal["data", "heading", "either"]:
+    """Above columns that have no names, pandas writes their numbers."""
+    if len(rows) < 2 or not _is_column_numbers(first := _trimmed(rows[0].cells)):
+        return "data"
+    if not first[0]:
+        return "heading"
+    size = math.prod(dim for dim in spec.shape or () if isinstance(dim, int))
+    rest = [cell for _, cells in rows[1:] for cell in _trimmed(cells)]
+    if spec.is_static and size == len(first) + len(rest):
+        return "data"
+    are_floats = all(cell.lower() in MISSING or not cell.lstrip("+-").isdecimal() for cell in rest)
+    if len(first) == 1:
+        return "either" if are_floats else "data"
+    return "heading" if are_floats or (spec.is_static and size == len(rest) > len(first)) else "either"
+
+
+def _without_headings(path: Path, rows: list[Row], count: int, note: Note) -> tuple[list[Row], list[str]]:
     """The rows of data, and the names of their columns if they have any."""
-    skipped = list(takewhile(_is_heading, rows[:10]))
-    body = rows[len(skipped) :]
-    if len(body) > 1 and _is_column_numbers(_trimmed(body[0].cells)):
-        size = math.prod(dim for dim in spec.shape or () if isinstance(dim, int))
-        is_needed = spec.is_static and size == sum(len(_trimmed(cells)) for _, cells in body)
-        if not body[0].cells[0] or (not is_needed and any("." in cell for _, cells in body[1:] for cell in cells)):
-            skipped.append(body.pop(0))
-        elif not is_needed:
-            doubt = "looks like the column numbers that pandas writes, but was read as data"
-            note("doubtful-heading", f"{path}: {body[0].place} {doubt}.")
+    skipped, body = rows[:count], rows[count:]
     if not (skipped and body):
         return body, []
     note("heading-skipped", f"{path}: read {', '.join(row.place for row in skipped)} as a heading, not as data.")
@@ -127,9 +140,8 @@ def _is_word(cell: str) -> bool:
 
 
 def _is_column_numbers(cells: list[str]) -> bool:
-    """What pandas writes above columns that have no names."""
     numbers = cells[1:] if cells[:1] == [""] else cells
-    return len(cells) > 1 and numbers == [str(at) for at in range(len(numbers))]
+    return bool(numbers) and numbers == [str(at) for at in range(len(numbers))]
 
 
 def _refuse_a_column_with_commas(path: Path, rows: list[Row]) -> None:
@@ -151,7 +163,7 @@ def read_strings(path: Path) -> np.ndarray:
     if not text.strip():
         raise UsageError(f"{path} holds no strings. For an empty tensor, give [] in a .json file.")
     if path.suffix.lower() not in (".csv", ".tsv"):
-        return np.array([line for line in text.split("\n") if line.strip()], object)
+        return np.array(text.rstrip("\n").split("\n"), object)
     rows = [row.cells for row in rows_in(path, io.StringIO(text), _delimiter(path))]
     flat = np.array([cell for row in rows for cell in row], object)
     return flat.reshape(len(rows), -1) if len({len(row) for row in rows}) == 1 else flat
@@ -178,20 +190,3 @@ def to_text(array: np.ndarray, path: Path) -> str:
     text = io.StringIO()
     csv.writer(text, delimiter=_delimiter(path), lineterminator="\n").writerows(rows.tolist())
     return text.getvalue()
-
-
-def read_labels(path: Path) -> list[str]:
-    """One name per line, a JSON list, or a JSON object by class number (a model's config.json will do)."""
-    text = files.read_text(path, 64 * 2**20)
-    if not text.strip():
-        raise UsageError(f"{path} holds no labels. Give one name per line.")
-    if path.suffix.lower() != ".json":
-        return [line.strip() for line in text.strip("\n").split("\n")]
-    try:
-        names = json.loads(text)
-        if isinstance(names, dict):
-            by_number = {int(key): name for key, name in names.get("id2label", names).items()}
-            names = [by_number[number] for number in range(len(by_number))]
-        return [str(name[-1] if isinstance(name, list) else name) for name in names]
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
-        raise UsageError(f"{path} is not a list of labels, or an object of them numbered from 0.") from None

@@ -22,6 +22,8 @@ def quoted(names: Collection[str]) -> str:
 def read_sets(path: Path, specs: Mapping[str, Spec], needed: Collection[str], note: Note) -> list[Values] | None:
     """None unless the file is a table whose names say what it holds. `needed` is what nothing else supplies."""
     table = _table_in(path, specs)
+    if table is None and (text := only_text(specs, needed)):
+        table = tables.read_text_column(path, text)
     if table is None:
         return None
     arrays, left = tables.tensors_in(table, specs, note)
@@ -41,6 +43,23 @@ def read_sets(path: Path, specs: Mapping[str, Spec], needed: Collection[str], no
     if left:
         note("unused-data", f"{path}: left out {quoted(left)}, which the model does not have.")
     return in_batches(path, arrays, specs)
+
+
+def only_text(specs: Mapping[str, Spec], needed: Collection[str]) -> Spec | None:
+    """The one tensor that is needed, if it takes a string from each row or record."""
+    spec = specs[next(iter(needed))] if len(needed) == 1 else None
+    return spec if spec and spec.dtype == "string" and tables.width_of(spec) == 1 else None
+
+
+def with_text_named(records: list[Values], specs: Mapping[str, Spec], needed: Collection[str]) -> list[Values]:
+    """Records that do not name such a tensor give it their only field of text."""
+    spec = only_text(specs, needed)
+    if not spec or any(tables.folded(key) == tables.folded(spec.name) for each in records for key in each):
+        return records
+    texts = {key for each in records for key, value in each.items() if isinstance(value, str)}
+    if len(texts) != 1 or texts & specs.keys():
+        return records
+    return [{spec.name if key in texts else key: value for key, value in each.items()} for each in records]
 
 
 def _table_in(path: Path, specs: Mapping[str, Spec]) -> tables.Table | None:

@@ -44,6 +44,8 @@ class Datum:
     """Its file and row, or its folder, where that is not `origin`."""
     deferred: Deferred | None = None
     """If it was not kept. `value` is then only its outline."""
+    unevenness: str = ""
+    """Which rows of its text differ in length."""
 
     @property
     def source(self) -> str:
@@ -149,12 +151,22 @@ class DataReader:
             )
         for index, column in enumerate(unnamed):
             name = order[index % len(order)]
+            if len(column) == 1 and isinstance(column[0], Path):
+                self._refuse_a_swap(column[0], name, order)
             by_name.setdefault(name, []).extend(self._data(column, name))
         # What is given once goes into every set, so it is kept.
         by_name |= {name: [_in_memory(data[0])] for name, data in by_name.items() if len(data) == 1}
         if len(whole_sets) == 1:
             whole_sets = [{name: _in_memory(datum) for name, datum in whole_sets[0].items()}]
         return self._combined(whole_sets, by_name)
+
+    def _refuse_a_swap(self, path: Path, name: str, order: Sequence[str]) -> None:
+        named = next(iter(folders.named_files([path], order, self._role)), name)
+        if named != name and list(order) == [each for each in self._specs if each in order]:  # else -i chose it
+            raise UsageError(
+                f"{path} is named for '{named}', but stands in the place of '{name}'. "
+                f"Say which it is: {self._flag} {named}={path}."
+            )
 
     def _locate(self, source: str) -> Path:
         path = locate_data(source)
@@ -239,7 +251,7 @@ class DataReader:
             return self._sets_in_file(path)
         entries = self._entries(path)
         plain = [each for each in entries if not each.is_dir()]
-        if by_name := folders.named_files(plain, [*self._specs], self._role):
+        if by_name := self._named_files(plain):
             used, suffix = set(by_name.values()), next(iter(by_name.values())).suffix.lower()
             self.ignored |= {each: suffix for each in plain if each not in used}
             if self._role == "input":
@@ -247,6 +259,19 @@ class DataReader:
             sets = self._combined([], {name: self._data([file], name) for name, file in by_name.items()})
             return [_placed(sets[0], self._name_of(path))] if len(sets) == 1 else sets
         return self._sets_among(path, entries)
+
+    def _named_files(self, paths: Sequence[Path]) -> dict[str, Path]:
+        paths = [path for path in paths if path.suffix.lower() not in (*model_suffixes(), ".md")]
+        by_name = folders.named_files(paths, [*self._specs], self._role)
+        if len(self._specs) == 1 and all(map(_is_media, by_name.values())) and sum(map(_is_media, paths)) > 1:
+            return {}  # one of many pictures happens to have the input's name
+        from_the_end = folders.named_files(paths[::-1], [*self._specs], self._role)
+        if name := next((name for name in by_name if by_name[name] != from_the_end[name]), None):
+            raise UsageError(
+                f"Both {from_the_end[name]} and {by_name[name]} are named for '{name}'. "
+                f"Remove one, or give {self._flag} {name}=FILE."
+            )
+        return by_name
 
     def _sets_among(self, path: Path | str, entries: Sequence[Path]) -> list[DataSet] | None:
         inner = [each for each in entries if each.is_dir()]
@@ -275,6 +300,7 @@ class DataReader:
             sets = named
         else:
             return None
+        sets = columns.with_text_named(sets, self._specs, self._needed)
         places = numbered(origin, len(sets), rows)
         found = [_placed(self.record(values, origin), place) for values, place in zip(sets, places, strict=True)]
         if path.suffix.lower() in suffixes.JSON_LINES:  # a message about one record must say which
@@ -369,13 +395,25 @@ class DataReader:
             return [Datum(origin, sound.samples, shaped=False, sample_rate=sound.rate, place=name)]
         if not formats.is_text(path):
             return [Datum(name, formats.read_value(path, spec, self._note), formats.keeps_shape(path))]
-        sets = columns.read_sets(path, {spec.name: spec}, (), self._note)
+        if path.suffix.lower() in suffixes.JSON_LINES:
+            records = DataReader([spec], [spec.name], self._role, self._flag, self._note)._sets_in_file(path) or []
+            if not all(records):
+                raise UsageError(f"{name} has a record with no value for '{spec.name}'. Add it, or remove that line.")
+            return [record[spec.name] for record in records]
+        is_input = self._role == "input"
+        needed = [spec.name] if is_input and spec.dtype == "string" else []
+        sets = columns.read_sets(path, {spec.name: spec}, needed, self._note)
         if sets is None and spec.is_numeric_tensor:
-            values, heading = text.read_numbers(path, spec, self._note)
+            values, heading, unevenness, doubtful_heading = text.read_numbers(path, spec, self._note)
+            if doubtful_heading and is_input:  # an expected value with a row too many fails by itself
+                raise UsageError(
+                    f"{path}, {doubtful_heading} may be data, or the column numbers that pandas writes. "
+                    "If it is a heading, remove it. If it is data, write its 0 as 0.0."
+                )
             if len(heading) > 1:
                 columns.require_width(path, heading, spec)
             if len(heading) < 2 or len(spec.shape or ()) != 2 or tables.width_of(spec) != len(heading):
-                return [Datum(name, values, shaped=False)]
+                return [Datum(name, values, shaped=False, unevenness=unevenness)]
             sets = columns.in_batches(path, {spec.name: values}, self._specs)
         if sets is None:
             return [Datum(name, formats.read_value(path, spec, self._note), shaped=False)]

@@ -9,7 +9,7 @@ from ..graph.sizes import DimKey, FreeDim, key_of
 from ..results.notices import Note
 from ..support.errors import UsageError
 from ..tensors import dtypes
-from ..tensors.spec import Shape, Spec, Value, show_shape
+from ..tensors.spec import Shape, Spec, Value, shape_flag, show_shape
 from .data import Datum
 
 
@@ -19,7 +19,7 @@ def shaped(
     shape: Shape | None,
     sizes: Mapping[DimKey, int],
     dims: Mapping[DimKey, FreeDim],
-    note: Note,
+    _note: Note,
 ) -> Value:
     """`shape` is from -s, and `sizes` from --dim."""
     array = datum.value
@@ -45,6 +45,8 @@ def shaped(
                 f"but input '{spec.name}' takes {show_shape(shown)}."
             )
     free = [axis for axis, size in enumerate(wanted) if size is None]
+    if free and datum.unevenness:
+        raise UsageError(f"{datum.unevenness} Make the rows equal, or give -s {spec.name}=SHAPE to read one flat list.")
     if len(free) > 1 and array.ndim == len(wanted) == 2 and array.shape[1] > 1:
         return array
     if len(free) > 1:
@@ -71,11 +73,12 @@ def shaped(
     fitted = array.reshape([-1 if size is None else size for size in wanted])
     # Rows that each hold the last axes whole are in the tensor's own order.
     row_sizes = {math.prod(fitted.shape[axis:]) for axis in range(fitted.ndim)}
-    if array.ndim == 2 and 1 not in array.shape and array.shape[1] not in row_sizes:
-        note(
-            "reshaped-table",
+    is_settled = shape is not None or (not free and fitted.squeeze().ndim < 2)  # a vector may be wrapped in lines
+    if array.ndim == 2 and 1 not in array.shape and array.shape[1] not in row_sizes and not is_settled:
+        raise UsageError(
             f"{datum.origin} has {array.shape[0]:,} rows of {array.shape[1]:,} values, but '{spec.name}' takes "
-            f"{show_shape(fitted.shape)}. The values were taken row by row, which is wrong for a transposed table.",
+            f"{show_shape(spec.shape)}. Transpose the table or keep only the input's columns. "
+            f"To take the values row by row, give -s {spec.name}={shape_flag(fitted.shape)}."
         )
     return fitted
 

@@ -198,3 +198,12 @@ def test_planning_is_linear_in_the_number_of_inputs(prefix):
 
     calls(1)
     assert calls(400) < 4.3 * calls(100)
+
+
+def test_a_length_with_an_axis_of_its_own_has_one_value_for_each_row():
+    graph = Builder()
+    graph.output("y", graph.input("audio_signal", ["batch", 80, "time"]))
+    graph.output("n", graph.input("length", ["length_dynamic_axes_1"], np.int64), None, np.int64)
+    model = graph.save(Path("m.onnx"))
+    assert planned(model, dim="time=50")[0]["length"].tolist() == [50]
+    assert planned(model, input_tensor_shape="audio_signal=3x80x70")[0]["length"].tolist() == [70] * 3

@@ -132,16 +132,27 @@ def test_rows_become_input_sets_where_the_batch_is_fixed():
     assert fed(identity([1, 2]), written("t.csv", "a,b\n1,2\n3,4"))[0] == [{"x": [[1, 2]]}, {"x": [[3, 4]]}]
 
 
-def test_the_column_numbers_of_pandas_are_a_heading_or_draw_a_warning():
+def test_the_column_numbers_of_pandas_are_a_heading_or_refused(cli):
     sets, notes = fed(identity(["n", 3]), written("t.csv", "0,1,2\n5.5,3.5,1.5"))
     assert sets == [{"x": [[5.5, 3.5, 1.5]]}]
     assert "heading-skipped" in notes
     assert fed("m.onnx", written("t.csv", ",0,1,2\n4,5,3,1"))[0] == [{"x": [[5, 3, 1]]}]
-    assert "doubtful-heading" in fed("m.onnx", written("t.csv", "0,1,2\n5,3,1"))[1]
+    assert fed("m.onnx", written("t.txt", "0 1 2\n5.5 3.5 1.5")) == ([{"x": [[0, 1, 2], [5.5, 3.5, 1.5]]}], [])
+    assert fed("m.onnx", written("t.csv", "0.0,1,2\n5,3,1")) == ([{"x": [[0, 1, 2], [5, 3, 1]]}], [])
+    for content in ("0,1,2\n5,3,1", "0,1,2\n5.5,3,1", "0\n1.5\n2.5\n3.5"):
+        cli("run m.onnx -d", written("t.csv", content)).refused(2, "line 1 may be data")
+    for content in ("0,1\n0,1\n5,3", "0,1\n5,3"):
+        assert fed(identity([2, 2]), written("t.csv", content))[0] == [{"x": [[0, 1], [5, 3]]}]
 
 
-@pytest.mark.parametrize("missing", ["", "NA", "#N/A", "null", "<NA>", "\\N"])
-@pytest.mark.parametrize("heading", ["", "x_0,x_1\n"])
+def test_an_expected_first_row_of_0_1_is_data(cli):
+    model = identity(["n", 2], np.int64)
+    assert cli("run", model, "-d", written("x.json", "[[0, 1], [5, 3]]"), "-w y.csv").code == 0
+    assert cli("run m.onnx -d x.json --expect y.csv").code == 0
+
+
+@pytest.mark.parametrize("missing", ["", "NA", "n/a", "#N/A", "null", "<NA>", "\\N"])
+@pytest.mark.parametrize("heading", ["", "x_0,x_1\n", "a,b\n"])
 def test_a_value_is_missing_in_the_same_ways_with_and_without_a_heading(cli, heading, missing):
     written("t.csv", f"{heading}{missing},2\n3,4")
     (found,), notes = fed(identity(["n", 2]), "t.csv")
@@ -150,21 +161,79 @@ def test_a_value_is_missing_in_the_same_ways_with_and_without_a_heading(cli, hea
     cli("run", identity(["n", 2], np.int32), "-d t.csv").refused(2, "has no value")
 
 
-def test_empty_cells_keep_their_places():
+def test_empty_cells_keep_their_places(cli):
     (found,), notes = fed(identity(["n", 3]), written("t.csv", "1,2,3\n4,5,\n7,8,\n1,2,"))
     np.testing.assert_array_equal(found["x"], [[1, 2, 3], [4, 5, np.nan], [7, 8, np.nan], [1, 2, np.nan]])
     assert "missing-values" in notes
-    assert "ragged-rows" in fed("m.onnx", written("t.csv", "1,2,3\n4,5\n7,8\n1,2"))[1]
+    cli("run m.onnx -d", written("t.csv", "1,2,3\n4,5\n7,8\n1,2")).refused(2, "line 2 has 2 values", "-s x=")
+    assert fed("m.onnx", "t.csv", input_tensor_shape="x=3x3") == ([{"x": [[1, 2, 3], [4, 5, 7], [8, 1, 2]]}], [])
 
 
+@pytest.mark.parametrize("content", ["1 2 3 4 5 6", "1\n2\n3\n4\n5\n6", "1,2,3,4,\n5,6"])
+def test_a_list_is_given_the_inputs_shape(content):
+    assert fed(identity([2, 3]), written("t.txt", content)) == ([{"x": [[1, 2, 3], [4, 5, 6]]}], [])
+
+
+def test_a_table_is_reshaped_only_on_request(cli):
+    written("t.csv", "1;2\n3;4\n5;6")
+    assert fed(identity([1, 6]), "t.csv") == ([{"x": [[1, 2, 3, 4, 5, 6]]}], [])
+    for shape in (["n"], ["n", 1], [2, 3]):
+        cli("run", identity(shape), "-d t.csv").refused(2, "has 3 rows of 2 values", "give -s x=")
+    assert fed("m.onnx", "t.csv", input_tensor_shape="x=2x3") == ([{"x": [[1, 2, 3], [4, 5, 6]]}], [])
+
+
+@pytest.mark.parametrize("prefix", ["", "x="])
 @pytest.mark.parametrize(
-    ("content", "warns"),
-    [("1 2\n3 4\n5 6", True), ("1 2 3 4 5 6", False), ("1\n2\n3\n4\n5\n6", False), ("1,2,3,4,\n5,6", False)],
+    ("name", "content"),
+    [
+        ("t.csv", 'id,review\n1,good film\n2,"slow, but good"'),
+        ("t.csv", "review;stars\ngood film;5\n\nslow, but good;3,5"),
+        ("t.tsv", "\treview\n0\tgood film\n1\tslow, but good"),
+        ("t.jsonl", '{"id": 1, "review": "good film"}\n{"id": 2, "review": "slow, but good"}'),
+        ("t.jsonl", '{"id": "a", "X": "good film"}\n{"id": "b", "X": "slow, but good"}'),
+        ("t.jsonl", '"good film"\n"slow, but good"'),
+    ],
 )
-def test_a_table_is_never_reshaped_in_silence(content, warns):
-    sets, notes = fed(identity([2, 3]), written("t.txt", content))
-    assert sets == [{"x": [[1, 2, 3], [4, 5, 6]]}]
-    assert ("reshaped-table" in notes) == warns == bool(notes)
+def test_a_string_input_takes_the_text_of_records(prefix, name, content):
+    sets, _ = fed(identity(["n"], object), prefix + written(name, content))
+    assert [text for each in sets for text in each["x"]] == ["good film", "slow, but good"]
+
+
+@pytest.mark.parametrize("prefix", ["", "x="])
+@pytest.mark.parametrize(
+    ("name", "content", "phrase"),
+    [
+        ("t.csv", "title,review\nUp,good film", "has 2 columns"),
+        ("t.csv", "1,good film\n2,bad film", "has 2 columns"),
+        ("t.csv", "good film\nslow, but good", "has 2 columns"),
+        ("t.csv", "review\ngood film\nbad film", "line 1 may be a heading"),
+        ("t.jsonl", '{"title": "Up", "review": "good film"}', "'title'"),
+    ],
+)
+def test_text_that_could_be_read_in_two_ways_is_refused(cli, prefix, name, content, phrase):
+    cli("run", identity(["n"], object), "-d", prefix + written(name, content)).refused(2, phrase)
+
+
+def test_an_empty_line_of_text_keeps_its_place():
+    assert fed(identity(["n"], object), written("t.txt", "good\n\nbad\n\n"))[0] == [{"x": ["good", "", "bad"]}]
+
+
+def test_files_match_inputs_as_loosely_as_columns(cli):
+    written("d/Age.txt", "31.5\n44")
+    written("d/Home City.txt", "Oslo\nLima, PE")
+    assert fed(people(), "d") == fed("m.onnx", "d/*.txt") == ([PEOPLE], [])
+    cli("run m.onnx -d 'd/Home City.txt' -d d/Age.txt").refused(2, "is named for 'home_city'")
+    written("d/AGE.csv", "1\n2")
+    cli("run m.onnx -d d").refused(2, "are named for 'age'")
+
+
+def test_a_sample_that_happens_to_have_the_inputs_name_hides_no_others():
+    for name in ("a/X.txt", "a/x2.txt"):
+        written(name, "1")
+    assert len(fed(identity([1]), "a")[0]) == 2
+    for name in ("b/x.png", "b/cat.png"):
+        Image.new("L", (2, 2)).save(written(name, ""))
+    assert len(fed(identity([1, 1, 2, 2]), "b")[0]) == 2
 
 
 @pytest.mark.parametrize("data", ["t.csv", "x=t.csv", "t.txt"])
@@ -210,8 +279,9 @@ def test_a_picture_is_read_as_a_viewer_shows_it(name, pixels):
     assert fed(identity([1, 1, 2, 2]), name)[0] == [{"x": [[[[0, 1], [0, 1]]]]}]
 
 
-def test_text_in_a_raw_file_draws_a_warning():
-    assert "doubtful-raw-file" in fed(identity(), written("x.bin", "1.0 2.0 3.0\n"))[1]
+def test_text_in_a_raw_file_is_refused(cli):
+    assert fed(identity(["n"], np.uint8), written("x.bin", b"\x89PNG\r\n"))[1] == []
+    cli("run", identity(), "-d", written("x.bin", "1.0 2.0 3.0\n")).refused(2, "looks like plain text")
     assert fed("m.onnx", written("x.bin", np.float32([1, 2, 3]).tobytes()))[1] == []
 
 
