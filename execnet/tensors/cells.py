@@ -67,6 +67,7 @@ def numbers_in(path: Path, rows: Sequence[Row], dtype: str, note: Note, heading:
 def number_in(cell: str) -> int | float | None:
     word = cell.replace("\u2212", "-")
     word = word.replace(",", ".") if DECIMAL_COMMA.fullmatch(word) else word
+    word = word.replace(",", "") if "." in word and _THOUSANDS.fullmatch(word) else word
     if "_" in word or len(word) > 400:
         return None
     try:

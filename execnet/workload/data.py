@@ -20,7 +20,7 @@ from ..support import files
 from ..support.errors import UsageError
 from ..support.options import Files, InMemory
 from ..support.units import counted
-from ..tensors import audio, dtypes, folders, formats, images, suffixes, tables, text
+from ..tensors import audio, cells, dtypes, folders, formats, images, suffixes, tables, text
 from ..tensors.spec import Spec, Value, Values
 from . import columns, user_code
 from .lazy import Deferred, outline
@@ -338,9 +338,16 @@ class DataReader:
     def record(self, values: Values, origin: str) -> DataSet:
         """A record may spell the names in its own way, and hold more, as long as it has all that is needed."""
         names = self.names_for(values)
-        if not self._needed or not set(self._needed) <= set(names.values()):
+        missing = [name for name in self._needed if name not in names.values()]
+        left = [key for key, name in names.items() if name is None]
+        if missing and 0 < len(left) < len(names):
+            raise UsageError(
+                f"{origin} has {columns.quoted(left)}, but no value for {columns.quoted(missing)}. "
+                f"Add it, or give --fill {missing[0]}=VALUE."
+            )
+        if not self._needed or missing:
             return self._named(values, origin)
-        self.note_unused([key for key, name in names.items() if name is None], origin)
+        self.note_unused(left, origin)
         return self._named({name: values[key] for key, name in names.items() if name is not None}, origin)
 
     def names_for(self, keys: Collection[str]) -> dict[str, str | None]:
@@ -362,6 +369,11 @@ class DataReader:
         }
 
     def value(self, value: Value, spec: Spec, origin: str) -> Value:
+        if isinstance(value, str) and spec.is_numeric_tensor and "," not in value:  # a cell, as exporters quote it
+            if value.strip().lower() in cells.MISSING:
+                value = None
+            elif (number := cells.number_in(value.strip())) is not None:
+                value = number
         if value is None and tables.width_of(spec) == 1 and (dtypes.is_float(spec.dtype) or spec.dtype == "string"):
             value = "" if spec.dtype == "string" else math.nan
             self._note(

@@ -31,7 +31,7 @@ def test_labels_as_people_write_them(cli, content, names):
     assert [each.get("label") or "" for each in json.loads(run(cli, content).out)["top"]] == names.split(",")
 
 
-@pytest.mark.parametrize("flags", ["", "--format jsonl", "-P 2 -I 8", "--timeout 60"])
+@pytest.mark.parametrize("flags", ["", "--format jsonl", "-P 2 -I 8", "--timeout 60s"])
 def test_a_count_that_differs_is_refused(cli, flags):
     done = run(cli, "name\ncat\ndog\neel", flags)
     done.refused(2, "has 4 labels", "'y' has 3")

@@ -214,6 +214,15 @@ def test_text_that_could_be_read_in_two_ways_is_refused(cli, prefix, name, conte
     cli("run", identity(["n"], object), "-d", prefix + written(name, content)).refused(2, phrase)
 
 
+def test_numbers_as_exporters_quote_them(cli):
+    assert fed(identity(["n", 2]), written("t.csv", '"1,234.5",2\n3,4'))[0] == [{"x": [[1234.5, 2], [3, 4]]}]
+    written("t.jsonl", '{"age": "31.5", "home_city": "7"}\n{"age": "n/a", "home_city": "NA"}')
+    (first, second), _ = fed(people(), "t.jsonl")
+    assert (first, second["home_city"]) == ({"age": [[31.5]], "home_city": [["7"]]}, [["NA"]])
+    assert math.isnan(second["age"][0][0])
+    cli("run m.onnx -d", written("t.jsonl", '{"id": 1, "age": 2}')).refused(2, "no value for 'home_city'")
+
+
 def test_an_empty_line_of_text_keeps_its_place():
     assert fed(identity(["n"], object), written("t.txt", "good\n\nbad\n\n"))[0] == [{"x": ["good", "", "bad"]}]
 
