@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..graph.sizes import DimKey, FreeDim, key_of
-from ..results.notices import Note
 from ..support.errors import UsageError
 from ..tensors import dtypes
 from ..tensors.spec import Shape, Spec, Value, shape_flag, show_shape
@@ -19,7 +18,6 @@ def shaped(
     shape: Shape | None,
     sizes: Mapping[DimKey, int],
     dims: Mapping[DimKey, FreeDim],
-    _note: Note,
 ) -> Value:
     """`shape` is from -s, and `sizes` from --dim."""
     array = datum.value

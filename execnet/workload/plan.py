@@ -295,7 +295,7 @@ class Planner:
         for spec in self._specs:
             datum = data.get(spec.name)
             if datum is not None and datum.image is None:
-                value = fitting.shaped(datum, spec, layout.shapes.get(spec.name), chosen, self._dims, note)
+                value = fitting.shaped(datum, spec, layout.shapes.get(spec.name), chosen, self._dims)
                 layout.shapes[spec.name] = value.shape if isinstance(value, np.ndarray) else ()
             if spec.name in layout.shapes and spec.admits(layout.shapes[spec.name]):
                 self._learn_sizes(spec, layout, chosen)
