@@ -97,3 +97,22 @@ def dense_layers(path: Path, count: int, width: int = 8, dtype: str = "float32",
             "FULLY_CONNECTED", [x, weights, bias], make(name, [batch, width], dtype, scaling), "FullyConnected"
         )
     return graph.save(path)
+
+
+def accumulator(path: Path) -> Path:
+    """It gives the sum of all that it has been fed."""
+    graph = LiteBuilder()
+    for is_main in (True, False):
+        if is_main:
+            graph.node("CALL_ONCE", [], None, "CallOnce", initSubgraphIndex=1)
+        handle = graph.node(
+            "VAR_HANDLE", [], graph.tensor("handle", [], "resource"), "VarHandle", container="", sharedName="sum"
+        )
+        total = graph.constant(np.float32([0]))
+        if is_main:
+            before = graph.node("READ_VARIABLE", [handle], graph.tensor("before", [1]))
+            total = graph.node("ADD", [before, graph.input("x", [1])], graph.output("y", [1]), "Add")
+        graph.node("ASSIGN_VARIABLE", [handle, total], None)
+        if is_main:
+            graph.new_subgraph()
+    return graph.save(path)

@@ -1,7 +1,10 @@
 """Making two models' outputs comparable: under the same names, in the same layout, and as real numbers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
+
+import numpy as np
 
 from ..graph.structure import Quantization
 from ..measuring.shared_inputs import BY_HAND, pairs_by_hand, with_shapes_of
@@ -11,7 +14,9 @@ from ..support.errors import UsageError, suggestion
 from ..tensors import dtypes
 from ..tensors.shelf import converted, fetched
 from ..tensors.spec import Spec, Value, Values
-from ..workload.counterparts import counterparts, is_same_scale
+from ..workload.counterparts import Counterpart, counterparts, is_same_scale
+
+_MOST_COMPARED = 2**16
 
 
 @dataclass
@@ -53,11 +58,35 @@ def _shown(side: Survey) -> list[Spec]:
     return with_shapes_of([spec for spec in side.workload.outputs if spec.name in first], fetched(first))
 
 
+def _misfit(before: Survey, after: Survey) -> Callable[[Counterpart], float]:
+    """How far apart two outputs are, from 0 to 1. Only the first input set counts, so that probes are paired alike."""
+
+    def numbers(side: Survey, name: str) -> Value:
+        return fetched({name: real(side.answers.outputs[0][name], side.workload.quantization.get(name))})[name]
+
+    @cache
+    def misfit(pair: Counterpart) -> float:
+        both = numbers(before, pair.target), pair.arranged(numbers(after, pair.source))
+        if not all(isinstance(each, np.ndarray) and each.dtype.kind in "biuf" for each in both):
+            return 1.0
+        size = min(each.size for each in both)
+        places = (
+            np.random.default_rng(0).integers(size, size=_MOST_COMPARED) if size > _MOST_COMPARED else np.arange(size)
+        )
+        old, new = (np.nan_to_num(np.take(each, places).astype(float), posinf=0, neginf=0) for each in both)
+        return float(np.abs(old - new).sum() / (np.abs(old).sum() + np.abs(new).sum() or 1))
+
+    return misfit
+
+
 def _pair_outputs(
     found: PairedOutputs, before: Survey, after: Survey, *, by_shape: bool
 ) -> list[tuple[str, str, str, str]]:
     by_hand = {ours: theirs for theirs, ours in pairs_by_hand(after.subject).items()}
-    pairs, lines = counterparts(_shown(after), _shown(before), by_hand, by_shape=by_shape), []
+    pairs = counterparts(
+        _shown(after), _shown(before), by_hand, _misfit(before, after), by_shape=by_shape, by_values=True
+    )
+    lines = []
     renamed: list[Values] = [{} for _ in found.candidate]
     for each in pairs:
         scales = before.workload.quantization.get(each.target), after.workload.quantization.get(each.source)
@@ -77,7 +106,8 @@ def _pair_outputs(
         )
     elif any(each.basis == "order" for each in pairs):
         found.notices.add(
-            "paired-by-order", f"Several outputs have one shape, and were paired by their order. {BY_HAND}"
+            "paired-by-order",
+            f"Several outputs fit equally well, in shape and in values, and were paired by their order. {BY_HAND}",
         )
     found.candidate = [rest | own for own, rest in zip(renamed, found.candidate, strict=True)]
     if any(name in found.names for name in ours):  # its name now stands for the output that was paired by hand

@@ -179,6 +179,8 @@ def _from_values(spec: Spec, flow: Flow, role: Role) -> None:
             role.resized = flow.source(node, 0) if node.op in ("Resize", "Upsample") else role.resized
         elif small and _is_length(use, flow):
             kinds.add("length")
+        elif single and node.op in _ORDERINGS and node.attributes.get("ends_loop"):
+            kinds.add("trip count" if slot == node.op.startswith("Less") else "start")  # the larger side is the end
         elif single and discrete and node.is_nested and node.op in _ORDERINGS and other is None:
             kinds.add("trip count")  # a loop that counts up to it
         elif place in _MASK_SLOTS or (place == ("Sub", 1) and other is not None and (other == 1).all() and discrete):
@@ -262,6 +264,30 @@ def _from_layers(spec: Spec, flow: Flow, role: Role) -> None:
             if weights and isinstance(size := weights[-1 if last else -2], int):
                 role.dims[rank - 1] = size
                 return
+
+
+def channel_axes(flow: Flow | None) -> dict[str, int]:
+    """For each input that reaches a convolution: the axis that is taken for the channels."""
+    found = {spec.name: _channel_axis(spec, flow) for spec in flow.graph.inputs} if flow else {}
+    return {name: axis for name, axis in found.items() if axis is not None}
+
+
+def _channel_axis(spec: Spec, flow: Flow) -> int | None:
+    for node, slot, path in flow.uses(spec.name, ELEMENTWISE | {"Transpose", "Pad", "Unsqueeze", "Reshape"}):
+        if slot or node.op not in CONVOLUTIONS:
+            continue
+        axes, is_last = list(range(len(spec.shape or ()))), bool(node.attributes.get("channels_last"))
+        for step in path:
+            if step.op == "Transpose":
+                given = flow.values(step, 1)
+                order = step.attributes.get("perm", ()) if given is None else given.tolist()
+                axes = [axes[each % len(axes)] for each in order] if len(order) == len(axes) else []
+            elif step.op in ("Unsqueeze", "Reshape"):  # this is how a .tflite model convolves along one axis
+                before, after = flow.shape(step, 0) or (), flow.graph.shapes.get(step.outputs[0], ())
+                axes = axes if is_last and before[-1:] == after[-1:] else []
+        if len(axes) > 2:
+            return axes[-1 if is_last else 1]
+    return None
 
 
 def _head_size(node: Node, flow: Flow) -> int | None:

@@ -11,7 +11,7 @@ from ..support.errors import UsageError
 from ..tensors import dtypes
 from ..tensors.spec import Dim, Spec
 
-VARIABLES, DYNAMIC_SHAPES = "variables", "dynamic shapes"
+VARIABLES, RESIZABLE = "variables", "resizable"
 
 
 class Quantization(Struct):
@@ -74,6 +74,6 @@ class Graph(Struct):
     normalizations: dict[str, tuple[tuple[float, ...], tuple[float, ...]]] = {}
     """The mean and the deviation that the model states for an input's pixels of 0 to 255."""
     traits: set[str] = field(default_factory=set)
-    """VARIABLES if it keeps state inside, and DYNAMIC_SHAPES if some shape is known only at run time."""
+    """VARIABLES if it keeps state inside, and RESIZABLE if the runtime can change an input's fixed sizes."""
     subgraph: int = 0
     notices: Notices = field(default_factory=Notices)

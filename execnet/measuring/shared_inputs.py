@@ -9,9 +9,10 @@ import numpy as np
 from .. import runtimes
 from ..graph import quantization
 from ..graph.model_file import ModelFile
-from ..graph.structure import Quantization
+from ..graph.roles import channel_axes
+from ..graph.structure import RESIZABLE, Quantization
 from ..support.errors import UsageError
-from ..tensors.spec import Spec, Value, Values
+from ..tensors.spec import Spec, Value, Values, shape_flag
 from ..workload.counterparts import Counterpart, counterparts, rescaled
 from ..workload.data import Datum
 from ..workload.lazy import Deferred, LazySets, Reading, outline
@@ -60,7 +61,8 @@ def model_on(subject: Subject, shared: Workload) -> tuple[LoadedModel, InputPair
     ours = file.graph.inputs if file.graph else shared.inputs
     targets = [*ours, *(file.graph.overridable if file.graph else ())]
     sources = with_shapes_of(shared.inputs, shared.sets[0])
-    found = counterparts(sources, targets, pairs_by_hand(subject), by_shape=across_runtimes)
+    misfit = partial(_misplaces_channels, shared.channel_axes, channel_axes(file.flow))
+    found = counterparts(sources, targets, pairs_by_hand(subject), misfit, by_shape=across_runtimes)
     given, taken = {each.source for each in found}, {each.target for each in found}
     theirs_left = [spec.name for spec in shared.inputs if spec.name not in given]
     ours_left = [spec.name for spec in ours if spec.name not in taken]
@@ -79,9 +81,20 @@ def model_on(subject: Subject, shared: Workload) -> tuple[LoadedModel, InputPair
             f"{subject.name} takes other inputs ({', '.join(ours_left)}) than the baseline ({', '.join(theirs_left)})."
         )
     sets, pairs = _converted(shared, found, {spec.name: spec for spec in targets}, file)
+    if subject.settings.inputs.input_tensor_shape and file.graph and RESIZABLE in file.graph.traits:
+        shapes = {each.target: each.arranged(shared.sets[0][each.source]).shape for each in found}
+        resized = [spec.name for spec in ours if spec.name in shapes and not spec.admits(shapes[spec.name])]
+        bare = bare.with_options({"input-tensor-shape": [f"{name}={shape_flag(shapes[name])}" for name in resized]})
     model = _model_given(bare, sets, Reading.AHEAD if shared.binds_ahead else Reading.IN_STRETCHES)
     _warn_of_differences(model, shared, found)
     return model, pairs
+
+
+def _misplaces_channels(theirs: dict[str, int], ours: dict[str, int], pair: Counterpart) -> bool:
+    """As far as the two graphs show where their channels are."""
+    if pair.source not in theirs or pair.target not in ours:
+        return False
+    return theirs[pair.source] != (pair.axes[ours[pair.target]] if pair.axes else ours[pair.target])
 
 
 def draws_for(subject: Subject, shared: Workload, draws: Draws) -> Draws:

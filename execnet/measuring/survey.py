@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import runtimes
 from ..graph.model_file import stamps_of
+from ..graph.roles import channel_axes
 from ..process import child
 from ..process.supervisor import within_timeout
 from ..results.records import Role
@@ -190,7 +191,7 @@ def _survey(
     return Survey(
         subject=replace(subject, path=model.load_path.absolute(), given=()),
         facts=replace(model.facts(), settings=subject.settings),
-        workload=replace(model.workload, runtime=model.runtime.name),
+        workload=replace(model.workload, runtime=model.runtime.name, channel_axes=channel_axes(model.file.flow)),
         files=model.file.files,
         typical_ns=typical_ns,
         can_be_native=model.picks_native(matters=True),

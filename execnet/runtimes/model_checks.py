@@ -1,5 +1,6 @@
 """What is wrong with a file that was given as a model, found before any runtime sees it."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,22 @@ _CONVERSIONS = {
 
 def _models_in(folder: Path, suffixes: Sequence[str]) -> list[str]:
     return sorted(str(path) for suffix in suffixes for path in folder.glob(f"*{suffix}"))
+
+
+def _refuse_bundle(path: Path, suffixes: Sequence[str]) -> None:
+    import zipfile
+
+    try:
+        with zipfile.ZipFile(path) as bundle:
+            names = bundle.namelist()
+    except (zipfile.BadZipFile, ValueError, NotImplementedError):
+        raise UsageError(f"{path} is a zip file that is cut off or damaged. Download it again.") from None
+    models = [name for name in names if name.endswith((*suffixes, ".task"))]
+    unpack = shlex.join(["python", "-m", "zipfile", "-e", str(path), path.stem + "-unpacked"])
+    raise UsageError(
+        f"{path} is a bundle, not a model. It holds {', '.join((models or names)[:12]) or 'nothing'}. "
+        f"Unpack it, and name one model: {unpack}"
+    )
 
 
 def checked_head(path: Path, suffixes: Sequence[str]) -> bytes:
@@ -39,6 +56,8 @@ def checked_head(path: Path, suffixes: Sequence[str]) -> bytes:
         raise UsageError(f"{path} is empty. Download or export it again.")
     if head.startswith(b"version https://git-lfs"):
         raise UsageError(f"{path} is a Git LFS pointer, not the model. Fetch it with: git lfs pull")
+    if head.lstrip(b"\0").startswith(b"PK\x03\x04"):  # MediaPipe pads the start of a .task file
+        _refuse_bundle(path, suffixes)
     if path.suffix.lower() == ".tflite" and head[4:8] != b"TFL3" and not head.startswith(b"\x08"):
         raise UsageError(f"{path} is not a LiteRT model, or it is damaged. Download or export it again.")
     return head

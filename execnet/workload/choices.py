@@ -3,16 +3,18 @@
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ..graph.sizes import DimKey, key_of
+from ..graph.structure import RESIZABLE, Graph
 from ..settings import Settings
 from ..support import units
 from ..support.errors import UsageError
 from ..support.options import Mix
 from ..tensors.spec import Shape, Spec, parse_shape, show_shape
-from .names import assignments, name_list, unknown
+from .names import assignments, name_list, unknown, with_short_names
 
 
 class Choices(Struct):
@@ -35,6 +37,24 @@ def read_choices(settings: Settings, inputs: Sequence[Spec], overridable: Sequen
         chosen = {key: size for key, (size, _) in zip(sizes, combination, strict=True)}
         choices.mixes.append((chosen, math.prod(weight for _, weight in combination)))
     return choices
+
+
+def resized(signature: Graph, settings: Settings) -> Graph:
+    """With the sizes of -s in place of fixed ones, if the runtime allows that. The outputs' sizes are then unknown."""
+    if RESIZABLE not in signature.traits or not settings.inputs.input_tensor_shape:
+        return signature
+
+    def freed(specs: Sequence[Spec]) -> list[Spec]:
+        return [replace(spec, shape=(None,) * len(spec.shape or ())) for spec in specs]
+
+    shapes = read_choices(with_short_names(settings, signature.inputs), freed(signature.inputs), ()).shapes
+    inputs = [
+        replace(spec, shape=shapes[spec.name]) if spec.name in shapes and not spec.admits(shapes[spec.name]) else spec
+        for spec in signature.inputs
+    ]
+    if inputs == signature.inputs:
+        return signature
+    return structs.replace(signature, inputs=inputs, outputs=freed(signature.outputs))
 
 
 def _shapes(texts: Sequence[str], specs: dict[str, Spec], order: list[str]) -> dict[str, Shape]:

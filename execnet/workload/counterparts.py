@@ -1,7 +1,7 @@
 """Which input or output of one model stands for which of another, and how a value passes from one to the other."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,8 +9,13 @@ from ..graph.structure import Quantization
 from ..tensors import dtypes
 from ..tensors.spec import Shape, Spec, Value
 
-_TO_CHANNELS_LAST, _TO_CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
-_TRANSPOSES: dict[tuple[int, ...], str] = {_TO_CHANNELS_LAST: "NCHW to NHWC", _TO_CHANNELS_FIRST: "NHWC to NCHW"}
+_TRANSPOSES: dict[tuple[int, ...], str] = {
+    (0, 2, 3, 1): " from NCHW to NHWC",
+    (0, 3, 1, 2): " from NHWC to NCHW",
+    (0, 2, 3, 4, 1): " from NCDHW to NDHWC",
+    (0, 4, 1, 2, 3): " from NDHWC to NCDHW",
+}
+_CLEARLY_LESS = 0.5
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,7 @@ class Counterpart:
     source: str
     target: str
     basis: str
-    """'name', 'shape', 'order' or 'hand'."""
+    """'name', 'shape', 'values', 'order' or 'hand'."""
     shape: Shape | None = None
     """What the value is reshaped to, if the two differ only by axes of size 1."""
     axes: tuple[int, ...] | None = None
@@ -36,38 +41,60 @@ class Counterpart:
     def remarks(self) -> list[str]:
         remarks = [f"by {self.basis}"]
         if self.axes:
-            remarks.append(f"transposed from {_TRANSPOSES[self.axes]}")
+            remarks.append(f"transposed{_TRANSPOSES.get(self.axes, '')}")
         return remarks if self.shape is None else [*remarks, "reshaped"]
 
 
-def _fitted(source: Spec, target: Spec, basis: str) -> Counterpart | None:
-    """None if no arrangement of the source fits the target."""
+def _channel_moves(shape: Shape) -> list[tuple[int, ...]]:
+    """The orders of axes that take the channels from the front to the back, or the other way."""
+    rank, moves = len(shape), []
+    for first in (1, 0) if rank < 4 and shape[:1] != (1,) else (1,):  # a small tensor may have no batch
+        if rank - first > 1:
+            both = [(*range(first), *range(first + 1, rank), first), (*range(first), rank - 1, *range(first, rank - 1))]
+            moves += both if shape[first] <= shape[-1] else both[::-1]  # the channels are usually the smaller axis
+    return moves
+
+
+def _arrangements(source: Spec, target: Spec) -> list[Counterpart]:
+    """Those of the source that fit the target, with the likeliest first."""
     shape = tuple(dim for dim in source.shape or () if isinstance(dim, int))
-    if source.shape is None or target.admits(shape):
-        return Counterpart(source.name, target.name, basis)
-    # The channels are the smaller axis, which tells the two layouts apart where both would fit.
-    orders = sorted(_TRANSPOSES, key=lambda axes: (axes == _TO_CHANNELS_LAST) == (shape[1:2] > shape[-1:]))
-    if len(shape) == 4:
-        for axes in orders:
-            if target.admits(tuple(shape[axis] for axis in axes)):
-                return Counterpart(source.name, target.name, basis, axes=axes)
+    plain = Counterpart(source.name, target.name, "shape")
+    found = [plain] if source.shape is None or target.admits(shape) else []
+    found += [
+        replace(plain, axes=axes) for axes in _channel_moves(shape) if target.admits(tuple(shape[at] for at in axes))
+    ]
     wanted = tuple(dim if isinstance(dim, int) else 1 for dim in target.shape or ())
-    if [size for size in wanted if size != 1] == [size for size in shape if size != 1]:
-        return Counterpart(source.name, target.name, basis, wanted)
-    return None
+    if plain not in found and [size for size in wanted if size != 1] == [size for size in shape if size != 1]:
+        found.append(replace(plain, shape=wanted))
+    return found
 
 
 def counterparts(
-    sources: Sequence[Spec], targets: Sequence[Spec], by_hand: Mapping[str, str], *, by_shape: bool
+    sources: Sequence[Spec],
+    targets: Sequence[Spec],
+    by_hand: Mapping[str, str],
+    misfit: Callable[[Counterpart], float],
+    *,
+    by_shape: bool,
+    by_values: bool = False,
 ) -> list[Counterpart]:
-    """`sources` have the shapes of real values. Those that no rule settles are left out."""
+    """`sources` have the shapes of real values. Those that no rule settles are left out.
+
+    `misfit` chooses among the layouts that fit. With `by_values`, it also chooses among tensors of one shape.
+    """
     left, free = {spec.name: spec for spec in sources}, {spec.name: spec for spec in targets}
     found: dict[str, Counterpart] = {}
 
+    def fitted(source: Spec, target: Spec) -> Counterpart | None:
+        fitting = _arrangements(source, target)
+        if len(fitting) > 1 and misfit(best := min(fitting, key=misfit)) < _CLEARLY_LESS * misfit(fitting[0]):
+            return best
+        return next(iter(fitting), None)
+
     def take(source: Spec, target: Spec, basis: str) -> None:
         # Within one runtime, another shape under the same name is a change in the model, and not in its layout.
-        fitted = _fitted(source, target, basis) if by_shape or basis == "hand" else None
-        found[source.name] = fitted or Counterpart(source.name, target.name, basis)
+        pair = fitted(source, target) if by_shape or basis == "hand" else None
+        found[source.name] = replace(pair or Counterpart(source.name, target.name, basis), basis=basis)
         del left[source.name], free[target.name]
 
     def named(specs: Mapping[str, Spec], name: str) -> Spec | None:
@@ -79,14 +106,37 @@ def counterparts(
     for source in list(left.values()):
         if target := named(free, source.name) or named(free, source.alias):
             take(source, target, "name")
-    if by_shape:
+    if by_shape and by_values:
+        pairs = (fitted(source, target) for source in left.values() for target in free.values())
+        for pair in _clear_winners({pair: misfit(pair) for pair in pairs if pair}):
+            take(left[pair.source], free[pair.target], "values")
+    for fits in (_fits_as_it_is, _arrangements) if by_shape else ():
         for source in list(left.values()):
-            fitting = [target for target in free.values() if _fitted(source, target, "")]
-            rivals = [other for other in left.values() if fitting and _fitted(other, fitting[0], "")]
+            fitting = [target for target in free.values() if fits(source, target)]
+            rivals = [other for other in left.values() if fitting and fits(other, fitting[0])]
             if source.name in left and len(rivals) == len(fitting):
                 for rival, target in zip(rivals, fitting, strict=True):
                     take(rival, target, "shape" if len(fitting) == 1 else "order")
     return [found[spec.name] for spec in sources if spec.name in found]
+
+
+def _fits_as_it_is(source: Spec, target: Spec) -> list[Counterpart]:
+    return [each for each in _arrangements(source, target) if each.axes is None and each.shape is None]
+
+
+def _clear_winners(misfits: Mapping[Counterpart, float]) -> list[Counterpart]:
+    """The pairs that have rivals for one of their tensors, and fit much better than those which are still open."""
+    winners, beaten = [], set[Counterpart]()
+    for pair in sorted(misfits, key=misfits.__getitem__):
+        rivals = {each for each in misfits if (each.source == pair.source) != (each.target == pair.target)}
+        if (
+            rivals
+            and pair not in beaten
+            and all(misfits[pair] < _CLEARLY_LESS * misfits[each] for each in rivals - beaten)
+        ):
+            winners.append(pair)
+            beaten |= rivals
+    return winners
 
 
 def is_same_scale(first: Quantization | None, second: Quantization | None) -> bool:

@@ -7,6 +7,7 @@ from ..graph.model_file import ModelFile
 from ..graph.structure import Graph
 from ..settings import Settings
 from ..tensors.spec import Values
+from .choices import resized
 from .lazy import Reading
 from .plan import Planner
 from .units.sequence import TokenSequence
@@ -32,7 +33,7 @@ def plan(
         from .generation import plan_generation
 
         return plan_generation(model, signature, settings, config, given), None
-    planner = Planner(model, signature, settings, config, given, _possible(reading, settings))
+    planner = Planner(model, resized(signature, settings), settings, config, given, _possible(reading, settings))
     return planner.workload(), planner
 
 

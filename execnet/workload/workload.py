@@ -35,6 +35,8 @@ class Workload:
     """Set once it may be passed on to another model."""
     subgraph: int = 0
     traits: set[str] = field(default_factory=set)
+    channel_axes: dict[str, int] = field(default_factory=dict)
+    """By input, for another model that is given these values."""
     quantization: dict[str, Quantization] = field(default_factory=dict)
     """Of the integer inputs and outputs that stand for real numbers."""
     fills: list[dict[str, str]] = field(default_factory=list)

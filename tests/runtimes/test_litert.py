@@ -20,7 +20,7 @@ from execnet_bench.runtimes.litert import LiteRt
 Interpreter = pytest.importorskip(
     "ai_edge_litert.interpreter", reason="LiteRT has no build for this Python"
 ).Interpreter
-from tflite_graphs import LiteBuilder, dense_layers  # noqa: E402
+from tflite_graphs import LiteBuilder, accumulator, dense_layers  # noqa: E402
 
 MODEL = Path("m.tflite")
 QUICK = {"threads": 1, "tolerance": "900%"}
@@ -109,27 +109,8 @@ def test_indexes_stay_inside_their_table():
     assert set(values_of(execnet.run(graph.save(MODEL), full_output=True))[0]) == {1, 2, 3}
 
 
-def accumulator():
-    """It gives the sum of all that it has been fed."""
-    graph = LiteBuilder()
-    for is_main in (True, False):
-        if is_main:
-            graph.node("CALL_ONCE", [], None, "CallOnce", initSubgraphIndex=1)
-        handle = graph.node(
-            "VAR_HANDLE", [], graph.tensor("handle", [], "resource"), "VarHandle", container="", sharedName="sum"
-        )
-        total = graph.constant(np.float32([0]))
-        if is_main:
-            before = graph.node("READ_VARIABLE", [handle], graph.tensor("before", [1]))
-            total = graph.node("ADD", [before, graph.input("x", [1])], graph.output("y", [1]), "Add")
-        graph.node("ASSIGN_VARIABLE", [handle, total], None)
-        if is_main:
-            graph.new_subgraph()
-    return graph.save(MODEL)
-
-
 def test_variables_start_afresh_or_last_for_a_sequence():
-    result = execnet.run(accumulator(), fill="2", iterations=4, workers=2)
+    result = execnet.run(accumulator(MODEL), fill="2", iterations=4, workers=2)
     assert values_of(result) == [[2]] * 4
     assert result.notices[0].code == "variables-reset"
     assert values_of(execnet.run(MODEL, fill="2", steps=3, iterations=6)) == [[2], [4], [6]] * 2

@@ -52,7 +52,7 @@ class LiteRt:
     def native_obstacle(self, path: Path, workload: Workload, settings: Settings) -> str | None:
         from . import native_engine
 
-        return native_engine.obstacle(workload, settings)
+        return native_engine.obstacle(workload, settings) or native_engine.obstacle_to_outputs(path, workload, settings)
 
     def load(self, what: Loading) -> BoundNetwork:
         from . import native_engine, python_engine

@@ -8,10 +8,11 @@ from contextlib import ExitStack
 from ctypes import byref, c_char_p, c_int, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...support.errors import ModelError
 from . import library
 from .options import REFERENCE, Kernels
 
@@ -20,7 +21,8 @@ KNOWN_RELEASES = ("2.4.",)
 MAX_RANK = 8
 ALIGNMENT = 64
 _ON_THE_CPU = 1
-_OWN_OPERATOR, _DELEGATES_OPERATORS = 2, (4, 8)
+_OWN_OPERATOR, _DELEGATES_OPERATORS, _END_OF_SUBGRAPH = 2, (4, 8), 32
+_MOST_EVENTS = 2**19
 # By the number of an element type. Any other is given the most that one can need.
 _ELEMENT_BYTES = {1: 4, 2: 4, 3: 1, 4: 8, 6: 1, 7: 2, 9: 1, 10: 2}
 _KEEP_PAYLOAD = ctypes.CFUNCTYPE(None, c_void_p)(lambda _: None)
@@ -43,6 +45,15 @@ class _Event(ctypes.Structure):
         *(("tag", c_char_p), ("kind", c_int), ("start_us", c_uint64), ("duration_us", c_uint64)),
         *(("memory", c_size_t * 6), ("node", c_uint64), ("subgraph", c_uint64), ("source", c_int)),
     )
+
+
+class Operation(NamedTuple):
+    """One execution of an operator. One that a delegate ran has no node, and an empty one ends its subgraph."""
+
+    operator: str
+    subgraph: int
+    node: int | None
+    duration_us: int
 
 
 def _path() -> Path:
@@ -130,7 +141,8 @@ class CompiledModel:
                 sizes = (c_int * len(shape))(*shape)
                 _call("CompiledModelResizeInputTensorNonStrict", *model, c_size_t(at), sizes, c_size_t(len(shape)))
         layouts = (_Layout * len(self.tensors("Output")))()
-        _call("GetCompiledModelOutputTensorLayouts", *model, c_size_t(len(layouts)), layouts, True)
+        if layouts:
+            _call("GetCompiledModelOutputTensorLayouts", *model, c_size_t(len(layouts)), layouts, True)
         return [layout.shape for layout in layouts]
 
     def element_bytes(self, tensor: c_void_p) -> int:
@@ -152,17 +164,21 @@ class CompiledModel:
         _call("ResetProfiler", profiler)
         _call("StartProfiler", profiler)
 
-    def operator_events(self) -> Iterator[tuple[str, int | None, int]]:
-        """Since the profiler was started: each operator, its node unless a delegate ran it, and its µs."""
+    def operator_events(self) -> Iterator[Operation]:
+        """Since the profiler was started."""
         profiler = _got("CompiledModelGetProfiler", self.handle)
         _call("StopProfiler", profiler)
         events = (_Event * _got("GetNumProfilerEvents", profiler, kind=c_int).value)()
+        if len(events) >= _MOST_EVENTS:
+            raise ModelError("One inference runs more operators than LiteRT's profiler can hold. Use smaller inputs.")
         if len(events):
             _call("GetProfilerEvents", profiler, len(events), events)
         for each in events:
             if each.kind == _OWN_OPERATOR or each.kind in _DELEGATES_OPERATORS:
                 node = each.node if each.kind == _OWN_OPERATOR else None
-                yield each.tag.decode(errors="replace"), node, each.duration_us
+                yield Operation(each.tag.decode(errors="replace"), each.subgraph, node, each.duration_us)
+            elif each.kind == _END_OF_SUBGRAPH and each.tag == b"Invoke":
+                yield Operation("", each.subgraph, None, 0)
 
     def close(self) -> None:
         self._cleanup.close()

@@ -97,4 +97,10 @@ def explained(error: BaseException, doing: str, logged: str = "") -> ExecnetErro
         return UsageError(f"{doing}. The file is cut off or damaged. Download or export it again.", failure)
     if re.search("bad_alloc|[Ff]ailed to allocate mem", text):
         return OutOfMemory(f"{doing}. Memory ran out. Use smaller inputs (-s) or fewer workers.", failure)
+    if "Variable tensors not yet supported" in text:
+        cause = "LiteRT's profiler refuses the variable tensors of a fused LSTM or RNN."
+        return ModelError(f"{doing}. {cause} To time the model as a whole, use execnet bench.", failure)
+    if "xnnpack" in text.lower():  # the node is then XNNPACK's own, which the file does not have
+        cure = "To use LiteRT's built-in kernels instead, add -c cpu."
+        return ModelError(f"{doing} with XNNPACK: {message} {cure}", failure)
     return ModelError(f"{doing}{f' at node {node} ({operator})' if node else ''}: {message}", failure)

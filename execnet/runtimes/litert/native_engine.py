@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from ctypes import byref, c_int64, c_size_t, c_void_p
 from functools import cache
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ...graph.structure import VARIABLES
 from ...schedule.engine import NativeCalls
 from ...settings import Settings
 from ...support import clock
@@ -18,7 +19,7 @@ from ...tensors.spec import Values
 from ..bound import FAILED, BoundMemory, BoundNetwork, Workload, can_bind
 from ..interface import NOT_BUILT, Loading
 from ..traces import Kernel, Trace
-from . import c_api, library, reader
+from . import c_api, dynamic_shapes, library, reader
 from .options import XNNPACK, kernels_of
 
 
@@ -61,10 +62,17 @@ def obstacle(workload: Workload | None = None, settings: Settings | None = None)
     shapes = {tuple(values[spec.name].shape for spec in workload.inputs) for values in workload.sets}
     if len(shapes) > 1 or workload.unit.has_state:
         return "it binds its inputs once, and these change their shape or carry state"
-    if workload.traits:
-        return f"the model has {' and '.join(sorted(workload.traits))}"
     if workload.subgraph and settings and (settings.session.signature or "").isdecimal():
         return "LiteRT's C API runs a subgraph only through its signature"
+    return None
+
+
+def obstacle_to_outputs(path: Path, workload: Workload, settings: Settings) -> str | None:
+    """These would make an output wrong. A profile reads none."""
+    if VARIABLES in workload.traits:
+        return "the model has variables"
+    if dynamic_shapes.has_late_outputs(path, workload, settings):
+        return "the shape of an output is known only at run time"
     return None
 
 
@@ -76,15 +84,18 @@ class NativeNetwork(BoundNetwork):
         self._models: list[c_api.CompiledModel] = []
         self._inputs: list[Values] = []
         self._trace = Trace([], [], has_numbered_kernels=self._kernels.has_xnnpack)
-        nodes = reader.read(what.path, what.settings.session.signature).graph.nodes if what.tracing else []
-        self._node_names = [node.name for node in nodes]
+        path = what.path
+        if what.tracing:
+            self._node_names = cache(reader.read(path, what.settings.session.signature).node_names)
+            if dynamic_shapes.has_late_outputs(path, what.workload, what.settings):
+                path = dynamic_shapes.without_outputs(path, what.workload.subgraph, what.tracing.folder)
         super().__init__(what.workload)
         details = self._kernels, what.threads.count, what.workload.subgraph
         try:
             with library.loading(f"Cannot load {what.path}", what.settings):
                 began = clock.now_ns()
                 for _ in range(what.workers):
-                    self._models.append(c_api.CompiledModel(what.path, *details, profiled=bool(what.tracing)))
+                    self._models.append(c_api.CompiledModel(path, *details, profiled=bool(what.tracing)))
                 self.load_ms = clock.seconds_since(began) * 1e3
         except BaseException:
             self.close()
@@ -103,19 +114,27 @@ class NativeNetwork(BoundNetwork):
             memory.worker.cancelled = 1
 
     def note_events(self, model: c_api.CompiledModel, start_ns: int, end_ns: int) -> None:
-        """XNNPACK gives its operators neither a name nor a start, so they are numbered and laid end to end."""
-        at, seen = start_ns // 1000, Counter[str]()
+        """XNNPACK gives its operators neither a name nor a start, so they are numbered, and all are laid end to end.
+
+        A subgraph's operators lie within the node that calls it.
+        """
+        at, ends, seen = start_ns // 1000, Counter[int](), defaultdict[int, Counter[str]](Counter)
         self._trace.inferences.append((at, (end_ns - start_ns) // 1000))
-        for operator, node, duration in model.operator_events():
-            seen[operator] += 1
+        for operator, subgraph, node, duration in model.operator_events():
+            at = max(at, ends[subgraph])
+            if not operator:
+                seen[subgraph].clear()
+                continue
+            seen[subgraph][operator] += 1
             if node is None:
-                name, provider = f"{operator} #{seen[operator]}", XNNPACK
-            elif node < len(self._node_names):
-                name, provider = self._node_names[node], self._kernels.own
+                place = "" if subgraph == self.workload.subgraph else f"subgraph {subgraph}/"
+                name, provider = f"{place}{operator} #{seen[subgraph][operator]}", XNNPACK
+            elif node < len(self._node_names(subgraph)):
+                name, provider = self._node_names(subgraph)[node], self._kernels.own
             else:
                 continue  # a delegate's own node, whose operators are listed too
             self._trace.kernels.append(Kernel(name, operator, provider, "", 0, at, duration))
-            at += duration
+            ends[subgraph] = at + duration
 
     def trace(self) -> Trace:
         return self._trace
@@ -208,7 +227,7 @@ class _Memory(BoundMemory[int]):
 
     def _outputs_in(self, block: Any, input_set: int) -> Values:
         values = {}
-        for spec in self._workload.outputs:
+        for spec in self._workload.outputs if self._places else ():  # a profile may run a copy that has none
             start, shape = self._places[spec.index]
             in_block = np.frombuffer(block, spec.dtype, math.prod(shape), start).reshape(shape)
             values[spec.name] = self._sets[input_set].get(spec.name, in_block).copy()

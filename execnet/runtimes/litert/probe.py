@@ -23,7 +23,8 @@ class LiteRtProbe:
 
     def trace(self, inputs: Values) -> Trace:
         self._invoke(inputs)
-        kernels = [Kernel(node.name, node.op, "", "", 0, 0, 0) for node in self._graph.nodes if node.name]
+        nodes = [node for node in self._graph.nodes if node.name and not node.is_nested]
+        kernels = [Kernel(node.name, node.op, "", "", 0, 0, 0) for node in nodes]
         for kernel in kernels:  # a node has the name of its first output
             kernel.output_bytes = self._session.tensor(self._numbers[kernel.name]).nbytes
         return Trace([], kernels)

@@ -52,12 +52,12 @@ class Session:
         self._held = None
         inputs = {spec.index: values[spec.name] for spec in specs}
         if [value.shape for value in inputs.values()] != self._shapes:
-            self._allocate(inputs)
+            self.allocate(inputs)
         for index, value in inputs.items():
             self.inner.SetTensor(index, _as_bytes(value) if value.dtype == object else value, self._subgraph)
         self._held = values
 
-    def _allocate(self, inputs: dict[int, np.ndarray]) -> None:
+    def allocate(self, inputs: dict[int, np.ndarray]) -> None:
         """LiteRT announces itself only the first time. Hiding that is slow, and hides other threads' stderr too."""
         doing, is_first, self._shapes = f"Cannot prepare {self._path}", self._shapes is None, []
         try:
@@ -74,6 +74,12 @@ class Session:
         if value.dtype.kind in "OS":
             return np.array([each.decode(errors="replace") for each in value.flat], object).reshape(value.shape)
         return value
+
+    def has_memory(self, index: int) -> bool:
+        try:
+            return bool(self.inner.tensor(self.inner, index, self._subgraph).size)
+        except ValueError:
+            return False
 
     def own_nodes(self) -> tuple[int, int]:
         """How many nodes the file has, and how many of them no delegate has taken so far."""

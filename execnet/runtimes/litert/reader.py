@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...graph.structure import DYNAMIC_SHAPES, VARIABLES, Constant, Graph, Node, Quantization
+from ...graph.structure import RESIZABLE, VARIABLES, Constant, Graph, Node, Quantization
 from ...support.errors import UsageError, reason, suggestion
 from ...tensors import dtypes
 from ...tensors.spec import Spec
@@ -28,14 +28,9 @@ _AS_IN_ONNX = {
     "QUANTIZE": "QuantizeLinear", "RANGE": "Range", "RELU": "Relu", "RESHAPE": "Reshape", "RESIZE_BILINEAR": "Resize",
     "RESIZE_NEAREST_NEIGHBOR": "Resize", "RFFT2D": "DFT", "SELECT": "Where", "SELECT_V2": "Where", "SQRT": "Sqrt",
     "SQUEEZE": "Squeeze", "STRIDED_SLICE": "Slice", "SUB": "Sub", "TANH": "Tanh", "TILE": "Tile", "TOPK_V2": "TopK",
-    "TRANSPOSE": "Transpose",
-}
-_WITH_DYNAMIC_SHAPES = {
-    "WHERE", "UNIQUE", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", "WHILE", "IF", "SHAPE", "SEGMENT_SUM",
+    "TRANSPOSE": "Transpose", "CONV_3D": "Conv", "PADV2": "Pad",
 }
 # fmt: on
-# The slot that gives an output's shape, which is then known only at run time unless it is a constant.
-_SHAPE_SLOTS = {"RESHAPE": 1, "FILL": 0, "TILE": 1, "TOPK_V2": 1, "RANGE": 1, "BROADCAST_TO": 1, "RESIZE_BILINEAR": 1}
 
 
 def read(path: Path, signature: str | None) -> "Reader":
@@ -61,7 +56,7 @@ def _names_of(enumeration: Any) -> dict[int, str]:
 class Reader:
     def __init__(self, path: Path, model: Any, size: int, signature: str | None) -> None:
         self._path, self._model, self._size = path, model, size
-        self.graph = graph = Graph()
+        self.graph = graph = Graph(traits={RESIZABLE})
         signatures = {_text(each.SignatureKey()): each for each in self._all(model, "SignatureDefs")}
         chosen, graph.subgraph = self._choose(signatures, signature)
         body = model.Subgraphs(graph.subgraph)
@@ -75,9 +70,10 @@ class Reader:
             self._add_tensor(name, tensor)
         graph.inputs = [self._spec(index) for index in dict.fromkeys(self._all(body, "Inputs"))]
         graph.outputs = [self._spec(index) for index in dict.fromkeys(self._all(body, "Outputs"))]
-        self._add_nodes(body)
         stated = normalizations(model, graph.subgraph)
         graph.normalizations = {spec.name: stated[at] for at, spec in enumerate(graph.inputs) if at in stated}
+        self._inner_names = {graph.subgraph: self.names}
+        self._add_nodes(graph.subgraph)
         about = {"description": _text(model.Description()), "signatures": ", ".join(signatures)}
         graph.metadata = {key: value for key, value in about.items() if value}
         if len(signatures) > 1 and signature is None:
@@ -140,25 +136,64 @@ class Reader:
             raise UsageError(f"'{name}' of {self._path} has the type {dtype}, which LiteRT cannot pass to Python.")
         return Spec(name, dtype, self._free_shape(tensor), alias=own_name if own_name != name else "", index=index)
 
-    def _add_nodes(self, body: Any) -> None:
-        graph, built_in = self.graph, _names_of(schema().BuiltinOperator)
-        codes = self._all(self._model, "OperatorCodes")
-        kinds = [_text(each.CustomCode()) or built_in.get(each.BuiltinCode(), "UNKNOWN") for each in codes]
-        for operator in self._all(body, "Operators"):
+    def _names_in(self, subgraph: int) -> list[str]:
+        if subgraph in self._inner_names:
+            return self._inner_names[subgraph]
+        tensors = self._all(self._model.Subgraphs(subgraph), "Tensors")
+        return [f"subgraph {subgraph}/{name}" for name in _distinct([_text(each.Name()) for each in tensors])]
+
+    def node_names(self, subgraph: int) -> list[str]:
+        """A node has the name of its first output."""
+        names, operators = self._names_in(subgraph), self._all(self._model.Subgraphs(subgraph), "Operators")
+        return [names[each.Outputs(0)] if each.OutputsLength() else "" for each in operators]
+
+    def _add_nodes(self, subgraph: int, *, ends_loop: bool = False) -> None:
+        graph, names, built_in = self.graph, self._names_in(subgraph), _names_of(schema().BuiltinOperator)
+        # TensorFlow 2.3 and earlier wrote only the field that is now deprecated.
+        kinds = [
+            _text(each.CustomCode()) or built_in.get(max(each.BuiltinCode(), each.DeprecatedBuiltinCode()), "UNKNOWN")
+            for each in self._all(self._model, "OperatorCodes")
+        ]
+        for operator in self._all(self._model.Subgraphs(subgraph), "Operators"):
             kind = kinds[operator.OpcodeIndex()]
             inputs, outputs = (
-                [self.names[at] if at >= 0 else "" for at in self._all(operator, side)]
-                for side in ("Inputs", "Outputs")
+                [names[at] if at >= 0 else "" for at in self._all(operator, side)] for side in ("Inputs", "Outputs")
             )
             graph.operators[kind] += 1
-            slot = _SHAPE_SLOTS.get(kind, len(inputs))
-            if kind in _WITH_DYNAMIC_SHAPES or any(name not in graph.constants for name in inputs[slot : slot + 1]):
-                graph.traits.add(DYNAMIC_SHAPES)
             if kind in ("VAR_HANDLE", "ASSIGN_VARIABLE"):
                 graph.traits.add(VARIABLES)
             node = Node(_AS_IN_ONNX.get(kind, kind), inputs, outputs, next(iter(outputs), ""))
+            node.is_nested = subgraph != graph.subgraph
+            if ends_loop:
+                node.attributes["ends_loop"] = 1
             _arrange_as_in_onnx(node, kind, operator)
             graph.nodes.append(node)
+            if kind == "WHILE" and (loop := _options(operator, "While")):
+                self._add_subgraph(loop.CondSubgraphIndex(), inputs, ends_loop=True)
+                self._add_subgraph(loop.BodySubgraphIndex(), inputs)
+            elif kind == "IF" and (branches := _options(operator, "If")):
+                self._add_subgraph(branches.ThenSubgraphIndex(), inputs[1:])
+                self._add_subgraph(branches.ElseSubgraphIndex(), inputs[1:])
+
+    def _add_subgraph(self, subgraph: int, given: list[str], *, ends_loop: bool = False) -> None:
+        """Its inputs are joined to what it is `given`, so that an input of the model can be followed into it."""
+        body = self._model.Subgraphs(range(self._model.SubgraphsLength())[subgraph])
+        names = self._names_in(subgraph)
+        pairs = zip(given, self._all(body, "Inputs"), strict=False)
+        self.graph.nodes += [Node("Identity", [outer], [names[at]], is_nested=True) for outer, at in pairs]
+        if subgraph not in self._inner_names:
+            self._inner_names[subgraph] = names
+            for name, tensor in zip(names, self._all(body, "Tensors"), strict=True):
+                self._add_tensor(name, tensor)
+            self._add_nodes(subgraph, ends_loop=ends_loop)
+
+
+def _options(operator: Any, kind: str) -> Any:
+    if not (table := operator.BuiltinOptions()):
+        return None
+    options = getattr(schema(), f"{kind}Options")()
+    options.Init(table.Bytes, table.Pos)
+    return options
 
 
 def _arrange_as_in_onnx(node: Node, kind: str, operator: Any) -> None:
@@ -170,9 +205,7 @@ def _arrange_as_in_onnx(node: Node, kind: str, operator: Any) -> None:
         node.attributes["channels_last"] = 1
     elif node.op == "Resize":
         node.inputs[1:1] = ["", ""]
-    elif kind in ("GATHER", "CONCATENATION") and (table := operator.BuiltinOptions()):
-        options = schema().GatherOptions() if kind == "GATHER" else schema().ConcatenationOptions()
-        options.Init(table.Bytes, table.Pos)
+    elif kind in ("GATHER", "CONCATENATION") and (options := _options(operator, kind.title())):
         node.attributes["axis"] = options.Axis()
 
 
