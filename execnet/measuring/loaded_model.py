@@ -75,7 +75,7 @@ class LoadedModel:
 
     def _config(self) -> Config:
         config = read_config(self.subject.path, self.signature.metadata)
-        if not config.facts and self.subject.relative:
+        if not (config.facts or config.preparing) and self.subject.relative:
             config = read_config(self.subject.relative, {})
         if self.subject.twin:
             config.open_twin = self.subject.twin.open

@@ -17,7 +17,7 @@ BILINEAR = 2
 Size = tuple[int, int]
 """The height and the width."""
 
-_ORIENTATION = 0x0112
+_ORIENTATION, _BITS, _PLANAR = 274, 258, 284
 _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 _OTHER_BYTE = {"16B": "16L", "16L": "16B", "16N": "16B" if sys.byteorder == "little" else "16L"}
 
@@ -79,6 +79,9 @@ def read_image(path: Path, channels: int, resized: Size, cropped: Size, resample
 
     top, left = ((whole - part) // 2 for whole, part in zip(resized, cropped, strict=True))
     with _opened(path) as opened:
+        tags = getattr(opened, "tag_v2", {})
+        if tags.get(_PLANAR) == 2 and tags.get(_BITS, ())[:2] == (16, 16):  # Pillow misreads these
+            raise ValueError("its 16-bit colours lie in separate planes. Save it as a PNG")
         if (white := _white(opened)) == 255:
             image = _upright(opened)
             if image.has_transparency_data and channels < 4:

@@ -109,6 +109,7 @@ class Planner:
         if not first:
             return {}
         flow, stated = self._model.flow, read_preprocessor(self._config)
+        self._preparation += str(stated) if stated.source else ""
         fitted = partial(pictures.image_input, options=self._options, choices=self._choices, dims=self._dims)
         found = {}
         for spec in (spec for spec in self._specs if spec.name in first):

@@ -16,6 +16,7 @@ import execnet_bench as execnet
 from execnet_bench.measuring.loaded_model import LoadedModel
 from execnet_bench.measuring.shared_inputs import model_on
 from execnet_bench.measuring.subject import Subject
+from execnet_bench.measuring.survey import survey
 from execnet_bench.report.runs import given_data
 
 FREE = (1, 3, "height", "width")
@@ -232,6 +233,16 @@ def test_a_comparison_says_what_was_done_to_the_image():
     assert given_data(execnet.run(identity(FREE), data="a.png").runs * 2) == [
         ("inputs", "a.png (20x10, scaled to 0..1)")
     ]
+
+
+def test_a_candidate_with_another_preprocessor_gets_its_own_values():
+    photo()
+    subjects = []
+    for folder, mean in (("old", 0), ("new", 1)):
+        subjects.append(Subject.of(str(identity(FREE, name=f"{folder}/m.onnx")), execnet.Settings.of(data="a.png")))
+        Path(folder, "preprocessor_config.json").write_text(json.dumps({"image_mean": mean, "image_std": 1}))
+    shared = LoadedModel(replace(subjects[0], relative=subjects[1].path)).workload
+    assert np.allclose(survey(subjects[1], shared).workload.sets[0]["x"], shared.sets[0]["x"] - 1, atol=1e-6)
 
 
 def test_a_quantized_input_gets_the_stated_real_numbers():
