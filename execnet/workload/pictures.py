@@ -8,7 +8,8 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..graph.preprocessor import Preprocessor, counts_pixels
+from ..graph.config import Config
+from ..graph.preprocessor import Preprocessor, counts_pixels, read_preprocessor
 from ..graph.sizes import DimKey, FreeDim, key_of
 from ..graph.structure import Quantization
 from ..settings import Inputs
@@ -17,6 +18,7 @@ from ..tensors import dtypes, images
 from ..tensors.images import MODES, Size
 from ..tensors.spec import Shape, Spec, show_shape
 from .choices import Choices
+from .prompts import CannotPrepare
 
 _OWN_CODE = "or prepare the images yourself with --inputs FILE.py:FN"
 
@@ -128,6 +130,13 @@ class ImageInput(Struct):
         return ", ".join(done) + (f"; from {steps.source}" if steps.source else "")
 
 
+def stated_steps(config: Config) -> Preprocessor:
+    try:
+        return read_preprocessor(config)
+    except UsageError as error:
+        raise CannotPrepare(str(error)) from None
+
+
 def image_input(
     path: Path,
     spec: Spec,
@@ -186,7 +195,8 @@ def _not_an_image(path: Path, spec: Spec, shape: Shape | None) -> UsageError:
 
 
 def _cannot_apply(steps: Preprocessor, settings: Sequence[str], cure: str) -> UsageError:
-    return UsageError(f"{steps.source} asks for {', '.join(settings)}, which cannot be applied. {cure}, {_OWN_CODE}.")
+    asked = ", ".join(settings)
+    return CannotPrepare(f"{steps.source} asks for {asked}, which cannot be applied. {cure}, {_OWN_CODE}.")
 
 
 def _overridden(steps: Preprocessor, mean: tuple[float, ...], std: tuple[float, ...]) -> Preprocessor:

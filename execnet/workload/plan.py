@@ -15,7 +15,7 @@ from ..graph.config import Config
 from ..graph.fills import SMALL_VOCABULARY, Context, fill_for, sets_the_work
 from ..graph.flow import is_repeatable
 from ..graph.model_file import ModelFile
-from ..graph.preprocessor import read_preprocessor, side_multiple
+from ..graph.preprocessor import side_multiple
 from ..graph.relations import relations, solve
 from ..graph.roles import kind_by_name, role_of, words_of
 from ..graph.sizes import DimKey, FreeDim, free_axes, free_dims, key_of
@@ -108,7 +108,7 @@ class Planner:
         first = {name: datum.image for each in reversed(self._data) for name, datum in each.items() if datum.image}
         if not first:
             return {}
-        flow, stated = self._model.flow, read_preprocessor(self._config)
+        flow, stated = self._model.flow, pictures.stated_steps(self._config)
         self._preparation += str(stated) if stated.source else ""
         fitted = partial(pictures.image_input, options=self._options, choices=self._choices, dims=self._dims)
         found = {}
