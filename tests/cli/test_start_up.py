@@ -10,8 +10,9 @@ LIBRARIES = {"rich", "tabulate", "onnx", "jinja2", "matplotlib", "PIL", "pyarrow
 COMMANDS = ("armnn", "benchmarking", "comparing", "gating", "inspecting", "profiling", "sweeping")
 OURS = {f"execnet_bench.{name}" for name in (*COMMANDS, "results.privacy", "results.file_format")}
 AT_EXIT = """
-import atexit, gc, sys
-atexit.register(lambda: print(gc.isenabled(), *sys.modules, file=sys.stderr))
+import gc, sys
+from execnet_bench.support import interrupts
+interrupts.leave = lambda code: print(gc.isenabled(), *sys.modules, file=sys.stderr) or sys.exit(code)
 from execnet_bench.__main__ import main
 main()
 """
