@@ -52,9 +52,11 @@ def run(models: list[str], options: Values, flags: Values) -> int:
     settings = keys.Settings().updated(options)
     if settings.inputs.reads_stdin:
         flags["format"] = _format_for_lines(flags)
-    delivery, run_listed = Delivery(flags, models, lists_rows=flags["format"] in _LISTED), api().run_listed
+    lists_rows = flags["format"] in _LISTED
+    delivery = Delivery(flags, models, lists_rows=lists_rows)
+    run_listed = api().run_listed
     listing = None
-    if flags["format"] in _LISTED:
+    if lists_rows:
         from ..report.live_rows import FORMATS
         from ..running.listing import Listing
 
@@ -70,9 +72,10 @@ def _format_for_lines(flags: Values) -> str:
     """Nothing is kept of a line once it is answered, so that the input can be endless."""
     needing_rows = [f"--{name}" for name, export in EXPORTS.items() if export.needs_samples and flags[name]]
     needing_rows += [f"--{name} -" for name in EXPORTS if flags[name.replace("-", "_")] == "-"]
-    needing_rows += ["-e"] * flags["profiled"] + [f"--format {flags['format']}"] * (
-        flags["format"] not in (None, *_LISTED)
-    )
+    if flags["profiled"]:
+        needing_rows.append("-e")
+    if flags["format"] not in (None, *_LISTED):
+        needing_rows.append(f"--format {flags['format']}")
     if needing_rows:
         raise UsageError(
             f"-d - answers each line at once, as --format jsonl or csv, and keeps no rows. Leave out {needing_rows[0]}."

@@ -10,10 +10,10 @@ from typing import BinaryIO
 
 from ..measuring.loaded_model import LoadedModel
 from ..support.errors import ExecnetError, UsageError, reason
+from ..support.files import MAX_TEXT_BYTES
 from ..tensors.spec import Values
 
 STDIN = "stdin"
-MAX_LINE_BYTES = 256 * 2**20
 
 
 class Lines:
@@ -68,13 +68,13 @@ class Lines:
 
     def _next_line(self) -> bytes:
         try:
-            line = self._file.readline(MAX_LINE_BYTES + 1)
+            line = self._file.readline(MAX_TEXT_BYTES + 1)
         except OSError as error:
             raise UsageError(f"Cannot read {STDIN}: {reason(error)}.") from None
         if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and not self._has_read:
             raise UsageError(f"{STDIN} is UTF-16, and -d - reads UTF-8. Convert it, or give the .jsonl file to -d.")
         self._has_read = True
-        if len(line) > MAX_LINE_BYTES:
+        if len(line) > MAX_TEXT_BYTES:
             raise UsageError(f"A line of {STDIN} is longer than the limit of 256 MiB. Give one input set per line.")
         return line
 
