@@ -141,9 +141,23 @@ def governor() -> str | None:
     return _read(CPUS / "cpu0/cpufreq/scaling_governor") or None
 
 
+def _memory_limits() -> Iterator[tuple[int, int]]:
+    """Each limit of this process's container, with the bytes that all processes under it use and cannot give up."""
+    for folder in _cgroup_folders("memory"):
+        limit = _read(folder / "memory.max") or _read(folder / "memory.limit_in_bytes")
+        if not limit.isdecimal():
+            continue
+        used = _read(folder / "memory.current") or _read(folder / "memory.usage_in_bytes")
+        stat = dict(line.split()[:2] for line in _read(folder / "memory.stat").splitlines())
+        # The usage includes cached files, which the kernel drops when memory runs short.
+        cached = sum(int(stat.get(f"total_{name}", stat.get(name, 0))) for name in ("active_file", "inactive_file"))
+        yield int(limit), max(0, int(used) - cached) if used.isdecimal() else resident_memory()
+
+
 def total_memory() -> int:
+    """The machine's, or the container's if that is less."""
     if LINUX:
-        return _kilobytes(PROC / "meminfo", "MemTotal")
+        return min([_kilobytes(PROC / "meminfo", "MemTotal"), *(limit for limit, _ in _memory_limits())])
     import psutil
 
     return psutil.virtual_memory().total
@@ -157,11 +171,7 @@ def available_memory() -> int:
         return psutil.virtual_memory().available
     import resource
 
-    room = [_kilobytes(PROC / "meminfo", "MemAvailable")]
-    for folder in _cgroup_folders("memory"):
-        limit = _read(folder / "memory.max") or _read(folder / "memory.limit_in_bytes")
-        if limit.isdecimal():
-            room.append(int(limit) - resident_memory())
+    room = [_kilobytes(PROC / "meminfo", "MemAvailable"), *(limit - used for limit, used in _memory_limits())]
     address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
     if address_space != resource.RLIM_INFINITY:
         room.append(address_space - _kilobytes(PROC / "self/status", "VmSize"))
@@ -190,6 +200,10 @@ def release_free_memory() -> None:
 def reset_peak_memory() -> None:
     """Hand freed memory back and forget the peak, so that what came before neither counts nor hides anything."""
     release_free_memory()
+    forget_peak_memory()
+
+
+def forget_peak_memory() -> None:
     if LINUX:
         with suppress(OSError):
             (PROC / "self/clear_refs").write_text("5")
