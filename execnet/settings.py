@@ -237,12 +237,13 @@ class Memory(msgspec.Struct, frozen=True):
 
     allocator: Annotated[str, choice("Where tensors come from.", "arena", "system", "mimalloc")] = "arena"
     mimalloc_path: Annotated[str | None, Option("The mimalloc library, if it is not found.", "FILE")] = None
-    shared_arena: Annotated[bool | None, switch("One arena for all sessions. The --arena options imply it.")] = None
+    shared_arena: Annotated[bool | None, switch("One arena for all sessions. Sizing the arena implies it.")] = None
     arena_max_mem: Annotated[int | None, sized("The most that the arena may hold, such as 64MiB.", 1, 2**60)] = None
     arena_initial_chunk: Annotated[int | None, sized("The arena's first allocation.", 1, 2**31 - 1)] = None
     arena_max_dead_bytes: Annotated[int | None, sized(
         "Split a free chunk if using it whole would waste more than this.", 1, 2**31 - 1)] = None
     arena_extend: Annotated[str | None, choice("How the arena grows.", "next-power-of-two", "same-as-requested")] = None
+    arena_shrink: Annotated[bool, switch("Give the arena's unused memory back after each inference.")] = False
     memory_pattern: Annotated[bool | None, switch("Whether one block is planned for all intermediate tensors.")] = None
 
     @property

@@ -146,6 +146,7 @@ class _RunMeasureCompareGateSweepProfilePool(TypedDict, total=False):
     arena_initial_chunk: int | str | None
     arena_max_dead_bytes: int | str | None
     arena_extend: Literal["next-power-of-two", "same-as-requested"] | None
+    arena_shrink: bool | None
     memory_pattern: bool | None
     optimization_level: Literal["none", "basic", "extended", "all"] | None
     session_config: Several | None

@@ -146,7 +146,7 @@ def _table(command: str, settings: Settings, sides: Sequence[Settings], own: dic
         Rule(accept is not None and (own.get("only") or shard or own.get("calibrate")),
              "--accept measures the one case that it names. Leave out --only, --shard and --calibrate."),
         # The runtime
-        Rule(memory.shares_arena and memory.allocator != "arena",
+        Rule((memory.shares_arena or memory.arena_shrink) and memory.allocator != "arena",
              f"--allocator {memory.allocator} has no arena. Leave out its options."),
         Rule(memory.shares_arena and memory.shared_arena is False,
              "The runtime applies the --arena options only to a shared arena. Leave out --no-shared-arena."),

@@ -2,12 +2,13 @@
 
 import bisect
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..graph.structure import Graph
-from ..results.records import Cost, Profile
+from ..results.records import Cost, Profile, ProfiledShape
 from ..runtimes.traces import Kernel, Trace
 from ..support.errors import ModelError
 
@@ -76,6 +77,23 @@ def attribute(trace: Trace, warm_ups: int, unprofiled_ms: float, *, trim: bool) 
     kernels_ms = sum(node.ms for node in nodes)
     times = (profiled_ms, unprofiled_ms, kernels_ms, outside_ms)
     return Profile(len(kept), *times, _by_operator(nodes), nodes, traced, trace.has_launch_times)
+
+
+def split_by_shape(profile: Profile, trace: Trace, warm_ups: int, names: Sequence[str], groups: Sequence[int]) -> None:
+    """Add each shape's own times, and give the nodes the shapes of one run. `groups` indexes `names`, by run."""
+    runs, kernels = _by_run(trace, warm_ups)
+    groups = groups[: len(runs)]
+    for inside in kernels:
+        _take_out_nested(inside)
+    shapes: dict[tuple[str, str], str] = {}
+    for group in sorted(set(groups)):
+        own = [index for index, each in enumerate(groups) if each == group]
+        nodes = _node_costs([kernel for index in own for kernel in kernels[index]], len(own))
+        ms = sum(runs[index][1] for index in own) / len(own) / 1e3
+        profile.shapes.append(ProfiledShape(names[group], len(own), ms, _by_operator(nodes)))
+        shapes = {(node.name, node.operator): node.shapes for node in nodes}
+    for node in profile.nodes:
+        node.shapes = shapes.get((node.name, node.operator), "")
 
 
 def _take_out_nested(kernels: list[_Kernel]) -> int:

@@ -16,6 +16,7 @@ from ..results.records import Explanation, Profile
 from ..results.result import Result
 from ..settings import PROFILE_KEYS
 from ..support import clock, files, progress
+from ..workload.workload import Workload
 from .explanation import Profiled, explain
 from .profiler import Profiler
 
@@ -51,7 +52,9 @@ def profile_side_by_side(
     with ExitStack() as stack:
         processes = [stack.enter_context(closing(child.Child(each.subject.settings))) for each in surveys]
         for each, process in zip(surveys, processes, strict=True):
-            process.send(Profiler, each.subject, each.workload.shuffled(0), files.scratch_folder(), len(surveys) > 1)
+            process.send(
+                Profiler, each.subject, _in_fair_order(each.workload), files.scratch_folder(), len(surveys) > 1
+            )
             process.send("load")
         for process in processes:
             process.receive()
@@ -80,6 +83,12 @@ def profile_side_by_side(
                 "The runtime does not time the nodes on this device, so none can be blamed."
             )
     return profiles, explanations
+
+
+def _in_fair_order(workload: Workload) -> Workload:
+    """A weighted mix is shuffled already, and another shuffle would upset the shares of a short stretch."""
+    mix = workload.unit.mix
+    return workload if len(mix.order) > mix.size else workload.shuffled(0)
 
 
 def _in_turn(processes: Sequence[child.Child], *call: Any) -> list[Any]:

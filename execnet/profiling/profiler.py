@@ -10,9 +10,10 @@ from ..measuring.subject import Subject
 from ..process.supervisor import within_timeout
 from ..results.records import Profile
 from ..runtimes.interface import Tracing
+from ..stats.samples import ROW_CAP
 from ..support import system
 from ..workload.workload import Workload
-from .kernels import KernelTimes, attribute, kernel_times
+from .kernels import KernelTimes, attribute, kernel_times, split_by_shape
 
 WARM_UP_RUNS = 2
 
@@ -31,12 +32,12 @@ class Profiler:
             self._model.load(tracing=Tracing(profile_folder, self._is_compared) if profile_folder else None)
             for input_set in self._warm_up_sets:
                 self._model.execute(input_set)
-            self._measurement.begin(rows_only=True, endless=False, cap=rows)
+            self._measurement.begin(rows_only=True, endless=False, cap=rows, lists_paused=bool(profile_folder))
 
         within_timeout(self._timeout, work)
 
     def load(self) -> None:
-        self._load(0, self._folder)
+        self._load(ROW_CAP, self._folder)
 
     def step(self, count: int, cpu: int | None = None) -> None:
         """With `cpu`, stay on it."""
@@ -49,6 +50,7 @@ class Profiler:
         assert self._model.network
         trace, unit = self._model.network.trace(), self._model.workload.unit
         alike = unit.calls == 1 and not unit.grouping().names
+        groups = unit.grouping().of(self._measurement.samples[0].rows).tolist()
         unprofiled_ms = 0.0
         if unprofiled_runs:
             self._load(unprofiled_runs, None)
@@ -57,4 +59,7 @@ class Profiler:
             times = sorted(each / unit.calls for each in samples.latencies(samples.rows).tolist())
             unprofiled_ms = statistics.mean(times[: len(times) - len(times) // 4] if alike else times) / 1e6
         warm_ups = len(self._warm_up_sets) * unit.calls
-        return attribute(trace, warm_ups, unprofiled_ms, trim=alike), kernel_times(trace, warm_ups)
+        profile = attribute(trace, warm_ups, unprofiled_ms, trim=alike)
+        if unit.calls == 1 and not alike:
+            split_by_shape(profile, trace, warm_ups, unit.grouping().names, groups)
+        return profile, kernel_times(trace, warm_ups)

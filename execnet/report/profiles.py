@@ -37,6 +37,7 @@ def profile(found: Profile, listed: int = _LISTED) -> Iterator[Block]:
             ("profiler's cost", f"{cost:+.0%}: an inference takes {show_ms(found.unprofiled_ms)} without it"),
         ]
     )
+    yield from _by_shape(found)
     rows = [[each.name, *share(each.ms), f"{each.calls:g}", _short(each.provider)] for each in found.operators[:listed]]
     yield Table(["operator", "time", "share", "calls", "provider"], rows, "lrrrl", "Time by operator")
     yield Picture("operators", found)
@@ -50,6 +51,20 @@ def profile(found: Profile, listed: int = _LISTED) -> Iterator[Block]:
             f"{len(rest):,} more nodes take {show_ms(sum(each.ms for each in rest))}. --format csv lists them all.",
             "quiet",
         )
+
+
+def _by_shape(found: Profile) -> Iterator[Block]:
+    if not found.shapes:
+        return
+    rows = []
+    for shape in found.shapes:
+        costliest = ", ".join(f"{each.name} {each.ms / (shape.ms or 1):.0%}" for each in shape.operators[:3])
+        rows.append([shape.name, f"{shape.runs:,}", show_ms(shape.ms), costliest])
+    yield Table(["group", "runs", "time", "costliest operators"], rows, "lrrl", "Time by group")
+    yield Text(
+        f"The times below are means over all these runs. The nodes' shapes are those of {found.shapes[-1].name}.",
+        "quiet",
+    )
 
 
 def _short(provider: str) -> str:

@@ -128,6 +128,34 @@ class Memory(Record):
     """The most that loading and running added to the process."""
 
 
+class MemoryHistory(Record):
+    """What the process had added to its resident memory, from loading to the end of a benchmark."""
+
+    trend: Literal["levels off", "keeps growing", "is returned"]
+    points: list[tuple[float, float, float]]
+    """Seconds since loading, the MB held then, and the most since the point before. The first is the loaded model."""
+    timed_from_s: float
+    held_mb: float
+    """At the end."""
+    growth_mb_per_1000: float = 0.0
+    """For each thousand inferences, if it keeps growing."""
+    raised_by: int | None = None
+    """The input set that raised the peak most, if one stands out."""
+    raised_by_shape: str = ""
+    raised_mb: float = 0.0
+
+
+class FirstUse(Record):
+    """How much longer a shape took the first time than later. The model's very first inference is left out."""
+
+    shapes: int
+    median_extra_ms: float
+    worst_set: int
+    worst_shape: str
+    worst_first_ms: float
+    worst_later_ms: float
+
+
 class Phase(Record):
     name: str
     wall_ms: float
@@ -177,6 +205,15 @@ class Cost(Record):
     shapes: str = ""
 
 
+class ProfiledShape(Record):
+    """One shape of a mix, or a range of shapes."""
+
+    name: str
+    runs: int
+    ms: float
+    operators: list[Cost]
+
+
 class Profile(Record):
     runs: int
     profiled_ms: float
@@ -189,6 +226,8 @@ class Profile(Record):
     """For traces: name, operator, thread, start and duration in µs, over the first profiled runs."""
     has_launch_times: bool = False
     """The runtime did not time the device, so a node's time is only that of handing it to the device."""
+    shapes: list[ProfiledShape] = []
+    """For a mix, the smallest first. The times above are means over all, and the nodes' shapes are the last one's."""
 
 
 class Prompts(Record):
@@ -279,6 +318,8 @@ class Run(Record):
     """In a comparison, its side. 'alone' is the candidate in a benchmark of its own."""
     sources: list[str] = []
     """For each input set, the file and the row that it came from. Empty if the inputs were generated."""
+    memory_history: MemoryHistory | None = None
+    first_use: FirstUse | None = None
 
     def source_of(self, input_set: int) -> str:
         return self.sources[input_set] if 0 <= input_set < len(self.sources) else ""

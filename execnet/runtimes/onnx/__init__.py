@@ -98,7 +98,7 @@ class OnnxRuntime:
             imports="import onnxruntime as ort",
             quieten="ort.disable_telemetry_events()\nort.set_default_logger_severity(4)",
             load=snippet.session_code(path, settings, threads, prepared),
-            run="session.run(names, feeds)",
+            run=snippet.run_code(settings),
         )
 
     def findings(self) -> Iterator[Finding]:

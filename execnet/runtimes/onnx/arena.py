@@ -1,4 +1,4 @@
-"""Whether the arena really holds its limit."""
+"""How the arena is shrunk, and whether it really holds its limit."""
 
 import numpy as np
 
@@ -8,6 +8,11 @@ from ...support.units import show_bytes
 from ..threads import ThreadPlan
 from . import environment, sessions
 from .tiny_models import one_node
+
+
+def run_entries(settings: Settings) -> dict[str, str]:
+    """Shrinking is an option of each inference, and not of the session."""
+    return {"memory.enable_memory_arena_shrinkage": "cpu:0"} if settings.memory.arena_shrink else {}
 
 
 def check_limit(settings: Settings) -> None:

@@ -42,6 +42,7 @@ enum {
     API_ReleaseRunOptions = 97,
     API_ReleaseTensorTypeAndShapeInfo = 99,
     API_ReleaseSessionOptions = 100,
+    API_AddRunConfigEntry = 165,
 };
 enum { API_VERSION = 16, MAX_RANK = 64 };
 
@@ -111,6 +112,10 @@ Status execnet_open(Network *network, const char *path, int severity) {
     captured_options = NULL;
     if (status) execnet_close(network);
     return status;
+}
+
+Status execnet_configure_runs(Network *network, const char *key, const char *value) {
+    return CALL(AddRunConfigEntry, void *, const char *, const char *)(network->run_options, key, value);
 }
 
 Status execnet_cancel(Network *network) { return CALL(RunOptionsSetTerminate, void *)(network->run_options); }

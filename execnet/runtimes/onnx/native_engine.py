@@ -127,6 +127,10 @@ class NativeNetwork(BoundNetwork):
                 status = library.execnet_open(byref(network), os.fsencode(path), environment.log_severity(settings))
                 _check(status, f"Cannot load {path}")
                 self._networks.append(network)
+                for key, value in arena.run_entries(settings).items():
+                    library.execnet_configure_runs.restype = c_void_p
+                    status = library.execnet_configure_runs(byref(network), key.encode(), value.encode())
+                    _check(status, f"Cannot set {key}")
         except BaseException:
             self.close()
             raise

@@ -21,6 +21,8 @@ class PythonNetwork(BoundNetwork):
         self.sessions, self._settings = list(sessions), settings
         self._run_options = environment.runtime().RunOptions()
         self._run_options.log_severity_level = environment.log_severity(settings)
+        for key, value in arena.run_entries(settings).items():
+            self._run_options.add_run_config_entry(key, value)
         self.executed: Graph | None = None
         super().__init__(workload)
 

@@ -6,6 +6,7 @@ from ...settings import Settings
 from ..interface import Environment
 from ..threads import ThreadPlan
 from . import nvidia, openvino
+from .arena import run_entries
 from .environment import arena_options
 from .plugins import registration_name
 from .providers import CPU, completed, short
@@ -26,7 +27,15 @@ def session_code(path: str, settings: Settings, threads: ThreadPlan, prepared: E
         f"options.register_custom_ops_library({str(Path(each).absolute())!r})" for each in settings.session.custom_ops
     ]
     lines += _provider_lines(settings, threads, prepared)
-    return "\n".join([*lines, f"session = ort.InferenceSession({path!r}, options)"])
+    lines.append(f"session = ort.InferenceSession({path!r}, options)")
+    if entries := run_entries(settings):
+        lines.append(f"run_options = ort.RunOptions()  # for each call: {run_code(settings)}")
+        lines += [f"run_options.add_run_config_entry({key!r}, {value!r})" for key, value in entries.items()]
+    return "\n".join(lines)
+
+
+def run_code(settings: Settings) -> str:
+    return "session.run(names, feeds, run_options)" if run_entries(settings) else "session.run(names, feeds)"
 
 
 def _process_lines(settings: Settings, threads: ThreadPlan) -> list[str]:
