@@ -37,6 +37,7 @@ from .support.options import (
     sized,
     switch,
     timed,
+    version,
     whole,
 )
 
@@ -274,6 +275,9 @@ class Session(msgspec.Struct, frozen=True):
     timeout: Annotated[float | None, timed("Stop with an error if one inference runs longer than this.")] = None
     python: Annotated[str | None, Option(
         "Measure in another Python environment: its interpreter or folder.", "PATH")] = None
+    onnxruntime: Annotated[str | None, Option(
+        "Measure on this version of onnxruntime, which is installed in your cache.", "VERSION", version)] = None
+    litert: Annotated[str | None, Option("The same for LiteRT, which runs .tflite models.", "VERSION", version)] = None
 
 
 class Providers(msgspec.Struct, frozen=True):
@@ -478,6 +482,9 @@ def parse_assignments(assignments: Collection[str], flag: str) -> dict[str, obje
         options[key] = [*options.get(key, []), value] if declared.repeats else value or "on"
     return options
 
+
+RUNTIME_VERSION_KEYS = ("onnxruntime", "litert")
+"""Each has the name of its runtime."""
 
 # What each command takes.
 RUNTIME_KEYS = keys_of("threads", "memory", "session", "providers")

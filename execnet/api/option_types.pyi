@@ -45,6 +45,8 @@ class _RunMeasureCompareGateSweepProfile(TypedDict, total=False):
     mimalloc_path: File | None
     timeout: str | None
     python: File | None
+    onnxruntime: float | str | None
+    litert: float | str | None
 
 
 class _RunMeasureCompareGateSweep(TypedDict, total=False):

@@ -15,7 +15,7 @@ from . import in_memory
 
 DEFAULT_WORKERS = 2
 # A pool runs in the caller's process, which it can neither replace, confine nor end.
-_NEEDING_A_PROCESS = {"python", "timeout", "cpus", "mimalloc-path"}
+_NEEDING_A_PROCESS = {"python", "onnxruntime", "litert", "timeout", "cpus", "mimalloc-path"}
 POOL_KEYS = RUNTIME_KEYS - _NEEDING_A_PROCESS - {"save-optimized-model"} | {"output-name", "fill", "seed"}
 _CALLER = 5
 """How far up the stack the line is that made the pool."""

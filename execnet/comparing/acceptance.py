@@ -22,6 +22,7 @@ from .terms import Terms
 
 _NO_PART_OF_THE_RUNTIME = {"python", "numpy", "execnet"}
 _WITHOUT_EFFECT = {"python", "mimalloc-path", "timeout", "save-optimized-model", "log-severity", "log-verbosity"}
+_WITHOUT_EFFECT |= {"onnxruntime", "litert"}  # what counts is the version that ran, however it was chosen
 _MEASURED_KEYS = (SIDE_KEYS | {"postprocess", "dequantize-output", "pair"}) - _WITHOUT_EFFECT
 
 

@@ -228,3 +228,11 @@ def function_reference(value: object) -> str:
     if not path or not name.isidentifier():
         raise ValueError("expected a file and a function in it, such as data.py:sentences")
     return str(value)
+
+
+def version(value: object) -> str:
+    if not isinstance(value, str):  # as a number, 1.20 is 1.2
+        raise ValueError('expected a version in quotes, such as "1.20.1"')
+    if not re.fullmatch(r"([a-z]+-)?[0-9]{1,4}(\.[0-9]{1,4}){1,2}((a|b|rc|\.post|\.dev)[0-9]{1,14})?", value):
+        raise ValueError("expected a version, such as 1.20.1")
+    return value

@@ -10,6 +10,7 @@ XNNPACK, BUILT_IN, REFERENCE = "XNNPACK", "built-in kernels", "reference kernels
 _MEANINGFUL = {
     *("number-of-threads", "pin-workers", "cpus", "session-per-worker", "mimalloc-path", "engine", "log-severity"),
     *("timeout", "python", "signature", "compute", "provider-option", "dynamic-backends-path", "no-fallback"),
+    "litert",
 }
 
 

@@ -33,7 +33,8 @@ class Placement(Struct, frozen=True):
         return self.kind != "cpu"
 
     def runtime_device(self) -> Any:
-        return runtime().OrtDevice.make(self.kind, self.device, self.vendor)._get_c_device()
+        vendor = [self.vendor] if self.has_own_memory else []  # old versions know of no vendors
+        return runtime().OrtDevice.make(self.kind, self.device, *vendor)._get_c_device()
 
 
 def session_devices(settings: Settings, workers: int) -> list[int | None]:

@@ -24,6 +24,16 @@ _CURES = (
         "Memory ran out. Use smaller inputs (--dim, -s) or fewer workers.",
     ),
     (
+        r"Unsupported model IR version: (?P<has>\d+), max supported IR version: (?P<most>\d+)",
+        "The model has IR version {has}, and this onnxruntime reads only up to {most}. Use a newer onnxruntime, or "
+        "export the model with an older onnx.",
+    ),
+    (
+        r"(?s)Opset (?P<has>\d+) is under development.*support for domain (?P<domain>\S+) is till opset (?P<most>\d+)",
+        "The model has opset {has} of {domain}, and this onnxruntime runs only up to {most}. Use a newer onnxruntime, "
+        "or export the model for opset {most}.",
+    ),
+    (
         r"fallback to CPU EP has been explicitly disabled",
         "Some nodes would fall back to the CPU, which --no-fallback forbids.",
     ),

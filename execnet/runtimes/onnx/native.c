@@ -91,21 +91,24 @@ int execnet_take_status(Status status, char *message, size_t size) {
 }
 
 void execnet_close(Network *network) {
-    if (network->session) RELEASE(Session, network->session);
+    if (network->session && network->environment) RELEASE(Session, network->session);
     if (network->run_options) RELEASE(RunOptions, network->run_options);
     if (network->cpu_memory) RELEASE(MemoryInfo, network->cpu_memory);
     if (network->environment) RELEASE(Env, network->environment);
     *network = (Network){0};
 }
 
-/* Loads with the options that this thread last registered the library on. */
+/* Loads with the options that this thread last registered the library on. A session that is already set is
+ * only borrowed, and has no environment. */
 Status execnet_open(Network *network, const char *path, int severity) {
     /* The environment is counted, and one a process: this is Python's own, with its pool and arena. */
-    Status status = CALL(CreateEnv, int, const char *, void **)(severity, "execnet", &network->environment);
+    Status status = NULL;
+    if (!network->session)
+        status = CALL(CreateEnv, int, const char *, void **)(severity, "execnet", &network->environment);
     if (!status) status = CALL(CreateCpuMemoryInfo, int, int, void **)(0, 0, &network->cpu_memory);
     if (!status) status = CALL(CreateRunOptions, void **)(&network->run_options);
     if (!status) status = CALL(RunOptionsSetRunLogSeverityLevel, void *, int)(network->run_options, severity);
-    if (!status)
+    if (!status && !network->session)
         status = CALL(CreateSession, const void *, const char *, const void *, void **)(
             network->environment, path, captured_options, &network->session);
     RELEASE(SessionOptions, captured_options);
