@@ -13,7 +13,7 @@ from queue import Empty, SimpleQueue
 from typing import IO, Any, Protocol, TypeVar
 
 from ..runtimes.onnx import has_plugin_package
-from ..settings import Settings
+from ..settings import RUNTIME_VERSION_KEYS, Settings
 from ..support import clock, interrupts, progress, system, windows
 from ..support.errors import ModelError, UsageError, reason
 from . import interpreter
@@ -215,6 +215,7 @@ def needs_own_process(settings: Settings) -> bool:
         or settings.memory.shares_arena
         or settings.session.timeout
         or settings.session.python
+        or any(settings[key] for key in RUNTIME_VERSION_KEYS)
     )
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-from ..settings import Settings
+from ..settings import RUNTIME_VERSION_KEYS, Settings
 from ..support import files, system
 from ..support.errors import ModelError, UsageError, WriteError
 
@@ -37,6 +37,17 @@ def executable(settings: Settings) -> str:
     raise UsageError(f"There is no Python at {asked}. Give an interpreter, or the folder of a virtual environment.")
 
 
+def runtime_folders(settings: Settings) -> list[str]:
+    """Where the releases lie that the settings ask for. The first call installs them."""
+    asked = {runtime: text for runtime in RUNTIME_VERSION_KEYS if (text := settings[runtime])}
+    if not asked:
+        return []
+    from .releases import Release, folder_of
+
+    folders = (folder_of(Release.named(*each), executable(settings)) for each in asked.items())
+    return [str(folder) for folder in folders if folder]
+
+
 def variables(settings: Settings) -> dict[str, str]:
     added = {"ORT_DISABLE_TELEMETRY": "1"}
     with suppress(WriteError):  # a child that is killed cannot remove its own temporary files
@@ -47,6 +58,8 @@ def variables(settings: Settings) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if name not in _withheld.get()}
     if settings.session.python:  # our search path would shadow that environment's packages
         inherited = {name: value for name, value in inherited.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
+    if folders := runtime_folders(settings):
+        added["PYTHONPATH"] = os.pathsep.join(filter(None, (*folders, inherited.get("PYTHONPATH"))))
     return inherited | added
 
 

@@ -15,6 +15,13 @@ from ..support import interrupts, system
 from ..support.errors import ExecnetError
 from . import child, interpreter, server
 
+_Python = tuple[str, ...]
+"""An interpreter, and the folders that it takes its runtimes from."""
+
+
+def _python_of(settings: Settings) -> _Python:
+    return interpreter.executable(settings), *interpreter.runtime_folders(settings)
+
 
 def can_fork(settings: Settings) -> bool:
     """A preloaded allocator and a device's driver keep state that a fork would share."""
@@ -27,8 +34,8 @@ class Launcher(AbstractContextManager["Launcher"]):
     def __init__(self, warm_up: Callable[[], None]) -> None:
         """Each server calls `warm_up` once, to import what its children will need."""
         self._warm_up = warm_up
-        self._servers: dict[str, _Server] = {}
-        self._next_servers: dict[str, _Server] = {}
+        self._servers: dict[_Python, _Server] = {}
+        self._next_servers: dict[_Python, _Server] = {}
 
     def prepare(self, settings: Settings) -> None:
         """Start the server for these settings now, without waiting for it."""
@@ -38,8 +45,8 @@ class Launcher(AbstractContextManager["Launcher"]):
         """The same for the server that will take over at `renew`."""
         self._start_server(self._next_servers, settings)
 
-    def _start_server(self, servers: dict[str, "_Server"], settings: Settings) -> None:
-        python = interpreter.executable(settings)
+    def _start_server(self, servers: dict[_Python, "_Server"], settings: Settings) -> None:
+        python = _python_of(settings)
         if can_fork(settings) and python not in servers:
             servers[python] = _Server(settings, self._warm_up)
 
@@ -53,7 +60,7 @@ class Launcher(AbstractContextManager["Launcher"]):
         if fresh or not can_fork(settings):
             return child.Child(settings, folder)
         self.prepare(settings)
-        return child.Child(settings, folder, self._servers[interpreter.executable(settings)].fork)
+        return child.Child(settings, folder, self._servers[_python_of(settings)].fork)
 
     def renew(self) -> None:
         """End the servers, after their children. Later children come from new ones, with a new address layout."""

@@ -10,11 +10,11 @@ from typing import Any
 
 from ...settings import LOG_SEVERITIES, Settings
 from ...support import system
-from ...support.errors import ModelError
+from ...support.errors import ModelError, UsageError
 from ..bound import open_networks
 from . import plugins
 
-OLDEST_RUNTIME = (1, 24)
+OLDEST_RUNTIME = (1, 17)
 _FATAL_ONLY = 4
 _lock = threading.RLock()
 _configuration: object = None
@@ -31,11 +31,31 @@ def runtime() -> Any:
             f"{sys.executable} cannot import onnxruntime ({error}). Install it with: pip install onnxruntime "
             "(or onnxruntime-gpu, onnxruntime-openvino, ...)"
         ) from None
-    if tuple(int(part) for part in onnxruntime.__version__.split(".")[:2]) < OLDEST_RUNTIME:
-        raise ModelError(f"onnxruntime {onnxruntime.__version__} is too old. Install 1.24 or later.")
+    if _release(onnxruntime) < OLDEST_RUNTIME:
+        raise ModelError(f"onnxruntime {onnxruntime.__version__} is too old. Install 1.17 or later.")
     onnxruntime.disable_telemetry_events()
     atexit.register(shutdown)  # after the runtime's own exit handlers, so it runs before them
     return onnxruntime
+
+
+def _release(ort: Any) -> tuple[int, ...]:
+    return tuple(int(part) for part in ort.__version__.split(".")[:2])
+
+
+def is_at_least(major: int, minor: int) -> bool:
+    return _release(runtime()) >= (major, minor)
+
+
+def require(major: int, minor: int, feature: str) -> None:
+    if not is_at_least(major, minor):
+        raise UsageError(
+            f"{feature} needs onnxruntime {major}.{minor} or later, and this is {runtime().__version__}. "
+            "Leave it out, or use a newer version."
+        )
+
+
+def provider_devices() -> list[Any]:
+    return list(runtime().get_ep_devices()) if is_at_least(1, 23) else []
 
 
 def log_severity(settings: Settings) -> int:
@@ -62,6 +82,15 @@ def configure(settings: Settings, threads: int) -> None:
     """Apply what holds for the whole process. `threads` sizes the global pool."""
     global _configuration
     ort = runtime()
+    if settings.session.litert:
+        raise UsageError(
+            "--litert means nothing for an ONNX model. Leave it out. In a comparison, give it to the .tflite side "
+            "alone, with --baseline or --candidate."
+        )
+    if settings.threads.global_thread_pool:
+        require(1, 23, "--global-thread-pool")
+    if settings.providers.dynamic_backends_path:
+        require(1, 24, "-b")
     pool = (threads, settings.threads.inter_op_threads or 1) if settings.threads.global_thread_pool else None
     arena = arena_options(settings)
     wanted = (pool, arena, settings.providers.dynamic_backends_path)

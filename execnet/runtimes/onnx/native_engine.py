@@ -14,12 +14,12 @@ import numpy as np
 
 from ...schedule.engine import NativeCalls, Outcome
 from ...settings import Settings
-from ...support.errors import ExecnetError
+from ...support.errors import ExecnetError, ModelError
 from ...tensors import dtypes
 from ...tensors.spec import Spec, Values
 from ..bound import FAILED, BoundMemory, BoundNetwork, Workload, can_bind
 from ..interface import NOT_BUILT
-from . import arena, environment, providers
+from . import arena, environment, providers, sessions
 from .failures import CODES, explained
 from .native_batches import DONE, FIRST_ROW, Batch
 
@@ -110,6 +110,26 @@ def obstacle(workload: Workload | None = None, settings: Settings | None = None)
     return None
 
 
+def _address_of(session: Any) -> int:
+    """Before 1.23, the C API cannot make an environment beside Python's, and so no session. It borrows Python's.
+
+    Those releases will never change. In each, pybind11 keeps its C++ object after the Python header, and that object
+    points to the session after its virtual table and a shared pointer. The compiler's type names confirm both steps.
+    """
+
+    def word(address: int, index: int) -> int:
+        return c_void_p.from_address(address + index * ctypes.sizeof(c_void_p)).value or 0
+
+    def is_a(address: int, name: bytes) -> bool:
+        type_name = word(word(word(address, 0), -1), 1) & (2**63 - 1)  # on Apple's Arm the top bit is a flag
+        return ctypes.string_at(type_name).endswith(name)
+
+    wrapper = word(id(session._sess) + object.__basicsize__, 0)
+    if not (is_a(wrapper, b"18PyInferenceSessionE") and is_a(word(wrapper, 3), b"16InferenceSessionE")):
+        raise ModelError("The native engine cannot use this build of onnxruntime. Add --engine python.")
+    return word(wrapper, 3)
+
+
 class NativeNetwork(BoundNetwork):
     engine = "native"
 
@@ -118,12 +138,16 @@ class NativeNetwork(BoundNetwork):
         self._settings = settings
         self._options = list(options)  # they keep custom operator libraries loaded
         self._networks: list[_Network] = []
+        self._lent_sessions: list[Any] = []
         self._inputs: list[_Inputs] = []
         super().__init__(workload)
         try:
             for each in options:
                 network, library = _Network(), _library()
                 each.register_custom_ops_library(str(library_path()))
+                if not environment.is_at_least(1, 23):
+                    self._lent_sessions.append(sessions.create_session(path, each))
+                    network.session = _address_of(self._lent_sessions[-1])
                 status = library.execnet_open(byref(network), os.fsencode(path), environment.log_severity(settings))
                 _check(status, f"Cannot load {path}")
                 self._networks.append(network)
@@ -154,6 +178,7 @@ class NativeNetwork(BoundNetwork):
         super().close()
         while self._networks:
             _library().execnet_close(byref(self._networks.pop()))
+        self._lent_sessions.clear()
         self._options.clear()
 
 

@@ -13,7 +13,7 @@ from ...results.notices import Notice
 from ...settings import Settings
 from ...support.errors import ModelError, UsageError, suggestion
 from . import installation, nvidia, openvino, plugins
-from .environment import log_severity, runtime
+from .environment import is_at_least, log_severity, provider_devices, require, runtime
 from .failures import parse_failure
 from .plugins import short
 from .tiny_models import one_node
@@ -33,13 +33,13 @@ WEBGPU, XNNPACK = "WebGpuExecutionProvider", "XnnpackExecutionProvider"
 
 
 def available() -> list[str]:
-    ort = runtime()
-    return list(dict.fromkeys([*ort.get_available_providers(), *(each.ep_name for each in ort.get_ep_devices())]))
+    return list(dict.fromkeys([*runtime().get_available_providers(), *(each.ep_name for each in provider_devices())]))
 
 
 def resolve(name: str) -> str:
     if short(name) == "cpu":
         return CPU
+    require(1, 24, f"-c {name}")  # an older one does not say whether the provider took any node
     here = {short(each): each for each in available()}
     if short(name) in here:
         return here[short(name)]
@@ -85,12 +85,12 @@ def requested(settings: Settings) -> dict[str, dict[str, str]]:
 
 def is_plugin(name: str) -> bool:
     is_built_in = plugins.library_of(name) is None and name in runtime().get_available_providers()
-    return not is_built_in and any(each.ep_name == name for each in runtime().get_ep_devices())
+    return not is_built_in and any(each.ep_name == name for each in provider_devices())
 
 
 def listed_devices(name: str, values: dict[str, str]) -> list[Any]:
     """The runtime's entries for the devices that these options allow. Many built-in providers have none."""
-    entries = [each for each in runtime().get_ep_devices() if each.ep_name == name]
+    entries = [each for each in provider_devices() if each.ep_name == name]
     if name == openvino.PROVIDER:
         return openvino.devices_of_type(entries, openvino.device_type(values)) if is_plugin(name) else []
     return entries
@@ -193,7 +193,7 @@ def audit(session: Any, settings: Settings) -> tuple[dict[str, int], list[Notice
     names = list(requested(settings))
     nodes: Counter[str] = Counter()
     left: Counter[str] = Counter()
-    for part in session.get_provider_graph_assignment_info():
+    for part in session.get_provider_graph_assignment_info() if is_at_least(1, 24) else []:
         nodes[part.ep_name] += len(part.get_nodes())
         left.update(node.op_type for node in part.get_nodes() if part.ep_name == CPU)
     for name in names:
