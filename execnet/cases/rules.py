@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ..measuring.concurrency import asking_for_a_pool, asking_for_several, concurrency
 from ..measuring.overwriting import written_files
 from ..metrics import GOALS, METRICS
+from ..process import interpreter
 from ..settings import DECLARATIONS, MAX_INPUT_SETS, MAX_THREADS, Settings
 from ..support import files, system
 from ..support.errors import UsageError
@@ -40,6 +41,8 @@ def check(command: str, sides: Sequence[Settings], **own: Any) -> None:
                 raise UsageError(rule.message)
         if settings.session.save_optimized_model:
             files.check_writable(Path(settings.session.save_optimized_model))
+    for settings in sides:  # now, so that a download takes nothing from a budget or a time-out
+        interpreter.runtime_folders(settings)
 
 
 def _has_twice(paths: Sequence[str | Path]) -> bool:

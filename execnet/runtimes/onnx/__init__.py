@@ -113,7 +113,7 @@ class OnnxRuntime:
             except ExecnetError as error:
                 yield Finding("plug-in", f"{name} cannot be used", str(error))
         yield Finding("providers", ", ".join(map(providers.short, providers.available())))
-        for each in environment.runtime().get_ep_devices():
+        for each in environment.provider_devices():
             yield Finding("device", f"{providers.short(each.ep_name)}: {devices.describe(each.device)}")
         if cause := native_engine.obstacle():
             yield Finding(

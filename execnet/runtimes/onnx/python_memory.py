@@ -1,6 +1,7 @@
 """The Python engine's working memories: the runtime's own bindings, called as directly as they allow."""
 
 import ctypes
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -53,6 +54,7 @@ class PythonMemory(BoundMemory[Any]):
         name = dtypes.name_of(array)
         if not dtypes.is_exotic(name):
             return self._ort.OrtValue.ortvalue_from_numpy(np.require(array, requirements="C"))
+        environment.require(1, 20, f"On the Python engine, an input of type {name}")
         # The runtime takes the shape from the array, and reads only the packed bytes at its start.
         carrier = np.zeros(array.shape, f"u{array.itemsize}")
         data = dtypes.packed(array)
@@ -126,9 +128,10 @@ class BindingMemory(PythonMemory):
 
 
 def copied(value: Any) -> np.ndarray:
-    size = value.tensor_size_in_bytes()
+    name, shape = dtypes.BY_NUMBER[value.element_type()], tuple(value.shape())
+    size = dtypes.byte_count(name, math.prod(shape))
     data = (ctypes.c_char * size).from_address(value.data_ptr()) if size else b""
-    return dtypes.unpacked(data, dtypes.BY_NUMBER[value.element_type()], tuple(value.shape()))
+    return dtypes.unpacked(data, name, shape)
 
 
 class PlainMemory(PythonMemory):
