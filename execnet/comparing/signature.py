@@ -3,11 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from ..measuring.answers import Answers
+from ..runtimes.interface import BORROWED
 from ..tensors.spec import Dim, Spec, show_shape
 
 
 def changes(before: Answers, after: Answers, *, on_the_same_inputs: bool) -> list[str]:
     old, new = before.signature, after.signature
+    if (BORROWED in old.traits) != (BORROWED in new.traits):  # an export has no earlier signature to keep to
+        return []
     inputs, outputs = ({spec.name: spec for spec in specs} for specs in ([*new.overridable, *new.inputs], new.outputs))
     # An input that has gained a default can still be given.
     taken = [*new.inputs, *(spec for spec in new.overridable if any(spec.name == each.name for each in old.inputs))]

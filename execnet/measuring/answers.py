@@ -56,7 +56,7 @@ def answers_of(
 ) -> Answers:
     """A baseline chooses its own draws, and is asked twice. A model that shares its inputs is given them."""
     graph, workload = model.signature, model.workload
-    found = Answers(Graph(graph.inputs, graph.outputs, graph.overridable))
+    found = Answers(Graph(graph.inputs, graph.outputs, graph.overridable, traits=graph.traits))
 
     def keep(index: int, values: Values) -> Values:
         return dict(shelf.put(presenter.present(index, values)))

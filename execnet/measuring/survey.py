@@ -17,6 +17,7 @@ from ..graph.roles import channel_axes
 from ..process import child
 from ..process.supervisor import within_timeout
 from ..results.records import Role
+from ..runtimes.interface import BORROWED
 from ..support import clock, files, system
 from ..support.errors import ModelError, UsageError
 from ..tensors.compare import is_blank, is_broken
@@ -180,7 +181,8 @@ def _survey(
     draws = draws_for(subject, shared, draws) if shared and draws and pairs.is_whole else ()
     answers = answers_of(model, presenter, shelf, is_baseline=role == "baseline", draws=draws) if role else Answers()
     replies = own_replies(model, presenter, shelf, answers) if role == "baseline" else []
-    if shared and shared.runtime == model.runtime.name:  # another runtime's model rarely has the same free sizes
+    # Another runtime's model rarely has the same free sizes, unless it has borrowed them.
+    if shared and (shared.runtime == model.runtime.name or BORROWED in shared.traits):
         replies = replies_to(probes, shared, model, presenter, shelf)
     outputs, answers_ns = answers.outputs, clock.now_ns() - began
     if not all(spec.is_static for spec in model.workload.outputs if spec.name in model.workload.shown):

@@ -4,10 +4,13 @@ from pathlib import Path
 
 from ..graph.model_file import ModelFile
 from ..support.errors import UsageError
+from .function import PythonFunction, is_function
 from .interface import Runtime
 from .litert import LiteRt
 from .model_checks import checked_head
 from .onnx import OnnxRuntime
+
+__all__ = ["RUNTIMES", "for_file", "is_function", "model_suffixes", "open_model"]
 
 # The first that reads a file gets it. ONNX files have no signature, so that runtime comes last and takes the rest.
 RUNTIMES: list[Runtime] = [LiteRt(), OnnxRuntime()]
@@ -18,11 +21,15 @@ def model_suffixes() -> tuple[str, ...]:
 
 
 def for_file(path: Path) -> Runtime:
+    if is_function(path):
+        return PythonFunction(path)
     head = checked_head(path, model_suffixes())
     return next(runtime for runtime in RUNTIMES if runtime.reads(head))
 
 
 def open_model(source: str, path: Path, signature: str | None = None) -> ModelFile:
+    if is_function(path):
+        return PythonFunction(path).source.opened(source)
     model = ModelFile(source, path, for_file(path).read_graph(path, signature))
     for data in model.files[1:]:
         if not data.is_file():

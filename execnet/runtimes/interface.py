@@ -1,4 +1,4 @@
-"""What a runtime must do. ONNX Runtime, LiteRT and the tests' fake all fit it."""
+"""What a runtime must do. ONNX Runtime, LiteRT, a Python function and the tests' fake all fit it."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,6 +20,8 @@ from .traces import Trace
 NOT_BUILT = "it was not built, because the installation found no C compiler. Install one, and then execnet again"
 if system.WINDOWS:
     NOT_BUILT = "it does not exist for Windows"
+BORROWED = "borrowed"
+"""The trait of a model that declares no inputs and outputs, and takes what it is given."""
 
 
 class Environment(Struct):

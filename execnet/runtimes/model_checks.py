@@ -8,10 +8,27 @@ from ..support.errors import UsageError, reason, suggestion
 
 _CONVERSIONS = {
     ".armnn": "an Arm NN model, which nothing converts. Give the .tflite or .onnx file that it was made from.",
-    **dict.fromkeys(
-        (".pt", ".pth", ".safetensors"), "a PyTorch model or its weights. Export it with torch.onnx.export."
-    ),
+    ".py": "Python code. Name the function in it that returns the model, as in original.py:load.",
 }
+_BUILT = "model = MyModel()  # your own class\n        model.load_state_dict({})\n        return model"
+# The import, and the body of the function.
+_LOADERS = {
+    **dict.fromkeys((".pt", ".pth"), ("import torch", _BUILT.format("torch.load({!r}, weights_only=True)"))),
+    ".safetensors": ("from safetensors.torch import load_file", _BUILT.format("load_file({!r})")),
+    ".pt2": ("import torch", "return torch.export.load({!r}).module()"),
+    **dict.fromkeys((".keras", ".h5"), ("import keras", "return keras.saving.load_model({!r})")),
+}
+
+
+def _how_to_load(path: Path) -> UsageError:
+    imports, body = _LOADERS[path.suffix.lower()]
+    body = body.format(str(path))
+    if path.name == "model.safetensors" and path.with_name("config.json").is_file():
+        imports, body = "from transformers import AutoModel", f"return AutoModel.from_pretrained({str(path.parent)!r})"
+    return UsageError(
+        f"{path} needs your own code to load it. Save these lines as original.py, and give original.py:load as the "
+        f"model:\n\n    {imports}\n\n    def load():\n        {body}"
+    )
 
 
 def _models_in(folder: Path, suffixes: Sequence[str]) -> list[str]:
@@ -39,6 +56,8 @@ def checked_head(path: Path, suffixes: Sequence[str]) -> bytes:
     if path.is_dir():
         models = _models_in(path, suffixes)
         raise UsageError(f"{path} is a folder. Name the model file{f', such as {models[0]}' if models else ''}.")
+    if path.suffix.lower() in _LOADERS:
+        raise _how_to_load(path)
     if conversion := _CONVERSIONS.get(path.suffix.lower()):
         raise UsageError(f"{path} is {conversion}")
     try:

@@ -2,12 +2,10 @@
 
 import copy
 import pickle
-import runpy
 import sys
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from ..settings import MAX_INPUT_SETS
-from ..support.errors import UsageError, suggestion
+from ..support import user_files
+from ..support.errors import UsageError
 from ..support.options import Function, InMemory
 from ..tensors.spec import Values
 
@@ -27,17 +26,7 @@ def _their_code(path: Path | Function) -> Iterator[None]:
         with redirect_stdout(sys.stderr):
             yield
     except (Exception, SystemExit) as error:
-        frames = [each for each in traceback.extract_tb(error.__traceback__) if each.filename == str(path)]
-        line = frames[-1].lineno if frames else getattr(error, "lineno", None)
-        message = error.msg if isinstance(error, SyntaxError) else error
-        raise UsageError(f"{path}{f', line {line}' if line else ''}: {type(error).__name__}: {message}") from None
-
-
-@cache
-def _module(path: Path, _place: Path, _modified_ns: int) -> dict[str, Any]:
-    sys.path.insert(0, str(path.resolve().parent))  # as when it is run as a script
-    with _their_code(path):
-        return runpy.run_path(str(path), run_name="execnet_user_code")
+        raise UsageError(user_files.described(error, path)) from None
 
 
 @lru_cache(maxsize=8)
@@ -55,11 +44,9 @@ def load(reference: str | Function) -> tuple[Path | Function, str, Any]:
     path = Path(file)
     if not path.is_file():
         raise UsageError(f"{path} does not exist, so {reference} cannot be called. Check the path.")
-    names = _module(path, path.resolve(), path.stat().st_mtime_ns)
-    functions = [key for key, value in names.items() if callable(value)]
-    if name not in functions:
-        raise UsageError(f"{path} has no function '{name}'. {suggestion(name, functions)}")
-    return path, name, names[name]
+    with _their_code(path):
+        names = user_files.names_in(path)
+    return path, name, user_files.function_among(names, path, name)
 
 
 def input_sets(reference: str | InMemory) -> list[Values]:
