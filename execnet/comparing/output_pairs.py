@@ -10,6 +10,7 @@ from ..graph.structure import Quantization
 from ..measuring.shared_inputs import BY_HAND, pairs_by_hand, with_shapes_of
 from ..measuring.survey import Survey
 from ..results.notices import Notices
+from ..runtimes.interface import BORROWED
 from ..support.errors import UsageError, suggestion
 from ..tensors import dtypes
 from ..tensors.shelf import converted, fetched
@@ -100,7 +101,12 @@ def _pair_outputs(
         remarks = [*each.remarks, "dequantized"] if any(scales) else each.remarks
         lines.append(("output", each.target, each.source, ", ".join(remarks)))
     theirs, ours = [name for name in found.baseline[0] if name not in found.names], list(found.candidate[0])
-    if by_shape and theirs and ours:
+    if (
+        by_shape and BORROWED in before.workload.traits and pairs and theirs and not ours
+    ):  # exports often leave some out
+        found.baseline = [{name: values[name] for name in found.names} for values in found.baseline]
+        found.notices.add("output-not-exported", f"{after.name} does not have the output {', '.join(theirs)}.")
+    elif by_shape and theirs and ours:
         found.notices.add(
             "unpaired-outputs", f"The outputs {', '.join(theirs)} could not be paired with {', '.join(ours)}. {BY_HAND}"
         )

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from ..runtimes import is_function
 from ..sources.locate import SCHEMES
 
 
 def matches_on_disk(folder: Path, pattern: str) -> list[str]:
-    if (folder / pattern).exists():
+    if (folder / pattern).exists() or is_function(folder / pattern):
         return [pattern]
     found = glob.glob(pattern.replace("\\", "/"), root_dir=folder, recursive=True) if "\0" not in pattern else []
     return sorted(Path(each).as_posix() for each in found)

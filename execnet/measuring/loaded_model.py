@@ -60,7 +60,11 @@ class LoadedModel:
             system.pin_thread(system.allowed_cpus()[: self.settings.threads.cpus], "--cpus")
         self.stamps = stamps_of(self.file.files) if workload is None else {}
         self.planner: Planner | None = None
-        if workload is None:
+        if workload is None and runtimes.is_function(subject.path):
+            from .borrowing import borrowed_plan
+
+            workload, self.planner, self.signature = borrowed_plan(subject, reading)
+        elif workload is None:
             config = self._config()
             workload, self.planner = plan(self.file, self.signature, self.settings, config, subject.given, reading)
         self.workload = workload

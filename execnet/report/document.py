@@ -86,17 +86,18 @@ def _compared_runs(result: Result) -> Iterator[Block]:
         yield Facts([(name, f"ran on {machine}") for name, machine in machines.items()])
 
 
+_RUNTIMES = {"litert": "LiteRT", "onnxruntime": "onnxruntime", "keras": "Keras", "torch": "PyTorch", "python": "Python"}
+
+
 def _versions(compared: Sequence[Run]) -> list[tuple[str, str]]:
     """A line that names the runtimes, if they differ."""
     names = [
-        f"LiteRT {run.versions['litert']}"
-        if "litert" in run.versions
-        else f"onnxruntime {run.versions.get('onnxruntime')}"
+        next((f"{name} {run.versions[key]}" for key, name in _RUNTIMES.items() if key in run.versions), "unknown")
         for run in compared
     ]
     if len(set(names)) < 2:
         return []
-    if any("litert" in run.versions for run in compared):
+    if not all(name.startswith("onnxruntime ") for name in names):
         return [("runtimes", " against ".join(names))]
     return [("onnxruntime", " against ".join(name.removeprefix("onnxruntime ") for name in names))]
 

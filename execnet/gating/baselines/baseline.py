@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from ...runtimes import open_model
+from ...runtimes import is_function, open_model
 from ...settings import Settings
 from ...support.errors import UsageError
 from ..succession import Succession
@@ -52,6 +52,8 @@ def refuse_a_link_to_itself(baseline: Path, own: Path) -> None:
 def have_same_files(first: Path, second: Path) -> bool:
     if first == second:
         return True
+    if is_function(first) or is_function(second):  # the same code may read other weights
+        return False
     ours, theirs = (open_model(str(path), path).files for path in (first, second))
     filecmp.clear_cache()  # it would trust a file's size and date
     return len(ours) == len(theirs) and all(filecmp.cmp(a, b, shallow=False) for a, b in zip(ours, theirs, strict=True))

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from ...graph import config
-from ...runtimes import open_model
+from ...runtimes import is_function, open_model
 from ...settings import Settings
 from ...sources import dvc, genai, git
 from ...sources.history import Resolve, Snapshot
@@ -89,6 +89,11 @@ class InCommit:
         return None
 
     def find(self, entry: Entry, earlier: Entry | None, own: Path) -> Baseline:
+        if is_function(own):
+            raise UsageError(
+                f"{entry.model} has no baseline in git, since the files that it reads are unknown. "
+                "Name another model as its baseline, or give it only limits."
+            )
         model = (earlier or entry).model
         path = self._folder / (self._suite.path.name if model.startswith(SCHEMES) else locate(model))
         snapshot = self.snapshot(path)

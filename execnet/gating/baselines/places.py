@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
 
-from ...runtimes import model_suffixes
+from ...runtimes import is_function, model_suffixes
 from ...sources import genai, git
 from ...sources.locate import locate_from
 from ...support.errors import UsageError
@@ -31,7 +31,7 @@ class Places:
         path = self._folder / name
         if name.startswith("git:") and name.count(":") >= 2:
             return _OneModel(name, self._folder, self.commit(name.split(":")[1]))
-        if name.startswith(("example:", "hf:")) or path.is_file() or genai.is_model_folder(path):
+        if name.startswith(("example:", "hf:")) or path.is_file() or is_function(path) or genai.is_model_folder(path):
             return _OneModel(name, self._folder)
         if path.is_dir():
             refuse_ambiguous(name, self._folder)
