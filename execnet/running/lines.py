@@ -2,7 +2,6 @@
 
 import codecs
 import itertools
-import json
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,6 +10,7 @@ from typing import BinaryIO
 from ..measuring.loaded_model import LoadedModel
 from ..support.errors import ExecnetError, UsageError, reason
 from ..support.files import MAX_TEXT_BYTES
+from ..tensors.cells import json_in
 from ..tensors.spec import Values
 
 STDIN = "stdin"
@@ -57,8 +57,9 @@ class Lines:
             if line.isspace():
                 continue
             self._numbers[next(ids)] = number
+            origin = f"Line {number} of {STDIN}"
             try:
-                values = self._parsed(line, f"Line {number} of {STDIN}")
+                values = self._planner.set_from(json_in(line, origin), origin)
             except ExecnetError as error:
                 yield error
                 continue
@@ -77,11 +78,3 @@ class Lines:
         if len(line) > MAX_TEXT_BYTES:
             raise UsageError(f"A line of {STDIN} is longer than the limit of 256 MiB. Give one input set per line.")
         return line
-
-    def _parsed(self, line: bytes, origin: str) -> Values:
-        try:
-            record = json.loads(line)
-        except (ValueError, RecursionError) as error:
-            cause = f"{error.msg}, at column {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else error
-            raise UsageError(f"{origin} is not JSON ({cause}). Write each input set on one line.") from None
-        return self._planner.set_from(record, origin)

@@ -1,6 +1,7 @@
-"""The one reader of text with separators: its rows, and the numbers in their cells."""
+"""The one reader of data as text: its rows or JSON lines, and the numbers in their cells."""
 
 import csv
+import json
 import math
 import re
 from collections.abc import Iterable, Sequence
@@ -19,6 +20,8 @@ MISSING = {"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "none", "\\n"}
 """What spreadsheets, data frames and databases write for a missing number, in lower case."""
 DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}((\.\d{3})+,\d+|([\u00a0\u202f]\d{3})+(,\d+)?)")
+"""Thousands as spreadsheets write them where the comma marks decimals."""
 _BOOLEANS = {"true": 1, "false": 0}
 
 
@@ -28,8 +31,26 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def text_in(path: Path) -> str:
-    return files.read_text(path, advice="Large or binary data belongs in a .npy or .bin file.")
+def text_in(path: Path, advice: str = "Large or binary data belongs in a .npy or .bin file.") -> str:
+    text = files.read_text(path, advice=advice)
+    if (at := text.find("\0")) >= 0:
+        line = text.count("\n", 0, at) + 1
+        raise UsageError(f"{path} is not text: line {line} has a NUL. Remove it, or name a file of raw bytes .bin.")
+    return text
+
+
+def json_in(line: str | bytes, origin: str) -> Any:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError) as error:
+        cause = f"{error.msg}, at column {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else error
+        raise UsageError(f"{origin} is not JSON ({cause}). Write each input set on one line.") from None
+
+
+def json_lines_in(path: Path) -> dict[str, Any]:
+    """Each record, by its place."""
+    lines = enumerate(text_in(path, "Pipe it to 'run -d -' instead.").split("\n"), 1)
+    return {f"line {number}": json_in(line, f"{path}, line {number}") for number, line in lines if line.strip()}
 
 
 def rows_in(path: Path, lines: Iterable[str], delimiter: str, first_line: int = 1, **dialect: Any) -> list[Row]:
@@ -66,6 +87,7 @@ def numbers_in(path: Path, rows: Sequence[Row], dtype: str, note: Note, heading:
 
 def number_in(cell: str) -> int | float | None:
     word = cell.replace("\u2212", "-")
+    word = re.sub(r"[.\s]", "", word) if _GROUPED.fullmatch(word) else word
     word = word.replace(",", ".") if DECIMAL_COMMA.fullmatch(word) else word
     word = word.replace(",", "") if "." in word and _THOUSANDS.fullmatch(word) else word
     if "_" in word or len(word) > 400:
@@ -78,8 +100,8 @@ def number_in(cell: str) -> int | float | None:
 
 def _refuse_ambiguous_commas(path: Path, rows: Sequence[Row]) -> None:
     commas = [(place, cell) for place, cells in rows for cell in cells if "," in cell]
-    points = any("." in cell for _, cells in rows for cell in cells)
-    decimals = [(place, cell) for place, cell in commas if DECIMAL_COMMA.fullmatch(cell)]
+    points = any("." in cell and not _GROUPED.fullmatch(cell) for _, cells in rows for cell in cells)
+    decimals = [(place, cell) for place, cell in commas if DECIMAL_COMMA.fullmatch(cell) or _GROUPED.fullmatch(cell)]
     if decimals and (points or all(_THOUSANDS.fullmatch(cell) for _, cell in commas)):
         place, cell = decimals[0]
         raise UsageError(

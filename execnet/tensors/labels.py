@@ -1,7 +1,9 @@
 """The names of classes, and the outputs that they belong to."""
 
 import json
+import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from ..support import files
 from ..support.errors import UsageError
 from ..support.units import counted, listed
-from .spec import Value, Values
+from .spec import Spec, Value, Values
 
 _NUMBERED = re.compile(r"""\{?"?([0-9]{1,6})"?(?:\s*[,;:|=]\s*|[.)]?\s+)(.+?)[,;}]*""")
 
@@ -27,15 +29,26 @@ class Labels:
 
     def for_outputs(self, values: Values) -> dict[str, list[str]]:
         """The names for each output that has as many classes."""
-        counts = {name: _classes_in(value) for name, value in values.items()}
+        return self._for_counts({name: _classes_in(value) for name, value in values.items()})
+
+    def require_fit(self, outputs: Sequence[Spec]) -> None:
+        """Before anything runs, as far as the shapes are known."""
+        self._for_counts({spec.name: _classes_of(spec) for spec in outputs})
+
+    def _for_counts(self, counts: dict[str, int]) -> dict[str, list[str]]:
         found = {name: self._by_count[count] for name, count in counts.items() if count in self._by_count}
-        if not found and all(counts.values()):  # an empty output shows nothing
+        if not found and all(counts.values()):  # 0 is an empty output, or an unknown size
             sizes = listed([f"'{name}' has {count:,}" for name, count in counts.items()], 4)
             raise UsageError(
                 f"--labels: {self._path} has {counted(self._count, 'label')}, but no output has that many classes "
                 f"({sizes}). Give one name for each class. Look for a heading, or for a missing background class."
             )
         return found
+
+
+def _classes_of(spec: Spec) -> int:
+    sizes = [dim if isinstance(dim, int) else 0 for dim in spec.shape or (0,)]
+    return 0 if spec.containers else sizes[-1] if sizes[-1] > 1 else math.prod(sizes)
 
 
 def _classes_in(value: Value) -> int:

@@ -1,17 +1,15 @@
-"""The sentences in a text file, a table or JSON Lines."""
+"""Which part of a file or a record is its text, for a tokenizer or for an input of strings."""
 
-import csv
-import io
-import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from ..results.notices import Note
 from ..support.errors import UsageError
-from . import formats, suffixes
-from .cells import Row, number_in, rows_in, text_in
-from .tables import folded
+from . import formats, suffixes, tables
+from .cells import json_lines_in, number_in, text_in
+from .spec import Spec
+from .tables import Table, folded
 
 Sentence = tuple[str, ...]
 """One text, or a pair."""
@@ -22,52 +20,104 @@ _PAIRS = (
     ("question", "sentence"), ("question1", "question2"),
 )  # fmt: skip
 _SINGLES = {"sentence", "sentences", "review", "comment", "content", "prompt", *(pair[0] for pair in _PAIRS)}
-_CURE = "Name the column of sentences 'text' in a heading, and for pairs name the second 'text_pair'."
+_CURE = "Name the column of sentences 'text', and for pairs name the second 'text_pair'."
 
 
 def read_sentences(path: Path, inputs: Collection[str], note: Note) -> list[Sentence] | None:
     """None if the file holds numbers, or names one of the model's `inputs`."""
-    if not path.is_file() or not formats.is_text(path):  # a pipe can be read only once
+    if not path.is_file():  # a pipe can be read only once
         return None
-    text, suffix = text_in(path), path.suffix.lower()
-    lines = [line for line in text.split("\n") if line.strip()]
-    if not lines or "\0" in text:
+    if formats.suffix_of(path) in (".json", *suffixes.JSON_LINES):
+        return _from_json(path, inputs, note)
+    if not formats.is_text(path):
         return None
-    rows = _records(path, lines) if suffix in suffixes.JSON_LINES else None
-    if suffix in suffixes.JSON_LINES and not rows:
+    lines, is_csv = [line for line in text_in(path).split("\n") if line.strip()], tables.is_csv(path)
+    if not lines or _names_any(re.split("[,;\t]" if is_csv else "\t", lines[0]), inputs):
         return None
-    delimiter = max(",;\t", key=lines[0].count) if suffix == ".csv" else "\t"
-    heading = rows[0].cells if rows else [cell.strip('" ') for cell in lines[0].split(delimiter)]
-    if {folded(name).rstrip("0123456789") for name in heading} & {folded(name) for name in inputs}:
+    has_columns = is_csv or "\t" in lines[0].strip()
+    table = _named_table(path) if has_columns else None
+    if table is None and _are_numbers(lines):
         return None
-    is_table = suffix in (".csv", ".tsv", *suffixes.JSON_LINES) or len(heading) > 1
-    named = _named_columns(heading) if is_table else []
-    if not (named or rows) and _are_numbers(lines):
-        return None
-    if rows is None:
-        quoting = csv.QUOTE_MINIMAL if suffix == ".csv" else csv.QUOTE_NONE
-        if suffix == ".tsv" and all(re.fullmatch(r'(("([^"]|"")*"|[^"\t][^\t]*|)(\t|$))+', each) for each in lines):
-            quoting = csv.QUOTE_MINIMAL
-        rows = rows_in(path, io.StringIO(text), delimiter, quoting=quoting, strict=True)
-        rows = [row for row in rows if any(cell.strip() for cell in row.cells) or row.cells == [""]]
-    return _chosen(path, rows, named, note, needs_heading=is_table and suffix not in (".tsv", ".txt"))
+    if table is None and not is_csv and not any("\t" in line.strip() for line in lines):
+        return [(line,) for line in lines]
+    table = table or tables.read_unnamed(path, _CURE)
+    columns = _named_columns(table.names) or tables.text_columns(table)
+    if not 0 < len(columns) <= (2 if _named_columns(table.names) or not table.names else 1):
+        raise UsageError(f"It is not clear where {path} has its sentences. {_CURE}")
+    names = table.names or [f"column {at + 1}" for at in range(len(table.rows[0].cells))]
+    tables.note_unused(note, path, [name for at, name in enumerate(names) if at not in columns and name])
+    return [tuple(row.cells[at] for at in columns) for row in table.rows]
 
 
-def _records(path: Path, lines: Sequence[str]) -> list[Row] | None:
-    """As a table with a heading. None unless they hold text."""
-    try:
-        first = json.loads(lines[0])
-        if not any(isinstance(each, str) for each in (first.values() if isinstance(first, dict) else [first])):
-            return None
-        records = [each if isinstance(each, dict) else {"text": each} for each in map(json.loads, lines)]
-    except (ValueError, RecursionError):  # the reader of records says what is wrong
+def read_text_column(path: Path, spec: Spec) -> Table | None:
+    """For one string per row, from a CSV file that does not name it. None if each cell is simply a string."""
+    if not (tables.is_csv(path) and path.is_file()):
         return None
-    keys = [*records[0]]
-    texts = [keys[column] for column in _named_columns(keys)]
-    for number, record in enumerate(records, 1):
-        if lacking := [key for key in texts if not isinstance(record.get(key), str)]:
-            raise UsageError(f"{path}, record {number} has no text for '{lacking[0]}'. Add it, or remove the record.")
-    return [Row("", keys), *(Row("", [str(record.get(key, "")) for key in keys]) for record in records)]
+    cure = f"Give it a heading in which the column for the model is named {spec.name}."
+    rows, size = tables.cells_in(path), (spec.shape or (1,))[0]
+    is_whole = len(rows) < 2 or (size != 1 and size in (len(rows[0].cells), sum(len(row.cells) for row in rows)))
+    if is_whole and not (rows and _named_columns(rows[0].cells)):
+        return None
+    table = _named_table(path) or tables.read_unnamed(path, cure)
+    width = len(table.rows[0].cells)
+    columns = [at for at, name in enumerate(table.names) if folded(name) == "text" or width == 1]
+    columns = columns or tables.text_columns(table)
+    if len(columns) != 1 or not table.names:
+        raise UsageError(f"{path} has {width} columns, but '{spec.name}' takes one string from each row. {cure}")
+    table.names[columns[0]] = spec.name
+    return table
+
+
+def holds_text(record: object, inputs: Collection[str]) -> bool:
+    if isinstance(record, Mapping):
+        is_text = any(isinstance(each, str) for each in record.values()) or _named_columns([*map(str, record)])
+        return bool(is_text) and not _names_any([*map(str, record)], inputs)
+    return isinstance(record[0] if isinstance(record, list | tuple) and record else record, str)
+
+
+def fields_of(record: object, origin: str) -> dict[str, str]:
+    """The sentence or the pair in a record, by the names that it has there."""
+    if isinstance(record, str):
+        return {"text": record}
+    if not isinstance(record, Mapping):  # a list may be a batch or a pair
+        raise UsageError(
+            f'{origin} is not one sentence. Give a string, or a pair as {{"text": ..., "text_pair": ...}}.'
+        )
+    keys = [*record]
+    chosen = [keys[at] for at in _named_columns([*map(str, keys)])]
+    if not chosen and len(chosen := [key for key in keys if isinstance(record[key], str)]) != 1:
+        raise UsageError(f"{origin} does not show which field is its text. {_CURE}")
+    if lacking := [key for key in chosen if not isinstance(record[key], str)]:
+        raise UsageError(f"{origin} has no text for '{lacking[0]}'. Add it, or remove the record.")
+    return {key: record[key] for key in chosen}
+
+
+def _from_json(path: Path, inputs: Collection[str], note: Note) -> list[Sentence] | None:
+    if path.suffix.lower() in suffixes.JSON_LINES:
+        records = json_lines_in(path)
+    else:
+        document = formats.load_json(path)
+        if (table := tables.from_json(path, document)) and _named_columns(table.names):
+            document = [dict(zip(table.names, row.cells, strict=True)) for row in table.rows]
+        listed = document if isinstance(document, list) else [document]
+        records = {f"record {number}": each for number, each in enumerate(listed, 1)}
+    if not records or not holds_text(first := next(iter(records.values())), inputs):
+        return None
+    found = {place: fields_of(record, f"{path}, {place}") for place, record in records.items()}
+    used = [*next(iter(found.values()))]
+    for place, fields in found.items():
+        if [*map(folded, fields)] != [*map(folded, used)]:
+            raise UsageError(f"{path}, {place} has its text in other fields than the first record. {_CURE}")
+    tables.note_unused(note, path, [key for key in first if key not in used] if isinstance(first, dict) else [])
+    return [tuple(fields.values()) for fields in found.values()]
+
+
+def _named_table(path: Path) -> Table | None:
+    return tables.read_csv(path, lambda names: len(_named_columns(names)), is_text=True)
+
+
+def _names_any(names: Sequence[str], inputs: Collection[str]) -> bool:
+    return bool({folded(name).rstrip("0123456789") for name in names} & {folded(name) for name in inputs})
 
 
 def _named_columns(heading: Sequence[str]) -> list[int]:
@@ -86,27 +136,3 @@ def _are_numbers(lines: Sequence[str]) -> bool:
     counts = [sum(number_in(word) is not None for word in line) for line in words]
     numeric = [2 * count > len(line) for count, line in zip(counts, words, strict=True) if line]
     return 2 * sum(numeric) >= len(numeric) or (len(numeric) < 10 and counts[-1] == len(words[-1]) > 1)
-
-
-def _chosen(path: Path, rows: list[Row], columns: list[int], note: Note, *, needs_heading: bool) -> list[Sentence]:
-    first = rows[0]
-    if uneven := next((row for row in rows if len(row.cells) != len(first.cells)), None):
-        raise UsageError(
-            f"{path}, {uneven.place} has other columns than {first.place}. A tab separates a pair of sentences, and "
-            "in a CSV file a sentence with a comma needs quotes."
-        )
-    has_heading = bool(columns)
-    if not columns:
-        body = zip(*(row.cells for row in rows[1:] or rows), strict=True)
-        numeric = [at for at, cells in enumerate(body) if all(number_in(cell) is not None for cell in cells)]
-        columns = [at for at in range(len(first.cells)) if at not in numeric]
-        # A word above a column of numbers shows a heading.
-        has_heading = any(number_in(first.cells[at]) is None for at in numeric)
-        if not 0 < len(columns) <= 2 - has_heading or (needs_heading and not has_heading):
-            raise UsageError(f"It is not clear where {path} has its sentences. {_CURE}")
-    if len(rows) == has_heading:
-        raise UsageError(f"{path} has a heading, but no rows.")
-    left = [f"'{cell}'" if has_heading else f"column {at + 1}" for at, cell in enumerate(first.cells)]
-    if left := [name for at, name in enumerate(left) if at not in columns and name != "''"]:
-        note("unused-data", f"{path}: left out {', '.join(left)}, which the model does not have.")
-    return [tuple(row.cells[at] for at in columns) for row in rows[has_heading:]]

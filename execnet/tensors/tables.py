@@ -4,8 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
-from itertools import islice
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,26 +13,42 @@ from msgspec import Struct
 
 from ..results.notices import Note
 from ..support.errors import UsageError
-from ..support.units import counted
+from ..support.units import counted, listed
 from . import dtypes
 from .cells import MISSING, Row, number_in, numbers_in, rows_in, text_in
 from .spec import Spec
 
 _DELIMITERS = ",;\t| "
 _LINES_BEFORE_A_HEADING = 30
+_LISTED = 8
 _NUMBERED = re.compile(r"(.+?)[\W_]*([0-9]+)\W*")
+_QUOTED_WELL = re.compile(r'(("([^"]|"")*"|[^"\t][^\t]*|)(\t|$))+')
 _TOTALS = re.compile(r"(grand |sub)?(totals?|sum|average|mean):?", re.IGNORECASE)
 
 
 class Table(Struct):
     path: Path
     names: list[str]
+    """Empty if it has no heading."""
     rows: list[Row]
 
 
 def folded(name: str) -> str:
     """Exporters replace spaces and brackets in a column's name, and people change its case."""
     return "".join(each for each in name.casefold() if each.isalnum())
+
+
+def quoted(names: Collection[str]) -> str:
+    return listed([f"'{name}'" for name in names], _LISTED)
+
+
+def note_unused(note: Note, origin: object, names: Collection[str]) -> None:
+    if names:
+        note("unused-data", f"{origin}: left out {quoted(names)}, which the model does not have.")
+
+
+def is_csv(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv")
 
 
 def width_of(spec: Spec) -> int | None:
@@ -68,52 +83,85 @@ def match_columns(names: Sequence[str], specs: Collection[Spec]) -> dict[str, li
     return found
 
 
-def read_csv(path: Path, specs: Collection[Spec]) -> Table | None:
-    """None unless one of its first lines names some of these tensors. That line also shows the separator."""
+def read_csv(path: Path, count_known: Callable[[Sequence[str]], int], *, is_text: bool = False) -> Table | None:
+    """None unless one of its first lines has known names. That line also shows the separator.
+
+    With `is_text`, the rows are words too, so any of them could look like a heading.
+    """
     if not path.is_file():  # a pipe can be read only once
         return None
-    lines = io.StringIO(text_in(path).replace("\0", "\ufffd"))
+    lines = io.StringIO(text_in(path)).readlines()
     best = (0, 0, 0, "")
-    for number, line in enumerate(islice(lines, _LINES_BEFORE_A_HEADING)):
-        if len(line) < csv.field_size_limit():
-            for delimiter in _DELIMITERS:
-                cells = next(csv.reader([line.strip("\n")], delimiter=delimiter, skipinitialspace=True), [])
-                matched = len(match_columns(cells, specs))
+    has_tabs = path.suffix.lower() != ".csv" and any("\t" in line for line in lines)
+    marks = _DELIMITERS if not is_text else "\t" if has_tabs else _DELIMITERS.strip()
+    for number, line in enumerate(lines[:_LINES_BEFORE_A_HEADING]):
+        if len(line) < csv.field_size_limit() and not (is_text and best[0]):
+            for delimiter in marks:
+                cells = _split(line, delimiter)
+                matched = count_known(cells)
                 # Any sentence could hold the name of an input, so a line that is split at spaces must be all names.
                 if matched > best[0] and (delimiter != " " or matched == len(list(filter(None, cells))) > 1):
                     best = (matched, number, len(cells), delimiter)
     matched, number, width, delimiter = best
-    lines.seek(0)
-    skipped = [line for line in islice(lines, number) if line.strip()]
-    if not matched or (skipped and width == 1 and path.suffix.lower() not in (".csv", ".tsv")):
+    if not matched or (any(map(str.strip, lines[:number])) and width == 1 and not is_csv(path)):
         return None
-    return _table(path, list(lines), number + 1, delimiter)
+    if is_text and number and not lines[number - 1].startswith(("#", "sep=")):
+        above, heading = (sum(map(bool, _split(line, delimiter))) for line in lines[number - 1 : number + 1])
+        if above >= heading:
+            return None
+    return _table(path, lines[number:], number + 1, delimiter)
 
 
-def read_text_column(path: Path, spec: Spec) -> Table | None:
-    """For one string per row, from a CSV file that does not name it. None if each cell is simply a string."""
-    if path.suffix.lower() not in (".csv", ".tsv") or not path.is_file():
-        return None
-    lines = io.StringIO(text_in(path).replace("\0", "\ufffd")).readlines()
-    splits = {mark: rows_in(path, lines, mark) for mark in _DELIMITERS.strip()}
-    even = (mark for mark, rows in splits.items() if rows and min(len(row.cells) for row in rows) > 1)
-    delimiter = next(even, "\t" if path.suffix.lower() == ".tsv" else ",")
-    rows = [row for row in splits[delimiter] if any(row.cells)]
-    width = max((len(row.cells) for row in rows), default=0)
-    if len(rows) < 2 or (width > 1 and spec.shape == (width,)):
-        return None
-    cure = f"Give it a heading in which the column for the model is named {spec.name}."
-    if width == 1:
-        if rows[0].cells[0].isidentifier() and sum(" " in row.cells[0] for row in rows) > (len(rows) - 1) / 2:
-            raise UsageError(f"{path}, {rows[0].place} may be a heading or a sample. {cure}")
-        return None
-    if all(len(row.cells) == width for row in rows) and all(number_in(cell) is None for cell in rows[0].cells):
-        texts = [at for at in range(width) if any(_is_text(row.cells[at]) for row in rows[1:])]
-        are_numbers = (number_in(cell) is not None for row in rows[1:] for cell in row.cells)
-        if len(texts) == 1 and any(are_numbers):  # words above numbers are a heading
-            names = [spec.name if at == texts[0] else name for at, name in enumerate(rows[0].cells)]
-            return Table(path, names, [row for row in rows[1:] if row.cells != rows[0].cells])
-    raise UsageError(f"{path} has {width} columns, but '{spec.name}' takes one string from each row. {cure}")
+def cells_in(path: Path) -> list[Row]:
+    """The rows that are not blank, split at the first separator that they all have."""
+    lines = io.StringIO(text_in(path)).readlines()
+    marks = _DELIMITERS.strip() if path.suffix.lower() == ".csv" else "\t"
+    splits = ((mark, rows_in(path, lines, mark, **_quoting(path, lines, mark))) for mark in marks)
+    even = (mark for mark, rows in splits if rows and min(len(row.cells) for row in rows) > 1)
+    delimiter = next(even, marks[0])
+    rows = rows_in(path, lines, delimiter, strict=True, **_quoting(path, lines, delimiter))
+    return [row for row in rows if any(map(str.strip, row.cells))]
+
+
+def read_unnamed(path: Path, cure: str) -> Table:
+    """Text under no known name. Words above numbers are a heading, and only tabs may do without one."""
+    rows = cells_in(path)
+    if not rows:
+        raise UsageError(f"{path} holds no text. Check that it is the right file.")
+    first, *body = rows
+    if uneven := next((row for row in body if len(row.cells) != len(first.cells)), None):
+        raise UsageError(
+            f"{path}, {uneven.place} has other columns than {first.place}. "
+            f"A tab separates columns, and in a CSV file text with a comma needs quotes. {cure}"
+        )
+    texts = text_columns(Table(path, [], body))
+    has_numbers = len(texts) < len(first.cells) and any(number_in(cell) is not None for r in body for cell in r.cells)
+    if has_numbers and all(number_in(cell) is None for cell in first.cells):
+        return Table(path, [*first.cells], [row for row in body if row.cells != first.cells])
+    is_terse = all(map(str.isidentifier, first.cells)) and 2 * sum(" " in "".join(r.cells) for r in body) > len(body)
+    is_title = any(not first.cells[at].strip() for at in texts)
+    if is_terse or is_title or path.suffix.lower() == ".csv" or len(first.cells) == 1:
+        raise UsageError(f"{path}, {first.place} may be a heading or a sample. {cure}")
+    return Table(path, [], rows)
+
+
+def text_columns(table: Table) -> list[int]:
+    columns = zip(*(row.cells for row in table.rows), strict=True)
+    return [at for at, cells in enumerate(columns) if any(map(_is_text, cells))]
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    return next(
+        csv.reader([line[: csv.field_size_limit()].strip("\n")], delimiter=delimiter, skipinitialspace=True), []
+    )
+
+
+def _quoting(path: Path, lines: Sequence[str], delimiter: str) -> dict[str, Any]:
+    """Many programs write tabs without quoting, so that a quote is part of the text."""
+    if delimiter != "\t" or all(_QUOTED_WELL.fullmatch(line.strip("\n")) for line in lines if '"' in line):
+        return {}
+    is_even = len({line.count("\t") for line in lines if line.strip()}) == 1
+    return {"quoting": csv.QUOTE_NONE} if is_even or not is_csv(path) else {}
 
 
 def _is_text(cell: str) -> bool:
@@ -124,10 +172,14 @@ def _table(path: Path, lines: list[str], first_line: int, delimiter: str) -> Tab
     heading, *body = lines
     is_spaced = delimiter == " " or f" {delimiter}" in heading or f"{delimiter} " in heading
     names = rows_in(path, [heading], delimiter, skipinitialspace=is_spaced)[0].cells
-    dialect: dict[str, Any] = {"skipinitialspace": is_spaced, "strict": not is_spaced}
+    dialect: dict[str, Any] = {
+        "skipinitialspace": is_spaced,
+        "strict": not is_spaced,
+        **_quoting(path, body, delimiter),
+    }
     if len(names) == 1:  # then a comma is part of its cell, and outside a CSV file so is a quote
         delimiter = "\0"
-        dialect["quotechar"] = '"' if path.suffix.lower() in (".csv", ".tsv") else None
+        dialect["quotechar"] = '"' if is_csv(path) else None
     named = max(at for at, name in enumerate(names) if name.strip()) + 1
     rows = []
     for place, cells in rows_in(path, body, delimiter, first_line + 1, **dialect):
@@ -169,8 +221,8 @@ def tensors_in(table: Table, specs: Mapping[str, Spec], note: Note) -> tuple[dic
     used: set[int] = set()
     for name, places in match_columns(table.names, specs.values()).items():
         if several := next((columns for columns in places if len(columns) > 1 or columns[0] in used), None):
-            listed = " and ".join(f"'{table.names[column]}'" for column in several)
-            raise UsageError(f"{table.path}: it is not clear whether '{name}' is meant by {listed}. Rename a column.")
+            both = " and ".join(f"'{table.names[column]}'" for column in several)
+            raise UsageError(f"{table.path}: it is not clear whether '{name}' is meant by {both}. Rename a column.")
         arrays[name] = array_of(table, [columns[0] for columns in places], specs[name], note)
         used.update(columns[0] for columns in places)
     return arrays, [name for column, name in enumerate(table.names) if column not in used and name]

@@ -36,8 +36,6 @@ class Numbers(NamedTuple):
 
 def read_numbers(path: Path, spec: Spec, note: Note) -> Numbers:
     text = text_in(path)
-    if "\0" in text:
-        raise UsageError(f"{path} is not text. Name it .bin if it holds raw bytes.")
     lines = [_tidy(line) for line in text.split("\n")]
     delimiter = _delimiter_in([line for line in lines if line])
     if delimiter == " ":

@@ -8,22 +8,17 @@ import numpy as np
 from ..results.notices import Note
 from ..settings import MAX_INPUT_SETS
 from ..support.errors import UsageError, suggestion
-from ..support.units import counted, listed
-from ..tensors import formats, tables
+from ..support.units import counted
+from ..tensors import formats, sentences, tables
 from ..tensors.spec import Spec, Values, show_shape
-
-_LISTED = 8
-
-
-def quoted(names: Collection[str]) -> str:
-    return listed([f"'{name}'" for name in names], _LISTED)
+from ..tensors.tables import quoted
 
 
 def read_sets(path: Path, specs: Mapping[str, Spec], needed: Collection[str], note: Note) -> list[Values] | None:
     """None unless the file is a table whose names say what it holds. `needed` is what nothing else supplies."""
     table = _table_in(path, specs)
     if table is None and (text := only_text(specs, needed)):
-        table = tables.read_text_column(path, text)
+        table = sentences.read_text_column(path, text)
     if table is None:
         return None
     arrays, left = tables.tensors_in(table, specs, note)
@@ -38,10 +33,7 @@ def read_sets(path: Path, specs: Mapping[str, Spec], needed: Collection[str], no
             f"{path} has no column for {quoted(missing)}. {suggestion(missing[0], left)} "
             f"Rename the column, or give --fill {missing[0]}=VALUE."
         )
-    if missing and formats.is_text(path):
-        note("missing-column", f"{path} has no column for {quoted(missing)}, so the values are generated.")
-    if left:
-        note("unused-data", f"{path}: left out {quoted(left)}, which the model does not have.")
+    tables.note_unused(note, path, left)
     return in_batches(path, arrays, specs)
 
 
@@ -64,7 +56,7 @@ def with_text_named(records: list[Values], specs: Mapping[str, Spec], needed: Co
 
 def _table_in(path: Path, specs: Mapping[str, Spec]) -> tables.Table | None:
     if formats.is_text(path):
-        return tables.read_csv(path, specs.values())
+        return tables.read_csv(path, lambda names: len(tables.match_columns(names, specs.values())))
     if formats.suffix_of(path) != ".json" or any(spec.containers for spec in specs.values()):
         return None
     table = tables.from_json(path, formats.load_json(path))

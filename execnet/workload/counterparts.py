@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..graph.roles import kind_by_name
 from ..graph.structure import Quantization
 from ..tensors import dtypes
-from ..tensors.spec import Shape, Spec, Value
+from ..tensors.spec import Shape, Spec, Value, Values
 
 _TRANSPOSES: dict[tuple[int, ...], str] = {
     (0, 2, 3, 1): " from NCHW to NHWC",
@@ -25,7 +26,7 @@ class Counterpart:
     source: str
     target: str
     basis: str
-    """'name', 'shape', 'values', 'order' or 'hand'."""
+    """'name', 'shape', 'values', 'role', 'order' or 'hand'."""
     shape: Shape | None = None
     """What the value is reshaped to, if the two differ only by axes of size 1."""
     axes: tuple[int, ...] | None = None
@@ -110,6 +111,11 @@ def counterparts(
         pairs = (fitted(source, target) for source in left.values() for target in free.values())
         for pair in _clear_winners({pair: misfit(pair) for pair in pairs if pair}):
             take(left[pair.source], free[pair.target], "values")
+    elif by_values and not found:  # all were renamed, and may have changed places too
+        pairs = (each for s in sources for t in targets for each in _fits_as_it_is(s, t))
+        if len(winners := _clear_winners({pair: misfit(pair) for pair in pairs})) == len(sources) == len(targets):
+            for pair in winners:
+                take(left[pair.source], free[pair.target], "values")
     for fits in (_fits_as_it_is, _arrangements) if by_shape else ():
         for source in list(left.values()):
             fitting = [target for target in free.values() if fits(source, target)]
@@ -118,6 +124,25 @@ def counterparts(
                 for rival, target in zip(rivals, fitting, strict=True):
                     take(rival, target, "shape" if len(fitting) == 1 else "order")
     return [found[spec.name] for spec in sources if spec.name in found]
+
+
+def without_doubt(
+    pairs: Sequence[Counterpart], sources: Sequence[Spec], targets: Sequence[Spec], values: Values
+) -> tuple[list[Counterpart], list[Counterpart]]:
+    """Order cannot tell inputs of one shape apart, but their roles may. Gives all pairs, and those still in doubt."""
+    theirs, ours = ({spec.name: spec for spec in specs} for specs in (sources, targets))
+    alike: dict[object, list[Counterpart]] = {}
+    for pair in (pair for pair in pairs if pair.basis == "order"):
+        alike.setdefault((theirs[pair.source].shape, dtypes.is_float(theirs[pair.source].dtype)), []).append(pair)
+    found, doubtful = {pair.source: pair for pair in pairs}, []
+    for group in (group for group in alike.values() if len(group) > 1):
+        by_role = {kind_by_name(ours[pair.target]): pair for pair in group}
+        roles = {kind_by_name(theirs[pair.source]): pair.source for pair in group}
+        if len(roles) == len(group) and roles.keys() == by_role.keys():
+            found |= {name: replace(by_role[role], source=name, basis="role") for role, name in roles.items()}
+        elif not all(np.array_equal(values[pair.source], values[group[0].source]) for pair in group):
+            doubtful += group
+    return [*found.values()], doubtful
 
 
 def _fits_as_it_is(source: Spec, target: Spec) -> list[Counterpart]:

@@ -1,6 +1,5 @@
 """The files behind -d and --expect, gathered into sets."""
 
-import json
 import math
 import pickle
 import re
@@ -80,7 +79,7 @@ class DataReader:
     def __init__(self, specs: Sequence[Spec], order: Sequence[str], role: str, flag: str, note: Note):
         """`order` is the tensors that unnamed files stand for, and `role` is 'input' or 'output'."""
         self._specs = {spec.name: spec for spec in specs}
-        self._order, self._role, self._flag, self._note = order, role, flag, note
+        self._order, self._role, self._flag, self.note = order, role, flag, note
         self.ignored: dict[Path, str] = {}
         """Files that lie beside named ones and are named for no tensor, each with the extension of its neighbours."""
         self.given_otherwise: set[str] = set()
@@ -91,6 +90,7 @@ class DataReader:
         """How many more bytes of data to keep. Beyond that, files are read again when they are needed."""
         self.sentences_in: Callable[[Path, str, str | None], list[DataSet] | None] = lambda *_: None
         """The sets for a file of sentences, from its path, its origin and the input that it is named for."""
+        self._tables: list[str] = []
         self._typed: dict[Path, str] = {}
         self._again = _Rereader(specs, order, role, flag)
 
@@ -141,6 +141,8 @@ class DataReader:
             else:
                 unnamed.append(self._files(path))
         order = [name for name in self._order if name not in by_name and not any(name in each for each in whole_sets)]
+        if 0 < len(unnamed) < len(order):
+            order = self._shorter(order, unnamed)
         if unnamed and (not order or len(unnamed) % len(order)):
             every_file = (path for paths in unnamed for path in paths if isinstance(path, Path))
             if empty := next(filter(_is_blank, every_file), None):
@@ -158,7 +160,22 @@ class DataReader:
         by_name |= {name: [_in_memory(data[0])] for name, data in by_name.items() if len(data) == 1}
         if len(whole_sets) == 1:
             whole_sets = [{name: _in_memory(datum) for name, datum in whole_sets[0].items()}]
-        return self._combined(whole_sets, by_name)
+        sets = self._combined(whole_sets, by_name)
+        if self._tables and (missing := [name for name in self._needed if any(name not in each for each in sets)]):
+            raise UsageError(
+                f"{self._tables[0]} has no column for {tables.quoted(missing)}. "
+                f"Add it, or give --fill {missing[0]}=VALUE."
+            )
+        return sets
+
+    def _shorter(self, order: list[str], unnamed: Sequence[Sequence[Path | Datum]]) -> list[str]:
+        """Masks and the like may be left out, if it is clear what the files are for."""
+        needed = [name for name in order if name in self._needed]
+        paths = [each[0] for each in unnamed if len(each) == 1 and isinstance(each[0], Path)]
+        named = {path: name for name, path in folders.named_files(paths, order, self._role).items()}
+        if needed and len(named) == len(unnamed) and {*needed} <= {*named.values()}:
+            return [named[path] for path in paths]
+        return needed if len(needed) == len(unnamed) == 1 and not named else order
 
     def _refuse_a_swap(self, path: Path, name: str, order: Sequence[str]) -> None:
         named = next(iter(folders.named_files([path], order, self._role)), name)
@@ -229,7 +246,7 @@ class DataReader:
             if path.stem not in self.companions and not _is_companion(path)
         ]
         if names:
-            self._note("ignored-files", f"{folder}: ignored {columns.quoted(names)}.")
+            self.note("ignored-files", f"{folder}: ignored {tables.quoted(names)}.")
 
     def _files(self, path: Path) -> list[Path]:
         return self._files_among(path, self._entries(path)) if path.is_dir() else [path]
@@ -293,9 +310,13 @@ class DataReader:
             return sentences
         origin, rows = self._name_of(path), 1
         if path.suffix.lower() in suffixes.JSON_LINES:
-            sets = [self.with_names(record, f"{origin}, line {line}") for line, record in _json_lines(path)]
-        elif batches := columns.read_sets(path, self._specs, self._needed, self._note):
+            if not 0 < len(records := cells.json_lines_in(path)) <= MAX_INPUT_SETS:
+                cure = f"Give 1 to {MAX_INPUT_SETS:,}, or pipe it to 'run -d -'."
+                raise UsageError(f"{path} has {counted(len(records), 'record')}. {cure}")
+            sets = [self.with_names(record, f"{origin}, {place}") for place, record in records.items()]
+        elif batches := columns.read_sets(path, self._specs, self._needed, self.note):
             sets, rows = batches, _rows_in(batches[0])
+            self._tables.append(origin)
         elif (named := formats.read_named(path, self._specs)) is not None:
             sets = named
         else:
@@ -305,6 +326,15 @@ class DataReader:
         found = [_placed(self.record(values, origin), place) for values, place in zip(sets, places, strict=True)]
         if path.suffix.lower() in suffixes.JSON_LINES:  # a message about one record must say which
             found = [{name: replace(datum, origin=datum.place) for name, datum in each.items()} for each in found]
+        for name in self._needed:
+            if (
+                0
+                < len(gaps := [place for each, place in zip(found, places, strict=True) if name not in each])
+                < len(found)
+            ):
+                raise UsageError(
+                    f"{gaps[0]} has no value for '{name}', but others do. Add it, or give --fill {name}=VALUE."
+                )
         if len(found) > 1:
             return found
         return [{name: self._kept(datum, path, name, is_named=True) for name, datum in found[0].items()}]
@@ -342,7 +372,7 @@ class DataReader:
         left = [key for key, name in names.items() if name is None]
         if missing and 0 < len(left) < len(names):
             raise UsageError(
-                f"{origin} has {columns.quoted(left)}, but no value for {columns.quoted(missing)}. "
+                f"{origin} has {tables.quoted(left)}, but no value for {tables.quoted(missing)}. "
                 f"Add it, or give --fill {missing[0]}=VALUE."
             )
         if not self._needed or missing:
@@ -356,8 +386,7 @@ class DataReader:
         return {key: key if key in self._specs else own.pop(tables.folded(key), None) for key in keys}
 
     def note_unused(self, keys: Collection[str], origin: str) -> None:
-        if keys:
-            self._note("unused-data", f"{origin}: left out {columns.quoted(keys)}, which the model does not have.")
+        tables.note_unused(self.note, origin, keys)
 
     def _named(self, values: dict[str, Value], origin: str) -> DataSet:
         for name in values:
@@ -376,7 +405,7 @@ class DataReader:
                 value = number
         if value is None and tables.width_of(spec) == 1 and (dtypes.is_float(spec.dtype) or spec.dtype == "string"):
             value = "" if spec.dtype == "string" else math.nan
-            self._note(
+            self.note(
                 "missing-values", f"{origin}: read a null in '{spec.name}' as {'empty text' if value == '' else 'NaN'}."
             )
         return formats.from_plain(value, spec, origin)
@@ -406,17 +435,17 @@ class DataReader:
             origin = f"{name} ({sound.rate:,} Hz, {sound.samples.size / sound.rate:.3g} s{mixed})"
             return [Datum(origin, sound.samples, shaped=False, sample_rate=sound.rate, place=name)]
         if not formats.is_text(path):
-            return [Datum(name, formats.read_value(path, spec, self._note), formats.keeps_shape(path))]
+            return [Datum(name, formats.read_value(path, spec, self.note), formats.keeps_shape(path))]
         if path.suffix.lower() in suffixes.JSON_LINES:
-            records = DataReader([spec], [spec.name], self._role, self._flag, self._note)._sets_in_file(path) or []
+            records = DataReader([spec], [spec.name], self._role, self._flag, self.note)._sets_in_file(path) or []
             if not all(records):
                 raise UsageError(f"{name} has a record with no value for '{spec.name}'. Add it, or remove that line.")
             return [record[spec.name] for record in records]
         is_input = self._role == "input"
         needed = [spec.name] if is_input and spec.dtype == "string" else []
-        sets = columns.read_sets(path, {spec.name: spec}, needed, self._note)
+        sets = columns.read_sets(path, {spec.name: spec}, needed, self.note)
         if sets is None and spec.is_numeric_tensor:
-            values, heading, unevenness, doubtful_heading = text.read_numbers(path, spec, self._note)
+            values, heading, unevenness, doubtful_heading = text.read_numbers(path, spec, self.note)
             if doubtful_heading and is_input:  # an expected value with a row too many fails by itself
                 raise UsageError(
                     f"{path}, {doubtful_heading} may be data, or the column numbers that pandas writes. "
@@ -428,7 +457,7 @@ class DataReader:
                 return [Datum(name, values, shaped=False, unevenness=unevenness)]
             sets = columns.in_batches(path, {spec.name: values}, self._specs)
         if sets is None:
-            return [Datum(name, formats.read_value(path, spec, self._note), shaped=False)]
+            return [Datum(name, formats.read_value(path, spec, self.note), shaped=False)]
         places = numbered(name, len(sets), _rows_in(sets[0]))
         return [Datum(name, each[spec.name], place=place) for each, place in zip(sets, places, strict=True)]
 
@@ -484,22 +513,6 @@ def _taken_apart(datum: Datum, spec: Spec) -> list[Datum]:
 
 def _rows_in(batch: Values) -> int:
     return max(len(array) if array.ndim else 1 for array in batch.values())
-
-
-def _json_lines(path: Path) -> list[tuple[int, object]]:
-    """Each record, with the number of its line."""
-    records = []
-    for number, line in enumerate(files.read_text(path, advice="Pipe it to 'run -d -' instead.").split("\n"), 1):
-        try:
-            if line.strip():
-                records.append((number, json.loads(line)))
-        except (ValueError, RecursionError) as error:
-            raise UsageError(f"{path}, line {number} is not valid JSON: {error}.") from None
-    if not 0 < len(records) <= MAX_INPUT_SETS:
-        raise UsageError(
-            f"{path} has {counted(len(records), 'record')}. Give 1 to {MAX_INPUT_SETS:,}, or pipe it to 'run -d -'."
-        )
-    return records
 
 
 def _is_companion(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """Feeding sentences to an encoder, through the tokenizer beside it."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,9 @@ from ..settings import MAX_INPUT_SETS
 from ..support import files
 from ..support.errors import UsageError
 from ..support.units import counted
-from ..tensors.sentences import Sentence, read_sentences
-from ..tensors.spec import Spec
+from ..tensors.sentences import Sentence, fields_of, holds_text, read_sentences
+from ..tensors.spec import Spec, Values
+from ..tensors.tables import note_unused
 from .choices import Choices
 from .data import DataSet, Datum, numbered
 from .prompts import CannotPrepare, open_tokenizer
@@ -45,27 +47,41 @@ class SentenceEncoder:
         self._tokens = tokens[0] if len(tokens) == 1 else None
         self._fields = {s: field for s, field in self._fields.items() if field == "ids" or s.name not in choices.fills}
         self._tokenizer: Any = None
+        self._cutter: Any = None
         self._padding: dict[str, Any] = {}
         self._length: int | None = None
         self._longest: int | None = None
         self.preparation = ""
         """It differs between models that turn the same sentences into other values. Empty if there were none."""
 
+    @cached_property
+    def _file(self) -> Path | None:
+        return next(filter(Path.is_file, self._places), None)
+
+    @property
+    def _takes_text(self) -> bool:
+        return self._tokens is not None and bool(self._file or self._tokens.name == "input_ids")
+
+    def is_sentence(self, record: object) -> bool:
+        return self._takes_text and holds_text(record, [each.name for each in self._inputs])
+
+    def values_of(self, record: object, origin: str, note: Note) -> Values:
+        """For a record that is a sentence. Any thread may call it."""
+        fields = fields_of(record, origin)
+        note_unused(note, origin, [key for key in record if key not in fields] if isinstance(record, dict) else [])
+        [encoding] = self._encoded([tuple(fields.values())], origin, note)
+        return {each.name: self._row(encoding, each) for each in self._fields}
+
     def sets_in(self, path: Path, origin: str, name: str | None = None) -> list[DataSet] | None:
         """One for each sentence. None if the file holds something else. `name` is the input that it was given for."""
-        spec, tokenizer_file = self._tokens, next(filter(Path.is_file, self._places), None)
-        if spec is None or name not in (None, spec.name) or not (tokenizer_file or spec.name == "input_ids"):
+        if not (self._tokens and self._takes_text) or name not in (None, self._tokens.name):
             return None
         sentences = read_sentences(path, [each.name for each in self._inputs], self._note)
         if sentences is None:
             return None
-        if tokenizer_file is None:
-            raise UsageError(f"{origin} holds text, which needs {self._places[0]}. Put it there, or give token ids.")
         if len(sentences) > MAX_INPUT_SETS:
             raise UsageError(f"{origin} has {len(sentences):,} sentences, and the limit is {MAX_INPUT_SETS:,} sets.")
-        if self._tokenizer is None:
-            self._open(tokenizer_file, spec)
-        encodings = self._encoded(sentences, origin, tokenizer_file)
+        encodings = self._encoded(sentences, origin, self._note)
         what = counted(len(sentences), "pair" if sentences[0][1:] else "sentence")
         described = f"{origin} ({what}, tokenized{f', padded to {self._length:,}' if self._length else ''})"
         return [
@@ -76,18 +92,19 @@ class SentenceEncoder:
     def _open(self, path: Path, spec: Spec) -> None:
         import hashlib
 
-        self._tokenizer, content = open_tokenizer(path, "Text for -d"), files.read_bytes(path, _MAX_BYTES, "")
+        tokenizer, content = open_tokenizer(path, "Text for -d"), files.read_bytes(path, _MAX_BYTES, "")
         lengths = msgspec.json.decode(content, type=_Lengths)
         self._length = self._fixed_length(spec)
         if (context := self._config.facts.get("context")) and context % 8 == 2:
             context -= 2  # RoBERTa and its kin never use their first two positions
         self._longest = self._length or context or (lengths.truncation or {}).get("max_length")
-        usual = (self._tokenizer.token_to_id(token) for token in ("[PAD]", "<pad>", "<|endoftext|>"))
+        usual = (tokenizer.token_to_id(token) for token in ("[PAD]", "<pad>", "<|endoftext|>"))
         self._padding = {"pad_id": next((each for each in usual if each is not None), None), **(lengths.padding or {})}
         if self._length and self._padding["pad_id"] is None:
             raise CannotPrepare(f"'{spec.name}' takes {self._length:,} tokens, but {path} has no 'padding'. Add it.")
         fields = sorted(self._fields.values())
         self.preparation = f"{hashlib.sha256(content).hexdigest()} {fields} {self._length} {self._longest}"
+        self._tokenizer = tokenizer  # last, since another thread takes it to mean that all is ready
 
     def _fixed_length(self, spec: Spec) -> int | None:
         shape = self._choices.shapes.get(spec.name, spec.shape)
@@ -104,17 +121,21 @@ class SentenceEncoder:
             )
         return lengths.pop()
 
-    def _encoded(self, sentences: Sequence[Sentence], origin: str, path: Path) -> list[Any]:
+    def _encoded(self, sentences: Sequence[Sentence], origin: str, note: Note) -> list[Any]:
+        if (path := self._file) is None or self._tokens is None:
+            raise UsageError(f"{origin} holds text, which needs {self._places[0]}. Put it there, or give token ids.")
+        if self._tokenizer is None:
+            self._open(path, self._tokens)
         encodings = [_encode(self._tokenizer, each, path) for each in sentences]
         sizes = [len(each.ids) for each in encodings]
         if 0 in sizes:
-            raise UsageError(f"{origin}:{sizes.index(0) + 1} gives no tokens. Remove it.")
+            raise UsageError(f"{numbered(origin, len(sizes))[sizes.index(0)]} gives no tokens. Remove it.")
         if cut := [at for at, size in enumerate(sizes) if size > (self._longest or size)]:
-            cutter = open_tokenizer(path, "Text for -d", self._longest)
+            self._cutter = self._cutter or open_tokenizer(path, "Text for -d", self._longest)
             for at in cut:
-                encodings[at] = _encode(cutter, sentences[at], path)
+                encodings[at] = _encode(self._cutter, sentences[at], path)
             what = f"cut {counted(len(cut), 'sentence')} to the {self._longest:,} tokens that the model takes"
-            self._note("text-cut", f"{origin}: {what}. The first is number {cut[0] + 1:,}.")
+            note("text-cut", f"{origin}: {what}." + (f" The first is number {cut[0] + 1:,}." if sizes[1:] else ""))
         return encodings
 
     def _row(self, encoding: Any, spec: Spec) -> np.ndarray:
