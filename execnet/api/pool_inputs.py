@@ -45,7 +45,7 @@ class InputChecker:
         return values
 
     def _converted(self, given: Any) -> Values:
-        if isinstance(given, Mapping) and not self._takes_a_bare_map:
+        if isinstance(given, Mapping) and not (self._takes_a_bare_map or self._planner.encoder.is_sentence(given)):
             given = {self._name_of(key, value): value for key, value in given.items()}
         values = self._planner.set_from(given, _ORIGIN)
         return {name: each.copy() if type(each) is np.ndarray else copy.deepcopy(each) for name, each in values.items()}

@@ -13,7 +13,7 @@ from ..graph.roles import channel_axes
 from ..graph.structure import RESIZABLE, Quantization
 from ..support.errors import UsageError
 from ..tensors.spec import Spec, Value, Values, shape_flag
-from ..workload.counterparts import Counterpart, counterparts, rescaled
+from ..workload.counterparts import Counterpart, counterparts, rescaled, without_doubt
 from ..workload.data import Datum
 from ..workload.lazy import Deferred, LazySets, Reading, outline
 from ..workload.workload import Workload
@@ -76,6 +76,13 @@ def model_on(subject: Subject, shared: Workload) -> tuple[LoadedModel, InputPair
         return model, InputPairs(is_whole=False)
     if len(theirs_left) == len(ours_left):  # exporters rename inputs, but keep their order
         found += [Counterpart(theirs, name, "order") for theirs, name in zip(theirs_left, ours_left, strict=True)]
+    found, doubtful = without_doubt(found, sources, targets, shared.sets[0])
+    if doubtful:
+        flags = " ".join(f"--pair {each.source}={each.target}" for each in doubtful)
+        raise UsageError(
+            f"{subject.name} has renamed inputs of one shape, so they cannot be told apart. "
+            f"If their order is the same, give {flags}."
+        )
     if shared.inputs and not found:
         raise NotComparable(
             f"{subject.name} takes other inputs ({', '.join(ours_left)}) than the baseline ({', '.join(theirs_left)})."

@@ -40,9 +40,11 @@ def inspection(found: Inspection) -> Iterator[Block]:
         "l" * width,
         "Inputs and outputs",
     )
+    given = dict.fromkeys(each.data for each in found.inputs if each.data)
     feeds = [word for feed in found.feeds for word in ("--feed", feed)]
     yield Facts(
-        [(label, shlex.join(words)) for label, words in (("guesses", found.guesses), ("state", feeds)) if words]
+        [("" if at else "inputs", data) for at, data in enumerate(given)]
+        + [(label, shlex.join(words)) for label, words in (("guesses", found.guesses), ("state", feeds)) if words]
     )
     if found.guesses:
         yield Text("These guesses were not tried. If they fail, 'execnet run' tries others and says so.", "quiet")

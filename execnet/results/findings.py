@@ -11,6 +11,8 @@ class Port(msgspec.Struct):
     shape: list[int | str | None] | None
     planned_shape: list[int] | None = None
     quantization: str = ""
+    data: str = ""
+    """The given data's first set, and what is done to it."""
 
 
 class Inspection(msgspec.Struct):

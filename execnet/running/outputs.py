@@ -52,6 +52,8 @@ class OutputKeeper:
         self.records: list[list[Output]] = []
         self.values: list[Values] = []
         self._labels = Labels(locate(self._options.labels)) if self._options.labels else None
+        if self._labels and not self._options.postprocess:
+            self._labels.require_fit([spec for spec in model.workload.outputs if spec.name in model.workload.shown])
         self._waiting: list[_Distinct] = []
         self._latest: dict[tuple[int, int], _Distinct] = {}
         self._waiting_bytes = self._count = 0

@@ -27,9 +27,9 @@ from ..support import system
 from ..support.errors import UsageError
 from ..tensors import dtypes, formats, images
 from ..tensors.spec import Spec, Values, shape_flag, show_shape
+from ..tensors.tables import quoted
 from . import fitting, mixes, pictures, sound
 from .choices import read_choices
-from .columns import quoted
 from .data import DataReader, DataSet, Datum, source_of
 from .encoding import SentenceEncoder
 from .feeds import resolve_feeds, suggested_feeds
@@ -71,15 +71,16 @@ class Planner:
         self._choices = read_choices(settings, signature.inputs, signature.overridable)
         self.record_notices = FirstNotices()
         """About the records that `set_from` has seen."""
+        self._roles = {spec.name: role_of(spec, model.flow) for spec in signature.inputs}
         reader = self._new_reader(self._notices.add)
-        encoder = SentenceEncoder(model.path, config, signature.inputs, self._choices, self._notices.add)
+        encoder = self.encoder = SentenceEncoder(model.path, config, signature.inputs, self._choices, self._notices.add)
         reader.sentences_in = encoder.sets_in
         if reading is not Reading.AHEAD:
             reader.room = SMALL_BYTES // 4
         self._data = reader.read_inputs(self._options, given)
         named = {*self._choices.shapes, *self._choices.fills, *(name for each in self._data for name in each)}
         self._specs = [*signature.inputs, *(spec for spec in signature.overridable if spec.name in named)]
-        self._roles = {spec.name: role_of(spec, model.flow) for spec in self._specs}
+        self._roles |= {spec.name: role_of(spec, model.flow) for spec in self._specs if spec.name not in self._roles}
         self._feeds = resolve_feeds(self._options.feed, signature.outputs, self._specs)
         self._fed_back = set(self._feeds.values())
         self._dims = free_dims(self._specs, self._roles, model.flow, config.facts)
@@ -125,6 +126,7 @@ class Planner:
         specs = [*self._signature.inputs, *self._signature.overridable]
         reader = DataReader(specs, self._choices.order, "input", "-d", note)
         reader.given_otherwise = {name for name in self._choices.fills if name}
+        reader.given_otherwise |= {spec.name for spec in self._signature.inputs if self._is_implied(spec)}
         reader.companions = {spec.name for spec in self._signature.outputs}
         return reader
 
@@ -248,13 +250,18 @@ class Planner:
         """
         return self._records.convert(record, origin)
 
+    def _is_implied(self, spec: Spec) -> bool:
+        kind = self._roles[spec.name].kind
+        if kind == "state" and (spec.shape or ())[1:] == (1,):  # a table's column, as in an address
+            return False
+        return kind in _IMPLIED or kind_by_name(spec) == "sample rate"  # the graph may show a rate only as a constant
+
     def _needing_data(self) -> list[str]:
         fills = self._choices.fills
         return [
             spec.name
             for spec in self._signature.inputs
-            if self._roles[spec.name].kind not in _IMPLIED and spec.name not in self._fed_back
-            if kind_by_name(spec) != "sample rate"  # the graph may show it only as a constant
+            if not self._is_implied(spec) and spec.name not in self._fed_back
             if spec.name not in fills and None not in fills and "optional" not in spec.containers
         ]
 
@@ -274,7 +281,7 @@ class Planner:
         reader = self._new_reader(note)
         reader.given_otherwise |= {spec.name for spec in self._specs if spec.name not in needed}
         lay_out = partial(self._layout, chosen=self._choices.mixes[0][0], guess=Guess(), note=note)
-        return RecordConverter(reader, self._maker, lay_out, needed)
+        return RecordConverter(reader, self._maker, lay_out, needed, self.encoder)
 
     def _quantized(self, outputs: Sequence[Spec]) -> dict[str, Quantization]:
         flow, found = self._model.flow, {}

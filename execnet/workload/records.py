@@ -9,8 +9,9 @@ import numpy as np
 from ..results.notices import Notice, Notices
 from ..support.errors import UsageError, suggestion
 from ..tensors.spec import Shape, Spec, Value, Values
-from .columns import quoted
+from ..tensors.tables import quoted
 from .data import DataReader, DataSet, Datum
+from .encoding import SentenceEncoder
 from .making import Layout, SetMaker
 
 _MOST_REMEMBERED = 1024
@@ -55,17 +56,25 @@ class _Form(NamedTuple):
 
 class RecordConverter:
     def __init__(
-        self, reader: DataReader, maker: SetMaker, lay_out: Callable[[DataSet], Layout], needed: Collection[str]
+        self,
+        reader: DataReader,
+        maker: SetMaker,
+        lay_out: Callable[[DataSet], Layout],
+        needed: Collection[str],
+        encoder: SentenceEncoder,
     ) -> None:
         self._reader, self._maker, self._lay_out, self._needed = reader, maker, lay_out, needed
         self._fields: dict[tuple[str, ...], list[_Field]] = {}
         self._forms: dict[tuple[object, ...], _Form] = {}
         self._remembered_bytes = 0
         self._lock = threading.Lock()
+        self._encoder = encoder
 
     def convert(self, record: Any, origin: str) -> Values:
         names = tuple(record) if type(record) is dict else ()
         if (fields := self._fields.get(names)) is None:
+            if self._encoder.is_sentence(record):
+                record = self._encoder.values_of(record, origin, self._reader.note)
             record = self._reader.with_names(record, origin)
             names = tuple(record)
             fields = self._fields.get(names) or self._learn_names(names, origin)

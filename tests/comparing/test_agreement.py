@@ -99,6 +99,24 @@ def test_inputs_of_equal_names_stay_paired(cli, fake):
     assert "paired-by-order" in done.notices
 
 
+def test_renamed_inputs_of_one_shape_are_not_guessed(cli, fake):
+    models = difference_of("old.onnx", "a", "b", "a"), difference_of("new.onnx", "d", "c", "c")
+    cli("compare", *models).refused(2, "--pair a=d --pair b=c")
+    assert cli("compare", *models, "--pair a=c --pair b=d --max-abs-error 0").code == 0
+
+
+def test_renamed_inputs_are_paired_by_role_and_outputs_by_value(cli, fake):
+    for path, names in (("old.onnx", ("input_ids", "attention_mask")), ("new.onnx", ("mask", "tokens"))):
+        graph = Builder()
+        for name in names:
+            graph.output(f"{name}_out", graph.input(name, [1, 8], np.int64), [1, 8], np.int64)
+        graph.save(Path(path))
+    done = cli("compare old.onnx new.onnx --max-abs-error 0 --json -")
+    assert done.code == 0
+    assert done.json["comparisons"][0]["paired_inputs"] == {"input_ids": "tokens", "attention_mask": "mask"}
+    assert "paired-by-order" not in done.notices
+
+
 def test_a_few_bad_rows_are_shown(cli, fake):
     rows = np.ones((1000, 8), np.float32)
     negated = np.concatenate([-rows[:4], rows[4:]])

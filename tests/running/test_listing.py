@@ -181,7 +181,9 @@ def test_data_that_lacks_an_input_gives_no_outputs(cli):
     graph.output("y", graph.node("Add", graph.input("age", [1]), graph.input("income", [1])), [1])
     Path("d.jsonl").write_text('{"age": [1], "income": [2]}\n{"age": [1]}\n')
     cli("run", graph.save(Path("m.onnx")), "-d d.jsonl --format jsonl").refused(2, "d.jsonl:2", "--fill income=")
-    assert cli("run m.onnx -d d.jsonl -N").code == 0
+    Path("age.jsonl").write_text('{"age": [1]}\n')
+    cli("run m.onnx -d age.jsonl").refused(2, "--fill income=")
+    assert cli("run m.onnx -d age.jsonl -N").code == 0
     assert [row["outputs"]["y"] for row in rows_of(cli("run m.onnx -d d.jsonl --fill income=4 --format jsonl"))] == [
         [3],
         [5],

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from support import giving
 
+from execnet_bench.tensors.labels import Labels
+
 
 def run(cli, content, flags="--format jsonl", **others):
     Path("labels.txt").write_text(content)
@@ -36,6 +38,11 @@ def test_a_count_that_differs_is_refused(cli, flags):
     done = run(cli, "name\ncat\ndog\neel", flags)
     done.refused(2, "has 4 labels", "'y' has 3")
     assert "cat" not in done.out
+
+
+def test_a_count_is_refused_before_any_inference(cli, monkeypatch):
+    monkeypatch.setattr(Labels, "for_outputs", lambda *_: {})
+    run(cli, "cat\ndog").refused(2, "has 2 labels")
 
 
 def test_an_output_of_another_size_gets_no_names(cli):

@@ -188,6 +188,7 @@ def test_a_table_is_reshaped_only_on_request(cli):
     [
         ("t.csv", 'id,review\n1,good film\n2,"slow, but good"'),
         ("t.csv", "review;stars\ngood film;5\n\nslow, but good;3,5"),
+        ("t.csv", "Reviews of 2024\n\nreview\ngood film\nslow, but good"),
         ("t.tsv", "\treview\n0\tgood film\n1\tslow, but good"),
         ("t.jsonl", '{"id": 1, "review": "good film"}\n{"id": 2, "review": "slow, but good"}'),
         ("t.jsonl", '{"id": "a", "X": "good film"}\n{"id": "b", "X": "slow, but good"}'),
@@ -204,9 +205,11 @@ def test_a_string_input_takes_the_text_of_records(prefix, name, content):
     ("name", "content", "phrase"),
     [
         ("t.csv", "title,review\nUp,good film", "has 2 columns"),
-        ("t.csv", "1,good film\n2,bad film", "has 2 columns"),
-        ("t.csv", "good film\nslow, but good", "has 2 columns"),
-        ("t.csv", "review\ngood film\nbad film", "line 1 may be a heading"),
+        ("t.csv", "1,good film\n2,bad film", "line 1 may be a heading"),
+        ("t.csv", "good film\nslow, but good", "line 2 has other columns"),
+        ("t.csv", "opinion\ngood film\nbad film", "line 1 may be a heading"),
+        ("t.csv", "city\nOslo\nLima", "line 1 may be a heading"),
+        ("t.csv", "x\nOs\0lo", "line 2 has a NUL"),
         ("t.jsonl", '{"title": "Up", "review": "good film"}', "'title'"),
     ],
 )
@@ -388,3 +391,22 @@ def test_an_empty_table_is_called_empty(cli, text):
     graph.output("y", graph.node("Add", graph.input("a", ["rows"]), graph.input("b", ["rows"])), ["rows"])
     Path("rows.csv").write_text(text, "utf-8")
     cli("run", graph.save(Path("m.onnx")), "-d rows.csv").refused(2, "rows.csv is empty")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "phrase"),
+    [
+        ("t.csv", "age\n1", "no column for 'state'"),
+        ("t.jsonl", '{"age": 1, "state": 2}\n{"age": 1}', "t.jsonl:2 has no"),
+    ],
+)
+def test_a_column_is_never_made_up(cli, name, content, phrase):
+    graph = Builder()
+    graph.output("y", graph.node("Add", graph.input("age", ["n", 1]), graph.input("state", ["n", 1])), ["n", 1])
+    cli("bench", graph.save(Path("m.onnx")), "-d", written(name, content)).refused(2, phrase)
+
+
+def test_thousands_beside_a_decimal_comma(cli):
+    table = "age;home_city\n52.000,5;a\n1\u00a0200;b\n{};c"
+    assert fed(people(), written("t.csv", table.format("3,5")))[0][0]["age"] == [[52000.5], [1200], [3.5]]
+    cli("run m.onnx -d", written("t.csv", table.format("1.200"))).refused(2, "decimals or thousands")

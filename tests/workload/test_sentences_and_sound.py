@@ -62,6 +62,10 @@ def encoder(length="sequence", folder=".", words=WORDS):
         ("s.tsv", "7\tred, fox\n8\truns\n"),
         ("s.tsv", "sentence\tlabel\nred, fox\tgood\nruns\tbad\n"),
         ("s.jsonl", '{"id": "a", "text": "red, fox"}\n{"id": "b", "text": "runs"}\n'),
+        ("s.csv", 'Survey\n\nid,text\n1,"red, fox"\n2,runs\n'),
+        ("s.json", '["red, fox", "runs"]'),
+        ("s.json", '[{"id": 1, "text": "red, fox"}, {"id": 2, "text": "runs"}]'),
+        ("s.json", '{"id": [1, 2], "text": ["red, fox", "runs"]}'),
         ("s.jsonl", '"red, fox"\n"runs"\n'),
     ],
 )
@@ -80,6 +84,11 @@ def test_a_pair_gets_type_ids_and_a_fixed_length_gets_padding(name, content):
         assert column(workload) == [[1, 4, 2, 5, 2, 3, 3]]
         assert column(workload, "token_type_ids") == [[0, 0, 0, 1, 1, 0, 0]]
         assert column(workload, "attention_mask") == [[1, 1, 1, 1, 1, 0, 0]]
+
+
+def test_a_quote_between_tabs_is_text():
+    workload = fed(encoder(), written("s.tsv", 'id\ttext\n1\t"red\n2\tfox"\n'))
+    assert column(workload) == [[1, 0, 4, 2], [1, 5, 0, 2]]
 
 
 def test_a_sentence_is_cut_to_the_models_context_and_may_be_a_number():
@@ -101,7 +110,9 @@ def test_token_ids_stay_numbers(content):
         ("s.csv", "red fox\nruns\n", "Name the column"),
         ("s.txt", "red\tfox\nruns\n", "line 2 has other columns"),
         ("s.csv", "text\n", "no rows"),
-        ("s.jsonl", '{"text": "red"}\n{"text": null}\n', "record 2 has no text"),
+        ("s.csv", "red\ntext\nfox\n", "line 1 may be a heading"),
+        ("s.tsv", "title\tbody\nred\tfox runs\n", "line 1 may be a heading"),
+        ("s.jsonl", '{"text": "red"}\n{"text": null}\n', "line 2 has no text"),
     ],
 )
 def test_unclear_text_is_refused(cli, name, content, phrase):
@@ -182,6 +193,13 @@ def test_whisper_gets_log_mel_features_also_when_they_are_read_late(monkeypatch)
     assert column(late, "x") == column(workload, "x")
 
 
+def test_an_mp3_is_read():
+    soundfile.write("s.mp3", wanted := tone(16000), 16000)
+    np.testing.assert_allclose(
+        column(fed(identity([1, "samples"]), "s.mp3"), "x")[0][2000:6000], wanted[2000:6000], atol=0.05
+    )
+
+
 def test_a_broken_configuration_of_sound_is_refused(cli):
     written("preprocessor_config.json", WHISPER | {"hop_length": 0})
     tone(16000)
@@ -192,3 +210,31 @@ def test_the_extra_all_has_every_feature():
     extras = tomllib.loads((needs.ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     named = {name for line in extras["all"] for name in line.partition("[")[2].partition("]")[0].split(",")}
     assert named == extras.keys() - {"all", "test", "lint"}
+
+
+@pytest.mark.parametrize("record", ["red", {"id": 7, "Sentence": "red"}, {"title": "red"}])
+def test_a_sentence_may_come_through_a_pipe(record):
+    values = LoadedModel(subject(encoder(), "-")).planner.set_from(record, "line")
+    assert [values[name].tolist() for name in values] == [[[1, 4, 2]], [[1, 1, 1]], [[0, 0, 0]]]
+
+
+def test_a_pool_takes_sentences_and_pairs_but_no_list_of_them():
+    with execnet.Pool(encoder()) as pool:
+        assert pool.submit("red").result().outputs["input_ids_out"].tolist() == [[1, 4, 2]]
+        pair = pool.submit({"text": "red", "text_pair": "fox"}).result()
+        assert pair.outputs["token_type_ids_out"].tolist() == [[0, 0, 0, 1, 1]]
+        with pytest.raises(execnet.UsageError, match="not one sentence"):
+            pool.submit(["red", "fox"]).result()
+
+
+@pytest.mark.parametrize("data", ["r.jsonl", "input_ids.npy", ["attention_mask.npy", "input_ids.npy"]])
+def test_the_type_ids_may_be_left_out(data):
+    written("r.jsonl", {"input_ids": [5, 6], "attention_mask": [1, 1], "label": 0})
+    np.save("input_ids.npy", [5, 6])
+    np.save("attention_mask.npy", [1, 1])
+    [values] = fed(encoder(), data).sets
+    assert [values[name].tolist() for name in values] == [[[5, 6]], [[1, 1]], [[0, 0]]]
+
+
+def test_inspect_says_what_is_done_to_the_data(cli):
+    assert "s.txt (1 sentence, tokenized)" in cli("inspect", encoder(), "-d", written("s.txt", "red")).out
