@@ -52,6 +52,7 @@ def shell(cli, brief, monkeypatch, request, page):
         monkeypatch.setattr(judging, "must_rule_out", lambda _: None)  # which one round cannot do
         keep_children_in_process(monkeypatch)
     monkeypatch.setattr(rate_search, "RESOLUTION", 2)
+    monkeypatch.setattr(rate_search, "FEWEST_TRIALS", 1)
     monkeypatch.setattr("execnet_bench.sweeping.choice.measured_afresh", measure_briefly)
     monkeypatch.setattr(length, "_SHORTEST_OPEN_SECONDS", 0)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")

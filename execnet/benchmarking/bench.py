@@ -8,6 +8,7 @@ from typing import Any
 from ..measuring import context, limits
 from ..measuring.concurrency import concurrency
 from ..measuring.expectations import Expectations
+from ..measuring.history import History
 from ..measuring.loaded_model import LoadedModel
 from ..measuring.measurement import Measurement, pause_notices, untimed_notices
 from ..measuring.presentation import Presenter
@@ -101,15 +102,17 @@ class _Benchmark:
     def _work(self) -> None:
         measurement = self._measurement
         measurement.prepare()
+        measurement.history = History()
         measurement.load()
         for model in self._models:
             model.workload = model.workload.shuffled(self._settings.inputs.seed)
             if not self._only_cold() and model.wants_native(model.typical_ns()):
                 model.switch_to_native()
+                measurement.note_load()
         if not self._only_cold():
             self._supervisor.status = lambda: ("warming up", None)
             with self._models[0].phase("warm-up"):
-                self._findings["warmup"] = measurement.warm_up(until_settled=True)
+                self._findings["warmup"] = measurement.warm_up(until_settled=True, memory="judged")
             self._measure()
         measurement.note_memory()
         measurement.check()
@@ -153,13 +156,17 @@ class _Benchmark:
         self._samples, self._origin_ns = self._measurement.samples, clock.now_ns()
         doing = f"at {figure(rate)}/s" if rate else "measuring"
 
+        history = self._measurement.history
+        assert history
+
         def status() -> tuple[str, float]:
+            history.look()
             done, seconds = self._measurement.traffic[0].finished, clock.seconds_since(self._origin_ns)
             return f"{doing}: {done:,} inferences", max(done / self._length.count, seconds / self._length.seconds)
 
         self._supervisor.status = status
         surroundings = Surroundings()
-        with self._models[0].phase("steady state"):
+        with self._models[0].phase("steady state"), history.timing(self._measurement.progress):
             yield
         self._findings["cpu_cores"] = surroundings.cores_used()
         if not self._models[0].workload.binds_ahead:  # without the reading
@@ -190,10 +197,10 @@ class _Benchmark:
             self._open_loop(rate, length.Length(seconds, math.inf, 1.0, on_latency), len(trials))
             measurement.check()
             trials.append(rate_search.trial_verdict(rate, self._samples, on_latency, overloaded=self._overloaded))
-            service_ns = sum(samples.parts["service"].mean for samples in self._samples if samples.count)
-            return rate_search.Outcome(trials[-1].held, service_ns)
+            return rate_search.Outcome(trials[-1].held, self._samples)
 
-        found = self._findings["found_rate_per_s"] = rate_search.highest_rate(capacity, trial)
+        found = rate_search.highest_rate(capacity, on_latency, self._concurrency.most_at_once, trial)
+        self._findings["found_rate_per_s"] = found
         detail = f"{figure(found)}/s" if found else "none of the rates tried holds the limits"
         for model in self._models:
             self._result.case(model.name).checks.append(Check(model.name, "a rate is found", found is not None, detail))
@@ -218,6 +225,8 @@ class _Benchmark:
         notices = []
         if samples is not None and samples.count:
             findings["pace"] = pace_of(facts, samples, self._rate, overloaded=self._overloaded)
+            assert self._measurement.history
+            findings |= self._measurement.history.findings(model.name, model.workload, samples)
             findings["stopped"], findings["stable"] = self._ending(samples)
             notices += self._doubts(model, samples, findings["stable"])
             if self._every_row and not samples.holds_every_row:

@@ -1,26 +1,35 @@
-"""--find-rate: the highest arrival rate at which every limit holds."""
+"""--find-rate: the highest arrival rate at which a new run will hold every limit.
+
+A real trial gives only a yes or a no, and by chance. So its requests are replayed through a simulated queue, on a
+machine as slow as this one may become, and the next real trial checks the rate that comes out.
+"""
 
 import math
+import statistics
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ..metrics import METRICS, Limit
 from ..results.records import RateTrial
-from ..stats.intervals import SAMPLES_BEYOND_A_TAIL
 from ..stats.samples import Samples
 from ..support.units import show_ms
+from .queue_replay import Replay
 
 RESOLUTION = 1.1
-_LOWEST_SHARE = 1 / 32
-# A tail rises slowly with the rate, so runs near the boundary go either way. The answer stays this far below it.
-_LEAST_ROOM, _MOST_ROOM = 0.88, 0.8
-# The first rate gets two trials, because one stall of the machine is enough to break a tail.
-_STEPS_DOWN = (1.0, 1.0, 0.93, 0.9, 0.8, 0.6, 0.5, 0.5)
+FEWEST_TRIALS, _MOST_TRIALS = 3, 10
+_FIRST_SHARE, _LOWEST_SHARE = 0.4, 1 / 32
+_REQUESTS_BEYOND_A_TAIL = 3
+_PARTS_OF_A_TRIAL, _FEWEST_IN_A_PART = 3, 10
+# These were tuned on the drifting machines of scripts/simulate_rate_search.py.
+_DEVIATIONS, _LEAST_DRIFT, _MOST_DRIFT = 1.4, 0.06, 0.4
+_BELOW_A_FAILURE, _BELOW_A_SUCCESS = 0.85, 0.5
 
 
 def trial_seconds(rate: float, limits: Sequence[Limit], usual: float) -> float:
-    """At a low rate, up to three times the usual, so that each tail has an interval."""
-    needed = 1.1 * SAMPLES_BEYOND_A_TAIL / (1 - max(METRICS[limit.metric].quantile or 0.5 for limit in limits))
+    """At a low rate, up to three times the usual, so that each tail is more than one request."""
+    needed = _REQUESTS_BEYOND_A_TAIL / (1 - max(METRICS[limit.metric].quantile or 0.5 for limit in limits))
     return max(usual, min(3 * usual, needed / rate))
 
 
@@ -34,34 +43,71 @@ def trial_verdict(rate: float, samples: Sequence[Samples], limits: Sequence[Limi
 
 class Outcome(NamedTuple):
     held: bool
-    service_ns: float
-    """The mean time of one inference, which shows how fast the machine was during the trial."""
+    samples: Sequence[Samples]
+    """Of each model in the pool."""
 
 
-def highest_rate(capacity: float, trial: Callable[[float], Outcome]) -> float | None:
-    """Bisect below the closed loop's `capacity`, leave room for the machine's drift, and confirm with a fresh trial."""
-    services: dict[float, float] = {}
+class _Trial:
+    def __init__(self, rate: float, outcome: Outcome, workers: int) -> None:
+        self.rate, self.held = rate, outcome.held
+        has_requests = all(each.count for each in outcome.samples)
+        self.replay = Replay(rate, outcome.samples, workers) if has_requests else None
+        first = outcome.samples[0]
+        self.groups = first.grouping.of(first.rows)
+        self.log_services = np.log(np.maximum(1, first.rows["end"] - first.rows["start"]))
 
-    def holds(rate: float) -> bool:
-        held, services[rate] = trial(rate)
-        return held
 
-    low, high = None, capacity
-    rate = capacity * 0.6
-    while low is None or high / low > RESOLUTION:
-        # Until one holds, a failure halves the rate: too much to stake on one stall of the machine.
-        if holds(rate) or (high == capacity and low is None and holds(rate)):
-            low = rate
-        else:
-            high = rate
-        rate = high / 2 if low is None else math.sqrt(low * high)
-        if rate < capacity * _LOWEST_SHARE:
-            return None
-    # The rate that held would load the workers more whenever the machine is as slow as the search has seen it.
-    room = min(_LEAST_ROOM, max(_MOST_ROOM, services[low] / max(1.0, *services.values())))
-    rate = math.sqrt(low * high) * room
-    for step in _STEPS_DOWN:
-        rate = float(f"{rate * step:.3g}")
-        if holds(rate):
-            return rate
-    return None
+def highest_rate(
+    capacity: float, limits: Sequence[Limit], workers: int, trial: Callable[[float], Outcome]
+) -> float | None:
+    """`capacity` is the closed loop's throughput. The answer is never above a rate that a real trial has held."""
+    trials: list[_Trial] = []
+    rate = capacity * _FIRST_SHARE
+    while len(trials) < _MOST_TRIALS and rate >= capacity * _LOWEST_SHARE:
+        rate = _rounded(rate)
+        trials.append(_Trial(rate, trial(rate), workers))
+        safe = _safe_rate(trials, limits, capacity)
+        if safe and trials[-1].held and len(trials) >= FEWEST_TRIALS and safe < rate * RESOLUTION:
+            return min(rate, _rounded(safe))
+        # The first rate gets two trials, because one stall of the machine is enough to break a tail.
+        rate = safe or (rate if len(trials) == 1 else rate / 2)
+    return min(max((each.rate for each in trials if each.held), default=0.0), _rounded(safe)) or None
+
+
+def _rounded(rate: float) -> float:
+    return float(f"{rate:.3g}")
+
+
+def _safe_rate(trials: Sequence[_Trial], limits: Sequence[Limit], capacity: float) -> float:
+    """What the trials say together, or 0. A real failure outweighs any replay."""
+    rates, ceiling = [], math.inf
+    floor = _BELOW_A_SUCCESS * max((each.rate for each in trials if each.held), default=0.0)
+    for trial, slowdown in zip(trials, _slowdowns(trials), strict=True):
+        rate = trial.replay.highest_rate(limits, slowdown, capacity * _LOWEST_SHARE, capacity) if trial.replay else 0.0
+        if trial.held:
+            rates.append(max(rate, floor))
+        elif rate:  # otherwise a stall broke it, which no lower rate would have helped
+            rates.append(rate)
+            ceiling = min(ceiling, _BELOW_A_FAILURE * trial.rate)
+    if not rates:
+        return 0.0
+    failed = [each.rate for each in trials if not each.held]
+    if len(failed) > 1:  # but two stalls are no accident
+        ceiling = min(ceiling, _BELOW_A_FAILURE * sorted(failed)[1])
+    return min(ceiling, statistics.median_low(rates))
+
+
+def _slowdowns(trials: Sequence[_Trial]) -> list[float]:
+    """For each trial: how much slower than then the machine may be in a new run, by how its speed has varied."""
+    groups = np.concatenate([each.groups for each in trials])
+    logs = np.concatenate([each.log_services for each in trials])
+    usual = np.bincount(groups, logs) / np.maximum(1, np.bincount(groups))
+    excesses = [each.log_services - usual[each.groups] for each in trials]
+    levels = [
+        float(part.mean())
+        for excess in excesses
+        if len(excess)
+        for part in np.array_split(excess, min(_PARTS_OF_A_TRIAL, math.ceil(len(excess) / _FEWEST_IN_A_PART)))
+    ] or [0.0]
+    slow = statistics.mean(levels) + min(_MOST_DRIFT, _LEAST_DRIFT + _DEVIATIONS * statistics.pstdev(levels))
+    return [math.exp(slow - excess.mean()) if len(excess) else 1.0 for excess in excesses]

@@ -47,7 +47,7 @@ class SideProcess:
 
         def work() -> None:
             self._measurement.load(engine)
-            self._measurement.warm_up()
+            self._measurement.warm_up(memory="judged" if is_fresh else "unused")
 
         if cores:
             system.pin_thread(cores, "Pinning")

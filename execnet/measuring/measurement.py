@@ -8,7 +8,7 @@ import math
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ..results.notices import Notice
 from ..schedule.choice import scheduler_for
@@ -24,11 +24,17 @@ from ..support.units import counted, show_ms
 from ..workload.lazy import LazySets, Reading
 from .concurrency import Concurrency, arrival_kind, deadline_ns
 from .loaded_model import LoadedModel
+from .second_pass import second_pass, shapes_of
 from .stretches import Stretches
+
+if TYPE_CHECKING:
+    from .history import History
 
 WARM_UP_BLOCK_SECONDS = 0.05
 MAX_WARM_UP_SECONDS = 2.0
 _ROWS_IN_PASSING = 8192
+MemoryFigure = Literal["unused", "shown", "judged"]
+_SECOND_PASS_SECONDS = {"shown": 0.1, "judged": 0.5}
 
 
 class Measurement:
@@ -42,6 +48,9 @@ class Measurement:
         self._scheduler: Scheduler | None = None
         self._kind_of_plan = (True, False, True)
         self._stretches = Stretches()
+        self.history: History | None = None
+        """If it is set before loading, it is told of each load and of the untimed inferences."""
+        self._first_sets: dict[LoadedModel, int] = {}
 
     @property
     def samples(self) -> list[Samples]:
@@ -68,14 +77,30 @@ class Measurement:
         """Load each model, and run it once."""
         for model in self.models:
             model.load(engine)
+            self.note_load()
             model.first_inference()
+            self._first_sets[model] = model.workload.first_set
+            self._note_untimed(model, model.workload.first_set)
             self.check()
 
-    def warm_up(self, *, until_settled: bool = False) -> str:
-        """Run every shape on every worker, and then all workers together. Returns how it ended."""
+    def note_load(self) -> None:
+        if self.history:
+            self.note_memory()
+            self.history.loaded()
+
+    def _note_untimed(self, model: LoadedModel, input_set: int, time_ns: int | None = None) -> None:
+        if self.history:
+            self.note_memory()
+            self.history.ran(model.name, input_set, time_ns, self.own_bytes())
+
+    def warm_up(self, *, until_settled: bool = False, memory: MemoryFigure = "shown") -> str:
+        """Run every shape on every worker, and then all workers together. Returns how it ended.
+
+        `memory` is what becomes of the memory figure, which takes more inferences to get right.
+        """
         asked = self.settings.length.warmup
         if not (until_settled and asked and not (asked.count or asked.seconds)):
-            self._touch_every_shape(whole_sequence=not until_settled)
+            self._touch_every_shape(memory, whole_sequence=not until_settled)
         if asked is None and until_settled:
             ended = self._until_settled()
         else:
@@ -91,15 +116,30 @@ class Measurement:
         self.note_memory()
         return ended
 
-    def _touch_every_shape(self, *, whole_sequence: bool) -> None:
+    def _touch_every_shape(self, memory: MemoryFigure, *, whole_sequence: bool) -> None:
         for model in self.models:
-            unit = model.workload.unit
-            for input_set, worker in unit.warm_up(model.workload.one_set_per_shape(), self.concurrency.workers):
-                model.execute(input_set, worker)
-                self.check()
+            workload, unit, workers = model.workload, model.workload.unit, self.concurrency.workers
+            first = self._first_sets.get(model, workload.first_set)
+            first = first if first < len(workload.sets) else workload.first_set
+            first_shapes = shapes_of(workload, first)
+            new = [each for each in workload.one_set_per_shape() if shapes_of(workload, each) != first_shapes]
+            for input_set, worker in unit.warm_up([first, *new], workers):
+                self._run_untimed(model, input_set, worker, is_new_shape=input_set != first)
+            if memory == "judged" or (memory == "shown" and not unit.is_long):
+                began = clock.now_ns()
+                for input_set in second_pass(workload, [first, *new], with_other_sets=memory == "judged"):
+                    for worker in range(workers):
+                        self._run_untimed(model, input_set, worker, is_new_shape=input_set in new)
+                    if clock.seconds_since(began) > _SECOND_PASS_SECONDS[memory]:
+                        break
             if whole_sequence and unit.has_state:  # only then does a cache reach its full size
                 for _ in model.outputs_of_every_set():
                     self.check()
+
+    def _run_untimed(self, model: LoadedModel, input_set: int, worker: int, *, is_new_shape: bool) -> None:
+        start, end, _, _ = model.execute(input_set, worker)
+        self._note_untimed(model, input_set, end - start if is_new_shape and not worker else None)
+        self.check()
 
     def _until_settled(self) -> str:
         began, total = clock.now_ns(), 0
@@ -186,12 +226,19 @@ class Measurement:
                 model.scheduler = self._scheduler.name
         return self._scheduler
 
-    def note_memory(self) -> None:
-        """The peak so far, without execnet's own rows: those that it keeps, and those on their way."""
+    def own_bytes(self) -> int:
+        """What execnet itself holds: the rows that it keeps, those on their way, and the sets that it has read."""
         most_in_passing = _ROWS_IN_PASSING * max(4, self.concurrency.workers)
         rows = sum(len(each.rows) + 2 * min(each.count, most_in_passing) for each in self.samples)
+        return rows * ROW.itemsize + sum(sets.most_held_bytes for sets in self._lazy_sets())
+
+    def progress(self) -> tuple[int, int]:
+        return sum(each.count for each in self.samples), self.own_bytes()
+
+    def note_memory(self) -> None:
+        """The peak so far, without execnet's own."""
         for model in self.models:
-            model.note_memory(rows * ROW.itemsize + sum(sets.most_held_bytes for sets in self._lazy_sets()))
+            model.note_memory(self.own_bytes())
 
     def _end_scheduler(self) -> None:
         if self._scheduler is not None:

@@ -57,7 +57,7 @@ class Lines(Struct):
 class Picture(Struct):
     """Drawn by the renderers that can."""
 
-    kind: Literal["timeline", "histogram", "distributions", "ratios", "frontier", "operators"]
+    kind: Literal["timeline", "histogram", "distributions", "ratios", "frontier", "operators", "memory"]
     subject: Any
 
 

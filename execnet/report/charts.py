@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from ..results.records import Comparison, Profile, Run, Sweep
-from ..support.units import figure, show_ms
+from ..support.units import figure, show_bytes, show_ms
 from .blocks import Picture, printable, tone_of
+from .history import input_name
 
 _INK = "#010203"  # stands in for currentColor
 _SERIES = ("#3b82d6", "#e2822f", "#2fa37c", "#b564c9", "#d65563", "#8a8f2c")
@@ -196,6 +197,36 @@ def _frontier(axes: Axes, sweep: Sweep) -> str | None:
     return "Throughput against latency; up and left is better" if len(cases) > 1 else None
 
 
+def _memory(axes: Axes, run: Run) -> str | None:
+    if not (found := run.memory_history):
+        return None
+    seconds, held, peaks = zip(*found.points, strict=True)
+    times, timed_from = [each * 1e3 for each in seconds], found.timed_from_s * 1e3
+    handles = [
+        axes.plot(times, held, color=_SERIES[0], linewidth=1.4, zorder=3, drawstyle="steps-post")[0],
+        axes.vlines(times, held, peaks, color=_SERIES[1], linewidth=1.2),
+    ]
+    axes.axvspan(0, timed_from, color=_INK, alpha=0.07, linewidth=0)
+    if found.raised_by is not None:
+        step = max(range(1, len(peaks)), key=lambda at: peaks[at] - max(peaks[:at]))
+        is_early = times[step] < times[-1] / 2
+        axes.annotate(
+            _label(input_name(run, found.raised_by, found.raised_by_shape), 40),
+            (times[step], peaks[step]),
+            (times[-1] * (0.3 if is_early else 0.6), 1.17 * max(peaks)),
+            ha="left" if is_early else "right",
+            fontsize=8,
+            arrowprops={"arrowstyle": "->", "color": _INK, "linewidth": 0.6, "relpos": (0 if is_early else 1, 0.5)},
+        )
+    axes.set_ylim(0, 1.3 * max(*peaks, 1))
+    axes.yaxis.set_major_locator(MaxNLocator(5))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: show_bytes(value * 1e6) if value else "0"))
+    axes.grid(axis="y")
+    _in_ms(axes.xaxis)
+    _legend(axes, handles, ["resident", "peak within an inference"])
+    return "Memory since the model was loaded. The warm-up is shaded."
+
+
 def _operators(axes: Axes, profile: Profile) -> str | None:
     bars = [*((each.name, each.ms) for each in profile.operators[:10]), ("outside any kernel", profile.outside_ms)]
     axes.barh(range(len(bars)), [ms for _, ms in bars], 0.7, color=[_SERIES[0]] * (len(bars) - 1) + [_TONES[""]])
@@ -214,4 +245,5 @@ _DRAWERS: dict[str, Sequence[Callable[[Axes, Any], str | None]]] = {
     "ratios": (_ratios,),
     "frontier": (_frontier,),
     "operators": (_operators,),
+    "memory": (_memory,),
 }

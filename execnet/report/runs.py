@@ -7,7 +7,7 @@ from ..metrics import LATENCIES, show_metric
 from ..results.records import Group, Run, Summary
 from ..support.units import counted, figure, show_bytes, show_ms
 from ..workload.workload import GENERATED
-from . import generation
+from . import generation, history
 from .blocks import Block, Facts, Heading, Picture, Table, Text
 from .inferences import show_shape
 
@@ -111,6 +111,8 @@ def measurement(run: Run) -> Iterator[Block]:
         ]
         yield Table(["rate tried", "limits", "measured"], rows, "rvl", "The search for a rate")
     yield Facts(list(_figures(run, of_inferences=not own)))
+    if run.memory_history:
+        yield Picture("memory", run)
 
 
 def _latency(run: Run) -> Iterator[Block]:
@@ -149,6 +151,7 @@ def _figures(run: Run, *, of_inferences: bool) -> Iterator[tuple[str, str]]:
         yield "throughput", _throughput(run.summary)
     if run.first_inference_ms is not None and of_inferences:
         yield "first inference", show_ms(run.first_inference_ms)
+    yield from history.first_use(run)
     if run.cpu_cores is not None:
         yield "CPU use", f"{run.cpu_cores:.2f} cores"
     if (cpu_ms := run.metric("cpu")) is not None:
@@ -158,6 +161,7 @@ def _figures(run: Run, *, of_inferences: bool) -> Iterator[tuple[str, str]]:
             "memory",
             f"{show_bytes(run.memory.load_mb * 1e6)} loaded, {show_bytes(run.memory.peak_mb * 1e6)} at the peak",
         )
+        yield from history.memory(run)
         if run.devices:
             yield "", "That is the host's memory. The device's own is not counted."
     if cold := run.cold:

@@ -39,7 +39,7 @@ def _check_rules(cases: dict[str, SweepCase], subjects: dict[str, Subject], goal
 
 class _Sweeper:
     def __init__(self, subject: Subject, variations: varying.Variations, goal: str) -> None:
-        choices = varying.choices_of(subject, variations)
+        choices = varying.choices_of(subject, variations, goal)
         self._varier = varying.Varier(subject, list(dict.fromkeys(key for each in choices for key in each)))
         self._base = subject
         cases = {(name := label(each) or "defaults"): SweepCase(name, each) for each in choices}

@@ -9,10 +9,19 @@ from ..graph.roles import role_of
 from ..graph.sizes import free_dims
 from ..measuring.concurrency import usable_cpus
 from ..measuring.subject import Subject
+from ..runtimes import for_file
 from ..settings import SWEEP_KEYS, Settings, declaration, is_option
 from ..support.errors import UsageError, suggestion
 
 MAX_CASES = 256
+_ALLOCATOR_SETTINGS: tuple[dict[str, object], ...] = (
+    {},
+    {"memory-pattern": "false"},
+    {"arena-shrink": "true"},
+    {"arena-extend": "same-as-requested"},
+    {"allocator": "system"},
+    {"allocator": "system", "memory-pattern": "false"},
+)
 Variations = Mapping[str, Sequence[object]]
 
 
@@ -28,16 +37,31 @@ def parse_variations(texts: Sequence[str]) -> dict[str, list[object]]:
     return variations
 
 
-def choices_of(subject: Subject, variations: Variations) -> list[dict[str, object]]:
+def choices_of(subject: Subject, variations: Variations, goal: str) -> list[dict[str, object]]:
     """Each case, as the keys and values that the user wrote."""
     if not variations:
-        return _useful_thread_counts(subject.settings)
+        allocators = _allocator_settings(subject) if goal == "memory" else []
+        return allocators if len(allocators) > 1 else _useful_thread_counts(subject.settings)
     if (count := math.prod(map(len, variations.values()))) > MAX_CASES:
         raise UsageError(f"That makes {count:,} cases, and the limit is {MAX_CASES}. Vary fewer values.")
     for key, values in variations.items():
         if len(set(map(str, values))) < len(values) or not values:
             raise UsageError(f"--vary {key} needs values, each of them once.")
     return [dict(zip(variations, values, strict=True)) for values in itertools.product(*variations.values())]
+
+
+def _allocator_settings(subject: Subject) -> list[dict[str, object]]:
+    """Those that the runtime has, and that the user's own options leave open."""
+    if for_file(subject.path).name == "litert":
+        return []
+    memory, given = subject.settings.memory, set(subject.settings.given)
+    if memory.shares_arena or memory.arena_shrink:
+        given.add("allocator")
+    if memory.allocator != "arena":
+        given |= {"arena-shrink", "arena-extend"}
+    if memory.shared_arena is False:
+        given.add("arena-extend")
+    return [dict(case) for case in _ALLOCATOR_SETTINGS if not given & case.keys()]
 
 
 def _useful_thread_counts(settings: Settings) -> list[dict[str, object]]:

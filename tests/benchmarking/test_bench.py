@@ -8,7 +8,6 @@ import pytest
 from support import identity, looping, scaling
 
 import execnet_bench as execnet
-from execnet_bench.benchmarking import rate_search
 from execnet_bench.measuring import surroundings
 from execnet_bench.support import system
 
@@ -63,35 +62,6 @@ def test_overload_fails_with_a_message(cli):
     done = cli("bench", looping(), "--fill 2000 --rate 1000000 --duration 1h")
     assert done.code == 1
     assert "overloaded" in done.out
-
-
-@pytest.mark.parametrize("highest", [60, 400, 880])
-def test_the_rate_search_ends_a_little_under_the_highest_that_holds(highest):
-    found = rate_search.highest_rate(1000, lambda rate: rate_search.Outcome(rate <= highest, 1e6))
-    assert highest / 1.3 < found <= highest
-
-
-def test_the_rate_search_leaves_room_for_the_drift_that_it_saw():
-    def found(first_service_ns):
-        services = iter([first_service_ns])
-        return rate_search.highest_rate(1000, lambda rate: rate_search.Outcome(rate <= 800, next(services, 1e6)))
-
-    assert found(1.2e6) == pytest.approx(found(1e6) / 0.88 / 1.2, rel=0.01)
-    assert found(5e6) > found(1e6) / 1.5
-
-
-def test_one_stall_in_the_confirmation_does_not_lower_the_rate():
-    tried = []
-
-    def trial(rate):
-        tried.append(rate)
-        return rate_search.Outcome(rate <= 800 and len(tried) != stalled, 1e6)
-
-    stalled = 0
-    undisturbed = rate_search.highest_rate(1000, trial)
-    stalled = len(tried)
-    tried.clear()
-    assert rate_search.highest_rate(1000, trial) == undisturbed
 
 
 def test_find_rate_fails_when_no_rate_holds(cli):
