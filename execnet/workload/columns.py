@@ -1,5 +1,6 @@
 """Feeding a table with named columns: which tensor takes what, and how its rows become input sets."""
 
+import math
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -52,6 +53,19 @@ def with_text_named(records: list[Values], specs: Mapping[str, Spec], needed: Co
     if len(texts) != 1 or texts & specs.keys():
         return records
     return [{spec.name if key in texts else key: value for key, value in each.items()} for each in records]
+
+
+def with_columns_joined(records: list[Values], specs: Mapping[str, Spec], needed: Collection[str]) -> list[Values]:
+    """Records with a number for each column of the only input are a table's rows. The first gives the order."""
+    spec, first = specs[next(iter(needed))] if len(needed) == 1 else None, records[0]
+    if not spec or not 1 < len(first) == tables.width_of(spec) or first.keys() & specs.keys():
+        return records
+    are_numbers = all(isinstance(cell, int | float | None) for each in records for cell in each.values())
+    if not are_numbers or any(each.keys() != first.keys() for each in records):
+        return records
+    keys = [*first]
+    keys = [keys[at] for at, *_ in tables.match_columns(keys, [spec]).get(spec.name, ())] or keys
+    return [{spec.name: [math.nan if each[key] is None else each[key] for key in keys]} for each in records]
 
 
 def _table_in(path: Path, specs: Mapping[str, Spec]) -> tables.Table | None:

@@ -293,6 +293,8 @@ class DataReader:
     def _sets_among(self, path: Path | str, entries: Sequence[Path]) -> list[DataSet] | None:
         inner = [each for each in entries if each.is_dir()]
         plain = [each for each in entries if not _is_companion(each) and not (inner and each.is_dir())]
+        if any(map(_is_media, plain)):  # their labels and notes are no data, and may not even be text
+            plain = [each for each in plain if _is_media(each) or each.suffix.lower() in (".npz", ".npy", ".pb")]
         for children, others in ((plain, inner), (inner, plain)):
             found = [self._sets_in(child) for child in children]
             if any(found):
@@ -322,6 +324,7 @@ class DataReader:
         else:
             return None
         sets = columns.with_text_named(sets, self._specs, self._needed)
+        sets = columns.with_columns_joined(sets, self._specs, self._needed)
         places = numbered(origin, len(sets), rows)
         found = [_placed(self.record(values, origin), place) for values, place in zip(sets, places, strict=True)]
         if path.suffix.lower() in suffixes.JSON_LINES:  # a message about one record must say which

@@ -128,6 +128,20 @@ def test_a_wide_input_takes_numbered_columns_and_no_others(cli):
     assert fed(identity(["n", 2]), written("t.json", '{"a": [1, 3], "b": [2, 4]}'))[0] == [{"x": [[1, 2], [3, 4]]}]
 
 
+@pytest.mark.parametrize(
+    "content", ['{"a": 1, "b": 2}\n{"b": 4, "a": 3}', '{"x_1": 2, "x_0": 1}\n{"x_0": 3, "x_1": 4}']
+)
+def test_a_wide_input_takes_records_too(content):
+    assert fed(identity(["n", 2]), written("t.jsonl", content))[0] == [{"x": [[1, 2]]}, {"x": [[3, 4]]}]
+
+
+def test_what_lies_beside_pictures_is_named_and_not_read():
+    Image.new("L", (2, 2)).save(written("d/cat.png", ""))
+    written("d/labels.cache", b"\x80\0")
+    written("d/metadata.jsonl", '{"file_name": "cat.png"}')
+    assert fed(identity([1, 1, 2, 2]), "d") == ([{"x": [[[[0, 0], [0, 0]]]]}], ["ignored-files"])
+
+
 def test_rows_become_input_sets_where_the_batch_is_fixed():
     assert fed(identity([1, 2]), written("t.csv", "a,b\n1,2\n3,4"))[0] == [{"x": [[1, 2]]}, {"x": [[3, 4]]}]
 
