@@ -111,7 +111,8 @@ def role_of(spec: Spec, flow: Flow | None) -> Role:
             role.kind = "state"
     named = kind_by_name(spec)
     # A name may refine what the graph shows: positions are indexes, and a mask may be used as one.
-    if not role.kind or (role.kind, named) in _REFINED:
+    is_of_tokens = named == "segments" and ("token_type" in spec.name.lower() or "segment_ids" in spec.name.lower())
+    if not role.kind or (role.kind, named) in _REFINED or (role.kind == "index" and is_of_tokens):
         role.kind = named
     return role
 

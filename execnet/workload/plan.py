@@ -252,7 +252,7 @@ class Planner:
 
     def _is_implied(self, spec: Spec) -> bool:
         kind = self._roles[spec.name].kind
-        if kind == "state" and (spec.shape or ())[1:] == (1,):  # a table's column, as in an address
+        if kind in ("state", "segments") and (spec.shape or ())[1:] == (1,):  # a table's column, such as fuel_type
             return False
         return kind in _IMPLIED or kind_by_name(spec) == "sample rate"  # the graph may show a rate only as a constant
 

@@ -236,5 +236,14 @@ def test_the_type_ids_may_be_left_out(data):
     assert [values[name].tolist() for name in values] == [[[5, 6]], [[1, 1]], [[0, 0]]]
 
 
+def test_type_ids_that_index_a_table_are_zeros_too():
+    graph = Builder()
+    for name in ("input_ids", "token_type_ids"):
+        graph.output(f"{name}_out", graph.node("Gather", graph.weights(2, 3), graph.input(name, [1, 16], np.int64)))
+    model = LoadedModel(subject(graph.save(Path("m.onnx")), written("r.jsonl", {"input_ids": [1] * 16})))
+    model.planner.require_whole_data()
+    assert column(model.workload, "token_type_ids") == [[0] * 16]
+
+
 def test_inspect_says_what_is_done_to_the_data(cli):
     assert "s.txt (1 sentence, tokenized)" in cli("inspect", encoder(), "-d", written("s.txt", "red")).out
