@@ -584,6 +584,31 @@ class Sweep(Record):
     python: str = ""
 
 
+class ModelShare(Record):
+    """One model of a recorded application."""
+
+    name: str
+    calls: int
+    shapes: int
+    sizes: str
+    """Of one input, with a range for each size that varies."""
+    recorded_ms: float
+    """For all its calls, inside the application."""
+    replayed_ms: float | None = None
+    """For the same calls, as `bench` measured them."""
+    ratio: float | None = None
+    """From `compare`: the time of its calls on the candidate, over that on the baseline."""
+    low: float | None = None
+    high: float | None = None
+
+
+class Application(Record):
+    wall_ms: float
+    in_models_ms: float
+    """How long at least one model was running."""
+    models: list[ModelShare]
+
+
 class Shard(Record):
     index: int
     count: int

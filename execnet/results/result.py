@@ -9,7 +9,20 @@ from msgspec.structs import replace
 from ..support.errors import ExecnetError
 from .notices import Notice, Notices
 from .outcome import Outcome, judge
-from .records import Check, Comparison, Explanation, Layers, Machine, NotChecked, Problem, Role, Run, Shard, Sweep
+from .records import (
+    Application,
+    Check,
+    Comparison,
+    Explanation,
+    Layers,
+    Machine,
+    NotChecked,
+    Problem,
+    Role,
+    Run,
+    Shard,
+    Sweep,
+)
 
 T = TypeVar("T")
 
@@ -71,6 +84,8 @@ class About(msgspec.Struct):
     """What the change has loosened in the gate file, each as a phrase that follows 'This change'."""
     skipped_cases: list[str] = []
     """The cases of the gate file that --only or --accept left out."""
+    application: Application | None = None
+    """If a recording was replayed."""
 
 
 class _OfAllCases(Generic[T]):

@@ -14,6 +14,8 @@ from . import files, startup
 _received: int | None = None
 _deferring = 0
 _abandoned: list[threading.Thread] = []
+ignored_at_start: set[int] = set()
+"""Those that `install` took over although the caller had them ignored."""
 
 
 def _signals() -> list[int]:
@@ -30,7 +32,8 @@ def install(*, deferring: bool = False) -> None:
     global _received, _deferring
     _received, _deferring = None, int(deferring)
     for number in _signals():
-        signal.signal(number, _on_signal)
+        if signal.signal(number, _on_signal) == signal.SIG_IGN:
+            ignored_at_start.add(number)
     # One that is raised inside a finalizer is lost, but stays noted for the next `check`.
     sys.unraisablehook = lambda lost: None if lost.exc_type is KeyboardInterrupt else sys.__unraisablehook__(lost)
 
