@@ -46,6 +46,15 @@ def weighted_cycle(weights: Sequence[float]) -> list[int]:
     return [index for index, count in enumerate(counts) for _ in range(count // common)]
 
 
+def short_cycle(weights: Sequence[float]) -> list[int]:
+    """One that holds each index in its share to within 5%, so that a slow model gets through it soon."""
+    if sum(weights) > 1000 * min(weights):
+        return weighted_cycle(weights)
+    scaled = ([weight / min(weights) * fewest for weight in weights] for fewest in range(1, 12))
+    counts = next(each for each in scaled if all(abs(round(count) - count) <= count / 20 for count in each))
+    return [index for index, count in enumerate(counts) for _ in range(round(count))]
+
+
 def shuffled_cycle(order: Sequence[int], seed: int) -> list[int]:
     """Several shuffles end to end, so that the shares hold over each of them."""
     draw = random.Random(seed)

@@ -21,12 +21,13 @@ from ..graph.roles import kind_by_name, role_of, words_of
 from ..graph.sizes import DimKey, FreeDim, free_axes, free_dims, key_of
 from ..graph.state import FOLLOWING
 from ..graph.structure import VARIABLES, Graph, Quantization
+from ..recording import is_recording
 from ..results.notices import Note, Notice, Notices
 from ..settings import MAX_INPUT_SETS, Given, Settings, words_of_options
 from ..support import system
 from ..support.errors import UsageError
 from ..tensors import dtypes, formats, images
-from ..tensors.spec import Spec, Values, shape_flag, show_shape
+from ..tensors.spec import Shape, Spec, Values, shape_flag, show_shape
 from ..tensors.tables import quoted
 from . import fitting, mixes, pictures, sound
 from .choices import read_choices
@@ -65,6 +66,13 @@ class Planner:
     ) -> None:
         """`signature` needs only inputs and outputs. `given` is input sets that the caller already holds."""
         settings = with_short_names(settings, [*signature.inputs, *signature.outputs])
+        recorded = None
+        if not given and any(map(is_recording, settings.inputs.input_tensor_data)):
+            from .recorded import recorded_sets
+
+            recorded = recorded_sets(settings.inputs, model.path, signature)
+            signature = recorded.signature
+        self._recorded = recorded
         self._model, self._signature, self._settings, self._options = model, signature, settings, settings.inputs
         self._config, self._given, self._reading = config, given, reading
         self._notices = Notices(signature.notices)
@@ -77,7 +85,7 @@ class Planner:
         reader.sentences_in = encoder.sets_in
         if reading is not Reading.AHEAD:
             reader.room = SMALL_BYTES // 4
-        self._data = reader.read_inputs(self._options, given)
+        self._data = recorded.data if recorded else reader.read_inputs(self._options, given)
         named = {*self._choices.shapes, *self._choices.fills, *(name for each in self._data for name in each)}
         self._specs = [*signature.inputs, *(spec for spec in signature.overridable if spec.name in named)]
         self._roles |= {spec.name: role_of(spec, model.flow) for spec in self._specs if spec.name not in self._roles}
@@ -202,11 +210,12 @@ class Planner:
     def _layouts(self, data: Sequence[DataSet], guess: Guess) -> list[Layout]:
         layouts, known = [], dict[object, Layout]()
         for chosen, _ in self._choices.mixes:
-            for each in data:
+            for index, each in enumerate(data):
                 sizes = self._with_image_sizes(each, chosen, guess)
-                key = (*sizes.items(), *((name, *_form_of(datum)) for name, datum in each.items()))
+                shapes = self._recorded.shapes[index] if self._recorded else {}
+                key = (*sizes.items(), *shapes.items(), *((name, *_form_of(datum)) for name, datum in each.items()))
                 if key not in known:
-                    known[key] = self._layout(each, sizes, guess, self._notices.add)
+                    known[key] = self._layout(each, sizes, guess, self._notices.add, shapes)
                 layouts.append(known[key])
         return layouts
 
@@ -271,8 +280,8 @@ class Planner:
         for data in self._data:
             if missing := [name for name in needed if name not in data]:
                 raise UsageError(
-                    f"{source_of(data)} has no value for {quoted(missing)}, and outputs from random values would "
-                    f"mislead. Add the data, or give --fill {missing[0]}=VALUE."
+                    f"{source_of(data) or 'The recording'} has no value for {quoted(missing)}, and outputs from "
+                    f"random values would mislead. Add the data, or give --fill {missing[0]}=VALUE."
                 )
 
     @cached_property
@@ -292,14 +301,19 @@ class Planner:
         return found
 
     def _order(self, sets_per_mix: int) -> list[int]:
+        # `run` shows each call once, and the steps of a stream keep their order.
+        if self._recorded and self._reading is not Reading.IN_TURN and not (self._feeds or self._options.steps):
+            return mixes.short_cycle(self._recorded.weights)
         if len(self._choices.mixes) == 1:
             return list(range(sets_per_mix))
         cycle = mixes.weighted_cycle([weight for _, weight in self._choices.mixes])
         order = [mix * sets_per_mix + index for mix in cycle for index in range(sets_per_mix)]
         return mixes.shuffled_cycle(order, self._options.seed)
 
-    def _layout(self, data: DataSet, chosen: dict[DimKey, int], guess: Guess, note: Note) -> Layout:
-        layout = Layout(dict(self._choices.shapes), dict(chosen))
+    def _layout(
+        self, data: DataSet, chosen: dict[DimKey, int], guess: Guess, note: Note, shapes: dict[str, Shape] | None = None
+    ) -> Layout:
+        layout = Layout(dict(shapes or self._choices.shapes), dict(chosen))
         for spec in self._specs:
             datum = data.get(spec.name)
             if datum is not None and datum.image is None:
@@ -379,7 +393,8 @@ class Planner:
         yield Notice("assumed-size", text)
 
     def _is_rank_guessed(self, spec: Spec, layout: Layout) -> bool:
-        return spec.shape is None and spec.name not in self._choices.shapes and spec.name in layout.fills
+        given = self._recorded.shapes[0] if self._recorded else self._choices.shapes
+        return spec.shape is None and spec.name not in given and spec.name in layout.fills
 
     def _empty_inputs(self, layouts: list[Layout]) -> Iterator[Notice]:
         """Only the first. A cache starts empty, and the warning about state covers that."""
@@ -468,7 +483,7 @@ class Planner:
         return {name: axis for name, axis, key in axes if self._dims[key].kind == "batch"}
 
     def feed_hint(self) -> list[str]:
-        if self._feeds:
+        if self._feeds or self._recorded:  # a recorded call holds the application's own state
             return []
         return suggested_feeds(self._signature.outputs, self._specs, self._roles, self._model.flow)
 
