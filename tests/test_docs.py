@@ -118,7 +118,7 @@ def test_a_pages_commands_run(shell, page):
                 shell(line)
 
 
-@pytest.mark.parametrize("name", [name for name in COMMANDS if name != "armnn"])
+@pytest.mark.parametrize("name", [name for name in COMMANDS if name not in ("armnn", "record")])
 def test_help_is_grouped_and_its_examples_parse(cli, name):
     out = cli(name, "--help-all").out
     examples = [shlex.split(line) for line in out.partition("Examples:")[2].strip().splitlines()]
@@ -128,7 +128,7 @@ def test_help_is_grouped_and_its_examples_parse(cli, name):
         assert group.get_command(None, words[1]).make_context(name, words[2:]).command.name == name
 
 
-@pytest.mark.parametrize("name", [name for name in COMMANDS if name != "armnn"])
+@pytest.mark.parametrize("name", [name for name in COMMANDS if name not in ("armnn", "record")])
 def test_the_short_help_fits_a_screen_and_the_long_one_has_every_flag(cli, monkeypatch, name):
     monkeypatch.setenv("COLUMNS", "80")
     short, whole = cli(name, "--help").out, cli(name, "--help-all").out

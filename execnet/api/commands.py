@@ -13,6 +13,7 @@ from ..cases import rules
 from ..measuring import overwriting
 from ..measuring.context import reproducing
 from ..measuring.subject import Subject, own_settings, subjects_of
+from ..recording import is_recording
 from ..results import result as found
 from ..results.findings import Inspection
 from ..settings import Settings
@@ -60,6 +61,8 @@ def _settings(given: Settings | None, options: Options, allowed: Collection[str]
 
 
 def _subjects(command: str, sources: Sequence[str], settings: Settings) -> list[Subject]:
+    if recording := next(filter(is_recording, sources), None):
+        raise UsageError(f"{recording} is a recording. For {command}, name a model and add -d {recording}.")
     rules.check(command, [own_settings(source, settings) for source in sources])
     subjects = subjects_of(sources, settings)
     overwriting.refuse(subjects)
@@ -75,6 +78,10 @@ def _side_by_side(
 ) -> Result:
     with in_memory.model_paths(models) as paths:
         words = reproducing(command, paths, chosen.flags())
+        if command != "run" and any(map(is_recording, paths)):
+            from . import replay
+
+            return _finished(lambda: replay.each_model(command, work, paths, chosen), words, on_error)
         return _finished(lambda: work(_subjects(command, paths, chosen)), words, on_error)
 
 
@@ -165,6 +172,10 @@ def compare(
         are_saved = [source.lower().endswith(".json") for source in sources]
         if not any(are_saved):
             chosen.refuse_others(keys.COMPARE_KEYS - {"drift"}, "a comparison of models, which is interleaved")
+            if any(map(is_recording, sources)):
+                from . import replay
+
+                return replay.compare(sources, chosen, *own.values())
             return from_flags.compare(sources, chosen, *own.values())
         if not all(are_saved) or any(own.values()):
             raise UsageError(
@@ -261,6 +272,10 @@ def sweep(
         words += ["--vary", f"{key}={separator.join(map(str, values))}"]
     with in_memory.model_paths([model]) as (source,):
         command = reproducing("sweep", [source], [*words, "--goal", goal, *chosen.flags()])
+        if is_recording(source):
+            from . import replay
+
+            return _finished(lambda: replay.sweep(source, chosen, variations, goal), command, on_error, options)
         subject = Subject.of(source, chosen)
         return _finished(lambda: sweep_subject(subject, variations, goal), command, on_error, options)
 

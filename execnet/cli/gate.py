@@ -97,6 +97,6 @@ def _init(models: list[str], options: Values, flags: Values) -> int:
 
     baseline, notices = write_starting_file(Path(DEFAULT_NAME), models, Settings().updated(options), flags["against"])
     for each in notices:
-        streams.complain("Warning", f"{each.case}: {each.text}")
+        streams.complain("Warning", f"{each.case}: {each.text}" if each.case else each.text)
     streams.write_lines([printable(f"Wrote {DEFAULT_NAME}. {baseline} Commit the file, and run: execnet gate")])
     return 0

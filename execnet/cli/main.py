@@ -24,6 +24,7 @@ COMMANDS = {
     "gate": "Fail a CI job if a change makes your models slower or less accurate.",
     "sweep": "Find the fastest settings for a model.",
     "profile": "Show which operators and nodes take the time.",
+    "record": "Record what a Python application asks of its models, to replay it.",
     "inspect": "Show a model's inputs, outputs and operators.",
     "report": "Show, merge or convert saved results.",
     "doctor": "Show what this machine can run, and how noisy it is.",
@@ -43,6 +44,10 @@ class _Commands(click.Group):
             from .armnn import command
 
             return command
+        if cmd_name == "record":
+            from .record import record
+
+            return record()
         if cmd_name == "gate":
             from .gate import gate
 

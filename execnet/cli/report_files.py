@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..results.result import Result
 
 _MAX_SUMMARY_BYTES = 1_000_000  # GitHub drops a step's summary past 1 MiB
-_WITHOUT_A_RESULT = ("inspect", "doctor", "armnn")
+_WITHOUT_A_RESULT = ("inspect", "doctor", "armnn", "record")
 _ONLY_PRINTING = {"-h", "--help", "--help-all", "--version", "--requirements"}
 
 

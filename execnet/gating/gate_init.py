@@ -11,6 +11,9 @@ import tomlkit
 from ..cases import rules
 from ..measuring.subject import Subject, own_settings
 from ..measuring.survey import survey
+from ..recording import is_recording
+from ..recording.options import differences, gate_case, settings_for
+from ..recording.reading import parts_of
 from ..results.notices import Notices
 from ..settings import Settings
 from ..sources import git
@@ -32,28 +35,38 @@ def write_starting_file(
         raise UsageError(f"{path} exists already. Edit it, or remove it first.")
     if not sources:
         raise UsageError("--init needs the models to gate, as in: execnet gate --init model.onnx")
-    models = list(dict.fromkeys(model for source in sources for model in _models(source)))
-    for model in models:
-        rules.check("gate", [own_settings(model, settings)])
+    models = list(dict.fromkeys(model for source in sources if not is_recording(source) for model in _models(source)))
+    tables: dict[str, dict[str, object]] = {name: {"model": name} for name in _with_patterns(models)}
+    cases, notices = {model: (model, settings) for model in models}, Notices()
+    for part in (part for source in filter(is_recording, sources) for part in parts_of(Path(source).expanduser())):
+        if part.name in cases:
+            raise UsageError(f"Two recorded models are named {part.name}. Name one, and add the other case by hand.")
+        table = tables[part.name] = gate_case(part, settings)
+        cases[part.name] = str(table["model"]), settings_for(part, settings)
+        notices.take(differences(part), case=part.name)
+        if any(each.values for each in part.model.shapes):
+            text = "Git ignores a recording that holds values, so CI will lack it. For CI, record with --shapes-only."
+            notices.add("private-recording", text)
+    for model, own in cases.values():
+        rules.check("gate", [own_settings(model, own)])
     files.check_writable(path)
     top = git.top_of(Path()) if shutil.which("git") else None
-    baseline, notices = _baseline(top, against), Notices()
-    tables: dict[str, dict[str, object]] = {name: {"model": name} for name in _with_patterns(models)}
+    baseline = _baseline(top, against)
     comments, unguarded = "", []
-    for model in models:
-        found = survey(Subject.of(model, settings))
-        notices.take(found.workload.notices, case=model)
+    for name, (model, own) in cases.items():
+        found = survey(Subject.of(model, own))
+        notices.take(found.workload.notices, case=name)
         if guesses := found.facts.run.guesses:
             comments += f"# {ascii(model)[1:-1]}: {ascii(' '.join(guesses))[1:-1]}\n"
         if found.state_feeds:
-            tables.setdefault(model, {"model": model})["feed"] = found.state_feeds
+            tables.setdefault(name, {"model": model})["feed"] = found.state_feeds
         if (
             baseline.startswith("git:")
             and not model.startswith(SCHEMES)
             and not can_have_history(Path(model).absolute())
         ):
             if settings.limits.all or settings.outputs.expect:  # the user has said what to hold it to
-                tables.setdefault(model, {"model": model})["baseline"] = False
+                tables.setdefault(name, {"model": model})["baseline"] = False
                 unguarded.append(model)
             elif top:
                 ways = (

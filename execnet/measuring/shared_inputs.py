@@ -11,6 +11,7 @@ from ..graph import quantization
 from ..graph.model_file import ModelFile
 from ..graph.roles import channel_axes
 from ..graph.structure import RESIZABLE, Quantization
+from ..recording import is_recording
 from ..support.errors import UsageError
 from ..tensors.spec import Spec, Value, Values, shape_flag
 from ..workload.counterparts import Counterpart, counterparts, rescaled, without_doubt
@@ -88,7 +89,9 @@ def model_on(subject: Subject, shared: Workload) -> tuple[LoadedModel, InputPair
             f"{subject.name} takes other inputs ({', '.join(ours_left)}) than the baseline ({', '.join(theirs_left)})."
         )
     sets, pairs = _converted(shared, found, {spec.name: spec for spec in targets}, file)
-    if subject.settings.inputs.input_tensor_shape and file.graph and RESIZABLE in file.graph.traits:
+    inputs = subject.settings.inputs
+    has_own_sizes = inputs.input_tensor_shape or any(map(is_recording, inputs.input_tensor_data))
+    if has_own_sizes and file.graph and RESIZABLE in file.graph.traits:
         shapes = {each.target: each.arranged(shared.sets[0][each.source]).shape for each in found}
         resized = [spec.name for spec in ours if spec.name in shapes and not spec.admits(shapes[spec.name])]
         bare = bare.with_options({"input-tensor-shape": [f"{name}={shape_flag(shapes[name])}" for name in resized]})

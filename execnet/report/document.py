@@ -8,6 +8,7 @@ from ..results.records import Run, Sweep
 from ..results.result import Result
 from ..support.units import counted, show_bytes, show_cpus
 from . import generation, inferences, layers, profiles, runs, summary, verdicts, warnings
+from .application import application
 from .blocks import Block, Facts, Folded, Heading, Lines, Picture, Text
 
 _BRIEF_ROWS = 1000
@@ -21,6 +22,8 @@ def blocks(result: Result, *, is_page: bool = False, brief: bool = False, short:
     is_compared = not result.sweep and (result.comparisons or result.is_gate or result.kind == "compare")
     if is_compared or result.sweep or result.checks or is_page or not result.complete:
         yield from summary.answer(result, with_errors=is_page)
+    if result.application:
+        yield from application(result.application)
     notes = [Text(f"Warning: {each}", "unsure") for each in warnings.merged(result) if is_page]
     ending = _provenance(result) if is_page else ()
     if not is_compared:
