@@ -4,8 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from pathlib import Path
+from typing import Literal
 
+from .. import runtimes
 from ..cases import rules
 from ..cases.case import Benchmarking, Calibrating, Case, Comparing, New, RunningOnce, Step, Unchanged
 from ..comparing.agreement import limit_labels
@@ -13,7 +16,7 @@ from ..comparing.terms import Terms
 from ..graph.config import read_config
 from ..measuring.subject import Subject, own_settings
 from ..results.result import Result
-from ..settings import BENCH_KEYS, COMPARE_KEYS, SIDE_KEYS, Settings, keys_of
+from ..settings import BENCH_KEYS, COMPARE_KEYS, RUNTIME_VERSION_KEYS, SIDE_KEYS, Settings, keys_of
 from ..sources.locate import locate_from
 from ..support.errors import UsageError
 from .baselines.baseline import Baseline, have_same_files
@@ -21,6 +24,7 @@ from .baselines.places import Places
 from .fetching import Fetcher
 from .succession import Succession
 from .suite import Against, Entry, Suite
+from .upgrades import on_its_pin
 
 _SIZES = {"dim", "input-tensor-shape", "fill", "prompt-tokens", "new-tokens"}
 _DATA = ("input-tensor-data", "inputs", "prompt", "feed")
@@ -100,6 +104,10 @@ class Planner:
             raise UsageError(
                 "This case checks nothing. Give it a baseline, a limit (require) or expected outputs (expect)."
             )
+        if steps:  # on the runtime that the change pins, like its comparisons
+            pinned = (step.sides[-1].settings.only(RUNTIME_VERSION_KEYS) for step in steps)
+            settings = reduce(Settings.overridden_by, pinned, settings)
+            candidate = replace(candidate, settings=_for_comparing(settings))
         if has_own_checks or self._options.time_unchanged:
             steps.append(Benchmarking((replace(candidate, settings=self._for_benchmarking(settings)),)))
         # Last, since an earlier load in the case's process would lower the benchmark's load time and memory.
@@ -129,12 +137,16 @@ class Planner:
             commit=origin.commit,
         )
         if origin.path is None:
-            return [New((candidate,), terms)]
+            return [New((_on_its_pin(candidate, candidate, origin, "now"),), terms)]
         name = f"{entry.name} (baseline{f' {against.baseline}' if against in entry.baselines[1:] else ''})"
         earlier = _as_it_was(entry.settings, origin.settings)
         settings = _for_comparing(earlier.overridden_by(entry.baseline_options).overridden_by(against.limits))
         baseline = Subject.at(origin.path, origin.source, settings, name)
         rules.check("compare", [baseline.settings])
+        baseline, candidate = (
+            _on_its_pin(baseline, candidate, origin, "before"),
+            _on_its_pin(candidate, baseline, origin, "now"),
+        )
         before, now = (read_config(side.path, {}) for side in (baseline, candidate))
         if not (before.facts or origin.has_own_config):
             baseline, before = replace(baseline, relative=candidate.path), now
@@ -158,6 +170,17 @@ class Planner:
         if settings.limits.all or settings.load.iterations or settings.length.duration or self._options.time_unchanged:
             return measuring
         return measuring.updated({"duration": "200ms"})
+
+
+def _on_its_pin(side: Subject, other: Subject, origin: Baseline, when: Literal["before", "now"]) -> Subject:
+    """If the project's pin of its runtime has changed since the baseline."""
+    runtime = runtimes.for_file(side.path).name
+    if origin.pins is None or runtime not in RUNTIME_VERSION_KEYS or side.settings[runtime]:
+        return side
+    if side.settings.session.python not in (None, other.settings.session.python):
+        return side  # the user has given this side an environment of its own
+    upgrade = origin.pins.upgrade(runtime)
+    return replace(side, settings=on_its_pin(side.settings, runtime, getattr(upgrade, when))) if upgrade else side
 
 
 def _as_it_was(now: Settings, earlier: Settings) -> Settings:

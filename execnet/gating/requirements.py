@@ -17,6 +17,7 @@ from ..support.errors import UsageError
 from . import gate_file
 
 HUB, TEXT, TFLITE = "huggingface_hub>=0.30", "tokenizers>=0.20", "ai-edge-litert>=2.4"
+_FOR_NUMPY_1 = re.compile(r"onnxruntime[\w-]*==1\.1[78]\b")
 _DVC_EXTRAS = {"s3": "s3", "gs": "gs", "azure": "azure", "ssh": "ssh", "gdrive": "gdrive", "oss": "oss"}
 _DVC_EXTRAS |= {"hdfs": "hdfs", "webhdfs": "webhdfs", "webdav": "webdav", "webdavs": "webdav"}
 
@@ -66,9 +67,9 @@ def _read(folder: Path, name: str) -> str | None:
 
 
 def _pinned(names: tuple[str, ...], folders: Sequence[Path]) -> list[str]:
-    """The nearest exact version, since a workspace has its one lock file at the top. Otherwise the nearest range."""
-    found = [each for folder in folders if (each := pins.pinned(names, partial(_read, folder)))]
-    return [str(pin) for pin in min(found, key=lambda each: not each[0].is_exact, default=[])]
+    found = pins.nearest(names, [partial(_read, folder) for folder in folders])
+    old = [pin for pin in found if pin.is_exact and _FOR_NUMPY_1.match(f"{pin.name}{pin.versions}")]
+    return [str(pin) for pin in (*found, *(pins.Pin("numpy", "<2", pin.marker) for pin in old))]
 
 
 def _dvc(folders: Sequence[Path]) -> list[str]:

@@ -17,7 +17,7 @@ from ..settings import RUNTIME_VERSION_KEYS, Settings
 from ..support import clock, interrupts, progress, system, windows
 from ..support.errors import ModelError, UsageError, reason
 from . import interpreter
-from .pipes import Lent
+from .pipes import Lent, pickle_as_numpy_2
 
 T = TypeVar("T")
 _TO_HAND_OVER = 0.8
@@ -81,6 +81,7 @@ class Child(AbstractContextManager["Child"]):
 
     def __init__(self, settings: Settings, folder: Path | None = None, start: Callable[..., Process] = spawn) -> None:
         interrupts.check()  # one that came while the last child was being closed was only noted
+        pickle_as_numpy_2()
         self._python = interpreter.executable(settings)
         self._process = start(settings, folder)
         self.pid = self._process.pid

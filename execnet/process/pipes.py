@@ -1,4 +1,4 @@
-"""Lending our stdin and stdout to a child, whose own are the pipes to us."""
+"""What crosses the pipes to a child: arrays, and our own stdin and stdout, which we lend to it."""
 
 import os
 import sys
@@ -41,3 +41,10 @@ def lent(descriptor: int) -> Iterator[Lent]:
         yield Lent(copy, _GENERIC_READ if descriptor == STDIN else _GENERIC_WRITE)
     finally:
         os.close(copy)
+
+
+def pickle_as_numpy_2() -> None:
+    """An old runtime runs on NumPy 1, which has another name for the module that a pickled array refers to."""
+    if (numpy := sys.modules.get("numpy")) and numpy.__version__.startswith("1."):
+        sys.modules["numpy._core.numeric"] = numpy.core.numeric
+        numpy.core.numeric._frombuffer.__module__ = "numpy._core.numeric"

@@ -4,7 +4,6 @@ import importlib.util
 import os
 import pickle
 import signal
-import sys
 import threading
 import time
 from contextlib import suppress
@@ -13,6 +12,7 @@ from typing import Any, BinaryIO
 
 from ..support import files, interrupts, progress, system, windows
 from ..support.errors import presentable
+from .pipes import pickle_as_numpy_2
 
 _NEEDED = ("onnxruntime", "numpy", "msgspec")
 _PARENT_CHECK_SECONDS = 0.5
@@ -50,19 +50,13 @@ def _serve_on(requests: BinaryIO, replies: BinaryIO) -> None:
             _send(replies, "missing", missing)
         else:
             system.import_numpy_without_threads()
-            _read_arrays_of_numpy_2()
+            pickle_as_numpy_2()
             _answer(requests, replies)
     except (EOFError, BrokenPipeError, KeyboardInterrupt):
         pass
     except Exception:
         if interrupts.received() is None:  # else it is a signal that came inside an import
             raise
-
-
-def _read_arrays_of_numpy_2() -> None:
-    """An old runtime runs on NumPy 1, which has another name for a module that our pickled arrays refer to."""
-    if sys.modules["numpy"].__version__.startswith("1."):
-        sys.modules.setdefault("numpy._core.numeric", sys.modules["numpy.core.numeric"])
 
 
 def fork(socket_fd: int, folder: Path | None) -> int:

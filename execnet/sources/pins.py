@@ -4,7 +4,9 @@ import json
 import posixpath
 import re
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatch
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from ..support.errors import UsageError
@@ -15,9 +17,13 @@ Read = Callable[[str], str | None]
 # Each of these installs the module onnxruntime. Other packages of that name, such as -extensions, only add to it.
 ONNXRUNTIME = ("onnxruntime", *(f"onnxruntime-{each}" for each in ("gpu", "openvino", "directml", "rocm", "migraphx")))
 LITERT = ("ai-edge-litert",)
+LOOSE_FILES = ("setup.py", "setup.cfg", "Pipfile", "environment*.y*ml", "Dockerfile*")
+"""Those in which only an exact version is looked for."""
 _LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "Pipfile.lock")
 _REQUIREMENTS = ("requirements.txt", "requirements/base.txt", "constraints.txt", "requirements-dev.txt")
 _REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*)\s*(\[.*?\])?\s*(@\s*\S+|[^;]*?)\s*(?:;\s*(.*))?")
+_EXACT = re.compile(r"([A-Za-z][\w-]*)(?:\[[\w,]*\])?(?: = \")? ?==? ?(\d+\.\d+[\w.]*)")
+_USUAL = (*_LOCKS, *_REQUIREMENTS, "pyproject.toml")
 _INCLUSION = re.compile(r"(?:-r|-c|--requirement|--constraint)[\s=]*(\S+)")
 
 
@@ -34,19 +40,29 @@ class Pin(NamedTuple):
         return self.versions.startswith(("==", "@")) and "*" not in self.versions
 
     def __str__(self) -> str:
-        return f"{self.name}{self.extras}{self.versions}{f' ; {self.marker}' if self.marker else ''}"
+        """One line, whatever the file held, so that it can name no second package to pip."""
+        return " ".join(f"{self.name}{self.extras}{self.versions}{f' ; {self.marker}' if self.marker else ''}".split())
 
 
-def pinned(names: tuple[str, ...], read: Read) -> list[Pin]:
+def is_file_of_pins(path: PurePath) -> bool:
+    is_list = path.suffix in (".txt", ".in", ".lock") and re.search(
+        "requirements|constraints", path.parent.name + path.name
+    )
+    return bool(is_list) or any(fnmatch(path.name, each) for each in (*_USUAL, "pylock.*.toml", *LOOSE_FILES))
+
+
+def nearest(names: tuple[str, ...], folders: Sequence[Read]) -> list[Pin]:
+    """The nearest exact version, since a workspace has its one lock file at the top. Otherwise the nearest range."""
+    found = [each for read in folders if (each := pinned(names, read))]
+    return min(found, key=lambda each: not each[0].is_exact, default=[])
+
+
+def pinned(names: tuple[str, ...], read: Read, files: Sequence[str] = _USUAL) -> list[Pin]:
     """What the project asks of one package, which goes by any of `names`. There are several only for several systems.
 
     The first file with an exact version counts, or else the first that names the package.
     """
-    found = [
-        pins
-        for file in (*_LOCKS, *_REQUIREMENTS, "pyproject.toml")
-        if (pins := [pin for pin in _pins_in(file, read) if pin.name in names])
-    ]
+    found = [pins for file in files if (pins := [pin for pin in in_file(file, read) if pin.name in names])]
     pins = next((each for each in found if any(pin.is_exact for pin in each)), found[0] if found else [])
     if all(pin.marker for pin in pins):
         return list(dict.fromkeys(pins))
@@ -54,15 +70,18 @@ def pinned(names: tuple[str, ...], read: Read) -> list[Pin]:
     return [min(pins, key=lambda pin: (bool(pin.marker), not pin.is_exact, names.index(pin.name)))]
 
 
-def _pins_in(file: str, read: Read) -> list[Pin]:
-    if file in _REQUIREMENTS:
+def in_file(file: str, read: Read) -> list[Pin]:
+    if any(fnmatch(file, each) for each in LOOSE_FILES):
+        exact = _EXACT.findall(re.sub("#.*", "", read(file) or ""))
+        return [Pin(_normal(name), f"=={version}") for name, version in exact]
+    if file not in _LOCKS and not file.endswith(".toml"):
         return list(_in_requirements(file, read, set()))
     if (text := read(file)) is None:
         return []
     try:
         if file == "Pipfile.lock":
             return list(_in_pipfile_lock(json.loads(text)))
-        return list((_in_lock if file in _LOCKS else _in_pyproject)(tomllib.loads(text)))
+        return list((_in_pyproject if file == "pyproject.toml" else _in_lock)(tomllib.loads(text)))
     except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise UsageError(f"Cannot read the versions in {file} ({error}). Repair that file.") from None
 

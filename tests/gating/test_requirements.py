@@ -93,6 +93,16 @@ def test_a_gate_in_a_subfolder_finds_the_repositorys_pins_and_its_dvc(cli):
     cli("gate --requirements").refused(2, "uv.lock")
 
 
+def test_an_old_runtime_brings_numpy_1(cli):
+    Path("requirements.txt").write_text("onnxruntime==1.17.3")
+    assert needed(cli, "") == ["onnxruntime==1.17.3", "numpy<2"]
+
+
+def test_a_pin_cannot_name_a_second_package(cli):
+    Path("uv.lock").write_text(LOCKED + "marker = \"os_name != ''\\nother\"")
+    assert len(needed(cli, "")) == 1
+
+
 def test_it_needs_no_runtime():
     code = "import sys; sys.modules['onnxruntime'] = None; from execnet_bench.__main__ import main; main()"
     assert subprocess.check_output([sys.executable, "-c", code, "gate", "--requirements"]).split() == [b"onnxruntime"]

@@ -11,6 +11,7 @@ from ...settings import Settings
 from ...support.errors import UsageError
 from ..succession import Succession
 from ..suite import Entry
+from ..upgrades import Pins
 
 WAYS_TO_NAME_A_BASELINE = (
     'Commit it, or keep it in Git LFS or DVC. Or give its case a command that fetches it (fetch = "..."), or a '
@@ -31,6 +32,7 @@ class Baseline:
     is_head: bool = False
     has_own_config: bool = False
     """Whether the lack of a configuration file beside it means that it had none."""
+    pins: Pins | None = None
 
 
 class Place(Protocol):

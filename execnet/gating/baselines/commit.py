@@ -18,6 +18,7 @@ from .. import gate_file, patterns
 from ..fetching import Fetcher
 from ..succession import Succession, succession
 from ..suite import Entry, Suite
+from ..upgrades import Pins
 from .baseline import WAYS_TO_NAME_A_BASELINE, Baseline, have_same_files
 
 _LIBRARIES = ("custom-ops", "dynamic-backends-path")
@@ -47,6 +48,13 @@ class InCommit:
             for path in (self._folder / each for each in (name, *(gate_file.NAMES if name in gate_file.NAMES else ()))):
                 if (copy := self.snapshot(path).copy_of(path)) and (text := gate_file.text_of(copy)):
                     return text
+        return None
+
+    @cached_property
+    def pins(self) -> Pins | None:
+        with suppress(git.NoHistory):  # the models may be in a repository that the gate file is not in
+            if (snapshot := self.snapshot(self._folder / self._suite.path.name)).commit:
+                return Pins(snapshot, self._folder)
         return None
 
     @cached_property
@@ -113,7 +121,9 @@ class InCommit:
             raise UsageError(f"Git ignores {entry.model}, so it can never have a baseline. {WAYS_TO_NAME_A_BASELINE}")
         source = model if model.startswith(SCHEMES) else f"git:{self.ref}:{model}"
         settings = self._with_its_libraries((earlier or entry).settings)
-        return Baseline(source, found, settings, snapshot.commit or "", snapshot.is_head, _has_config_in_git(own))
+        return Baseline(
+            source, found, settings, snapshot.commit or "", snapshot.is_head, _has_config_in_git(own), self.pins
+        )
 
     def _fetched(self, command: str, model: str, top: Path, commit: str) -> Path:
         folder = self._fetcher.checkout(top, commit) / self._folder.relative_to(top)

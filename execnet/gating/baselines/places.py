@@ -58,9 +58,8 @@ class _OneModel:
             return Baseline(self._name, path, entry.settings)
         name = self._name.split(":", 2)[2]
         snapshot = self._commit.snapshot(self._folder / name)
-        return Baseline(
-            self._name, snapshot.model(self._folder, name), entry.settings, snapshot.commit or "", snapshot.is_head
-        )
+        path, pins = snapshot.model(self._folder, name), self._commit.pins
+        return Baseline(self._name, path, entry.settings, snapshot.commit or "", snapshot.is_head, pins=pins)
 
 
 def refuse_ambiguous(name: str, folder: Path) -> None:
