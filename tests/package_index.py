@@ -8,6 +8,7 @@ RELEASES = {
     "onnxruntime-gpu": "1.20.1",
     "ai-edge-litert": "2.0.3 2.1.0",
     "numpy": "1.26.4 2.0.0",
+    "ml-dtypes": "0.5.4",
     "other": "1.0",
 }
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from ..process.releases import NUMPY_1
 from ..sources import pins
 from ..support import files
 from ..support.errors import UsageError
@@ -69,7 +70,7 @@ def _read(folder: Path, name: str) -> str | None:
 def _pinned(names: tuple[str, ...], folders: Sequence[Path]) -> list[str]:
     found = pins.nearest(names, [partial(_read, folder) for folder in folders])
     old = [pin for pin in found if pin.is_exact and _FOR_NUMPY_1.match(f"{pin.name}{pin.versions}")]
-    return [str(pin) for pin in (*found, *(pins.Pin("numpy", "<2", pin.marker) for pin in old))]
+    return [str(pin) for pin in (*found, *(pins.Pin(each, marker=pin.marker) for pin in old for each in NUMPY_1))]
 
 
 def _dvc(folders: Sequence[Path]) -> list[str]:

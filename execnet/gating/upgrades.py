@@ -37,7 +37,7 @@ def on_its_pin(settings: Settings, runtime: str, pin: Pin) -> Settings:
         interpreter.runtime_folders(pinned)
     except UsageError as error:
         raise UsageError(
-            f"The project's pin of {runtime} has changed, so this case must run on {pin.name}{pin.versions}. {error} "
+            f"{error} The gate needs it, because the project's pin has changed. "
             f"To choose the versions yourself, set {runtime} in baseline-options and candidate-options."
         ) from None
     return pinned
@@ -53,10 +53,10 @@ def _version_of(pin: Pin, python: str) -> str:
                 version = Version(each.version)
                 return str(version) + ".0" * (3 - len(version.release))
     except ValueError:
-        raise UsageError("That is no released version, and the gate installs nothing else.") from None
+        raise UsageError(f"The pin {str(pin)[:200]} names no release, and the gate installs nothing else.") from None
     if found := releases.newest(pin.name, str(wanted), python):
         return found
-    raise UsageError("No such release can be installed for this Python.")
+    raise UsageError(f"No release of {pin} can be installed for this Python.")
 
 
 class Pins:

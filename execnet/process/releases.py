@@ -16,8 +16,10 @@ from ..support.errors import UsageError, WriteError, reason
 
 PACKAGES = {"onnxruntime": "onnxruntime", "litert": "ai-edge-litert"}
 """By the name of the runtime, which is also that of its option."""
-_OLDEST = {"onnxruntime": (1, 17), "litert": (1, 0)}
-_FIRST_FOR_NUMPY_2 = {"onnxruntime": (1, 19), "litert": (1, 0)}
+_OLDEST = {"onnxruntime": (1, 17), "litert": (1, 2)}
+_FIRST_FOR_NUMPY_2 = (1, 19)
+NUMPY_1 = ["numpy>=1.26.1,<2", "ml_dtypes>=0.5.4,<0.6"]
+"""Later ml_dtypes are built for NumPy 2 alone."""
 _BUILDS = ("gpu", "openvino", "directml", "rocm", "migraphx")
 # Only the runtimes' own tools import the last two, and another protobuf would hide the one that onnx was made for.
 _LEFT_OUT = ("numpy", "sympy", "protobuf")
@@ -51,7 +53,7 @@ class Release(NamedTuple):
     @property
     def needs_numpy_1(self) -> bool:
         """Such wheels crash on NumPy 2, and most of them do not declare it."""
-        return _numbers(self.version) < _FIRST_FOR_NUMPY_2[self.runtime]
+        return self.runtime == "onnxruntime" and _numbers(self.version) < _FIRST_FOR_NUMPY_2
 
     def __str__(self) -> str:
         return f"{self.package} {self.version}"
@@ -118,7 +120,7 @@ def _install(release: Release, python: str, folder: Path) -> None:
     leftovers.remove_abandoned(f"{_UNFINISHED}*", folder.parent)
     work = Path(tempfile.mkdtemp(prefix=_UNFINISHED, dir=folder.parent))
     wanted = [f"{release.package}=={release.version}{'.*' if release.version.count('.') == 1 else ''}"]
-    wanted += ["numpy>=1.26.1,<2"] * release.needs_numpy_1
+    wanted += NUMPY_1 * release.needs_numpy_1
     try:
         with leftovers.claim(work):
             if folder.exists() and not _holds(folder, release):

@@ -95,7 +95,7 @@ def test_a_gate_in_a_subfolder_finds_the_repositorys_pins_and_its_dvc(cli):
 
 def test_an_old_runtime_brings_numpy_1(cli):
     Path("requirements.txt").write_text("onnxruntime==1.17.3")
-    assert needed(cli, "") == ["onnxruntime==1.17.3", "numpy<2"]
+    assert needed(cli, "") == ["onnxruntime==1.17.3", "numpy>=1.26.1,<2", "ml_dtypes>=0.5.4,<0.6"]
 
 
 def test_a_pin_cannot_name_a_second_package(cli):

@@ -9,6 +9,8 @@ from repositories import add, gated, model
 from support import commit, git
 
 from execnet_bench.gating import gate
+from execnet_bench.process import releases
+from execnet_bench.sources import pins
 
 LOCK = '[[package]]\nname = "onnxruntime"\nversion = "{}"\n[[package]]\nname = "other"\nversion = "1.0"'
 RANGE = '[project]\ndependencies = ["onnxruntime{}"]'
@@ -49,17 +51,28 @@ def planned(cli, monkeypatch, tmp_path_factory):
         ("requirements.txt", "onnxruntime==1.17.0; os_name == 'none'\nonnxruntime=={}; os_name != 'none'"),
         ("server/requirements-prod.txt", "onnxruntime=={}"),
         ("pyproject.toml", RANGE.format("=={}") + '\n[[tool.uv.index]]\nurl = "file:///none"'),
-        ("uv.lock", LOCK),
-        ("pylock.prod.toml", LOCK.replace("package", "packages")),
-        ("Pipfile.lock", '{{"default": {{"onnxruntime": {{"version": "=={}"}}}}}}'),
-        ("environment.yml", "dependencies:\n  - onnxruntime={}"),
-        ("Dockerfile", "RUN pip install other onnxruntime=={}"),
     ],
 )
 def test_each_side_gets_its_pin_and_nothing_else(cli, planned, file, text):
     change(cli, *({file: text.format(version)} for version in UPGRADE))
     assert planned() == UPGRADE
     assert planned.installed == ["onnxruntime-1.20.1", "onnxruntime-1.24.1"]
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("pylock.prod.toml", LOCK.replace("package", "packages").format("1.20.1")),
+        ("requirements/prod.in", "onnxruntime==1.20.1"),
+        ("environment.yml", "dependencies:\n  - onnxruntime=1.20.1"),
+        ("Dockerfile", "# onnxruntime==1.17.0\nRUN pip install other onnxruntime==1.20.1"),
+        ("setup.py", "setup(install_requires=['onnxruntime==1.20.1'])"),
+        ("Pipfile", '[packages]\nonnxruntime = "==1.20.1"'),
+    ],
+)
+def test_other_files_of_pins(file, text):
+    assert pins.is_file_of_pins(Path(file))
+    assert pins.pinned(pins.ONNXRUNTIME, {file: text}.get, [file]) == [pins.Pin("onnxruntime", "==1.20.1")]
 
 
 @pytest.mark.parametrize(
@@ -104,7 +117,7 @@ def test_the_users_own_choice_stays(cli, planned):
     [
         ({"requirements.txt": "onnxruntime==1.19.1"}, "no such release"),
         ({"requirements.txt": "onnxruntime @ file:///other.whl"}, "installs nothing else"),
-        ({"requirements.txt": "onnxruntime>9"}, "No such release"),
+        ({"requirements.txt": "onnxruntime>9"}, "No release of onnxruntime>9"),
         ({"requirements.txt": "onnxruntime==1.24.1; nonsense"}, "which systems"),
         ({"a/requirements.txt": "onnxruntime==1.24.1", "b/requirements.txt": "onnxruntime==1.24.4"}, "different ways"),
     ],
@@ -113,12 +126,10 @@ def test_a_pin_that_cannot_be_measured_is_an_error(cli, planned, now, cause):
     change(cli, dict.fromkeys(now, "onnxruntime==1.20.1"), now)
     assert planned() == ()
     assert planned.done.code == 2
-    assert cause in " ".join(planned.done.out.split())
+    assert cause in planned.done.err
 
 
 def test_a_real_upgrade_is_measured(cli, monkeypatch):
-    from execnet_bench.process import releases
-
     monkeypatch.setenv("XDG_CACHE_HOME", str(needs.CACHE / "releases"))
     ours = releases.installed("onnxruntime")[1]
     change(cli, {"requirements.txt": f"onnxruntime=={ours}"}, {"requirements.txt": "onnxruntime==1.24.1"})

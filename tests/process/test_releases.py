@@ -33,7 +33,7 @@ def install(**options):
     ("options", "expected"),
     [
         ({"onnxruntime": "1.20.0"}, ["onnxruntime-1.20.0"]),
-        ({"onnxruntime": "1.17"}, ["numpy-1.26.4", "onnxruntime-1.17.3"]),
+        ({"onnxruntime": "1.17"}, ["ml_dtypes-0.5.4", "numpy-1.26.4", "onnxruntime-1.17.3"]),
         ({"onnxruntime": "gpu-1.20.1"}, ["onnxruntime_gpu-1.20.1"]),
         ({"litert": "2.0.3"}, ["ai_edge_litert-2.0.3"]),
     ],
@@ -97,14 +97,6 @@ def test_a_damaged_release_is_installed_again(index):
 
 def test_the_releases_in_a_range(index):
     assert releases.released("onnxruntime", "1.16..1.20") == ["1.17.0", "1.17.3", "1.19.2", "1.20.0", "1.20.1"]
-        "1.17.0",
-        "1.17.3",
-        "1.19.2",
-        "1.20.0",
-        "1.20.1",
-        "1.24.1",
-        "1.24.4",
-    ]
     assert releases.released("onnxruntime", "1.20.1..1.24.1") == ["1.20.1", "1.24.1"]
     for span, cause in (("1.24..1.17", "backwards"), ("1.22..1.23", "No release"), ("1.17..", "no range")):
         with pytest.raises(UsageError, match=cause):
