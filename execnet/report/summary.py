@@ -1,5 +1,6 @@
 """The answer, with which every report begins: did it pass, and if not, what failed and why?"""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ from . import layers, profiles, verdicts
 from .blocks import Block, Table, Text, Tone
 
 _NAMED = 3
+_UPGRADE = re.compile(r"(?:onnxruntime|litert) from \d\S* to \d[^;]*")
 _CHOOSING_CASES = {"--only", "--shard", "--accept", "--reason"}
 _ENDINGS = {Status.UNDECIDED: "is undecided", Status.INTERRUPTED: "was interrupted"}
 _CHANGES: dict[OutputChange, str] = {"signature": "another signature", "values": "other outputs"}
@@ -275,6 +277,8 @@ def _counts(result: Result) -> Iterator[Block]:
         sentences.append(f"{counted(unchanged, 'case')} {'is' if unchanged == 1 else 'are'} unchanged.")
     if others := len(quiet) - unchanged:
         sentences.append(f"{counted(others, 'case')} without a baseline passed.")
+    upgrades = (found for each in result.comparisons for found in _UPGRADE.findall(each.differences))
+    sentences += [f"The runtime changed: {each}." for each in dict.fromkeys(upgrades)]
     if any(each.is_on_one_thread for each in result.comparisons) and result.kind == "gate":
         on_one = {each.case for each in result.comparisons if each.is_on_one_thread}
         is_all = all(each.is_on_one_thread for each in result.comparisons if each.rounds)
@@ -305,8 +309,13 @@ def _explained(result: Result, *, with_errors: bool) -> Iterator[Block]:
             if each.change and each.accepted
         )
         if differences := next((each.differences for each in case.comparisons if each.verdict == "slower"), ""):
-            sentences.append(f"The settings changed: {differences}.")
-        sentences += [*map(profiles.cause, case.explanations[:1]), *map(layers.cause, case.layers[:1])]
+            if not (result.is_gate and _UPGRADE.fullmatch(differences)):  # a gate has said so for all its cases
+                sentences.append(f"The settings changed: {differences}.")
+        is_gain = bool(case.comparisons) and all(each.verdict == "faster" for each in case.comparisons)
+        sentences += [
+            *map(profiles.cause, [] if is_gain else case.explanations[:1]),
+            *map(layers.cause, case.layers[:1]),
+        ]
         sentences += _next_steps(case, result)
         if sentences:
             yield Text(f"{case.name}: {' '.join(sentences)}")

@@ -54,7 +54,7 @@ class PythonMemory(BoundMemory[Any]):
         name = dtypes.name_of(array)
         if not dtypes.is_exotic(name):
             return self._ort.OrtValue.ortvalue_from_numpy(np.require(array, requirements="C"))
-        environment.require(1, 20, f"On the Python engine, an input of type {name}")
+        environment.require(1, 20, f"An input of type {name}")
         # The runtime takes the shape from the array, and reads only the packed bytes at its start.
         carrier = np.zeros(array.shape, f"u{array.itemsize}")
         data = dtypes.packed(array)
