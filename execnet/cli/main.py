@@ -70,7 +70,7 @@ Examples:
   execnet bench model.onnx
   execnet compare old.onnx new.onnx
 
-A model is a path, example:NAME, hf:OWNER/REPO/FILE or git:REF:PATH.""",
+A model is a path, example:NAME, hf:OWNER/REPO/FILE, git:REF:PATH or FILE.py:FUNCTION.""",
 )
 @click.version_option(__version__, message="execnet %(version)s")
 def execnet() -> None:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 import click
 
 from ..support import clock, progress, system
-from ..support.errors import Failure, WriteError, is_closed_pipe, reason
+from ..support.errors import NEEDS_CODE, Failure, WriteError, is_closed_pipe, reason
 
 _PLAINER = {"µ": "u", "±": "+-", "×": "x", "…": "..."}
 _BAR_WIDTH = 20
@@ -102,7 +102,9 @@ def explain(message: str, failure: Failure | None, *, verbose: bool) -> None:
     from ..report.blocks import printable
 
     complain("Error", message)
-    if failure and verbose:
+    if failure and failure.code == NEEDS_CODE:
+        note("\n" + "\n".join(f"    {printable(line)}".rstrip() for line in failure.raw.splitlines()))
+    elif failure and verbose:
         for name in ("code", "node", "operator", "file", "function", "line"):
             if value := getattr(failure, name):
                 note(f"  {name}: {printable(str(value))}")

@@ -11,6 +11,8 @@ EXIT_USAGE = 2
 EXIT_CANNOT_RUN = 3
 EXIT_UNDECIDED = 4
 EXIT_INTERRUPTED = 130
+NEEDS_CODE = "needs-code"
+"""The code of a failure whose `raw` is lines for the user to write. They are always shown."""
 
 
 @dataclass(frozen=True)
