@@ -19,6 +19,7 @@ from ..results.result import Result
 from ..settings import BENCH_KEYS, COMPARE_KEYS, RUNTIME_VERSION_KEYS, SIDE_KEYS, Settings, keys_of
 from ..sources.locate import locate_from
 from ..support.errors import UsageError
+from ..workload.encoding import tokenizers_differ
 from .baselines.baseline import Baseline, have_same_files
 from .baselines.places import Places
 from .fetching import Fetcher
@@ -153,6 +154,7 @@ class Planner:
         sides, is_same_model = (baseline, candidate), have_same_files(baseline.path, candidate.path)
         if earlier.inputs == entry.settings.inputs and before.sizes == now.sizes:
             is_unchanged = is_same_model and baseline.settings == candidate.settings and before == now
+            is_unchanged = is_unchanged and not tokenizers_differ(baseline.path, candidate.path)
             return [Unchanged(sides, terms) if is_unchanged else Comparing(sides, terms)]
         # Larger inputs cost time. Smaller ones could hide a slower model, and leave no outputs to compare.
         steps: list[Step] = [Comparing(sides, replace(terms, shares_inputs=False))]

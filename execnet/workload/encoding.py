@@ -35,6 +35,14 @@ class _Lengths(msgspec.Struct):
     truncation: dict[str, Any] | None = None
 
 
+def tokenizers_differ(first: Path, second: Path) -> bool:
+    """For two models. One that has no tokenizer gets the other's tokens."""
+    beside = (
+        [path for path in files_beside(model) if path.name == _FILE and path.is_file()] for model in (first, second)
+    )
+    return len({files.read_bytes(found[0], _MAX_BYTES, "") for found in beside if found}) > 1
+
+
 class SentenceEncoder:
     def __init__(self, model: Path, config: Config, inputs: Sequence[Spec], choices: Choices, note: Note) -> None:
         self._config, self._inputs, self._choices, self._note = config, inputs, choices, note

@@ -122,6 +122,14 @@ def test_the_cost_of_larger_inputs_in_a_config_file_is_measured(cli, fake, had_o
     assert (found["verdict"], found["ratio"]) == ("slower", pytest.approx((256 / 224) ** 2, rel=0.02))
 
 
+def test_a_case_with_another_tokenizer_is_not_unchanged(cli, fake):
+    Path("tokenizer.json").write_text("{}")
+    gated(cli, model("m.onnx"))
+    assert cli("gate --json -").json["comparisons"][0]["identical"]
+    Path("tokenizer.json").write_text('{"normalizer": null}')
+    assert not cli("gate --json -").json["comparisons"][0].get("identical")
+
+
 def test_smaller_inputs_cannot_hide_a_slower_model(cli, fake):
     fake.cost = by_size
     gated(cli, model("m.onnx", 10, PICTURE), "--dim height=64,width=64")
