@@ -308,9 +308,9 @@ def _explained(result: Result, *, with_errors: bool) -> Iterator[Block]:
             for each in case.checks
             if each.change and each.accepted
         )
-        if differences := next((each.differences for each in case.comparisons if each.verdict == "slower"), ""):
-            if not (result.is_gate and _UPGRADE.fullmatch(differences)):  # a gate has said so for all its cases
-                sentences.append(f"The settings changed: {differences}.")
+        differences = next((each.differences for each in case.comparisons if each.verdict == "slower"), "")
+        if differences and not (result.is_gate and _UPGRADE.fullmatch(differences)):  # a gate has said that already
+            sentences.append(f"The settings changed: {differences}.")
         is_gain = bool(case.comparisons) and all(each.verdict == "faster" for each in case.comparisons)
         sentences += [
             *map(profiles.cause, [] if is_gain else case.explanations[:1]),
