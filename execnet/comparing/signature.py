@@ -9,8 +9,9 @@ from ..tensors.spec import Dim, Spec, show_shape
 
 def changes(before: Answers, after: Answers, *, on_the_same_inputs: bool) -> list[str]:
     old, new = before.signature, after.signature
-    if (BORROWED in old.traits) != (BORROWED in new.traits):  # an export has no earlier signature to keep to
-        return []
+    if BORROWED in old.traits | new.traits:  # a function declares nothing, so only what it gave counts
+        seen = {spec.name: _seen_shape(spec.name, before, after, on_the_same_inputs) for spec in old.outputs}
+        return [f"output '{name}' {shape}" for name, shape in seen.items() if shape]
     inputs, outputs = ({spec.name: spec for spec in specs} for specs in ([*new.overridable, *new.inputs], new.outputs))
     # An input that has gained a default can still be given.
     taken = [*new.inputs, *(spec for spec in new.overridable if any(spec.name == each.name for each in old.inputs))]

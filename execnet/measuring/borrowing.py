@@ -1,7 +1,9 @@
 """The inputs of a model that does not say what it takes: they are those of the other side, or of the user's data."""
 
 import pickle
+import threading
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,9 @@ from .. import runtimes
 from ..graph.config import Config, read_config
 from ..graph.model_file import ModelFile, stamps_of
 from ..graph.structure import RESIZABLE, Graph
+from ..process.supervisor import within_timeout
 from ..runtimes.function import PythonFunction
-from ..runtimes.interface import BORROWED
+from ..runtimes.interface import BORROWED, Loading
 from ..runtimes.threads import plan_threads
 from ..settings import Inputs
 from ..support.errors import UsageError
@@ -44,9 +47,10 @@ def borrowed_plan(subject: Subject, reading: Reading) -> tuple[Workload, Planner
     if trial not in _trials or not subject.given:
         without_outputs = settings.without("output-name", "feed", "steps")
         first = plan(file, signature, without_outputs, config, subject.given, Reading.IN_TURN)[0]
-        inputs = {spec.name: first.sets[first.first_set][spec.name] for spec in first.inputs}
         threads = plan_threads(settings, concurrency(settings).workers, usable_cpus(settings))
-        _trials[trial] = runtime.tried_on(inputs, settings, threads)
+        work = partial(runtime.tried, Loading(subject.path, settings, threads, 1, first))
+        is_watched = threading.current_thread() is not threading.main_thread()  # as in a survey
+        _trials[trial] = within_timeout(None if is_watched else settings.session.timeout, work)
     tried = _trials[trial]
     traits = signature.traits | tried.traits | {BORROWED}
     signature = structs.replace(signature, outputs=tried.outputs, traits=traits, notices=tried.notices)

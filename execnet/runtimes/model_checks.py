@@ -4,13 +4,13 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..support.errors import UsageError, reason, suggestion
+from ..support.errors import NEEDS_CODE, Failure, UsageError, reason, suggestion
 
 _CONVERSIONS = {
     ".armnn": "an Arm NN model, which nothing converts. Give the .tflite or .onnx file that it was made from.",
     ".py": "Python code. Name the function in it that returns the model, as in original.py:load.",
 }
-_BUILT = "model = MyModel()  # your own class\n        model.load_state_dict({})\n        return model"
+_BUILT = "model = MyModel()  # your own class\n    model.load_state_dict({})\n    return model"
 # The import, and the body of the function.
 _LOADERS = {
     **dict.fromkeys((".pt", ".pth"), ("import torch", _BUILT.format("torch.load({!r}, weights_only=True)"))),
@@ -25,10 +25,8 @@ def _how_to_load(path: Path) -> UsageError:
     body = body.format(str(path))
     if path.name == "model.safetensors" and path.with_name("config.json").is_file():
         imports, body = "from transformers import AutoModel", f"return AutoModel.from_pretrained({str(path.parent)!r})"
-    return UsageError(
-        f"{path} needs your own code to load it. Save these lines as original.py, and give original.py:load as the "
-        f"model:\n\n    {imports}\n\n    def load():\n        {body}"
-    )
+    text = f"{path} needs your own code to load it. Write a function that returns the model, and give original.py:load."
+    return UsageError(text, Failure(NEEDS_CODE, text, raw=f"# original.py\n{imports}\n\ndef load():\n    {body}"))
 
 
 def _models_in(folder: Path, suffixes: Sequence[str]) -> list[str]:

@@ -114,7 +114,7 @@ def test_either_side_gets_the_other_sides_inputs_and_a_wrong_export_fails(cli, i
         ("lambda batch: batch['a'] - batch['b']", False),
         ("lambda first, second: first - second", True),
         ("lambda first=0, second=0, third=0: first - second", True),
-        ("lambda b, first: first - b", True),
+        ("lambda b, first: first - b", False),
     ],
 )
 def test_inputs_go_by_name_and_otherwise_by_position(cli, returned, is_by_order):
@@ -268,13 +268,31 @@ def test_it_runs_in_real_processes_of_another_environment():
         ("abs", "bench original.py:load -s 3 --cold 1", 2, "Cold starts"),
         ("abs", "profile original.py:load -s 3", 2, "no nodes"),
         ("abs", "run original.py:load --new-tokens 2", 2, "cannot generate"),
-        ("abs", "run w.pt", 2, "model.load_state_dict(torch.load('w.pt', weights_only=True))"),
-        ("abs", "run w.safetensors", 2, "load_file('w.safetensors')"),
+        ("abs", "run w.pt", 2, "\n        model.load_state_dict(torch.load('w.pt', weights_only=True))\n"),
+        ("abs", "compare m.onnx w.safetensors", 2, "load_file('w.safetensors')"),
     ],
 )
 def test_errors(cli, returned, words, code, phrase):
     original(returned), scaling()
     cli(words).refused(code, phrase)
+
+
+def test_a_time_out_ends_a_first_call_that_hangs():
+    model = original("lambda x: threading.Event().wait()", "import threading")
+    spawned("run", model, "-s 3 --timeout 50ms").refused(3, "--timeout")
+
+
+def test_two_functions_in_one_file_are_two_models(cli):
+    model = original("abs", "def other(): return np.negative")
+    Path("execnet.toml").write_text(f'[[case]]\nmodel = "{model}"\nbaseline = "original.py:other"\nshape = "64"')
+    assert [check["held"] for check in cli("gate --json -").json["checks"]] == [True, False]
+
+
+@pytest.mark.parametrize("returned", ["{'y': x[:32] * 2}", "x[:32] * 2"])
+def test_a_gate_fails_an_export_of_another_shape(cli, returned):
+    model = original(f"lambda x: {returned}")
+    Path("execnet.toml").write_text(f'[[case]]\nmodel = "{scaling(2, (64,))}"\nbaseline = "{model}"')
+    assert not all(check["held"] for check in cli("gate --json -").json["checks"])
 
 
 def test_a_file_that_is_named_like_a_function_is_not_run(cli):

@@ -12,7 +12,6 @@ from ...graph.structure import Graph
 from ...results.findings import Finding
 from ...settings import RUNTIME_KEYS, Settings
 from ...support.errors import UsageError
-from ...tensors.spec import Values
 from ..bound import BoundNetwork, Workload
 from ..interface import Environment, Loading, PlainCode, Probe
 from ..threads import ThreadPlan
@@ -49,16 +48,16 @@ class PythonFunction:
 
     def signature(self, path: Path, settings: Settings) -> Graph:
         raise UsageError(
-            f"{path} does not say which inputs it takes. Compare it with an .onnx or .tflite model, whose inputs it "
-            "then gets. Or give them with --inputs FILE.py:FN, with -d and .npz or .npy files, or with -s NAME=SHAPE."
+            f"{path} does not say which inputs it takes. In compare, it gets those of an .onnx or .tflite "
+            "model. Or give them with --inputs FILE.py:FN, with -d and .npz or .npy files, or with -s NAME=SHAPE."
         )
 
-    def tried_on(self, inputs: Values, settings: Settings, threads: ThreadPlan) -> Graph:
+    def tried(self, what: Loading) -> Graph:
         """Its outputs, and in the traits how it is called. This costs a load."""
         from . import engine
 
-        self._refuse_other_options(settings)
-        return engine.trial(self.source, inputs, threads.count)
+        self._refuse_other_options(what.settings)
+        return engine.trial(self.source, what, self._environment)
 
     def import_library(self) -> None:
         from . import engine  # noqa: F401

@@ -1,7 +1,7 @@
 """Loading the user's callable and timing it. Only the call and the wait for its device are on the clock."""
 
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
@@ -71,10 +71,12 @@ class _Loaded:
         return [name for name in _NAMED_LIBRARIES if name in sys.modules and (name in own or self.source.imports(name))]
 
 
-def trial(source: Source, inputs: Values, threads: int) -> Graph:
+def trial(source: Source, what: Loading, environment: Environment) -> Graph:
     """The one load and call whose prints are shown."""
-    with ExitStack() as undoing, printing.printing(shown=True):
-        loaded = _Loaded(source, threads, undoing)
+    workload = what.workload
+    inputs = {spec.name: workload.sets[workload.first_set][spec.name] for spec in workload.inputs}
+    with closing(FunctionNetwork(source, what, environment, shown=True)) as network, printing.printing(shown=True):
+        loaded, network.tried_since_ns = network.loaded[0], clock.now_ns()
         way, returned = _first_that_works(loaded, inputs)
         with source.blamed():
             outputs = named_outputs(returned)
@@ -83,7 +85,7 @@ def trial(source: Source, inputs: Values, threads: int) -> Graph:
     found = Graph(outputs=[Spec(name, dtypes.name_of(each), (None,) * each.ndim) for name, each in outputs.items()])
     found.traits.add(way.trait)
     renamed = [f"'{name}' as '{parameter}'" for name, parameter in way.keywords.items() if name != parameter]
-    if renamed and len(inputs) > 1:
+    if len(renamed) > 1 or (renamed and len(inputs) > 1 and way.form == "positions"):
         found.notices.add("paired-by-order", f"By their order, {source} gets {', '.join(renamed)}. {_WRAP_IT}")
     if "jax" in loaded.libraries:
         text = "JAX uses every CPU, whatever the number of threads. To hold both sides to N of them, give --cpus N."
@@ -112,35 +114,39 @@ def _first_that_works(loaded: _Loaded, inputs: Values) -> tuple[Way, Any]:
 class FunctionNetwork(BoundNetwork):
     engine = "python"
 
-    def __init__(self, source: Source, what: Loading, environment: Environment) -> None:
+    def __init__(self, source: Source, what: Loading, environment: Environment, *, shown: bool = False) -> None:
         """Only now does it show what the model runs on, so this completes the `environment`."""
         super().__init__(what.workload)
-        self._undoing = ExitStack()
-        self._loaded: list[_Loaded] = []
+        self._undoing, self.tried_since_ns = ExitStack(), 0
+        self.loaded: list[_Loaded] = []
         try:
-            with printing.printing(shown=False):
+            with printing.printing(shown=shown):
                 for _ in range(what.workers if what.settings.threads.session_per_worker else 1):
-                    self._loaded.append(_Loaded(source, what.threads.count, self._undoing))
+                    self.loaded.append(_Loaded(source, what.threads.count, self._undoing))
         except BaseException:
             self.close()
             raise
         self._undoing.enter_context(printing.intercepting())
-        first = self._loaded[0]
-        self.load_ms = sum(each.load_ms for each in self._loaded)
+        first = self.loaded[0]
+        self.load_ms = sum(each.load_ms for each in self.loaded)
         environment.providers = [_NAMED_LIBRARIES[name] for name in first.libraries] or ["Python"]
         environment.versions |= {name: str(sys.modules[name].__version__) for name in first.libraries}
         environment.devices = first.framework.devices
         environment.is_cpu_only = not environment.devices
 
     def _new_memory(self, worker: int) -> BoundMemory[Any]:
-        return _Memory(self, self._loaded[worker % len(self._loaded)])
+        return _Memory(self, self.loaded[worker % len(self.loaded)])
+
+    def longest_running_ns(self) -> int:
+        """A time-out holds for the trial too."""
+        return clock.now_ns() - self.tried_since_ns if self.tried_since_ns else super().longest_running_ns()
 
     def cancel(self) -> None:
         """A call cannot be stopped. A time-out ends its process instead."""
 
     def close(self) -> None:
         super().close()
-        self._loaded.clear()
+        self.loaded.clear()
         self._undoing.close()
 
 

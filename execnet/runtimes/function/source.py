@@ -114,7 +114,7 @@ class Source:
 
     def explained(self, error: BaseException) -> ModelError:
         places = [*self.files, *(file.resolve() for file in self.files)]
-        text = user_files.described(error, *places).strip().rstrip(".") + "."
+        text = " ".join(user_files.described(error, *places).split()).rstrip(".") + "."
         if isinstance(error, ModuleNotFoundError):
             text += " Install it, or name the environment that has it with --python."
         return OutOfMemory(text) if isinstance(error, MemoryError) else ModelError(text)
