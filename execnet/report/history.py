@@ -25,7 +25,7 @@ def memory(run: Run) -> Iterator[tuple[str, str]]:
     yield "memory over time", trends[found.trend]
     if found.raised_by is not None:
         cause = input_name(run, found.raised_by, found.raised_by_shape)
-        is_kept = found.trend == "levels off" and "litert" not in run.versions
+        is_kept = found.trend == "levels off" and "CPUExecutionProvider" in run.nodes_by_provider
         cure = "; 'execnet sweep --goal memory' may lower it" if is_kept else ""
         yield "", f"{cause} raised it by {show_bytes(found.raised_mb * 1e6)}{cure}"
 

@@ -20,7 +20,6 @@ _ALLOCATOR_SETTINGS: tuple[dict[str, object], ...] = (
     {"arena-shrink": "true"},
     {"arena-extend": "same-as-requested"},
     {"allocator": "system"},
-    {"allocator": "system", "memory-pattern": "false"},
 )
 Variations = Mapping[str, Sequence[object]]
 
@@ -52,7 +51,7 @@ def choices_of(subject: Subject, variations: Variations, goal: str) -> list[dict
 
 def _allocator_settings(subject: Subject) -> list[dict[str, object]]:
     """Those that the runtime has, and that the user's own options leave open."""
-    if for_file(subject.path).name == "litert":
+    if ".onnx" not in for_file(subject.path).suffixes:
         return []
     memory, given = subject.settings.memory, set(subject.settings.given)
     if memory.shares_arena or memory.arena_shrink:
