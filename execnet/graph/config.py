@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,11 @@ from ..support.errors import UsageError
 from ..tensors.formats import load_json
 from .model_file import ModelFile
 
-PREPROCESSOR = "preprocessor_config.json"
-NAMES = ("genai_config.json", PREPROCESSOR, "config.json")
+PREPROCESSOR, GENAI = "preprocessor_config.json", "genai_config.json"
+NAMES = (GENAI, PREPROCESSOR, "config.json", "generation_config.json")
 _MAX_BYTES = 16 * 2**20
 _MAX_SIZE = 2**24
+_OF_TOKENS = re.compile("_ids?$|suppress_tokens$|^(language|task|type|model_type)$")
 # For each fact, where the files keep it. The first that is there counts.
 _PLACES = {
     "height": ("crop_size.height", "crop_size", "size.height", "size.shortest_edge", "size", "image_size",
@@ -33,6 +35,7 @@ _PLACES = {
     "context": ("model.context_length", "max_position_embeddings", "n_positions", "max_target_positions",
                 "text_config.max_position_embeddings"),
     "vocabulary": ("model.vocab_size", "vocab_size"),
+    "cache slack": ("model.decoder.sliding_window.cache_slack",),
     "patch": ("encoder.patch_size",),
 }  # fmt: skip
 
@@ -42,6 +45,10 @@ class Config:
     facts: dict[str, int] = field(default_factory=dict)
     notices: Notices = field(default_factory=Notices, compare=False)
     may_share_cache: bool = True
+    state_names: dict[str, str] = field(default_factory=dict)
+    """From the pattern of an input's name to that of its next value, as genai_config.json has them."""
+    generation: dict[str, Any] = field(default_factory=dict)
+    """For an encoder-decoder model: what the files say about its tokens."""
     preparing: dict[str, dict[str, Any]] = field(default_factory=dict)
     """What says how to prepare data, by the name of its file."""
     unreadable: str = ""
@@ -98,7 +105,21 @@ def read_config(model: Path, metadata: Mapping[str, str]) -> Config:
     _add_what_follows(config.facts)
     searches = (each["search"] for each in documents if isinstance(each.get("search"), dict))
     config.may_share_cache = all(each.get("past_present_share_buffer", True) for each in searches)
+    _add_generation(config, documents)
     return config
+
+
+def _add_generation(config: Config, documents: list[dict[str, Any]]) -> None:
+    """A later file overrides an earlier one, as generation_config.json does config.json."""
+    stated: dict[str, Any] = {}
+    for document in documents:
+        stated |= document["model"] if isinstance(document.get("model"), dict) else document
+    if stated.get("is_encoder_decoder") or stated.keys() & {"decoder_start_token_id", "encoder"}:
+        config.generation = {key: value for key, value in stated.items() if _OF_TOKENS.search(key)}
+    with suppress(LookupError, TypeError, AttributeError):
+        inputs, outputs = (stated["decoder"][side] for side in ("inputs", "outputs"))
+        pairs = ((name, outputs.get(key.replace("past", "present"))) for key, name in inputs.items() if "past" in key)
+        config.state_names = {past: new for past, new in pairs if isinstance(past, str) and isinstance(new, str)}
 
 
 def _size_at(value: Any, place: str) -> int | None:

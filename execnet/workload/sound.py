@@ -97,6 +97,8 @@ class SoundFitter(msgspec.Struct):
     note: Note
     preparation: str = ""
     """What the model's files had to say about the sound, if there was any."""
+    seconds: list[float] = []
+    """For each input set that has sound, its length without the added silence."""
 
     def in_chunks(self, data: list[DataSet]) -> list[DataSet]:
         """An input of a set length gets a recording piece by piece, as one input set after another."""
@@ -196,6 +198,7 @@ class SoundFitter(msgspec.Struct):
             else:
                 piece.value = steps.piece(samples, at)
             pieces.append({spec.name: piece})
+            self.seconds.append(min(length, size - at * length) / steps.rate)
         if missing and not steps.is_mel:
             last = pieces[-1][spec.name]
             for mask in self.specs:
