@@ -34,6 +34,7 @@ def _parse_mb(text: str) -> float:
 MILLISECONDS = Unit("ms", "ms", _parse_ms, units.show_ms)
 MEGABYTES = Unit("MB", "mb", _parse_mb, lambda value: units.show_bytes(value * 1e6))
 PER_SECOND = Unit("1/s", "per_s", units.rate, lambda value: f"{units.figure(value)}/s")
+TIMES = Unit("x", "x", lambda text: units.number(text.removesuffix("x")), lambda value: f"{units.figure(value)}x")
 SHARE = Unit("%", "share", units.fraction, "{:.2%}".format)
 
 
@@ -116,6 +117,11 @@ _TABLE = (
     Metric("tokens", PER_SECOND, "inference", _of_unit("tokens"),
            higher_is_better=True, is_comparable=True, is_of_generation=True,
            worse="makes fewer tokens per second than", better="makes more tokens per second than"),
+    Metric("encoder", MILLISECONDS, "inference", _of_unit("encoder"), is_comparable=True, is_of_generation=True,
+           worse="has a slower encoder than", better="has a faster encoder than"),
+    Metric("decoder", MILLISECONDS, "inference", _of_unit("decoder"), is_comparable=True, is_of_generation=True,
+           worse="has a slower decoder than", better="has a faster decoder than"),
+    Metric("rtfx", TIMES, "inference", _of_unit("rtfx"), higher_is_better=True, is_of_generation=True),
 )
 # fmt: on
 METRICS = {metric.name: metric for metric in _TABLE}

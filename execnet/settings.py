@@ -88,12 +88,14 @@ class Inputs(msgspec.Struct, frozen=True):
         "Generate this many tokens after each prompt. [default: 32]", "N", whole(2, MAX_TOKENS))] = None
     prompt: Annotated[Words, Option(
         "Generate text after this prompt. It needs a tokenizer.json beside the model.", "TEXT")] = ()
+    with_encoder: Annotated[bool, switch(
+        "Generate with the encoder that lies beside this decoder, as for a folder that holds both.")] = False
     items: Annotated[str | None, Option(
         "Also report items per second. An inference has as many items as this dimension, or as A*B.", "DIM")] = None
 
     @property
     def generates(self) -> bool:
-        return bool(self.prompt_tokens or self.new_tokens or self.prompt)
+        return bool(self.prompt_tokens or self.new_tokens or self.prompt or self.with_encoder)
 
     @property
     def reads_stdin(self) -> bool:
@@ -186,7 +188,8 @@ class Judging(msgspec.Struct, frozen=True):
     """The verdict"""
 
     metric: Annotated[str, choice(
-        "What to compare. For a language model, the default is both ttft and tpot.", *metrics.COMPARABLE)] = "p50"
+        "What to compare. For a language model, the default is both ttft and tpot. With an encoder, it is encoder, "
+        "decoder and ttft.", *metrics.COMPARABLE)] = "p50"
     tolerance: Annotated[float, percent(
         "A change smaller than this counts as 'same'. If the real change is at most half of it, the chance of a "
         "false 'slower' is at most 1 in 100.", 1e-4)] = 0.02
@@ -497,7 +500,7 @@ COMPARE_KEYS = SIDE_KEYS | keys_of("judging") | {"postprocess", "dequantize-outp
 GATE_KEYS = (COMPARE_KEYS - {"drift"}) | BENCH_KEYS - {"find-rate", "priority"}
 SWEEP_KEYS = SIDE_KEYS - {"save-optimized-model"} | {"require", "tolerance", "budget"}
 PROFILE_KEYS = RUNTIME_KEYS - {"engine", "session-per-worker"} | keys_of("inputs") - {"items"} | {"iterations"}
-INSPECT_KEYS = keys_of("inputs") - {"items", "steps", "prompt", "prompt-tokens", "new-tokens"} | {
+INSPECT_KEYS = keys_of("inputs") - {"items", "steps", "prompt", "prompt-tokens", "new-tokens", "with-encoder"} | {
     "fix-dim",
     "fix-denotation",
     "custom-ops",

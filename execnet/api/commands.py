@@ -302,4 +302,4 @@ def inspect(
     chosen = _settings(settings, options, keys.INSPECT_KEYS, "inspect")
     with in_memory.model_paths([model]) as (path,):
         (subject,) = _subjects("inspect", [path], chosen)
-        return inspect_subject(subject.with_options({"new-tokens": None}))
+        return inspect_subject(subject.with_options({"new-tokens": None, "with-encoder": None}))

@@ -41,6 +41,7 @@ class _RunMeasureCompareGateSweepProfile(TypedDict, total=False):
     prompt_tokens: Several | None
     new_tokens: int | None
     prompt: Several | None
+    with_encoder: bool | None
     cpus: int | None
     mimalloc_path: File | None
     timeout: str | None
@@ -113,7 +114,7 @@ class _MeasureGateSweep(TypedDict, total=False):
 
 
 class _CompareGate(TypedDict, total=False):
-    metric: Literal["mean", "p50", "p90", "p99", "load", "cold", "throughput", "memory", "cpu", "ttft", "tpot", "tokens"] | None
+    metric: Literal["mean", "p50", "p90", "p99", "load", "cold", "throughput", "memory", "cpu", "ttft", "tpot", "tokens", "encoder", "decoder"] | None
     strict: bool | None
     max_undetected: float | str | None
     max_abs_error: float | str | None

@@ -17,7 +17,7 @@ MAX_MODELS = 64
 MAX_CASES = 10_000
 MAX_MIXED_SHAPES = 256
 MAX_PROFILED_RUNS = 1000
-_NOT_WITH_GENERATION = ("dim", "input-tensor-shape", "fill", "feed", "steps", "items", "input-name", "output-name")
+_NOT_WITH_GENERATION = ("input-tensor-shape", "fill", "feed", "steps", "items", "input-name", "output-name")
 
 _NOT_WITH_STDIN = ("iterations", "write-outputs-to-file", "output-dir", "save-inputs", "expect", "check-consistency")
 
@@ -94,7 +94,7 @@ def _table(command: str, settings: Settings, sides: Sequence[Settings], own: dic
         Rule(len(inputs.prompt_tokens) * (inputs.input_sets or 1) > MAX_INPUT_SETS,
              f"That makes more than the limit of {MAX_INPUT_SETS:,} prompts. Ask for fewer."),
         Rule(not inputs.generates and any(METRICS[name].is_of_generation for name in judged),
-             "ttft, tpot and tokens are the metrics of a language model. Add --prompt-tokens N to generate tokens."),
+             "That metric applies only when tokens are generated. Add --new-tokens N."),
         Rule(inputs.generates and settings.providers.io_memory != "host",
              "When tokens are generated, the cache stays on the device anyway. Leave out --io-memory."),
         # Outputs

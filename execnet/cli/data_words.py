@@ -51,9 +51,15 @@ def _count_data(first: str, following: Sequence[str]) -> int:
     return count
 
 
+def _is_a_model(folder: Path) -> bool:
+    from ..graph.parts import is_model_folder
+
+    return is_model_folder(folder)
+
+
 def _is_data(path: Path, first: Path) -> bool:
     if path.is_dir():
-        return first.is_dir() and path.parent == first.parent and not (path / "genai_config.json").exists()
+        return first.is_dir() and path.parent == first.parent and not _is_a_model(path)
     suffix = path.suffix.lower()
     if path.name.lower() in suffixes.LITTER:
         return True

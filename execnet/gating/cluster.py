@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ..cases.case import Case
+from ..graph.config import files_beside
 from ..measuring import option_files
 from ..measuring.subject import Subject
 from ..process import interpreter
@@ -142,6 +143,10 @@ def _portable(subject: Subject, folder: Path, paths: set[Path]) -> Subject:
     options = option_files.rewritten(subject.settings, folder, relative)
     try:
         model = [relative(path) for path in open_model(subject.source, subject.path).files]
+        for path in filter(
+            Path.is_file, files_beside(Path(folder, model[0])) if subject.settings.inputs.generates else ()
+        ):
+            relative(path)
     except OSError as error:
         raise UsageError(f"Cannot read {error.filename}: {reason(error)}.") from None
     return replace(subject.with_options(options), path=Path(model[0]))

@@ -1,7 +1,7 @@
 """A model's files, and its graph if that could be read."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +17,8 @@ class ModelFile:
     path: Path
     graph: Graph | None
     """None for an .ort file, whose graph we do not read."""
+    parts: dict[str, "ModelFile"] = field(default_factory=dict)
+    """If this is the decoder of a model of several files: the others, by role."""
 
     @cached_property
     def flow(self) -> Flow | None:
@@ -34,7 +36,8 @@ class ModelFile:
         for name in names:
             if Path(name).is_absolute() or ".." in Path(name).parts or "\0" in name:
                 raise UsageError(f"{self.path} looks for weights outside its folder ({name}). Save it again.")
-        return [self.load_path, *(self.load_path.parent / name for name in names)]
+        own = [self.load_path, *(self.load_path.parent / name for name in names)]
+        return [*own, *(path for part in self.parts.values() for path in part.files)]
 
     @property
     def size(self) -> int:

@@ -34,7 +34,9 @@ def _show_interval(limit: Limit, low: float, high: float) -> str:
 def _check_each_prompt(run: Run, generation: Generation, limit: Limit) -> Check:
     name, cost = limit.metric, METRICS[limit.metric].cost
     worst = max(generation.prompts, key=lambda each: (not limit.holds(each.values[name]), cost(each.values[name])))
-    detail = f"{name} is {show_metric(name, worst.values[name])} after {worst.name} prompt tokens"
+    detail = f"{name} is {show_metric(name, worst.values[name])}"
+    if worst.prompt_tokens:
+        detail += f" after {worst.name} prompt tokens"
     if bounds := worst.intervals.get(name):
         detail += _show_interval(limit, *bounds)
     if len(generation.prompts) < generation.lengths:

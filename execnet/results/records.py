@@ -49,7 +49,7 @@ class Machine(Record):
 class Model(Record):
     source: str
     sha256: str
-    """Of the model file, followed by its external data files in name order."""
+    """Of the model file, followed by its external data files in name order, and then by its other parts."""
     bytes: int
 
 
@@ -237,10 +237,15 @@ class Prompts(Record):
     prompt_tokens: float
     sequences: int
     values: dict[str, float]
-    """'ttft' and 'tpot' in ms, and 'tokens' per second."""
+    """'ttft' and 'tpot' in ms, and 'tokens' per second. With an encoder, also 'encoder', 'decoder' and 'sequence'
+    in ms, and for sound 'rtfx', which is the sound's length over the time taken."""
     intervals: dict[str, tuple[float, float]]
     """95% intervals, where there were enough sequences."""
     prompt_tokens_per_s: float
+    new_tokens: float | None = None
+    """With an encoder: the median number in a sequence."""
+    sound_s: float | None = None
+    """The median length of the sound, without added silence."""
 
 
 class Generated(Record):
@@ -256,11 +261,17 @@ class Generated(Record):
 class Generation(Record):
     new_tokens: int
     cache: str
-    """'one shared buffer' or 'each output is the next input'."""
+    """'one shared buffer' or 'each output is the next input', or a mix of the two."""
     lengths: int = 1
     """How many lengths of prompt there are. `prompts` lacks any that did not get their turn."""
     prompts: list[Prompts] = []
     sequences: list[Generated] = []
+    batch: int = 1
+    """How many sequences one inference generates."""
+    stops: bool = False
+    """Whether a sequence stops at the end of its text. `new_tokens` is then only its limit."""
+    files: list[str] = []
+    """Their names, if the model has several."""
 
 
 class Run(Record):

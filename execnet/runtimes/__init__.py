@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ..graph.model_file import ModelFile
+from ..graph.parts import parts_beside
 from ..support.errors import UsageError
 from .function import PythonFunction, is_function
 from .interface import Runtime
@@ -27,7 +28,8 @@ def for_file(path: Path) -> Runtime:
     return next(runtime for runtime in RUNTIMES if runtime.reads(head))
 
 
-def open_model(source: str, path: Path, signature: str | None = None) -> ModelFile:
+def open_model(source: str, path: Path, signature: str | None = None, *, whole: bool = True) -> ModelFile:
+    """With `whole`, a decoder comes with the other parts that lie beside it."""
     if is_function(path):
         return PythonFunction(path).source.opened(source)
     model = ModelFile(source, path, for_file(path).read_graph(path, signature))
@@ -35,4 +37,7 @@ def open_model(source: str, path: Path, signature: str | None = None) -> ModelFi
         if not data.is_file():
             raise UsageError(f"{path} keeps its weights in {data}, which is missing. Put it beside the model.")
         checked_head(data, model_suffixes())
+    if whole:
+        found = {role: part for role, part in parts_beside(path).items() if part.is_file()}
+        model.parts = {role: open_model(str(part), part, whole=False) for role, part in found.items()}
     return model

@@ -50,7 +50,7 @@ typedef struct {
     void *result; /* the error or the kept outputs */
     int32_t traffic, kept;
     int16_t worker, input_set, stream, failed;
-    int64_t first_mark; /* always 0, since only an inference that runs in Python has marks */
+    float first_mark, second_mark; /* always 0, since only an inference that runs in Python has marks */
 } Completion;
 
 typedef struct Job {

@@ -82,10 +82,10 @@ class Traffic:
         if self.items and error is None:
             items = self.items[request.input_set] if request.state is None else request.state.items_fed()
         place = (worker, request.input_set, ticket.stream)
-        first_mark = outcome.marks[0] - outcome.start_ns if outcome.marks else 0
+        marks = [mark - outcome.start_ns for mark in (*outcome.marks, outcome.end_ns)[:2]] if outcome.marks else (0, 0)
         with self._lock:
             self.first_error = self.first_error or error
-            self._rows.append((ticket.id, *times, items, ticket.step, output, *place, error is not None, first_mark))
+            self._rows.append((ticket.id, *times, items, ticket.step, output, *place, error is not None, *marks))
             if outcome.marks and output >= 0:
                 self.marked[ticket.id] = outcome
         if len(self._rows) >= _FLUSH_EVERY:

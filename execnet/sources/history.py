@@ -11,9 +11,10 @@ from pathlib import Path
 
 from .. import runtimes
 from ..graph import config
+from ..graph import parts as model_parts
 from ..support import files
 from ..support.errors import UsageError
-from . import dvc, genai
+from . import dvc
 from .git import NoHistory, commit_named, commit_of, git, git_bytes, top_of
 
 _MAX_LINKS = 40
@@ -96,7 +97,7 @@ class Snapshot:
         return all((found := self._find(path)) and _has_content(found.content, path) for path in paths)
 
     def has(self, path: Path) -> bool:
-        return bool(self._find(path) or self._find(path / genai.NAME))
+        return bool(self._find(path) or self._find(path / config.GENAI) or self._optimums_decoder(path))
 
     def only_links_to(self, path: Path) -> bool:
         """Whether the commit merely points at this very file, and so cannot show an earlier state of it."""
@@ -124,22 +125,42 @@ class Snapshot:
         """A copy of a model or of its folder, with every file that it needs. None if it was not there yet."""
         target = files.scratch_folder() / path.parent.name / path.name
         model = path
-        if settings := self._find(path / genai.NAME):
-            _copy(settings.content, target / genai.NAME)
-            model = path / self._inside(path, os.path.relpath(genai.decoder_file(target), target))
-        found, copy = self._find(model), target / model.relative_to(path)
-        if found is None:
+        if settings := self._find(path / config.GENAI):
+            _copy(settings.content, target / config.GENAI)
+            model = path / self._inside(path, os.path.relpath(model_parts.decoder_in(target), target))
+        elif decoder := self._optimums_decoder(path):
+            model = path / decoder
+        copy = target / model.relative_to(path)
+        if not self._copy_with_its_weights(model, copy):
             return None
-        _copy(found.content, copy)
-        for name in runtimes.for_file(copy).companion_files(copy):
-            companion = self._find(model.parent / self._inside(path, name)) or self._find(found.place.parent / name)
-            if companion is None:
-                raise UsageError(f"{path} at {self.ref} keeps its weights in {name}, which that commit lacks.")
-            _copy(companion.content, copy.parent / name)
         for beside, its_copy in zip(config.files_beside(model), config.files_beside(copy), strict=True):
             if (described := self._find(beside)) and not its_copy.exists():
                 _copy(described.content, its_copy)
+        for part in model_parts.parts_beside(copy).values():
+            self._copy_with_its_weights(model.parent / part.relative_to(copy.parent), part)
         return target
+
+    def _copy_with_its_weights(self, model: Path, copy: Path) -> bool:
+        """False if the commit lacks the model."""
+        if not (found := self._find(model)):
+            return False
+        _copy(found.content, copy)
+        for name in runtimes.for_file(copy).companion_files(copy):
+            companion = self._find(model.parent / self._inside(model, name)) or self._find(found.place.parent / name)
+            if companion is None:
+                raise UsageError(f"{model} at {self.ref} keeps its weights in {name}, which that commit lacks.")
+            _copy(companion.content, copy.parent / name)
+        return True
+
+    def _optimums_decoder(self, folder: Path) -> str | None:
+        """If the commit had an encoder-decoder model there. Its listing alone misses what lies behind a link."""
+        if not folder.is_dir() and folder.suffix in (".json", *runtimes.model_suffixes()):
+            return None
+        listed = self.paths(lambda kept: folder.is_relative_to(kept) or folder in kept.parents)
+        names = [path.relative_to(folder).as_posix() for path in listed if folder in path.parents[:2]]
+        names += [*model_parts.USUAL_NAMES, *model_parts.names_in(folder)]
+        present = (name for name in set(names) if name.endswith(".onnx") and self._find(folder / name))
+        return model_parts.decoder_among(present, f"{folder} at {self.ref}")
 
     def _inside(self, path: Path, name: str) -> str:
         if Path(name).is_absolute() or ".." in Path(name).parts:

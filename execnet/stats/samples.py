@@ -25,7 +25,8 @@ ROW = np.dtype(
         ("input_set", "i2"),
         ("stream", "i2"),
         ("failed", "i2"),
-        ("first_mark", "i8"),  # counted from the start
+        ("first_mark", "f4"),  # counted from the start
+        ("second_mark", "f4"),
     ]
 )
 _BYTES_PER_LISTED_ROW = 256  # the row, its columns in the result, and its text in JSON

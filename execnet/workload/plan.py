@@ -95,6 +95,7 @@ class Planner:
         self._relations = relations(self._specs, self._dims, model.flow)
         fitter = sound.SoundFitter(self._specs, self._roles, self._choices, self._dims, config, self._notices.add)
         self._data = fitter.in_chunks(self._data)
+        self.sound_seconds = fitter.seconds
         self._preparation = encoder.preparation + fitter.preparation
         if VARIABLES in signature.traits and not self._options.steps:
             self._notices.add(

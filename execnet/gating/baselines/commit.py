@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 
-from ...graph import config
+from ...graph import config, parts
 from ...runtimes import is_function, open_model
 from ...settings import Settings
-from ...sources import dvc, genai, git
+from ...sources import dvc, git
 from ...sources.history import Resolve, Snapshot
 from ...sources.locate import SCHEMES, locate, locate_from
 from ...support.errors import UsageError
@@ -76,7 +76,7 @@ class InCommit:
             if not glob.has_magic(pattern) or (self._folder / pattern).exists():
                 return [pattern] if snapshot.has(self._folder / locate(pattern)) else []
             paths = snapshot.paths(partial(patterns.may_lie_in, pattern=whole))
-            paths += [path.parent for path in paths if path.name == genai.NAME]
+            paths += parts.folders_among(paths)
             found = {path for path in paths if patterns.matches(path, whole)}
             names = found if Path(pattern).is_absolute() else (os.path.relpath(path, self._folder) for path in found)
             return sorted(Path(name).as_posix() for name in names)
@@ -144,7 +144,8 @@ class InCommit:
                 raise UsageError(
                     f"Git keeps only a link to it, so a change to the file cannot be seen. {WAYS_TO_NAME_A_BASELINE}"
                 )
-            beside = [each for each in config.files_beside(own) if each.is_file() or snapshot.has(each)]
+            places = [*config.files_beside(own), *parts.parts_beside(own).values()]
+            beside = [each for each in places if each.is_file() or snapshot.has(each)]
             needed = [own, *open_model(str(own), own).files[1:], *beside]
             if all(each.is_file() for each in beside) and snapshot.holds(needed):
                 _require_current_submodules(snapshot, own)
@@ -188,7 +189,7 @@ def _require_current_submodules(snapshot: Snapshot, model: Path) -> None:
 
 def can_have_history(model: Path) -> bool:
     top = git.top_of(model.parent)
-    file = model / genai.NAME if model.is_dir() else model
+    file = parts.decoder_in(model) if parts.is_model_folder(model) else model
     return top is not None and (not git.is_ignored(file) or dvc.pointer_to(top, file) is not None)
 
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ...graph.parts import folders_among, is_model_folder
 from ...runtimes import model_suffixes
-from ...sources import genai
 from ...sources.locate import SCHEMES
 from ...support.errors import UsageError
 from ..patterns import matches
@@ -31,7 +31,7 @@ class InFolder:
         return (self._folder / model).parent.resolve().is_relative_to(root)
 
     def _models(self) -> list[Path]:
-        folders = [path.parent for path in self._root.rglob(genai.NAME)]
+        folders = folders_among(self._root.rglob("*"))
         paths = (path for path in self._root.rglob("*") if path.suffix.lower() in model_suffixes())
         return sorted([*folders, *(path for path in paths if not any(map(path.is_relative_to, folders)))])
 
@@ -44,7 +44,7 @@ class InFolder:
         places = [self._root.joinpath(*parts[start:]) for start in range(len(parts))]
         if ".." in path.parts and not _is_same_place(self._root / model, self._folder / model):
             places.insert(0, self._root / model)
-        return next((place for place in places if place.is_file() or genai.is_model_folder(place)), None)
+        return next((place for place in places if place.is_file() or is_model_folder(place)), None)
 
     def succession(self, entries: Sequence[Entry]) -> Succession:
         self._paths = {entry.name: path for entry in entries if (path := self._place_of(entry.model))}

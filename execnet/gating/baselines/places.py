@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
 
+from ...graph.parts import is_model_folder
 from ...runtimes import is_function, model_suffixes
-from ...sources import genai, git
+from ...sources import git
 from ...sources.locate import locate_from
 from ...support.errors import UsageError
 from ..fetching import Fetcher
@@ -31,7 +32,7 @@ class Places:
         path = self._folder / name
         if name.startswith("git:") and name.count(":") >= 2:
             return _OneModel(name, self._folder, self.commit(name.split(":")[1]))
-        if name.startswith(("example:", "hf:")) or path.is_file() or is_function(path) or genai.is_model_folder(path):
+        if name.startswith(("example:", "hf:")) or path.is_file() or is_function(path) or is_model_folder(path):
             return _OneModel(name, self._folder)
         if path.is_dir():
             refuse_ambiguous(name, self._folder)
