@@ -6,9 +6,10 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..graph.parts import EMBEDDING, ENCODER
 from ..process import interpreter
 from ..results.records import ColdStart
-from ..runtimes import for_file
+from ..runtimes import for_file, onnx
 from ..runtimes.interface import Environment
 from ..runtimes.threads import ThreadPlan
 from ..settings import Settings
@@ -58,7 +59,13 @@ class ColdStarter:
             )
         self._settings, self._files = settings, model_files
         inputs = files.scratch_folder() / "inputs"
-        feeds = {name: value for name, value in workload.sets[workload.first_set].items() if value is not None}
+        feeds: dict[str, object] = {
+            name: value for name, value in workload.sets[workload.first_set].items() if value is not None
+        }
+        code = for_file(model_files[0]).plain_code(str(model_files[0]), settings, threads, environment)
+        if (loop := workload.unit.loop) and loop.parts:
+            code = onnx.with_parts(code, loop)
+            feeds = {"": loop.start or feeds, ENCODER: feeds, EMBEDDING: loop.embedding and loop.embedding.others}
         with files.replacing(inputs) as file:
             pickle.dump((workload.unit.first_fetched([spec.name for spec in workload.outputs]), feeds), file)
         cpus = settings.threads.cpus
@@ -66,7 +73,7 @@ class ColdStarter:
             restrict=system.pinning_code(system.allowed_cpus()[:cpus]) if cpus else "",
             die_with_parent=system.DIE_WITH_PARENT_CODE,
             inputs=str(inputs),
-            code=for_file(model_files[0]).plain_code(str(model_files[0]), settings, threads, environment),
+            code=code,
             peak=system.PEAK_KILOBYTES_CODE,
         )
         self._starts: list[tuple[list[float], float]] = []

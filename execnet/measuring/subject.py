@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..graph import parts
 from ..graph.model_file import ModelFile
 from ..runtimes import open_model
 from ..settings import Settings
@@ -34,12 +35,11 @@ class Subject:
     @classmethod
     def at(cls, path: Path, source: str, settings: Settings, name: str) -> "Subject":
         """A language model's folder stands for its decoder, with its own options."""
-        if genai.is_model_folder(path):
-            return cls(name, source, genai.decoder_file(path), genai.with_its_options(settings, path))
-        return cls(name, source, path, settings)
+        file = parts.decoder_in(path) if parts.is_model_folder(path) else path
+        return cls(name, source, file, genai.with_its_options(settings, path))
 
     def open(self) -> ModelFile:
-        return open_model(self.source, self.path, self.settings.session.signature)
+        return open_model(self.source, self.path, self.settings.session.signature, whole=self.settings.inputs.generates)
 
     def with_options(self, options: Mapping[str, object]) -> "Subject":
         return replace(self, settings=self.settings.updated(options))
@@ -47,8 +47,7 @@ class Subject:
 
 def own_settings(source: str, settings: Settings) -> Settings:
     """With the options that a model's folder brings. Nothing is fetched for it."""
-    folder = Path(os.path.expanduser(source))
-    return genai.with_its_options(settings, folder) if genai.is_model_folder(folder) else settings
+    return genai.with_its_options(settings, Path(os.path.expanduser(source)))
 
 
 def distinct_names(sources: Sequence[str]) -> list[str]:

@@ -1,52 +1,49 @@
-"""A folder with a genai_config.json, as onnxruntime-genai's model builder writes it."""
+"""The options that a model's folder brings, such as those in onnxruntime-genai's genai_config.json."""
 
 from pathlib import Path
 from typing import Any
 
-from ..graph.config import read_json
+from ..graph import parts
+from ..graph.config import GENAI
 from ..settings import LOG_SEVERITIES, NEW_TOKENS, Settings, declaration
 from ..support.errors import UsageError
 
-NAME = "genai_config.json"
 _SAME_MEANING = {
     "intra_op_num_threads": "threads",
-    "inter_op_num_threads": "inter-op-threads",
     "enable_mem_pattern": "memory-pattern",
     "log_id": "log-id",
 }
 _LEVELS = {"ORT_DISABLE_ALL": "none", "ORT_ENABLE_BASIC": "basic", "ORT_ENABLE_EXTENDED": "extended"}
 
 
-def is_model_folder(path: Path) -> bool:
-    return (path / NAME).is_file()
-
-
-def _decoder(folder: Path) -> dict[str, Any]:
-    model = read_json(folder / NAME).get("model")
-    if isinstance(model, dict) and "encoder" in model:
-        raise UsageError(f"{folder} holds an encoder-decoder model, and only decoder-only models are supported.")
-    decoder = model.get("decoder") if isinstance(model, dict) else None
-    if not isinstance(decoder, dict) or not isinstance(decoder.get("filename"), str) or not decoder["filename"]:
-        raise UsageError(f"{folder / NAME} names no decoder in model.decoder.filename. Name the .onnx file itself.")
-    return decoder
-
-
-def decoder_file(folder: Path) -> Path:
-    return folder / _decoder(folder)["filename"]
-
-
-def with_its_options(settings: Settings, folder: Path) -> Settings:
-    """It generates by default, with the session options of its configuration. What the user gave wins."""
-    try:
-        options = _options(_decoder(folder).get("session_options") or {})
-        Settings().updated(options)
-    except (AttributeError, TypeError, LookupError, UsageError) as error:
-        raise UsageError(f"{folder / NAME} has session options that cannot be used: {error}") from None
-    given = settings.given
+def with_its_options(settings: Settings, path: Path) -> Settings:
+    """A model's folder generates by default, and a decoder that generates uses its encoder. What the user gave wins."""
+    is_folder = parts.is_model_folder(path)
+    if not (is_folder or settings.inputs.generates):
+        return settings
+    encoder = parts.parts_beside(parts.decoder_in(path) if is_folder else path).get(parts.ENCODER)
+    if encoder and encoder.is_file():
+        settings = settings.updated({"with-encoder": True})
+    if not (is_folder and (path / GENAI).is_file()):
+        return settings
+    options, given = _session_options(path), settings.given
     if "compute" in given:
         options.pop("provider-option", None)
     options = {key: value for key, value in options.items() if declaration(key).key not in given}
     return settings.updated(options if settings.inputs.generates else options | {"new-tokens": NEW_TOKENS})
+
+
+def _session_options(folder: Path) -> dict[str, object]:
+    decoder, *others = (parts.genai_part(folder, role) for role in ("decoder", parts.ENCODER, parts.EMBEDDING))
+    try:
+        options = _options(decoder.get("session_options") or {})
+        Settings().updated(options)
+        for own in (_options(part["session_options"]) for part in others if part.get("session_options")):
+            if own | {"log-id": None} != options | {"log-id": None}:
+                raise UsageError("its parts have different ones, and execnet gives all the same. Make them equal.")
+    except (AttributeError, TypeError, LookupError, UsageError) as error:
+        raise UsageError(f"{folder / GENAI} has session options that cannot be used: {error}") from None
+    return options
 
 
 def _options(session: dict[str, Any]) -> dict[str, object]:
@@ -55,6 +52,8 @@ def _options(session: dict[str, Any]) -> dict[str, object]:
     for key, value in session.items():
         if key in _SAME_MEANING:
             options[_SAME_MEANING[key]] = value
+        elif key == "inter_op_num_threads":  # genai runs the nodes in sequence, so that pool never works
+            continue
         elif key == "enable_cpu_mem_arena":
             options["allocator"] = "arena" if value else "system"
         elif key == "graph_optimization_level":

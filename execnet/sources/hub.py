@@ -11,9 +11,8 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from .. import runtimes
-from ..graph import config
+from ..graph import config, parts
 from ..support.errors import UsageError, missing_extra, reason, suggestion
-from . import genai
 
 _SOURCE = re.compile(
     r"hf:(?://(?:(?P<kind>dataset|space|model)s/)?)?(?P<repository>[^/@]+/[^/@]+)"
@@ -30,8 +29,8 @@ def download(source: str) -> Path:
     matches = hub.matches()
     models = [name for name in matches if name.endswith(runtimes.model_suffixes())]
     # A language model's folder is one model, however many files it has.
-    folders = [PurePosixPath(name).parent for name in matches if PurePosixPath(name).name == genai.NAME]
-    models = [*map(str, folders), *(name for name in models if PurePosixPath(name).parent not in folders)]
+    folders = parts.folders_among(map(PurePosixPath, matches))
+    models = [*map(str, folders), *(name for name in models if not set(_folders_of(name)) & set(folders))]
     if not models:
         kinds = ", ".join(runtimes.model_suffixes())
         raise UsageError(f"{source} holds no model ({kinds}). Name a repository with an exported model.")
@@ -40,9 +39,21 @@ def download(source: str) -> Path:
         raise UsageError(f"{source} holds {len(models)} models: {listed}. Name one, as in {hub.prefix}/{models[0]}")
     if not folders:
         return _with_its_files(hub, models[0])
-    local = hub.fetch(str(folders[0] / genai.NAME)).parent
-    decoder = PurePosixPath(Path(os.path.relpath(genai.decoder_file(local), local)).as_posix())
-    return _with_its_files(hub, str(folders[0] / decoder)).parents[len(decoder.parts) - 1]
+    inside = [path.relative_to(folders[0]) for path in map(PurePosixPath, matches) if folders[0] in path.parents]
+    if PurePosixPath(config.GENAI) in inside:
+        local = hub.fetch(str(folders[0] / config.GENAI)).parent
+        decoder = PurePosixPath(Path(os.path.relpath(parts.decoder_in(local), local)).as_posix())
+    else:
+        decoder = PurePosixPath(parts.decoder_among(map(str, inside), source) or "")
+    # A folder of its own, since the cache may hold another precision too.
+    return _with_its_files(hub, str(folders[0] / decoder), apart=config.GENAI not in map(str, inside)).parents[
+        len(decoder.parts) - 1
+    ]
+
+
+def _folders_of(name: str) -> list[PurePosixPath]:
+    folder = PurePosixPath(name).parent
+    return [folder, folder.parent] if folder.name == "onnx" else [folder]
 
 
 def download_data(source: str) -> Path:
@@ -56,18 +67,24 @@ def download_data(source: str) -> Path:
     return Path(os.path.commonpath([hub.fetch_into(folder, name).parent for name in (first, *others)]))
 
 
-def _with_its_files(hub: "_Repository", name: str) -> Path:
+def _with_its_files(hub: "_Repository", name: str, *, apart: bool = False) -> Path:
     path = hub.fetch(name)
     beside = [each.as_posix() for each in config.files_beside(Path(name))]
     present = [each for each in beside if hub.fetch_if_present(each)]
-    weights = runtimes.for_file(path).companion_files(path) if path.suffix == ".onnx" else []
-    if not weights:
+    others = (Path(name).parent / part.relative_to(path.parent) for part in parts.parts_beside(path).values())
+    models = {Path(name): path} | {each: local for each in others if (local := hub.fetch_if_present(each.as_posix()))}
+    weights = [
+        each.parent / companion
+        for each, local in models.items()
+        for companion in (runtimes.for_file(local).companion_files(local) if local.suffix == ".onnx" else [])
+    ]
+    if not (weights or apart):
         return path
     # The hub's cache holds links, which onnxruntime before 1.32 refuses to follow to a model's weights.
-    folder = hub.own_folder(hub.revision)
-    for each in (*present, *((Path(name).parent / each).as_posix() for each in weights)):
+    folder = hub.own_folder(f"{hub.revision}-{Path(name).stem}" if apart else hub.revision)
+    for each in (*present, *(each.as_posix() for each in (*weights, *models))):
         hub.fetch_into(folder, each)
-    return hub.fetch_into(folder, name)
+    return folder / name
 
 
 class _Repository:

@@ -10,6 +10,7 @@ from ..tensors.spec import Values
 from .choices import resized
 from .lazy import Reading
 from .plan import Planner
+from .units.encoded import EncodedSequence
 from .units.sequence import TokenSequence
 from .units.step import Step
 from .units.unit import Unit
@@ -18,6 +19,8 @@ from .workload import Workload
 
 def kind_of(settings: Settings) -> type[Unit]:
     inputs = settings.inputs
+    if inputs.with_encoder:
+        return EncodedSequence
     return TokenSequence if inputs.generates else Step if inputs.feed or inputs.steps else Unit
 
 
@@ -29,10 +32,11 @@ def plan(
     model: ModelFile, signature: Graph, settings: Settings, config: Config, given: Sequence[Values], reading: Reading
 ) -> tuple[Workload, Planner | None]:
     """With the planner, where there are other guesses to try."""
-    if kind_of(settings) is TokenSequence:
+    if settings.inputs.generates:
         from .generation import plan_generation
 
-        return plan_generation(model, signature, settings, config, given), None
+        answers = reading is Reading.IN_TURN  # only `run` takes each input in its turn
+        return plan_generation(model, signature, settings, config, given, answers=answers), None
     planner = Planner(model, resized(signature, settings), settings, config, given, _possible(reading, settings))
     return planner.workload(), planner
 

@@ -1,6 +1,7 @@
 """The prompts of a language model: random tokens, the user's tokens, or the user's text."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,11 @@ class CannotPrepare(UsageError):
     """A model has a file that says how to prepare its data, and that file cannot be used."""
 
 
-def tokenizer_of(model: Path) -> Any:
+def tokenizer_of(model: Path, feature: str = "--prompt") -> Any:
     path = folder_of(model) / "tokenizer.json"
     if not path.is_file():
         raise UsageError(f"--prompt needs {path}, which does not exist. Put it there, or give token ids with -d.")
-    return open_tokenizer(path, "--prompt")
+    return open_tokenizer(path, feature)
 
 
 def open_tokenizer(path: Path, feature: str, longest: int | None = None) -> Any:
@@ -47,8 +48,8 @@ def open_tokenizer(path: Path, feature: str, longest: int | None = None) -> Any:
         raise CannotPrepare(f"Cannot read {path}: {error}.") from None
 
 
-def prompts(options: Inputs, spec: Spec, data: Sequence[DataSet], model: Path, fill: str) -> list[DataSet]:
-    """One input set for each. `fill` gives the range of the vocabulary."""
+def prompts(options: Inputs, spec: Spec, data: Sequence[DataSet], model: Path, fill: str, batch: int) -> list[DataSet]:
+    """One input set for each. `fill` gives the range of the vocabulary. A single prompt fills its batch."""
     if options.prompt:
         tokenizer = tokenizer_of(model)
         found = [
@@ -56,18 +57,18 @@ def prompts(options: Inputs, spec: Spec, data: Sequence[DataSet], model: Path, f
             for text, place in zip(options.prompt, numbered("--prompt", len(options.prompt)), strict=True)
         ]
     elif data:
-        found = [row for each in data for row in _rows(each, spec)]
+        found = [row for each in data for row in _rows(each, spec, batch)]
     else:
         lengths = [
             length for length in options.prompt_tokens or [PROMPT_TOKENS] for _ in range(options.input_sets or 1)
         ]
-        found = [Datum(GENERATED, generate(spec, (1, n), fill, options.seed, at)) for at, n in enumerate(lengths)]
+        found = [Datum(GENERATED, generate(spec, (batch, n), fill, options.seed, at)) for at, n in enumerate(lengths)]
     if empty := next((each for each in found if not each.value.size), None):
         raise UsageError(f"{empty.origin} gives an empty prompt. Give at least one token.")
-    return [{spec.name: each} for each in found]
+    return [{spec.name: replace(each, value=np.repeat(each.value, batch // len(each.value), 0))} for each in found]
 
 
-def _rows(given: DataSet, spec: Spec) -> list[Datum]:
+def _rows(given: DataSet, spec: Spec, batch: int) -> list[Datum]:
     """The mask, the positions and the cache follow from the tokens, so only a mask of ones may come with them."""
     datum = given.get(spec.name)
     if datum is None or not isinstance(datum.value, np.ndarray) or datum.value.ndim > 2:
@@ -78,5 +79,8 @@ def _rows(given: DataSet, spec: Spec) -> list[Datum]:
     rows = np.atleast_2d(datum.value)
     if not datum.shaped and rows.shape[1] == 1:  # one id in each line
         rows = rows.T
-    places = numbered(datum.source, len(rows))
-    return [Datum(datum.origin, row[None], place=place) for row, place in zip(rows, places, strict=True)]
+    if len(rows) > 1 and len(rows) % batch:
+        raise UsageError(f"{datum.origin} has {len(rows):,} prompts, which do not make whole batches of {batch:,}.")
+    batches = np.split(rows, max(1, len(rows) // batch))
+    places = numbered(datum.source, len(batches), batch)
+    return [Datum(datum.origin, each, place=place) for each, place in zip(batches, places, strict=True)]

@@ -15,6 +15,7 @@ import language_models
 import needs
 import pytest
 from huggingface_hub import constants
+from stateful_decoders import encoder_decoder
 from support import scaling, with_external_data
 
 from execnet_bench.sources.locate import locate, locate_data, short_name
@@ -115,6 +116,15 @@ def test_the_configuration_and_the_tokenizer_come_too(hub, name):
         Path("origin", each).write_text("{}")
     root = locate(f"hf:owner/repo/{name}").parents[name.count("/")]
     assert {each.name for each in root.glob("*.json")} == {"tokenizer.json", "config.json"}
+
+
+def test_an_encoder_decoder_is_fetched_in_one_precision(hub, cli):
+    shutil.rmtree("origin/onnx")
+    encoder_decoder("origin/onnx", "split"), encoder_decoder("origin/onnx", precision="_q4")
+    names = sorted(path.name for path in locate("hf:owner/repo").rglob("*.onnx"))
+    assert names == ["decoder_model.onnx", "decoder_with_past_model.onnx", "encoder_model.onnx"]
+    done = cli("run hf:owner/repo/onnx/decoder_model_merged_q4.onnx --with-encoder --threads 1")
+    assert "encoder_model_q4.onnx" in done.out
 
 
 def test_a_language_models_folder_is_one_model(hub):

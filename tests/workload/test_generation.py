@@ -41,11 +41,11 @@ def scripted(monkeypatch):
     """A prompt takes 1 ms per token, and each later step takes 2 ms."""
     now = [1]
 
-    def last_row(logits, real=generation._last_row):
+    def last_rows(logits, batch, real=generation._last_rows):
         now[0] += 1_000_000 * (logits.shape()[1] if logits.shape()[1] > 1 else 2)
-        return real(logits)
+        return real(logits, batch)
 
-    monkeypatch.setattr(generation, "_last_row", last_row)
+    monkeypatch.setattr(generation, "_last_rows", last_rows)
     monkeypatch.setattr(clock, "now_ns", lambda: now[0])
 
 
@@ -111,9 +111,12 @@ def test_text_goes_through_the_tokenizer(cli):
         ("lm --prompt-tokens 5,169", "do not fit the model's context of 200"),
         ("plain.onnx --new-tokens 2", "not an ONNX decoder"),
         ("t5.onnx --new-tokens 2", "encoder-decoder"),
-        ("lm --dim batch_size=2", "--dim does not apply"),
+        ("lm --dim sequence_length=2", "as in --dim batch_size=4"),
+        ("lm --fill ones", "--fill does not apply"),
+        ("lm --require encoder<1s", "models with an encoder"),
+        ("lm --with-encoder", "has no encoder beside it"),
         ("lm --prompt x --prompt-tokens 3", "Give one of them"),
-        ("plain.onnx --require ttft<1s", "Add --prompt-tokens"),
+        ("plain.onnx --require ttft<1s", "Add --new-tokens"),
     ],
 )
 def test_what_cannot_generate_is_refused_before_it_runs(cli, fake, flags, phrase):

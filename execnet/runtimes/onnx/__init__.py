@@ -12,6 +12,7 @@ from ..bound import BoundNetwork, Workload
 from ..interface import Environment, Loading, PlainCode, Probe
 from ..threads import ThreadPlan
 from . import devices, environment, installation, loading, nvidia, plugins, providers, reader, sessions, snippet
+from .parts import with_parts
 from .plugins import has_package as has_plugin_package
 from .providers import CPU as CPU_PROVIDER
 from .providers import available as available_providers
@@ -30,6 +31,7 @@ __all__ = [
     "layer_outputs",
     "short_provider_name",
     "to_float16",
+    "with_parts",
 ]
 
 

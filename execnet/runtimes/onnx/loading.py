@@ -1,8 +1,10 @@
 """Loading a model's sessions: one in all, one per device, or one per worker."""
 
 import os
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from ...graph.model_file import ModelFile
 from ...settings import Settings
@@ -39,16 +41,32 @@ def load(what: Loading) -> BoundNetwork:
         return native
     began = clock.now_ns()
     loaded = [sessions.create_session(what.path, each) for each in options]
+    parts = [_other_parts(what, device) for device in devices]
     load_ms = clock.seconds_since(began) * 1e3
     nodes, notices = providers.audit(loaded[0], settings)
+    for part in parts[0].values():
+        more, its_notices = providers.audit(part, settings)
+        nodes, notices = dict(Counter(nodes) + Counter(more)), [*notices, *its_notices]
     places = [placement(settings, device) for device in devices]
     network = PythonNetwork(list(zip(loaded, places, strict=True)), what.workload, settings)
+    network.parts = parts
     network.load_ms, network.nodes_by_provider, network.notices = load_ms, nodes, notices
     if executed:
         network.executed = reader.read_graph(executed)
         with suppress(OSError):  # Windows keeps a file that is in use
             executed.with_name("weights").unlink()
     return network
+
+
+def _other_parts(what: Loading, device: int | None) -> dict[str, Any]:
+    """The sessions of a model's files beside its decoder, by role."""
+    loop, found = what.workload.unit.loop, {}
+    for role, path in loop.parts.items() if loop else ():
+        options = session_options(what.settings, what.threads, device, path)
+        if what.tracing:
+            options.enable_profiling, options.profile_file_prefix = True, str(what.tracing.folder / role)
+        found[role] = sessions.create_session(path, options)
+    return found
 
 
 def save_optimized(model: ModelFile, settings: Settings, target: Path) -> None:

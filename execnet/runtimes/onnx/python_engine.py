@@ -11,6 +11,7 @@ from ..bound import BoundMemory, BoundNetwork, Workload, can_bind
 from ..traces import Trace
 from . import arena, environment, profiles, providers
 from .devices import Placement
+from .parts import joined
 from .python_memory import BindingMemory, PlainMemory, PythonMemory
 
 
@@ -24,6 +25,8 @@ class PythonNetwork(BoundNetwork):
         for key, value in arena.run_entries(settings).items():
             self._run_options.add_run_config_entry(key, value)
         self.executed: Graph | None = None
+        self.parts: list[dict[str, Any]] = [{}]
+        """Beside each session, those of the model's other files, by role."""
         super().__init__(workload)
 
     def _new_memory(self, worker: int) -> BoundMemory[Any]:
@@ -33,7 +36,8 @@ class PythonNetwork(BoundNetwork):
 
             if worker and placement.provider == providers.WEBGPU:
                 raise UsageError("WebGPU generates only one sequence at a time. Leave out -P and --streams.")
-            return GeneratingMemory(self.id, self.workload, session, self._run_options, placement)
+            parts = self.parts[worker % len(self.parts)]
+            return GeneratingMemory(self.id, self.workload, session, self._run_options, placement, parts)
         kind: type[PythonMemory] = BindingMemory if can_bind(self.workload) else PlainMemory
         if kind is PlainMemory and placement.memory != "host":
             raise ModelError(
@@ -50,7 +54,12 @@ class PythonNetwork(BoundNetwork):
 
     def trace(self) -> Trace:
         session, placement = self.sessions[0]
-        trace = profiles.read_trace(Path(session.end_profiling()), on_a_device=placement.has_own_memory)
+        origin, traces = session.get_profiling_start_time_ns(), {}
+        for role, each in ({"": session} | self.parts[0]).items():
+            began = (each.get_profiling_start_time_ns() - origin) // 1000
+            traces[role] = began, profiles.read_trace(Path(each.end_profiling()), on_a_device=placement.has_own_memory)
+        loop = self.workload.unit.loop
+        trace = joined(traces, loop.runs) if loop and loop.parts else traces[""][1]
         return trace._replace(executed=self.executed)
 
     def cancel(self) -> None:
@@ -59,3 +68,4 @@ class PythonNetwork(BoundNetwork):
     def close(self) -> None:
         super().close()
         self.sessions.clear()
+        self.parts.clear()
