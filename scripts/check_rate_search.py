@@ -1,6 +1,6 @@
 """How often a rate that `--find-rate` found holds in a fresh run, while one and a half times that rate breaks.
 
-    python scripts/check_rate_search.py FOLDER
+    python scripts/check_rate_search.py FOLDER [SEARCHES]
 
 It makes ten searches on int8 MiniLM at 32 tokens, and goes on from FOLDER/trials.jsonl if it is stopped.
 """
@@ -25,7 +25,7 @@ def trial(_key: Key, number: int) -> dict:
 
 if __name__ == "__main__":
     log = Trials(Path(sys.argv[1]))
-    log.run({("find-rate",): 10}, trial)
+    log.run({("find-rate",): int(sys.argv[2]) if sys.argv[2:] else 10}, trial)
     codes = [each["codes"] for each in log.read("find-rate")]
     held, broke = sum(at_rate == 0 for at_rate, _ in codes), sum(above == 1 for _, above in codes)
     print(

@@ -199,7 +199,8 @@ class _Benchmark:
             trials.append(rate_search.trial_verdict(rate, self._samples, on_latency, overloaded=self._overloaded))
             return rate_search.Outcome(trials[-1].held, self._samples)
 
-        found = rate_search.highest_rate(capacity, on_latency, self._concurrency.most_at_once, trial)
+        workers = self._concurrency.most_at_once
+        found = rate_search.highest_rate(capacity, on_latency, workers, trial, measurement.own_work)
         self._findings["found_rate_per_s"] = found
         detail = f"{figure(found)}/s" if found else "none of the rates tried holds the limits"
         for model in self._models:

@@ -7,6 +7,7 @@ machine as slow as this one may become, and the next real trial checks the rate 
 import math
 import statistics
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,9 @@ from ..support.units import show_ms
 from .queue_replay import Replay
 
 RESOLUTION = 1.1
-FEWEST_TRIALS, _MOST_TRIALS = 3, 10
+FEWEST_TRIALS = 3
+# A search that has not settled by then takes the next rate that holds.
+_TRIALS_UNTIL_LATE, _LATE_STEP = 6, 0.7
 _FIRST_SHARE, _LOWEST_SHARE = 0.4, 1 / 32
 _REQUESTS_BEYOND_A_TAIL = 3
 _PARTS_OF_A_TRIAL, _FEWEST_IN_A_PART = 3, 10
@@ -48,30 +51,42 @@ class Outcome(NamedTuple):
 
 
 class _Trial:
-    def __init__(self, rate: float, outcome: Outcome, workers: int) -> None:
-        self.rate, self.held = rate, outcome.held
-        has_requests = all(each.count for each in outcome.samples)
-        self.replay = Replay(rate, outcome.samples, workers) if has_requests else None
-        first = outcome.samples[0]
+    def __init__(self, rate: float, held: bool, samples: Sequence[Samples], workers: int) -> None:
+        self.rate, self.held = rate, held
+        has_requests = all(each.count for each in samples)
+        self.replay = Replay(rate, samples, workers) if has_requests else None
+        first = samples[0]
         self.groups = first.grouping.of(first.rows)
         self.log_services = np.log(np.maximum(1, first.rows["end"] - first.rows["start"]))
 
 
 def highest_rate(
-    capacity: float, limits: Sequence[Limit], workers: int, trial: Callable[[float], Outcome]
+    capacity: float,
+    limits: Sequence[Limit],
+    workers: int,
+    trial: Callable[[float], Outcome],
+    between_trials: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> float | None:
-    """`capacity` is the closed loop's throughput. The answer is never above a rate that a real trial has held."""
+    """`capacity` is the closed loop's throughput. The last trial has held, at the answer or above it."""
     trials: list[_Trial] = []
-    rate = capacity * _FIRST_SHARE
-    while len(trials) < _MOST_TRIALS and rate >= capacity * _LOWEST_SHARE:
+    rate, lowest = capacity * _FIRST_SHARE, capacity * _LOWEST_SHARE
+    while rate >= lowest:
         rate = _rounded(rate)
-        trials.append(_Trial(rate, trial(rate), workers))
-        safe = _safe_rate(trials, limits, capacity)
-        if safe and trials[-1].held and len(trials) >= FEWEST_TRIALS and safe < rate * RESOLUTION:
+        held, samples = trial(rate)
+        with between_trials():
+            trials.append(_Trial(rate, held, samples, workers))
+            safe = _safe_rate(trials, limits, capacity)
+        del samples  # or their rows would outlast the next trial
+        is_late = len(trials) >= _TRIALS_UNTIL_LATE
+        if held and (is_late or (len(trials) >= FEWEST_TRIALS and safe < rate * RESOLUTION)):
             return min(rate, _rounded(safe))
-        # The first rate gets two trials, because one stall of the machine is enough to break a tail.
-        rate = safe or (rate if len(trials) == 1 else rate / 2)
-    return min(max((each.rate for each in trials if each.held), default=0.0), _rounded(safe)) or None
+        if held:
+            rate = max(safe, lowest)
+        elif safe:
+            rate = min(safe, rate * _LATE_STEP) if is_late else safe
+        elif len(trials) > 1:  # the first rate gets two trials, because one stall is enough to break a tail
+            rate /= 2
+    return None
 
 
 def _rounded(rate: float) -> float:
@@ -92,8 +107,8 @@ def _safe_rate(trials: Sequence[_Trial], limits: Sequence[Limit], capacity: floa
     if not rates:
         return 0.0
     failed = [each.rate for each in trials if not each.held]
-    if len(failed) > 1:  # but two stalls are no accident
-        ceiling = min(ceiling, _BELOW_A_FAILURE * sorted(failed)[1])
+    if len(failed) > 1:  # but only one of two failures can be such an accident, and none of three
+        ceiling = min(ceiling, _BELOW_A_FAILURE * (max(failed) if len(failed) == 2 else min(failed)))
     return min(ceiling, statistics.median_low(rates))
 
 

@@ -6,7 +6,8 @@ about what a time or a memory figure is.
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -50,6 +51,7 @@ class Measurement:
         self._stretches = Stretches()
         self.history: History | None = None
         """If it is set before loading, it is told of each load and of the untimed inferences."""
+        self._kept_bytes = 0
         self._first_sets: dict[LoadedModel, int] = {}
 
     @property
@@ -230,7 +232,17 @@ class Measurement:
         """What execnet itself holds: the rows that it keeps, those on their way, and the sets that it has read."""
         most_in_passing = _ROWS_IN_PASSING * max(4, self.concurrency.workers)
         rows = sum(len(each.rows) + 2 * min(each.count, most_in_passing) for each in self.samples)
-        return rows * ROW.itemsize + sum(sets.most_held_bytes for sets in self._lazy_sets())
+        return self._kept_bytes + rows * ROW.itemsize + sum(sets.most_held_bytes for sets in self._lazy_sets())
+
+    @contextmanager
+    def own_work(self) -> Iterator[None]:
+        """For work between two blocks. What it takes, and what it keeps, are left out of the model's memory."""
+        self.note_memory()
+        system.release_free_memory()
+        before = system.resident_memory()
+        yield
+        system.reset_peak_memory()
+        self._kept_bytes += system.resident_memory() - before
 
     def progress(self) -> tuple[int, int]:
         return sum(each.count for each in self.samples), self.own_bytes()

@@ -57,3 +57,9 @@ def test_real_failures_outweigh_a_replay_that_sees_no_trouble(highest):
 
 def test_no_rate_is_found_for_a_model_that_is_slower_than_the_limit():
     assert searched(Machine(limit="p99<3ms")) is None
+
+
+def test_a_search_that_cannot_settle_ends_on_a_trial_that_held():
+    machine, verdicts = Machine(), iter([True, False, False, False, False, False, False, True])
+    assert searched(machine, lambda rate: machine.run(rate)._replace(held=next(verdicts)))
+    assert not list(verdicts)

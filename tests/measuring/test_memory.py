@@ -9,6 +9,7 @@ import pytest
 from graphs import Builder, layers
 
 from execnet_bench import Settings
+from execnet_bench.benchmarking import rate_search
 from execnet_bench.measuring.history import History
 from execnet_bench.measuring.subject import Subject
 from execnet_bench.process import child, supervisor
@@ -171,3 +172,14 @@ def test_a_sweep_for_memory_keeps_to_the_users_options(options, varied):
     path = layers(Path("m.onnx"), 1, 2)
     choices = choices_of(Subject("m", "m.onnx", path, Settings.of(**options)), {}, "memory")
     assert {key for choice in choices for key in choice} == varied
+
+
+def test_the_search_for_a_rate_is_not_in_the_models_memory(cli, arena, monkeypatch):
+    def search(capacity, limits, workers, trial, between_trials):
+        with between_trials():
+            arena.held, arena.peak = arena.held + 40, arena.held + 90
+        return 1.0
+
+    monkeypatch.setattr(rate_search, "highest_rate", search)
+    done = cli("bench", layers(Path("m.onnx"), 1, 2), "--find-rate --require 'p50<1s' --json -")
+    assert done.json["runs"][0]["memory"]["peak_mb"] == pytest.approx(30, abs=1)
