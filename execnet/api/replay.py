@@ -20,6 +20,7 @@ from ..results.records import Run
 from ..results.result import CaseResult, Result
 from ..settings import SIDE_KEYS, Settings, declaration
 from ..support.errors import ExecnetError, UsageError, blamed_on
+from ..tensors.spec import shape_flag
 
 Options = Mapping[str, object]
 _USUAL_SECONDS, _MOST_SECONDS = 10, 60
@@ -62,13 +63,13 @@ def each_model(
     folder = _folder(sources, command)
     parts = parts_of(folder)
     subjects = {part.name: _subject(part, given) for part in parts}
-    rules.check(command, [subject.settings for subject in subjects.values()])
+    rules.check(command, [subject.settings for subject in subjects.values()][: rules.MAX_MODELS])
     overwriting.refuse(list(subjects.values()))
     result = context.new_result(command)
 
     def measure(part: Part) -> list[CaseResult]:
         subject = subjects[part.name]
-        found = work([_for_every_call(subject, part) if command == "bench" else subject])
+        found = work([_for_every_call(subject, part)]) if command == "bench" else _profiled(work, subject, part)
         result.complete = found.complete
         return list(found.by_case.values())
 
@@ -79,6 +80,17 @@ def each_model(
             if run.name == share.name:
                 share.replayed_ms = _replayed_ms(next(part for part in parts if part.name == run.name), run)
     return result
+
+
+def _profiled(work: Callable[[list[Subject]], Result], subject: Subject, part: Part) -> Result:
+    if part.model.runtime != "litert" or len(part.model.shapes) == 1:
+        return work([subject])
+    costliest = max(part.model.shapes, key=lambda each: each.ns)
+    shapes = [f"{name}={shape_flag(sizes or ())}" for name, sizes in costliest.inputs.items()]
+    found = work([subject.with_options({"data": None, "shape": shapes})])
+    text = f"LiteRT profiles one shape at a time. This is the costliest, with generated values: {' '.join(shapes)}"
+    found.case(part.name).notices.add("one-shape-profiled", text)
+    return found
 
 
 def _for_every_call(subject: Subject, part: Part) -> Subject:
@@ -124,7 +136,8 @@ def compare(sources: Sequence[str], given: Settings, baseline: Options, candidat
     result, terms = context.new_result("compare"), Terms(alpha=Terms().alpha / len(parts))
     _in_turn(result, parts, lambda part: [compare_sides(*sides[part.name], terms)])
     result.application = application_of(folder)
-    for share in result.application.models if result.application else ():
+    is_whole = result.complete and not result.errors and all(each.ratio for each in result.comparisons)
+    for share in result.application.models if result.application and is_whole else ():
         for each in result.comparisons:
             found = each.default_threads or each
             if share.name in sides and each.candidate == sides[share.name][1].name and each.metric == "mean":

@@ -84,18 +84,17 @@ def _array(path: Path, dtype: np.dtype) -> np.ndarray:
 
 def _read_process(journal: Path, known: dict[str, _Model]) -> tuple[list[_Calls], np.ndarray]:
     """Adds its calls to the models. Returns what its numbers for shapes stand for, and its rows."""
-    models: list[_Model] = []
+    sessions: list[tuple[dict[str, Any], Path]] = []
     numbered: list[_Calls] = []
     for entry in _entries(journal):
-        if session := entry.get("session"):
-            file = _file_of(session, journal.parent)
-            key = json.dumps([str(file), session["options"], session["not_replayed"]], sort_keys=True)
-            models.append(known.setdefault(key, _Model(session, file)))
-        else:
-            new = _Calls(Shapes(entry["inputs"], 0, 0))
-            numbered.append(
-                models[entry["model"]].by_inputs.setdefault(json.dumps(entry["inputs"], sort_keys=True), new)
-            )
+        if "session" in entry:
+            sessions.append((entry["session"], _file_of(entry["session"], journal.parent)))
+            continue
+        (session, file), inputs = sessions[entry["model"]], entry["inputs"]
+        # A replay gives the same inputs each time, so calls that leave one out count as another model.
+        key = json.dumps([str(file), session["options"], session["not_replayed"], sorted(inputs)], sort_keys=True)
+        by_inputs = known.setdefault(key, _Model(session, file)).by_inputs
+        numbered.append(by_inputs.setdefault(json.dumps(inputs, sort_keys=True), _Calls(Shapes(inputs, 0, 0))))
     rows = _array(journal.with_suffix(".calls"), _ROW)
     rows = rows[rows["shape"] < len(numbered)]
     counts, times = (np.bincount(rows["shape"], weights).tolist() for weights in (None, rows["ns"]))

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from ..support import interrupts
+from ..support import interrupts, system
 from ..support.errors import UsageError, reason
 
 _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGWINCH", "SIGBREAK")
@@ -72,8 +72,9 @@ def run(command: Sequence[str], environment: dict[str, str]) -> int:
 
     for number in numbers:
         signal.signal(number, pass_on)
+    tie = system.die_with_parent if system.LINUX else None  # SIGKILL cannot be passed on
     try:
-        process = subprocess.Popen(command, env=environment, close_fds=False)
+        process = subprocess.Popen(command, env=environment, close_fds=False, preexec_fn=tie)
         while witness and waiting:  # these came before it had started
             process.send_signal(waiting.pop(0))
         return process.wait()

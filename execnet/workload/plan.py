@@ -67,11 +67,11 @@ class Planner:
         """`signature` needs only inputs and outputs. `given` is input sets that the caller already holds."""
         settings = with_short_names(settings, [*signature.inputs, *signature.outputs])
         recorded = None
-        if not given and any(map(is_recording, settings.inputs.input_tensor_data)):
-            from .recorded import recorded_sets
+        if any(map(is_recording, settings.inputs.input_tensor_data)):
+            from .recorded import freed_for, recorded_sets, shapes_in
 
-            recorded = recorded_sets(settings.inputs, model.path, signature)
-            signature = recorded.signature
+            recorded = None if given else recorded_sets(settings.inputs, model.path, signature)
+            signature = freed_for(signature, recorded.shapes if recorded else [*map(shapes_in, given)])
         self._recorded = recorded
         self._model, self._signature, self._settings, self._options = model, signature, settings, settings.inputs
         self._config, self._given, self._reading = config, given, reading
@@ -370,6 +370,8 @@ class Planner:
     def _fill(self, spec: Spec, layout: Layout, guess: Guess, context: Context) -> str:
         if fill := self._choices.fills.get(spec.name, self._choices.fills.get(None)):
             return fill
+        if self._recorded and spec.name not in self._recorded.fed:  # an optional one, which the application left out
+            return "none"
         role = self._roles[spec.name]
         self._guessed_fills[spec.name] = "zeros" if spec.name in self._fed_back else fill_for(spec, role, context)
         if sets_the_work(role, context):

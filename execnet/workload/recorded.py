@@ -11,20 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import structs
 
-from ..graph.structure import Graph
+from ..graph.structure import RESIZABLE, Graph
 from ..recording.reading import inputs_for, part_for
 from ..recording.stored import Call
 from ..settings import Inputs
 from ..support.errors import UsageError, reason
 from ..tensors import dtypes
-from ..tensors.spec import Shape, Spec
+from ..tensors.spec import Shape, Spec, Values
 from .data import DataSet, Datum
 from .lazy import Deferred, outline
 
 
 class RecordedSets(NamedTuple):
-    signature: Graph
-    """With the fixed sizes freed that the application changed, as LiteRT allows."""
+    fed: set[str]
     data: list[DataSet]
     shapes: list[dict[str, Shape]]
     """For each set. They also hold for the inputs whose values must be generated."""
@@ -40,7 +39,7 @@ def recorded_sets(options: Inputs, model: Path, signature: Graph) -> RecordedSet
         {specs[name].name: sizes for name, sizes in call.shapes.inputs.items() if sizes is not None} for call in calls
     ]
     data = [_data(call, specs) for call in calls]
-    return RecordedSets(_resized(signature, shapes), data, shapes, [call.calls for call in calls])
+    return RecordedSets({spec.name for spec in specs.values()}, data, shapes, [call.calls for call in calls])
 
 
 @contextmanager
@@ -72,14 +71,23 @@ def _data(call: Call, specs: dict[str, Spec]) -> DataSet:
     return data
 
 
-def _resized(signature: Graph, shapes: list[dict[str, Shape]]) -> Graph:
+def shapes_in(values: Values) -> dict[str, Shape]:
+    arrays = {name: value.value if isinstance(value, Datum) else value for name, value in values.items()}
+    return {name: array.shape for name, array in arrays.items() if isinstance(array, np.ndarray)}
+
+
+def freed_for(signature: Graph, shapes: list[dict[str, Shape]]) -> Graph:
+    """Without the fixed sizes that the application changed, as LiteRT allows."""
+
     def freed(spec: Spec) -> Spec:
         return replace(spec, shape=(None,) * len(spec.shape or ()))
 
     changed = [
-        spec for spec in signature.inputs if any(not spec.admits(s[spec.name]) for s in shapes if spec.name in s)
+        spec
+        for spec in signature.inputs
+        if any(not spec.admits(each[spec.name]) for each in shapes if spec.name in each)
     ]
-    if not changed:
+    if not changed or RESIZABLE not in signature.traits:
         return signature
     inputs = [freed(spec) if spec in changed else spec for spec in signature.inputs]
     return structs.replace(signature, inputs=inputs, outputs=[*map(freed, signature.outputs)])

@@ -10,11 +10,15 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import onnx
 import psutil
 import pytest
+from fake_runtime import keep_children_in_process
 from graphs import Builder, layers
+from onnx import helper
 from support import EXECNET, WINDOWS, spawned, wait_for
 
+from execnet_bench.comparing import compare
 from execnet_bench.recording import stored
 from execnet_bench.recording.agent import journal
 from execnet_bench.recording.finishing import finish
@@ -102,7 +106,7 @@ def test_every_way_of_calling_a_session_is_recorded_and_the_application_is_uncha
     assert "options-not-replayed" in replayed.notices
 
 
-def test_litert_is_recorded_with_its_resized_inputs_and_text_needs_no_pickle(cli):
+def test_litert_is_recorded_with_its_resized_inputs_and_text_needs_no_pickle(cli, monkeypatch):
     pytest.importorskip("ai_edge_litert", reason="LiteRT has no build for this Python")
     from tflite_graphs import dense_layers
 
@@ -113,17 +117,22 @@ def test_litert_is_recorded_with_its_resized_inputs_and_text_needs_no_pickle(cli
     command = application("""
         from ai_edge_litert.interpreter import Interpreter
         model = Interpreter("lite.tflite")
-        model.resize_tensor_input(0, [3, 4])
-        model.allocate_tensors()
-        model.tensor(0)()[:] = 8
-        model.invoke()
+        for count in (2, 3):
+            model.resize_tensor_input(0, [count, 4])
+            model.allocate_tensors()
+            model.tensor(0)()[:] = 8
+            model.invoke()
         ort.InferenceSession("text.onnx").run(None, {"words/all": np.array(["né", "b"], object)})
         os.remove("text.onnx")
     """)
     done = spawned("record --to rec --", *command, env=os.environ | {"TMPDIR": os.getcwd(), "TEMP": os.getcwd()})
     assert done.code == 0
     for model, expected in (("lite.tflite", [[4.0] * 4] * 3), ("rec/text/model.onnx", ["né", "b"])):
-        assert json.loads(cli("run", model, "-d rec --format jsonl").out)["outputs"] == {"y": expected}
+        assert json.loads(cli("run", model, "-d rec --format jsonl").out.splitlines()[-1])["outputs"] == {"y": expected}
+    keep_children_in_process(monkeypatch)
+    monkeypatch.setattr(compare, "MAX_ROUNDS", 1)
+    assert cli("compare rec lite.tflite --json -").json["comparisons"][0]["agreement"][0]["sets"] == 2
+    assert "one-shape-profiled" in cli("profile rec/lite -I 2").notices
 
 
 @on_posix
@@ -172,6 +181,22 @@ def test_a_recording_is_usable_after_everything_was_killed(cli):
     assert cli("bench rec -I 3 --warmup 0 --json -").json["application"]["models"][0]["calls"] == 3
     assert not list(Path("rec").rglob("*.npz"))
     cli("run m.onnx -d rec").refused(2, "The recording has no value for 'x'")
+
+
+def test_an_input_that_a_call_leaves_out_is_left_out_of_its_replay(cli):
+    tensor = helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, ["n", 4])
+    inputs = [helper.make_value_info("x", tensor), helper.make_value_info("o", helper.make_optional_type_proto(tensor))]
+    output = helper.make_tensor_value_info("y", onnx.TensorProto.BOOL, [])
+    graph = helper.make_graph([helper.make_node("OptionalHasElement", ["o"], ["y"])], "g", inputs, [output])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9), "o.onnx")
+    command = application("""
+        session = ort.InferenceSession("o.onnx")
+        [session.run(None, {"x": rows(1), **more}) for more in ({}, {"o": rows(1)})]
+    """)
+    spawned("record --to rec --", *command)
+    for part in parts_of(Path("rec")):
+        row = json.loads(cli("run o.onnx --format jsonl -d", part.folder).out)
+        assert row["outputs"] == {"y": "o" in part.model.shapes[0].inputs}
 
 
 def test_the_application_outlives_a_broken_recorder():

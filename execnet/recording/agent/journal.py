@@ -248,7 +248,7 @@ def timed(owner: Any, name: str, begin: Callable[..., Any]) -> None:
         result = method(*args, **kwargs)
         end_ns = time.perf_counter_ns()
         if end:
-            safely(end, start_ns, end_ns)
+            safely(end, start_ns, max(start_ns, end_ns))  # a test suite may have replaced the clock
         elif failure:  # only now is it clear that the arguments were not to blame
             safely(current.note_problem, failure)
         return result

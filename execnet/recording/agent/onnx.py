@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import json
 import math
 import time
@@ -165,6 +166,7 @@ def _run_with_iobinding(session: Any, iobinding: Any, run_options: Any = None) -
 
 
 def _timed_until_its_callback(method: Any) -> Any:
+    @functools.wraps(method)
     def run_async(self: Any, output_names: Any, input_feed: Any, callback: Any, *args: Any, **kwargs: Any) -> Any:
         end, start_ns = journal.safely(_run, self, output_names, input_feed), time.perf_counter_ns()
 
