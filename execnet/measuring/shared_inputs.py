@@ -89,9 +89,9 @@ def model_on(subject: Subject, shared: Workload) -> tuple[LoadedModel, InputPair
             f"{subject.name} takes other inputs ({', '.join(ours_left)}) than the baseline ({', '.join(theirs_left)})."
         )
     sets, pairs = _converted(shared, found, {spec.name: spec for spec in targets}, file)
-    inputs = subject.settings.inputs
-    has_own_sizes = inputs.input_tensor_shape or any(map(is_recording, inputs.input_tensor_data))
-    if has_own_sizes and file.graph and RESIZABLE in file.graph.traits:
+    if any(map(is_recording, data := subject.settings.inputs.input_tensor_data)):  # so it may resize its inputs too
+        bare = bare.with_options({"input-tensor-data": data})
+    if subject.settings.inputs.input_tensor_shape and file.graph and RESIZABLE in file.graph.traits:
         shapes = {each.target: each.arranged(shared.sets[0][each.source]).shape for each in found}
         resized = [spec.name for spec in ours if spec.name in shapes and not spec.admits(shapes[spec.name])]
         bare = bare.with_options({"input-tensor-shape": [f"{name}={shape_flag(shapes[name])}" for name in resized]})
