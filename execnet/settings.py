@@ -194,8 +194,8 @@ class Judging(msgspec.Struct, frozen=True):
         "A change smaller than this counts as 'same'. If the real change is at most half of it, the chance of a "
         "false 'slower' is at most 1 in 100.", 1e-4)] = 0.02
     budget: Annotated[float | None, timed(
-        "Stop comparing after this long, even with no verdict. "
-        "[default: 30s; sweep: 60s; language models: 2min]")] = None
+        "The most time that a comparison or a sweep may take, even with no verdict. "
+        "[default: 30s, or more if the model is slow]")] = None
     strict: Annotated[bool, switch(
         "Exit 4 if a comparison is inconclusive, or could have missed a 25% slowdown on the default threads.")] = False
     max_undetected: Annotated[float | None, percent(
@@ -474,7 +474,7 @@ def keys_of(*topics: str) -> frozenset[str]:
 
 
 def parse_assignments(assignments: Collection[str], flag: str) -> dict[str, object]:
-    """KEY=VALUE texts as options. A repeatable key may come more than once."""
+    """KEY=VALUE texts as options. A key that comes more than once gets a list."""
     options: dict[str, Any] = {}
     for text in assignments:
         name, equals, value = text.partition("=")
@@ -482,8 +482,14 @@ def parse_assignments(assignments: Collection[str], flag: str) -> dict[str, obje
         if not equals and not declared.is_switch:
             raise UsageError(f"{flag} takes KEY=VALUE, such as threads=2; got '{text}'.")
         key = declared.option.alias or declared.key  # the shorter, since it names the side
-        options[key] = [*options.get(key, []), value] if declared.repeats else value or "on"
-    return options
+        options.setdefault(key, []).append(value if declared.repeats else value or "on")
+    return {key: values if declaration(key).repeats or values[1:] else values[0] for key, values in options.items()}
+
+
+def refuse_repeats(options: Mapping[str, object], flag: str) -> None:
+    for key, value in options.items():
+        if isinstance(value, list) and not declaration(key).repeats:
+            raise UsageError(f"{flag} sets '{key}' more than once, and there is only one baseline. Give one value.")
 
 
 RUNTIME_VERSION_KEYS = ("onnxruntime", "litert")

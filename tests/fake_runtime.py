@@ -93,13 +93,15 @@ class FakeRuntime:
         self.load_ms = 100
         self.loads = []
         self.inferences = 0
-        self.now = self.cpu = self.sleeps = 1
+        self.now = self.cpu = self.sleeps = self.queued = 1
         self.draw = random.Random(0)
         self._onnx = OnnxRuntime()
         monkeypatch.setattr(runtimes, "RUNTIMES", [self])
         monkeypatch.setattr(clock, "now_ns", lambda: self.now)
         monkeypatch.setattr(clock, "cpu_ns", lambda: self.cpu)
         monkeypatch.setattr(system, "waiting", lambda: (self.sleeps, 0))
+        monkeypatch.setattr(system, "queueing", lambda: self.queued)
+        monkeypatch.setattr(system, "separate_cores", lambda: [0, 1])
         monkeypatch.setattr(system, "reset_peak_memory", lambda: None)
         monkeypatch.setattr(random, "Random", lambda seed=0, real=random.Random: real(seed))
         for name in ("usable_cpus", "physical_cores"):

@@ -227,6 +227,7 @@ def gate(
 
     names, baseline = [only] if isinstance(only, str) else list(only), _held(baseline or {})
     chosen = _settings(settings, options, keys.GATE_KEYS, "gate")
+    keys.refuse_repeats(baseline, "--baseline")
     own = {"against": against, "accept": accept, "reason": reason, "cluster": cluster, "case-timeout": case_timeout}
     rules.check("gate", [Settings()], baseline=baseline, calibrate=calibrate, only=names, shard=shard, **own)
     try:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from ..measuring import context, limits
@@ -20,6 +21,7 @@ from ..process.supervisor import Supervisor
 from ..results.notices import Notice, Notices
 from ..results.records import Check, ColdStart, RateTrial
 from ..results.result import Result
+from ..settings import Settings
 from ..stats import stopping
 from ..stats.samples import ROW_CAP, Samples, most_rows
 from ..stats.symptoms import symptoms
@@ -35,20 +37,42 @@ _ASKING_FOR_WARM_FIGURES = {"iterations", "duration", "target-error", "warmup", 
 
 
 def bench(subjects: Sequence[Subject], *, every_row: bool = False) -> Result:
-    return where_it_must_run(subjects[0].settings, bench_here, subjects, every_row)
+    """Several models take turns, unless a pool was asked for, which they then share."""
+    settings = subjects[0].settings
+    if len(subjects) == 1 or concurrency(settings).mode == "pool":
+        return where_it_must_run(settings, bench_here, subjects, every_row)
+    from .turns import in_turns
+
+    result = context.new_result("bench")
+    for subject in subjects if settings.outputs.expect else ():
+        once = subject.with_options({"iterations": 1}).settings.without("require", "cold", "duration", "target-error")
+        for found in bench([replace(subject, settings=once)]).by_case.values():
+            found.runs.clear()
+            result.add(found)
+    how_long = None if _only_cold(settings) else length.Length.of(settings)
+    in_turns(subjects, result, how_long, _cold_starts(settings), _row_cap(len(subjects), every_row=every_row))
+    return result
 
 
 def bench_here(subjects: Sequence[Subject], every_row: bool = False) -> Result:
-    """Each model is measured alone, unless a pool was asked for, which they then share."""
     result = context.new_result("bench")
-    share = concurrency(subjects[0].settings).mode == "pool"
-    groups = [subjects] if share else [[subject] for subject in subjects]
-    # All are made first, so that a slip in the last model's options is refused before any is measured.
-    for benchmark in [_Benchmark(group, result, every_row) for group in groups]:
-        benchmark.run()
-        if result.errors or not result.complete:
-            break
+    _Benchmark(subjects, result, every_row).run()
     return result
+
+
+def _cold_starts(settings: Settings) -> int:
+    return settings.length.cold or COLD_STARTS * any(limit.metric == "cold" for limit in settings.limits.all)
+
+
+def _only_cold(settings: Settings) -> bool:
+    """--cold alone asks for nothing warm."""
+    if not _cold_starts(settings) or concurrency(settings).mode != "sync" or settings.given & _ASKING_FOR_WARM_FIGURES:
+        return False
+    return all(limit.metric in ("cold", "load") for limit in settings.limits.all)
+
+
+def _row_cap(models: int, *, every_row: bool) -> int:
+    return most_rows() // models if every_row else ROW_CAP
 
 
 class _Benchmark:
@@ -58,9 +82,7 @@ class _Benchmark:
         self._limits = settings.limits.all
         self._length = length.Length.of(settings)
         self._concurrency = concurrency(settings, settings.load.iterations)
-        self._cold_starts = settings.length.cold or 0
-        if not self._cold_starts and any(limit.metric == "cold" for limit in self._limits):
-            self._cold_starts = COLD_STARTS
+        self._cold_starts = _cold_starts(settings)
         reading = Reading.AHEAD if len(subjects) > 1 else Reading.IF_THEY_FIT
         self._models = [LoadedModel(subject, reading=reading) for subject in subjects]
         self._output_checks = [(Presenter(model), Expectations(model)) for model in self._models]
@@ -74,14 +96,6 @@ class _Benchmark:
         """Fields of the runs, which all the models share."""
         self._cold: dict[str, ColdStart | None] = {}
         self._notices_of_surroundings: list[Notice] = []
-
-    def _only_cold(self) -> bool:
-        """--cold alone asks for nothing warm."""
-        if not self._cold_starts or self._concurrency.mode != "sync":
-            return False
-        if self._settings.given & _ASKING_FOR_WARM_FIGURES:
-            return False
-        return all(limit.metric in ("cold", "load") for limit in self._limits)
 
     def run(self) -> None:
         result = self._result
@@ -106,10 +120,10 @@ class _Benchmark:
         measurement.load()
         for model in self._models:
             model.workload = model.workload.shuffled(self._settings.inputs.seed)
-            if not self._only_cold() and model.wants_native(model.typical_ns()):
+            if not _only_cold(self._settings) and model.wants_native(model.typical_ns()):
                 model.switch_to_native()
                 measurement.note_load()
-        if not self._only_cold():
+        if not _only_cold(self._settings):
             self._supervisor.status = lambda: ("warming up", None)
             with self._models[0].phase("warm-up"):
                 self._findings["warmup"] = measurement.warm_up(until_settled=True, memory="judged")
@@ -151,7 +165,7 @@ class _Benchmark:
 
     @contextmanager
     def _measuring(self, rate: float | None = None) -> Iterator[None]:
-        cap = most_rows() // len(self._models) if self._every_row else ROW_CAP
+        cap = _row_cap(len(self._models), every_row=self._every_row)
         self._measurement.begin(queued=rate is not None, cap=cap)
         self._samples, self._origin_ns = self._measurement.samples, clock.now_ns()
         doing = f"at {figure(rate)}/s" if rate else "measuring"

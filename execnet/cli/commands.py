@@ -104,7 +104,12 @@ def bench(models: list[str], options: Values, flags: Values) -> int:
 @command_for(
     keys.COMPARE_KEYS,
     Flag(["--baseline"], multiple=True, metavar="KEY=VALUE", help="Set an option for the baseline only."),
-    Flag(["--candidate"], multiple=True, metavar="KEY=VALUE", help="Set an option for the candidates only."),
+    Flag(
+        ["--candidate"],
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Set an option for the candidates only. Another value for the same key adds a candidate.",
+    ),
     *reporting(without=("csv", "trace")),
     operands="BASELINE CANDIDATE...",
     common="--metric --tolerance --budget --baseline --candidate -d --dim --threads --min-cosine --layers --json",

@@ -130,7 +130,9 @@ class Delivery:
             is_page, short = form == "markdown", form is None and sys.stdout.isatty()
             brief = interrupts.received() is not None or (result.is_gate and short)
             shown = _shareable(result) if is_page else result
-            show(document.blocks(shown, is_page=is_page, brief=brief, short=short), form)
+            show(
+                document.blocks(shown, is_page=is_page, brief=brief, short=short, verbose=self._flags["verbose"]), form
+            )
 
     def _remark(self, result: "Result") -> None:
         from ..report import warnings

@@ -109,7 +109,7 @@ _RESULT_REPORTING = (
     ),
     *(Flag([f"--{name}"], _REPORTING, metavar="FILE", help=export.help) for name, export in EXPORTS.items()),
     Flag(["--runtime-stats"], _REPORTING, is_flag=True, help="Print time and memory for each phase, on stderr."),
-    Flag(["--verbose"], _REPORTING, is_flag=True, help="Show all that the runtime said about an error."),
+    Flag(["--verbose"], _REPORTING, is_flag=True, help="Show every detail of a comparison, and of an error."),
 )
 _MODEL_PATH = Flag(["--model-path", "-m"], multiple=True, metavar="MODEL", help="Another way to name a model.")
 _HELP_ALL = Flag(

@@ -23,18 +23,29 @@ _ROUNDING = 1e-5
 _NOTHING_FINITE = "no finite value was compared"
 
 
-def agreement(baseline: Sequence[Values], candidate: Sequence[Values], names: Mapping[str, str]) -> list[Agreement]:
-    """The candidate's outputs have the baseline's names. `names` has its own name for each."""
+def agreement(
+    baseline: Sequence[Values], candidate: Sequence[Values], names: Mapping[str, str], inputs: Sequence[str] = ()
+) -> list[Agreement]:
+    """The candidate's outputs have the baseline's names. `names` has its own name for each, and `inputs` each set's."""
     found = []
     for name in {name: None for values in baseline for name in values}:
         if not any(name in values for values in candidate):
             found.append(Agreement(name, len(baseline), problem="the candidate has no such output"))
             continue
         pairs = zip(baseline, candidate, strict=True)
-        found.append(_over_sets(name, [difference(after.get(name), before.get(name)) for before, after in pairs]))
+        differences = [difference(after.get(name), before.get(name)) for before, after in pairs]
+        found.append(_over_sets(name, differences))
+        if len(inputs) == len(differences) and (found[-1].problem or found[-1].max_abs_error):
+            found[-1].worst_input = inputs[max(range(len(inputs)), key=lambda at: _badness(differences[at]))]
+            found[-1].largest_error_input = inputs[max(range(len(inputs)), key=lambda at: differences[at].max_error)]
         found[-1].candidate_output = "" if names.get(name, name) == name else names[name]
         found[-1].has_classes = _has_classes(name, fetched(baseline[0].get(name)))
     return found
+
+
+def _badness(found: Difference) -> tuple[bool, float, float]:
+    is_broken = bool(found.problem) or math.isinf(found.max_error)
+    return is_broken, -round(found.cosine, 12) if found.finite else -math.inf, found.max_error
 
 
 def _has_classes(name: str, value: Value) -> bool:
@@ -183,6 +194,8 @@ def _check(name: str, found: Sequence[Agreement], limit: _Limit) -> Check:
     worst = limit.worst_of(having, key=lambda each: getattr(each, limit.field))
     value = getattr(worst, limit.field)
     detail = f"{worst.output}: {value:{limit.form}}"
+    if where := {"min_cosine": worst.worst_input, "max_abs_error": worst.largest_error_input}.get(limit.field):
+        detail += f" on {where}"
     if limit.field == "min_cosine" and worst.worst_row_cosine is not None:
         detail += f" (worst row {worst.worst_row_cosine:.6g})"
     return limit.check(name, limit.holds(value), detail)

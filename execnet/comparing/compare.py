@@ -1,153 +1,182 @@
-"""`compare`: is the candidate slower than the baseline?"""
+"""`compare`: is a candidate slower than the baseline, and which of several is the fastest?"""
 
-from contextlib import ExitStack, closing, suppress
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from typing import NamedTuple
 
-from ..measuring.shared_inputs import InputPairs, NotComparable, without_its_inputs
+from ..measuring.sampling import Sample
+from ..measuring.shared_inputs import NotComparable
 from ..measuring.subject import Subject
-from ..measuring.survey import Survey, Surveyor
+from ..measuring.survey import Survey, Surveyor, surveyors
 from ..metrics import METRICS
 from ..results.outcome import Status
-from ..results.records import Acceptance, Comparison
+from ..results.records import Comparison, Ranking
 from ..results.result import CaseResult
-from ..support import clock, progress
-from ..support.errors import ExecnetError, ModelError, blamed_on
-from ..workload.kinds import compared_metrics
-from . import acceptance, guard, output_pairs
-from .conclusion import conclude
-from .decision import Decision
-from .rounds import Rounds
-from .side import Side, agree_on_engine
+from ..rounds.budget import Budget
+from ..rounds.rounds import Rounds
+from ..support import progress
+from ..support.errors import ExecnetError, blamed_on
+from ..support.units import counted
+from . import agreement, conclusion, output_pairs, ranking, surveys
+from .candidate import Candidate, line_up
+from .pairing import Pairing
 from .terms import Terms
 
-BUDGET_SECONDS = 30.0
 MAX_ROUNDS = 2000
-_ROUNDS_IN_A_BUDGET = 24
-_MOST_LATE_ROUNDS = 16
+# Of the budget, for running all the models on the input sets once.
+_SHARE_FOR_OUTPUTS, _SHARE_FOR_ACCURACY = 0.2, 0.5
+_SECONDS_TO_EXPLAIN = 2.0
+
+
+class Compared(NamedTuple):
+    cases: list[CaseResult]
+    """One for each candidate. The first that was measured also holds the baseline's run."""
+    ranking: Ranking | None
 
 
 def compare(baseline: Subject, candidate: Subject, terms: Terms) -> CaseResult:
-    found = CaseResult(name=candidate.name)
-    with ExitStack() as stack:
+    return compare_all(baseline, [candidate], terms).cases[0]
+
+
+def compare_all(baseline: Subject, candidates: Sequence[Subject], terms: Terms) -> Compared:
+    """Of several candidates, one that fails has its error in its case. Any other failure is raised."""
+    return _Comparer(baseline, candidates, terms).run()
+
+
+class _Comparer:
+    def __init__(self, baseline: Subject, subjects: Sequence[Subject], terms: Terms) -> None:
+        self._baseline, self._subjects, self._terms = baseline, subjects, terms
+        self._options = subjects[0].settings.judging
+        self._budget = Budget(subjects[0].settings)
+        self._cases = [CaseResult(name=each.name) for each in subjects]
+        self._candidates: list[Candidate] = []
+        self._ranking: Ranking | None = None
+
+    def run(self) -> Compared:
         try:
-            progress.report("loading")
-            began = clock.now_ns()
-            # These three make their imports at the same time. The two loads then follow one another, undisturbed.
-            rounds = stack.enter_context(Rounds([baseline, candidate]))
-            surveyed = (baseline if terms.shares_inputs is False else replace(baseline, twin=candidate), candidate)
-            first, second = (stack.enter_context(closing(Surveyor(each))) for each in surveyed)
-            if METRICS[baseline.settings.judging.metric].scope == "inference":
-                rounds.prepare(baseline.settings)
-            before = first.survey(role="baseline")
-            after = _survey_candidate(second, before, terms)
-            output_pairs.require_known_names(before, after)
-            began += before.answers_ns + after.answers_ns  # judging many input sets is not part of the budget
-            decisions = _decisions(before, after, terms)
-            try:
-                with rounds:
-                    _decide(found, rounds, list(decisions), began, terms.least_seconds)
-            finally:
-                conclude(found, decisions, terms)
-            for decision, comparison in zip(decisions, found.comparisons, strict=True):
-                if terms.explains and not found.explanations and found.outcome.status_of(comparison) == Status.FAILED:
-                    _explain(found, decision, comparison)
-            if candidate.settings.judging.layers and terms.shares_inputs is not False and not after.refused_inputs:
-                _compare_layers(found, before, after)
-        except NotComparable as error:
-            options = candidate.settings.judging
-            about = terms.about(tolerance=options.tolerance, note=str(error))
-            found.comparisons.append(Comparison(baseline.name, found.name, options.metric, "not_comparable", **about))
-            found.add_error(error)
+            with ExitStack() as stack:
+                rounds = stack.enter_context(Rounds([self._baseline, *self._subjects]))
+                before = self._survey(surveyors([self._first_side(), *self._subjects], stack), rounds)
+                if self._candidates:
+                    line_up(before, self._candidates, self._terms)
+                stack.callback(self._conclude, before)
+                self._play(rounds)
+            for candidate in self._playing:
+                self._look_closer(before, candidate)
+            self._cases[0].notices.take(self._budget.notices())
         except KeyboardInterrupt:
-            found.complete = False
-    return found
+            for found in self._cases:
+                found.complete = False
+        return Compared(self._cases, self._ranking)
+
+    @property
+    def _playing(self) -> list[Candidate]:
+        return [each for each in self._candidates if each.error is None]
+
+    def _first_side(self) -> Subject:
+        return self._baseline if self._terms.shares_inputs is False else replace(self._baseline, twin=self._subjects[0])
+
+    def _seconds_for_outputs(self) -> float:
+        """Unless the user has set a budget, whatever can fail is checked on every input set."""
+        has_limits = bool(agreement.limit_labels(self._options))
+        if not self._budget.is_given and (has_limits or self._terms.guards_outputs):
+            return math.inf
+        return self._budget.seconds * self._share_for_outputs
+
+    @property
+    def _share_for_outputs(self) -> float:
+        share = _SHARE_FOR_ACCURACY if agreement.limit_labels(self._options) else _SHARE_FOR_OUTPUTS
+        return share / (1 + len(self._subjects))
+
+    def _survey(self, visitors: Iterator[Surveyor], rounds: Rounds) -> Survey:
+        first = next(visitors)
+        if METRICS[self._options.metric].scope == "inference":
+            rounds.prepare(self._baseline.settings)
+        before = first.survey(role="baseline", sample=Sample(self._seconds_for_outputs()))
+        for found, surveyor in zip(self._cases, visitors, strict=True):
+            with self._failing_alone(found):
+                after = surveys.survey_candidate(surveyor, before, self._terms)
+                output_pairs.require_known_names(before, after)
+                outputs = conclusion.judge_outputs(found, before, after, self._terms)
+                conclusion.note_sample(found, before.sample, self._share_for_outputs)
+                self._candidates.append(Candidate(found, after, outputs))
+        return before
+
+    @contextmanager
+    def _failing_alone(self, found: CaseResult) -> Iterator[None]:
+        try:
+            yield
+        except NotComparable as error:
+            about = self._terms.about(tolerance=self._options.tolerance, note=str(error))
+            names = self._baseline.name, found.name
+            found.comparisons.append(Comparison(*names, self._options.metric, "not_comparable", **about))
+            found.add_error(error)
+        except ExecnetError as error:
+            if len(self._cases) == 1:
+                raise
+            found.add_error(error)
+
+    def _play(self, rounds: Rounds) -> None:
+        budget, played = self._budget, 0
+        budget.start_rounds()
+        while played < MAX_ROUNDS and (pairings := self._next_pairings()):
+            field, baseline = pairings[0].field, pairings[0].sides[0]
+            sides = list(dict.fromkeys(each.sides[1] for each in pairings))
+            doing = sides[0].name if len(sides) == 1 else counted(len(sides), "candidate")
+            progress.report(f"{doing}: round {played + 1}", budget.spent / budget.seconds)
+            before = field.played
+            field.play(rounds, [baseline, *sides], budget.for_a_round, most=MAX_ROUNDS - played)
+            if error := baseline.error or (sides[0].error if len(self._cases) == 1 else None):
+                raise error
+            played += max(1, field.played - before)
+            budget.fit(field.seconds / field.played)
+            for candidate in self._playing:
+                for each in candidate.pairings:
+                    if each.field is field and (each.sides[1] in (baseline, *sides) or field.played <= before):
+                        each.judge()
+
+    def _next_pairings(self) -> list[Pairing]:
+        """Those that play the next round, which are all on one field. One thread comes first."""
+        left, use_full_budget = self._budget.left, self._budget.spent < self._terms.least_seconds
+        decisions = [decision for candidate in self._playing for decision in candidate.decisions]
+        wanted = [
+            each for decision in decisions if (each := decision.next_pairing(left, use_full_budget=use_full_budget))
+        ]
+        if len(self._cases) > 1 and all(each.as_given.played for each in decisions):
+            wanted += [each for each in ranking.still_open(self._playing) if left > each.field.last_seconds]
+        on_one_thread = [each for each in wanted if any(each is decision.one_thread for decision in decisions)]
+        return on_one_thread or wanted
+
+    def _conclude(self, before: Survey) -> None:
+        for candidate in self._candidates:
+            if candidate.error and len(self._cases) > 1:
+                candidate.found.add_error(candidate.error)
+        for place, candidate in enumerate(self._playing):
+            conclusion.conclude(candidate, before, self._terms, self._budget, with_baseline=not place)
+        if len(self._cases) > 1:
+            self._ranking = ranking.ranking(before.name, self._playing, self._cases, self._options.metric)
+
+    def _look_closer(self, before: Survey, candidate: Candidate) -> None:
+        found, after = candidate.found, candidate.survey
+        has_time = not self._budget.is_given or self._budget.left > _SECONDS_TO_EXPLAIN + self._budget.loading_seconds
+        if self._terms.explains and len(self._cases) == 1 and has_time:
+            for decision, comparison in zip(candidate.decisions, found.comparisons, strict=True):
+                if not found.explanations and found.outcome.status_of(comparison) == Status.FAILED:
+                    _explain(found, decision.pairings, comparison)
+        if self._options.layers and self._terms.shares_inputs is not False and not after.refused_inputs:
+            _compare_layers(found, before, after)
 
 
-def _survey_candidate(surveyor: Surveyor, baseline: Survey, terms: Terms) -> Survey:
-    subject, shares = surveyor.subject, terms.shares_inputs
-    if shares is None:
-        shares = baseline.subject.settings.inputs == subject.settings.inputs
-    try:
-        if not shares:
-            return surveyor.survey(role="candidate")
-        return surveyor.survey_against(baseline)
-    except ExecnetError as error:
-        may_be_the_inputs = isinstance(error, NotComparable) or type(error) is ModelError
-        if shares and terms.guards_outputs and may_be_the_inputs and (own := _on_its_own_inputs(subject, baseline)):
-            return own
-        raise (error if isinstance(error, NotComparable) else blamed_on(subject.name, error)) from None
-
-
-def _on_its_own_inputs(subject: Subject, baseline: Survey) -> Survey | None:
-    """For a candidate that cannot take the baseline's. The options may still describe those, and must then go."""
-    bare = without_its_inputs(subject)
-    for each in [subject] if bare.settings == subject.settings else [subject, bare]:
-        with suppress(ExecnetError), closing(Surveyor(each)) as surveyor:
-            found = surveyor.survey(role="candidate")
-            if found.facts.run.workload_sha256 == baseline.facts.run.workload_sha256 and not guard.signature_changes(
-                baseline, found, on_the_same_inputs=False
-            ):
-                return None  # it takes them after all, so the failure had another cause
-            return replace(found, refused_inputs=True, input_pairs=InputPairs(is_whole=False))
-    return None
-
-
-def _decisions(baseline: Survey, candidate: Survey, terms: Terms) -> dict[Decision, Acceptance | None]:
-    """One for each metric, with the accepted slowdown that applies to it."""
-    sides, settings = (Side(baseline), Side(candidate)), candidate.subject.settings
-    agree_on_engine(sides)
-    decisions, alpha = {}, terms.alpha / len(compared_metrics(settings))
-    entries = acceptance.applying(terms.accepted, acceptance.identity(baseline, candidate, terms))
-    for metric in compared_metrics(settings):
-        entry = next((each for each in entries if each.metric == metric), None)
-        options = settings.updated({"metric": metric}).judging
-        decision = Decision(*sides, options, alpha, entry.up_to if entry else 1.0)
-        decisions[decision] = entry
-    return decisions
-
-
-def _decide(result: CaseResult, rounds: Rounds, decisions: list[Decision], began: int, least_seconds: float) -> None:
-    """Every round measures all the metrics, so a later one needs more rounds only if those leave it open."""
-    for earlier, decision in zip([None, *decisions], decisions, strict=False):
-        if earlier:
-            decision.catch_up(earlier)
-        _play_rounds(result, rounds, decision, began, least_seconds)
-    for decision in decisions[:-1]:
-        decision.catch_up(decisions[-1])
-
-
-def _play_rounds(result: CaseResult, rounds: Rounds, decision: Decision, began: int, least_seconds: float) -> None:
-    candidate = decision.as_given.sides[1]
-    usual = max(BUDGET_SECONDS, candidate.workload.unit.least_budget_seconds)
-    budget = candidate.subject.settings.judging.budget or usual
-    late_rounds = 0
-    while decision.played < MAX_ROUNDS and late_rounds < _MOST_LATE_ROUNDS:
-        left = budget - clock.seconds_since(began)
-        pairing = decision.next_pairing(left, use_full_budget=budget - left < least_seconds)
-        if pairing is None:
-            break
-        progress.report(f"{candidate.name}: round {decision.played + 1}", 1 - left / budget)
-        if left <= 0:
-            late_rounds += 1
-        pairing.play(rounds, budget / _ROUNDS_IN_A_BUDGET if left > 0 else 0.0)
-    if late_rounds:
-        result.notices.add(
-            "budget-stretched",
-            f"The budget of {budget:g} s was too short for the first rounds, so the comparison "
-            f"was stretched to {clock.seconds_since(began):.1f} s.",
-        )
-
-
-def _explain(result: CaseResult, decision: Decision, comparison: Comparison) -> None:
+def _explain(result: CaseResult, pairings: list[Pairing], comparison: Comparison) -> None:
     """An explanation is a courtesy: its failure must not hide the verdict."""
     from ..profiling.profile import profile_side_by_side
 
     if METRICS[comparison.metric].scope == "process":
         return
-    pairing = decision.as_given
-    one = decision.one_thread
-    if one is not None and (one.comparison.ratio or 0) > 1 + comparison.tolerance:
-        pairing = one  # it shows the slowdown too, and with less noise
+    # One thread has less noise, if it shows the slowdown too.
+    pairing = pairings[-1] if (pairings[-1].comparison.ratio or 0) > 1 + comparison.tolerance else pairings[0]
     with suppress(ExecnetError):
         result.explanations += profile_side_by_side([side.survey for side in pairing.sides], only_explaining=True)[1]
 

@@ -6,31 +6,38 @@ from msgspec.structs import replace
 
 from ..measuring import limits
 from ..measuring.measurement import untimed_notices
+from ..measuring.sampling import Sample
 from ..measuring.survey import Survey
 from ..metrics import METRICS
-from ..results.records import Acceptance, Check, Comparison
+from ..results.records import Acceptance, Check, Comparison, NotChecked
 from ..results.result import CaseResult
-from ..support.units import show_ms, show_percent
+from ..rounds.budget import Budget
+from ..rounds.side import Side
+from ..support.units import counted, show_budget, show_ms
 from ..tensors.compare import is_broken
 from . import acceptance, agreement, guard, judging, output_pairs, probe_values
+from .candidate import Candidate
 from .decision import Decision
-from .side import Side
 from .terms import Terms
 
+_SPARE_ROUNDS = 1.5
+_FEW_ROUNDS = 3
 
-def conclude(found: CaseResult, decisions: dict[Decision, Acceptance | None], terms: Terms) -> None:
-    first = next(iter(decisions))
-    baseline, candidate = first.as_given.sides
-    before, after = baseline.survey, candidate.survey
+
+def conclude(one: Candidate, before: Survey, terms: Terms, budget: Budget, *, with_baseline: bool) -> None:
+    found, after, (baseline, candidate) = one.found, one.survey, one.first.as_given.sides
     sides, options = acceptance.identity(before, after, terms), after.subject.settings.judging
     about = terms.about(**sides._asdict(), strict=options.strict, must_rule_out=judging.must_rule_out(options))
-    speeds = [_speed(found, decision, entry) for decision, entry in decisions.items()]
-    outputs = _judge_outputs(found, before, after, terms, acceptance.applying(terms.accepted, sides))
-    found.comparisons += [replace(each, **about, **(outputs if each is speeds[0] else {})) for each in speeds]
+    about["candidate"] = found.name
+    if candidate.name != found.name:
+        about["note"] = f"It is the same model as {candidate.name}, and was measured once."
+    speeds = [_speed(found, decision, entry, budget) for decision, entry in one.decisions.items()]
+    found.comparisons += [replace(each, **about, **(one.outputs if each is speeds[0] else {})) for each in speeds]
 
     if (
         sides.baseline_sha256
         and sides.baseline_sha256 == sides.candidate_sha256
+        and candidate is not baseline
         and before.subject.source != after.subject.source
         and before.subject.settings == after.subject.settings
     ):
@@ -40,10 +47,9 @@ def conclude(found: CaseResult, decisions: dict[Decision, Acceptance | None], te
         )
     if _has_one_runtime_in_two_places(before, after):
         found.notices.add("same-runtime", "Both Python environments have the same runtime, so no upgrade was tested.")
-    for side in first.shown_sides:
-        found.add_run(
-            side.run(), side.survey.facts.notices, "baseline" if side is first.shown_sides[0] else "candidate"
-        )
+    if with_baseline:
+        found.add_run(baseline.run(), before.facts.notices, "baseline")
+    found.add_run(candidate.run(name=found.name, model=after.facts.run.model), after.facts.notices, "candidate")
     if candidate.is_overloaded:
         found.checks.append(limits.overload_check(found.name, candidate.concurrency.rate or 0, candidate.samples))
     if baseline.is_overloaded:
@@ -54,23 +60,22 @@ def conclude(found: CaseResult, decisions: dict[Decision, Acceptance | None], te
         check.against = terms.against
 
 
-def _speed(found: CaseResult, decision: Decision, accepted: Acceptance | None) -> Comparison:
+def _speed(found: CaseResult, decision: Decision, accepted: Acceptance | None, budget: Budget) -> Comparison:
     comparison, (baseline, candidate) = decision.comparison(), decision.as_given.sides
     options = candidate.subject.settings.judging
     if decision.as_given.is_hopeless:  # no ratio at all is no pass
         found.checks.append(Check(found.name, f"{comparison.metric} is measured", False, _medians(baseline, candidate)))
     found.checks += judging.undetected_check(found.name, comparison, options.max_undetected)
     if comparison.verdict == "inconclusive":
-        found.notices.add("inconclusive", f"The comparison is inconclusive. {_doubt(comparison, candidate)}")
+        comparison = replace(comparison, budget_needed=_budget_needed(decision, budget))
+        found.notices.add("inconclusive", f"The comparison is inconclusive. {_cure(comparison, candidate)}")
     elif comparison.is_doubtful and options.strict:
         text = "The default threads were too noisy to rule out a slowdown of 25% on them. Raise --budget."
         found.notices.add("noisy-default-threads", text)
     return acceptance.restored(comparison, accepted) if accepted else comparison
 
 
-def _judge_outputs(
-    found: CaseResult, before: Survey, after: Survey, terms: Terms, accepted: list[Acceptance]
-) -> dict[str, Any]:
+def judge_outputs(found: CaseResult, before: Survey, after: Survey, terms: Terms) -> dict[str, Any]:
     """Returns the fields of a comparison that are about the inputs and outputs."""
     options, outputs = after.subject.settings.judging, output_pairs.paired(before, after)
     own_data = not before.workload.is_generated and not after.workload.is_generated
@@ -79,7 +84,7 @@ def _judge_outputs(
     is_comparable &= terms.shares_inputs is not False and after.input_pairs.is_whole
     # The user's limits are on the inputs that the user chose, and not on further draws.
     old, new = outputs.baseline[: before.answers.own], outputs.candidate[: after.answers.own]
-    agreements = agreement.agreement(old, new, outputs.names) if is_comparable else []
+    agreements = agreement.agreement(old, new, outputs.names, _names_of_sets(before)) if is_comparable else []
     fields: dict[str, Any] = {"agreement": agreements}
     fields["paired_inputs"] = {theirs: ours for theirs, ours in after.input_pairs.names.items() if theirs != ours}
     signature = guard.signature_changes(before, after, on_the_same_inputs=is_comparable)
@@ -99,8 +104,34 @@ def _judge_outputs(
             found.not_checked += after.facts.not_checked
     _judge_finiteness(found, before, after, outputs, terms)
     if terms.guards_outputs:
-        guard.add_checks(found, changes, accepted)
+        guard.add_checks(found, changes, acceptance.applying(terms.accepted, acceptance.identity(before, after, terms)))
     return fields | {"output_changes": {kind: change for kind, change in changes.items() if change}}
+
+
+def _names_of_sets(survey: Survey) -> list[str]:
+    """For each output that is compared, what a user would call its input."""
+    workload, chosen = survey.workload, survey.sample.chosen
+    if len(workload.sets) == 1:
+        return []
+    names = workload.origins or [f"input set {index}" for index in chosen or range(len(workload.sets))]
+    return [names[input_set] for input_set, _ in workload.unit.checked()]
+
+
+def note_sample(found: CaseResult, sample: Sample, share_of_budget: float) -> None:
+    """A limit that has held on some of the input sets is not known to hold."""
+    if not sample.left_out:
+        return
+    needed = show_budget(1.3 * sample.total * sample.seconds_per_set / share_of_budget)
+    only = f"only {len(sample.chosen):,} of the {sample.total:,} input sets fit in the budget"
+    limits = [check for check in found.checks if check.compares_outputs]
+    for check in (check for check in limits if check.held):
+        check.held, check.is_undecided = False, True
+        check.detail = f"{only}. To check all, leave out --budget, or give --budget {needed}"
+    if not limits:
+        reason = f"{only}. To use all, give --budget {needed}"
+        found.not_checked.append(
+            NotChecked(found.name, f"The result for {counted(sample.left_out, 'input set')}", reason)
+        )
 
 
 def _judge_finiteness(
@@ -131,18 +162,23 @@ def _has_one_runtime_in_two_places(before: Survey, after: Survey) -> bool:
     return len(pythons) == 2 and before.facts.environment.versions == after.facts.environment.versions
 
 
-def _doubt(comparison: Comparison, candidate: Side) -> str:
-    if comparison.detectable is None:
-        return comparison.note or "There were too few rounds for an interval."
-    detectable = max(each.detectable or 0 for each in (comparison, *comparison.groups))
-    cure = "Raise --budget or --tolerance."
+def _budget_needed(decision: Decision, budget: Budget) -> float | None:
+    """None if more time would not help."""
+    if decision.as_given.is_hopeless or decision.as_given.is_decided:
+        return None
+    pairing = decision.pairings[-1]
+    per_round = pairing.seconds_per_round or decision.as_given.seconds_per_round
+    more = judging.rounds_to_decide(pairing.comparison) - pairing.played
+    return round(max(1.5 * budget.seconds, budget.spent + _SPARE_ROUNDS * more * per_round))
+
+
+def _cure(comparison: Comparison, candidate: Side) -> str:
+    if comparison.budget_needed is None:
+        return comparison.note
+    cure = f"--budget {show_budget(comparison.budget_needed)} would probably decide it."
     facts = candidate.survey.facts
     if METRICS[comparison.metric].is_tail:
         cure += " The median (--metric p50) is much steadier than a tail."
-    elif comparison.one_thread is None and facts.threads.count > 1 and facts.environment.is_cpu_only:
+    elif comparison.threads != 1 and facts.environment.is_cpu_only and comparison.rounds > _FEW_ROUNDS:
         cure += " A comparison on one thread (--threads 1) is much steadier."
-    return (
-        f"The noise was too high to tell whether the change is within the tolerance of "
-        f"{show_percent(comparison.tolerance)}. "
-        f"The smallest change that could have been seen is {detectable:.1%}. {cure}"
-    )
+    return cure

@@ -1,4 +1,4 @@
-"""Which rounds to play within the budget, and whose verdict stands.
+"""Which rounds one candidate still needs, and whose verdict stands.
 
 One thread tells precisely whether a model does more work. The default threads tell, far less precisely, whether it has
 also become less parallel. So where the user has not set the threads, both are measured.
@@ -11,15 +11,17 @@ from msgspec.structs import replace
 
 from ..metrics import METRICS
 from ..results.records import DEFAULT_THREADS, ONE_THREAD, Comparison
+from ..rounds.side import Side
 from ..settings import Judging
+from . import judging
 from .pairing import Pairing
-from .side import Side
 
-# Until one thread has decided, the default threads get at most this share of the time.
+# Until one thread has decided, default threads that disagree with it get at most this share of the time.
 _SHARE_OF_DEFAULT_THREADS = 0.2
 _ROUNDS_ON_ONE_THREAD_FIRST = 12
 _ROUNDS_WORTH_STARTING = 10
 _CLEARLY = 1.1
+_SCREENED_BELOW = 1.16
 ALPHA_SHARE_OF_DEFAULT_THREADS = 0.5
 
 
@@ -45,58 +47,46 @@ def can_use_one_thread(sides: Sequence[Side], options: Judging) -> bool:
 
 
 class Decision:
-    def __init__(self, baseline: Side, candidate: Side, options: Judging, alpha: float, allowance: float = 1.0) -> None:
-        self.one_thread: Pairing | None = None
-        if can_use_one_thread((baseline, candidate), options):
-            self.one_thread = Pairing(baseline.on_one_thread(), candidate.on_one_thread(), options, alpha, allowance)
-            # Only a rise is an alarm, so one thread uses about half of `alpha`. The default threads stay in the rest.
-            alpha *= ALPHA_SHARE_OF_DEFAULT_THREADS
-        self.as_given = Pairing(baseline, candidate, options, alpha, allowance)
-        self._options = options
-
-    def catch_up(self, other: "Decision") -> None:
-        self.as_given.catch_up(other.as_given)
-        if self.one_thread and other.one_thread:
-            self.one_thread.catch_up(other.one_thread)
+    def __init__(self, as_given: Pairing, one_thread: Pairing | None, options: Judging) -> None:
+        self.as_given, self.one_thread, self._options = as_given, one_thread, options
 
     @property
-    def played(self) -> int:
-        return self.as_given.played + (self.one_thread.played if self.one_thread else 0)
-
-    @property
-    def shown_sides(self) -> tuple[Side, Side]:
-        """Those on the user's own settings, unless an interruption came before their first round."""
-        if self.one_thread and self.one_thread.played and not self.as_given.played:
-            return self.one_thread.sides
-        return self.as_given.sides
+    def pairings(self) -> list[Pairing]:
+        return [self.as_given, self.one_thread] if self.one_thread else [self.as_given]
 
     def next_pairing(self, seconds_left: float, *, use_full_budget: bool = False) -> Pairing | None:
-        """Past the budget, rounds are played only until there is a first interval."""
+        """The first round is on the user's own settings, and is played whatever the budget."""
         given, one = self.as_given, self.one_thread
 
         def fits(pairing: Pairing) -> bool:
-            return seconds_left > pairing.seconds_per_round / 2
+            return seconds_left > (pairing.field.last_seconds or given.field.last_seconds)
 
+        if not given.played:
+            return given
         if one is None:
-            if given.is_hopeless or (given.is_finished and not use_full_budget):
-                return None
-            return given if fits(given) or not given.has_interval else None
+            is_open = not given.is_hopeless and (use_full_budget or not given.is_finished)
+            return given if is_open and fits(given) else None
         if given.is_decided and not use_full_budget:
             return given if fits(given) and not given.is_finished else None
-        if (use_full_budget or not one.is_finished) and (fits(one) or not one.has_interval) and not one.is_hopeless:
+        if (use_full_budget or not one.is_finished) and fits(one) and not one.is_hopeless:
             # Where one thread is slow to decide, the default threads may be the quicker way.
-            is_behind = given.seconds + given.seconds_per_round < _SHARE_OF_DEFAULT_THREADS * one.seconds
+            is_behind = given.field.seconds + given.seconds_per_round < _SHARE_OF_DEFAULT_THREADS * one.field.seconds
             has_time = seconds_left > _ROUNDS_WORTH_STARTING * max(one.seconds_per_round, given.seconds_per_round)
-            if one.played >= _ROUNDS_ON_ONE_THREAD_FIRST and has_time and (is_behind or self._points_the_other_way()):
+            if one.played >= _ROUNDS_ON_ONE_THREAD_FIRST and has_time and is_behind and self._points_the_other_way():
                 return given
             return one
-        if not given.played or (self._points_the_other_way() and not given.has_interval):
-            return given
-        # Their interval bounds what one thread may have missed, which matters only if one thread found no slowdown.
-        wants_more = self._points_the_other_way() or not (given.has_interval or one.comparison.verdict == "slower")
+        # One thread cannot see a loss of parallelism, which matters only if it found no slowdown.
+        is_looked_at = given.has_interval or one.comparison.verdict == "slower" or self._is_screened()
+        wants_more = self._points_the_other_way() or not is_looked_at
         if self._options.strict and self.comparison().is_doubtful:
             wants_more = True
         return given if wants_more and fits(given) else None
+
+    def _is_screened(self) -> bool:
+        """Whether the turns within the default threads' few rounds already show that nothing large is lost there."""
+        given, limit = self.as_given, 1 + self._options.tolerance
+        highest = judging.rough_bound(given.field.readings(given.sides[1]), METRICS[self._options.metric])
+        return highest / given.allowance < limit * _SCREENED_BELOW
 
     def _points_the_other_way(self) -> bool:
         """Whether the default threads' estimate is clearly on another side of the tolerance than one thread's."""
@@ -115,7 +105,7 @@ class Decision:
     def comparison(self) -> Comparison:
         given = self.as_given.comparison
         if self.one_thread is None or not self.one_thread.played:
-            return given
+            return _unless_the_load_decided(self.as_given)
         one = self.one_thread.comparison
         both = {"one_thread": one, "default_threads": given, "seconds": one.seconds + given.seconds}
         if self.as_given.is_decided:
@@ -128,6 +118,15 @@ class Decision:
         decided_on = ONE_THREAD if self.one_thread.is_decided else ""
         loss = _unseen_loss(given, one)
         return replace(one, decided_on=decided_on, unseen_parallelism_loss=loss, **both)
+
+
+def _unless_the_load_decided(pairing: Pairing) -> Comparison:
+    found, (baseline, candidate) = pairing.comparison, pairing.sides
+    loser, winner = (candidate, baseline) if found.verdict == "slower" else (baseline, candidate)
+    if found.verdict not in ("slower", "faster") or not pairing.field.is_held_back(loser, winner):
+        return found
+    note = f"Other work kept the threads of {loser.name} waiting for a CPU. Compare them on a quiet machine."
+    return replace(found, verdict="inconclusive", low=None, high=None, detectable=None, note=note)
 
 
 def _width(comparison: Comparison) -> float:

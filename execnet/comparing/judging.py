@@ -5,16 +5,19 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from ..metrics import METRICS, Metric
 from ..results.records import Check, Comparison
+from ..rounds.readings import Reading, log_ratio, log_ratios_of_blocks
 from ..settings import Judging
 from ..stats import sequential
 from ..support.units import show_change, show_percent
-from .readings import Reading, log_ratio
 
 _MUST_RULE_OUT = 0.10
+_FEWEST_TURNS = 6
+_BIAS_OF_A_LOAD = 0.04
 
 
 def judged(found: sequential.Estimate, tolerance: float) -> dict[str, Any]:
@@ -30,8 +33,7 @@ def judged(found: sequential.Estimate, tolerance: float) -> dict[str, Any]:
 
 def compare_readings(
     names: tuple[str, str],
-    baseline: Sequence[Reading],
-    candidate: Sequence[Reading],
+    pairs: Sequence[tuple[Reading, Reading]],
     judging: Judging,
     alpha: float,
     allowance: float = 1.0,
@@ -40,16 +42,14 @@ def compare_readings(
 
     The ratios are given as multiples of `allowance`, which is a slowdown that has been accepted.
     """
-    metric, first = METRICS[judging.metric], baseline[0]
+    metric, first = METRICS[judging.metric], pairs[0][0]
     groups: list[int] = []
-    if first.grouping.names == candidate[0].grouping.names and metric.scope == "inference":
+    if first.grouping.names == pairs[0][1].grouping.names and metric.scope == "inference":
         groups = [group for group, weight in enumerate(first.grouping.weights) if weight]
     if len(groups) < 2:
         groups = []
-    alpha /= 1 + len(groups)
 
-    def one(group: int | None) -> Comparison:
-        pairs = list(zip(baseline, candidate, strict=True))
+    def one(group: int | None, alpha: float) -> Comparison:
         ratios = [ratio for before, after in pairs if (ratio := log_ratio(before, after, metric, group)) is not None]
         about: dict[str, Any] = {"confidence": 1 - alpha, "rounds": len(ratios), "tolerance": judging.tolerance}
         about["group"] = "" if group is None else first.grouping.names[group]
@@ -64,11 +64,12 @@ def compare_readings(
         about["baseline_value"], about["candidate_value"] = _values(pairs, metric, group, found.ratio * allowance)
         return Comparison(*names, metric.name, round_ratios=[math.exp(ratio) for ratio in ratios], **about)
 
-    whole, parts = one(None), [one(group) for group in groups]
+    whole = one(None, alpha / 2 if groups else alpha)
+    parts = [one(group, alpha / 2 / len(groups)) for group in groups]
     verdict, note = whole.verdict, whole.note
     if slower := [f"{each.group} ({show_change(each.ratio or 1)})" for each in parts if each.verdict == "slower"]:
         verdict, note = "slower", f"Slower on {', '.join(slower)}."
-    elif verdict != "slower" and (open_ := [each.group for each in parts if _admits_slowdown(each)]):
+    elif verdict != "slower" and (open_ := [each.group for each in parts if _may_be_slower(each)]):
         verdict, note = "inconclusive", f"Undecided on {', '.join(open_)}."
     return replace(whole, verdict=verdict, note=note, groups=parts)
 
@@ -87,8 +88,33 @@ def _values(
     return level / distance, level * distance
 
 
-def _admits_slowdown(comparison: Comparison) -> bool:
-    return comparison.high is None or comparison.high > 1 + comparison.tolerance
+def _may_be_slower(shape: Comparison) -> bool:
+    """A shape holds up the verdict on its mix only while something speaks against it."""
+    limit = 1 + shape.tolerance
+    if shape.ratio is None or shape.rounds < sequential.MIN_ROUNDS:
+        return True
+    if shape.highest <= limit or max(shape.round_ratios) <= 1:
+        return False
+    return shape.ratio > 1 + shape.tolerance / 2 or shape.highest > limit + _MUST_RULE_OUT / 2
+
+
+def rough_bound(pairs: Sequence[tuple[Reading, Reading]], metric: Metric) -> float:
+    """About the highest ratio that the single turns admit. It says when to stop looking, and is never a verdict."""
+    ratios = np.array([ratio for pair in pairs for ratio in log_ratios_of_blocks(*pair, metric)])
+    if len(ratios) < _FEWEST_TURNS:
+        return math.inf
+    low, middle, high = np.percentile(ratios, (25, 50, 75))
+    two_errors = 2 * (high - low) / math.sqrt(len(ratios))
+    return math.exp(middle + two_errors + _BIAS_OF_A_LOAD / math.sqrt(len(pairs)))
+
+
+def rounds_to_decide(comparison: Comparison) -> int:
+    """How many would probably do, if the ratios go on as they have."""
+    needed = []
+    for each in (comparison, *(group for group in comparison.groups if _may_be_slower(group))):
+        ratios = [math.log(ratio) for ratio in each.round_ratios]
+        needed.append(sequential.rounds_to_decide(ratios, 1 - each.confidence, each.tolerance))
+    return max(needed)
 
 
 def must_rule_out(options: Judging) -> float | None:

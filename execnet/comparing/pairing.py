@@ -1,4 +1,4 @@
-"""A baseline and a candidate on one thread setting: their rounds, and what those say so far."""
+"""A baseline and a candidate on one thread setting, and what their rounds say so far."""
 
 import math
 
@@ -6,63 +6,51 @@ from msgspec.structs import replace
 
 from ..metrics import METRICS
 from ..results.records import Comparison
+from ..rounds.field import Field
+from ..rounds.side import Side
 from ..settings import Judging
-from ..support import clock
 from . import judging
-from .rounds import IN_TURNS, Rounds, SideWaits, method_for
-from .side import Side
 
 _ROUNDS_TO_NARROW = 8
+_WELL_BEHIND = 1.1
 
 
 class Pairing:
-    def __init__(self, baseline: Side, candidate: Side, options: Judging, alpha: float, allowance: float = 1.0) -> None:
-        self.sides = baseline, candidate
-        self._options, self._alpha, self._metric = options, alpha, METRICS[options.metric]
-        self._allowance = allowance
-        self.method = method_for(self.sides, self._metric)
+    def __init__(
+        self, field: Field, sides: tuple[Side, Side], options: Judging, alpha: float, allowance: float
+    ) -> None:
+        """The baseline is the anchor of the field's rounds."""
+        self.field, self.sides = field, sides
+        self._options, self._alpha, self.allowance = options, alpha, allowance
         self.played = 0
-        self.seconds = 0.0
         self.comparison = Comparison(
-            baseline.name, candidate.name, options.metric, "inconclusive", tolerance=options.tolerance
+            sides[0].name, sides[1].name, options.metric, "inconclusive", tolerance=options.tolerance
         )
 
-    def play(self, rounds: Rounds, seconds: float) -> None:
-        began = clock.now_ns()
-        try:
-            rounds.play(self.sides, self._metric, self.method, seconds)
-        except SideWaits:
-            self.sides = self.sides[0].afresh(), self.sides[1].afresh()
-            self.method, self.played = IN_TURNS, 0
-            rounds.play(self.sides, self._metric, self.method, seconds)
-        self.played += 1
-        self.seconds += clock.seconds_since(began)
-        self._judge()
-
-    def catch_up(self, other: "Pairing") -> None:
-        """Take over the rounds that were played for another metric."""
-        self.sides, self.method, self.played, self.seconds = other.sides, other.method, other.played, other.seconds
-        if self.played:
-            self._judge()
-
-    def _judge(self) -> None:
+    def judge(self) -> None:
+        """After the candidate has played."""
         baseline, candidate = self.sides
-        names = baseline.name, candidate.name
-        found = judging.compare_readings(
-            names, baseline.readings, candidate.readings, self._options, self._alpha, self._allowance
-        )
+        if not (pairs := self.field.readings(candidate)):
+            return
+        self.played, names = len(pairs), (baseline.name, candidate.name)
+        found = judging.compare_readings(names, pairs, self._options, self._alpha, self.allowance)
         threads = {side.survey.facts.threads.count for side in self.sides}
         self.comparison = replace(
             found,
-            method=self.method,
-            seconds=self.seconds,
+            method=self.field.method.name,
+            seconds=self.field.seconds,
             untimed_sets=max(baseline.untimed_sets, candidate.untimed_sets),
             threads=threads.pop() if len(threads) == 1 else None,
         )
 
+    def seems_behind(self, rival: Side) -> bool:
+        """Whether the candidate is well behind another, in rounds that are too few to be sure."""
+        gaps = self.field.gaps(self.sides[1], rival, METRICS[self._options.metric])
+        return 0 < len(gaps) < _ROUNDS_TO_NARROW and min(gaps) > math.log(_WELL_BEHIND)
+
     @property
     def seconds_per_round(self) -> float:
-        return self.seconds / max(1, self.played)
+        return self.comparison.seconds / max(1, self.played)
 
     @property
     def has_interval(self) -> bool:

@@ -24,6 +24,7 @@ _Keep = Callable[[int, Values], Values]
 """From an input set's number and its outputs to what is kept of them."""
 _FEW_VALUES = 64
 _RESULTS_OF_FEW_VALUES, _RESULTS, FEWEST_RESULTS = 32, 4, 2
+_RESULTS_IN_A_HURRY = 8
 _MOST_BYTES = 64 * 2**20
 
 
@@ -52,9 +53,12 @@ class Answers:
 
 
 def answers_of(
-    model: LoadedModel, presenter: Presenter, shelf: Shelf, *, is_baseline: bool, draws: Draws = ()
+    model: LoadedModel, presenter: Presenter, shelf: Shelf, *, is_baseline: bool, draws: Draws, inferences: float
 ) -> Answers:
-    """A baseline chooses its own draws, and is asked twice. A model that shares its inputs is given them."""
+    """A baseline chooses its own draws, and is asked twice. A model that shares its inputs is given them.
+
+    There is time for about so many `inferences`.
+    """
     graph, workload = model.signature, model.workload
     found = Answers(Graph(graph.inputs, graph.outputs, graph.overridable, traits=graph.traits))
 
@@ -70,7 +74,7 @@ def answers_of(
     if workload.unit.is_long:
         return found
     if is_baseline:
-        wanted = results_wanted(workload.sets[0], found.outputs[0])
+        wanted = int(min(results_wanted(workload.sets[0], found.outputs[0]), max(_RESULTS_IN_A_HURRY, inferences / 2)))
         _note_own_draws(found, model, keep, wanted)
         _note_repeats(found, model, keep, wanted)
     for sets in draws:

@@ -3,7 +3,8 @@
 import random
 import shutil
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -18,13 +19,15 @@ from ..process import child
 from ..process.supervisor import within_timeout
 from ..results.records import Role
 from ..runtimes.interface import BORROWED
-from ..support import clock, files, system
+from ..support import files, progress, system
 from ..support.errors import ModelError, UsageError
 from ..tensors.compare import is_blank, is_broken
 from ..tensors.shelf import Shelf, fetched
+from ..workload.lazy import Reading
 from ..workload.probes import Probe
 from ..workload.prompts import CannotPrepare
 from ..workload.workload import Workload
+from . import sampling
 from .answers import Answers, Draws, answers_of
 from .concurrency import concurrency
 from .loaded_model import LoadedModel
@@ -32,6 +35,7 @@ from .measurement import Measurement
 from .presentation import Presenter
 from .probing import Reply, own_replies, replies_to
 from .record import Facts
+from .sampling import Sample
 from .shared_inputs import InputPairs, arranged_like, draws_for, model_on
 from .subject import Subject
 
@@ -51,8 +55,7 @@ class Survey:
     stamps: dict[Path, tuple[int, int, int] | None]
     answers: Answers = field(default_factory=Answers)
     replies: list[Reply] = field(default_factory=list)
-    answers_ns: int = 0
-    """How long it took to get them."""
+    sample: Sample = sampling.EVERY_SET
     input_pairs: InputPairs = field(default_factory=InputPairs)
     """If it was given another model's inputs."""
     refused_inputs: bool = False
@@ -118,17 +121,24 @@ class Surveyor:
 
     def survey_against(self, baseline: Survey) -> Survey:
         probes = [each.probe for each in baseline.replies]
-        return self.survey(baseline.workload, role="candidate", draws=baseline.answers.draws, probes=probes)
+        draws, sample = baseline.answers.draws, baseline.sample
+        return self.survey(baseline.workload, role="candidate", draws=draws, probes=probes, sample=sample)
 
     def survey(
-        self, shared: Workload | None = None, *, role: Role = "", draws: Draws = (), probes: Sequence[Probe] = ()
+        self,
+        shared: Workload | None = None,
+        *,
+        role: Role = "",
+        draws: Draws = (),
+        probes: Sequence[Probe] = (),
+        sample: Sample = sampling.EVERY_SET,
     ) -> Survey:
         """`shared` is another model's workload, whose inputs and `draws` this one must take. It may refuse `probes`.
 
         The outputs are gathered only for a model that has a `role` in a comparison.
         """
         folder = files.scratch_folder() if role else None  # ours, since the outputs outlive that process
-        work = partial(_survey, self.subject, shared, role, draws, probes, Shelf(folder))
+        work = partial(_survey, self.subject, shared, role, draws, probes, Shelf(folder), sample)
         with self._process as process:
             process.receive()
             found: Survey = process.call(within_timeout, self.subject.settings.session.timeout, work)
@@ -138,6 +148,15 @@ class Surveyor:
 
     def close(self) -> None:
         self._process.close()
+
+
+def surveyors(subjects: Sequence[Subject], stack: ExitStack) -> Iterator[Surveyor]:
+    """Each makes its imports while the one before it is at work."""
+    ahead = [stack.enter_context(closing(Surveyor(subjects[0])))]
+    for done, subject in enumerate(subjects):
+        ahead += [stack.enter_context(closing(Surveyor(each))) for each in subjects[done + 1 : done + 2]]
+        progress.report(f"loading {subject.name}", done / len(subjects) if len(subjects) > 2 else None)
+        yield ahead.pop(0)
 
 
 def survey(subject: Subject, shared: Workload | None = None) -> Survey:
@@ -152,7 +171,9 @@ def import_runtimes(paths: Sequence[Path]) -> None:
 def _prepares_otherwise(subject: Subject, shared: Workload) -> bool:
     """Another tokenizer's ids, or sound at another rate, would mean something else to this model."""
     try:
-        return bool(shared.preparation) and LoadedModel(subject).workload.preparation not in ("", shared.preparation)
+        return bool(shared.preparation) and LoadedModel(
+            subject, reading=Reading.IF_THEY_ARE_FEW
+        ).workload.preparation not in ("", shared.preparation)
     except CannotPrepare:
         raise
     except UsageError:  # a copy that has no such files beside it takes the other model's values
@@ -160,16 +181,26 @@ def _prepares_otherwise(subject: Subject, shared: Workload) -> bool:
 
 
 def _survey(
-    subject: Subject, shared: Workload | None, role: Role, draws: Draws, probes: Sequence[Probe], shelf: Shelf
+    subject: Subject,
+    shared: Workload | None,
+    role: Role,
+    draws: Draws,
+    probes: Sequence[Probe],
+    shelf: Shelf,
+    sample: Sample,
 ) -> Survey:
     if shared is not None and _prepares_otherwise(subject, shared):
         shared = None
-    model, pairs = (LoadedModel(subject), InputPairs()) if shared is None else model_on(subject, shared)
+    model, pairs = (
+        (LoadedModel(subject, reading=sample.reading), InputPairs()) if shared is None else model_on(subject, shared)
+    )
     presenter = Presenter(model, lenient=True)
     measurement = Measurement([model], concurrency(subject.settings))
     measurement.prepare()
     measurement.load()
-    if shared is not None and pairs.is_whole:
+    if shared is None:
+        sample = sampling.take(model, sample)
+    elif pairs.is_whole:
         model.workload = arranged_like(model.workload, shared, pairs)
     measurement.warm_up()
     typical_ns: float = model.typical_ns()
@@ -177,14 +208,15 @@ def _survey(
     if model.workload.unit.mix.shapes and not model.workload.unit.is_long:
         outcomes = map(model.execute, model.workload.one_set_per_shape())
         typical_ns = float(np.mean([each.end_ns - each.start_ns for each in outcomes]))
-    began = clock.now_ns()
     draws = draws_for(subject, shared, draws) if shared and draws and pairs.is_whole else ()
-    answers = answers_of(model, presenter, shelf, is_baseline=role == "baseline", draws=draws) if role else Answers()
+    answers, most = Answers(), sample.seconds * 1e9 / typical_ns
+    if role:
+        answers = answers_of(model, presenter, shelf, is_baseline=role == "baseline", draws=draws, inferences=most)
     replies = own_replies(model, presenter, shelf, answers) if role == "baseline" else []
     # Another runtime's model rarely has the same free sizes, unless it has borrowed them.
     if shared and (shared.runtime == model.runtime.name or BORROWED in shared.traits):
         replies = replies_to(probes, shared, model, presenter, shelf)
-    outputs, answers_ns = answers.outputs, clock.now_ns() - began
+    outputs = answers.outputs
     if not all(spec.is_static for spec in model.workload.outputs if spec.name in model.workload.shown):
         is_at_hand = outputs and not subject.settings.outputs.postprocess
         model.note_empty_outputs(fetched(outputs[0]) if is_at_hand else model.execute(0, keep=True).outputs)
@@ -201,7 +233,7 @@ def _survey(
         stamps=model.stamps,
         answers=answers,
         replies=replies,
-        answers_ns=answers_ns,
+        sample=sample,
         input_pairs=pairs,
         state_feeds=model.planner.feed_hint() if model.planner and not model.planner.has_cache else [],
     )

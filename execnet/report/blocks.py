@@ -46,6 +46,11 @@ class Table(Struct):
     ends_in_path: bool = False
     """A terminal that is too narrow leaves out the start of the last column's cells."""
 
+    def without_empty_columns(self) -> "Table":
+        kept = [at for at in range(len(self.headers)) if any(row[at] for row in self.rows)]
+        headers, align = [self.headers[at] for at in kept], "".join(self.align[at] for at in kept)
+        return Table(headers, [[row[at] for at in kept] for row in self.rows], align, self.title)
+
 
 class Lines(Struct):
     """Kept as they are: never wrapped."""
@@ -57,7 +62,7 @@ class Lines(Struct):
 class Picture(Struct):
     """Drawn by the renderers that can."""
 
-    kind: Literal["timeline", "histogram", "distributions", "ratios", "frontier", "operators", "memory"]
+    kind: Literal["timeline", "histogram", "distributions", "ratios", "frontier", "operators", "memory", "choice"]
     subject: Any
 
 
@@ -70,8 +75,8 @@ class Folded(Struct):
 
 Block = Heading | Text | Facts | Table | Lines | Picture | Folded
 _TONES: dict[str, Tone] = {
-    **dict.fromkeys(("ok", "pass", "same", "unchanged", "faster", "best"), "good"),
-    **dict.fromkeys(("failed", "FAIL", "slower", "error", "not comparable", "breaks limit"), "bad"),
+    **dict.fromkeys(("ok", "pass", "same", "unchanged", "faster", "smaller", "best"), "good"),
+    **dict.fromkeys(("failed", "FAIL", "slower", "larger", "error", "not comparable", "breaks limit"), "bad"),
     **dict.fromkeys(("inconclusive", "undecided", "new", "tie", "accepted"), "unsure"),
 }
 

@@ -15,6 +15,7 @@ from ..results.records import Comparison, Profile, Run, Sweep
 from ..support.units import figure, show_bytes, show_ms
 from .blocks import Picture, printable, tone_of
 from .history import input_name
+from .ranking import Row
 
 _INK = "#010203"  # stands in for currentColor
 _SERIES = ("#3b82d6", "#e2822f", "#2fa37c", "#b564c9", "#d65563", "#8a8f2c")
@@ -227,6 +228,35 @@ def _memory(axes: Axes, run: Run) -> str | None:
     return "Memory since the model was loaded. The warm-up is shaded."
 
 
+def _choice(axes: Axes, rows: Sequence[Row]) -> str | None:
+    points = [(row, _cosine(row), row.place.ratio or 1) for row in rows if row.place.ratio]
+    for row, cosine, ratio in points:
+        status, gain = row.place.status, 1 / ratio
+        colour = _TONES["good" if status in ("best", "tie") else "" if status == "behind" else "bad"]
+        axes.plot([1 / (row.place.high or ratio), 1 / (row.place.low or ratio)], [cosine] * 2, color=colour)
+        axes.plot([gain], [cosine], "o", color=colour)
+    axes.margins(0.2)
+    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    taken: list[tuple[float, float]] = []
+    for row, cosine, ratio in points:
+        x, y = (1 / ratio - left) / (right - left), (cosine - bottom) / (top - bottom) + 0.04
+        while any(abs(x - a) < 0.3 and abs(y - b) < 0.07 for a, b in taken):
+            y -= 0.075 if y < (cosine - bottom) / (top - bottom) else 0.15
+        taken.append((x, y))
+        axes.text(x, y, _label(row.place.name, 20), transform=axes.transAxes, ha="center", fontsize=8)
+    axes.set(xlabel="times as good as the baseline", ylabel="worst cosine")
+    axes.set_yticks([tick for tick in axes.get_yticks() if bottom <= tick <= 1 + 1e-9])
+    axes.ticklabel_format(useOffset=False)
+    axes.grid()
+    return "Accuracy against speed; up and right is better" if len(points) > 1 else None
+
+
+def _cosine(row: Row) -> float:
+    """An output that could not be compared counts as unrelated."""
+    found = row.comparison.agreement if row.comparison else []
+    return min((each.min_cosine or 0.0 for each in found if each.values != 0), default=1.0)
+
+
 def _operators(axes: Axes, profile: Profile) -> str | None:
     bars = [*((each.name, each.ms) for each in profile.operators[:10]), ("outside any kernel", profile.outside_ms)]
     axes.barh(range(len(bars)), [ms for _, ms in bars], 0.7, color=[_SERIES[0]] * (len(bars) - 1) + [_TONES[""]])
@@ -246,4 +276,5 @@ _DRAWERS: dict[str, Sequence[Callable[[Axes, Any], str | None]]] = {
     "frontier": (_frontier,),
     "operators": (_operators,),
     "memory": (_memory,),
+    "choice": (_choice,),
 }

@@ -14,10 +14,13 @@ from .blocks import Block, Facts, Folded, Heading, Lines, Picture, Text
 _BRIEF_ROWS = 1000
 
 
-def blocks(result: Result, *, is_page: bool = False, brief: bool = False, short: bool = False) -> Iterator[Block]:
+def blocks(
+    result: Result, *, is_page: bool = False, brief: bool = False, short: bool = False, verbose: bool = False
+) -> Iterator[Block]:
     """A page stands alone, so it also holds what goes to stderr, and the machine.
 
-    `brief` leaves out the details. `short` shortens the lists of inferences, for a terminal.
+    `brief` leaves out the details. `short` shortens the lists of inferences, for a terminal. `verbose` adds
+    what rarely changes a decision.
     """
     is_compared = not result.sweep and (result.comparisons or result.is_gate or result.kind == "compare")
     if is_compared or result.sweep or result.checks or is_page or not result.complete:
@@ -35,8 +38,11 @@ def blocks(result: Result, *, is_page: bool = False, brief: bool = False, short:
         )
     elif brief and result.is_gate:
         yield from _findings(result, failures_only=True)
+    elif result.ranking and not (is_page or verbose):
+        yield from (block for each in result.layers for block in layers.layers(each, every_tensor=False))
     else:
-        details = chain(notes, verdicts.comparisons(result), _compared_runs(result), _findings(result), ending)
+        findings = _findings(result, every_tensor=is_page or verbose)
+        details = chain(notes, verdicts.comparisons(result), _compared_runs(result), findings, ending)
         yield Folded(f"Details and {counted(len(notes), 'warning')}" if notes else "Details", details)
 
 
@@ -48,13 +54,13 @@ def _sweep(result: Result, sweep: Sweep) -> Iterator[Block]:
     yield from verdicts.recommendation(sweep)
 
 
-def _findings(result: Result, *, failures_only: bool = False) -> Iterator[Block]:
+def _findings(result: Result, *, failures_only: bool = False, every_tensor: bool = False) -> Iterator[Block]:
     if checks := [check for check in result.checks if not (failures_only and check.held)]:
         yield verdicts.check_table(checks)
     for explanation in result.explanations:
         yield from profiles.explanation(explanation)
     for each in result.layers:
-        yield from layers.layers(each)
+        yield from layers.layers(each, every_tensor=every_tensor)
 
 
 def _compared_runs(result: Result) -> Iterator[Block]:

@@ -32,7 +32,7 @@ def cause(found: Layers) -> str:
     return "Every tensor that both models compute is equal."
 
 
-def layers(found: Layers) -> Iterator[Block]:
+def layers(found: Layers, *, every_tensor: bool) -> Iterator[Block]:
     sets = counted(found.input_sets, "input set")
     yield Heading("Where the outputs start to differ", f"from {found.baseline} to {found.candidate}, on {sets}")
     yield Text(cause(found))
@@ -43,7 +43,7 @@ def layers(found: Layers) -> Iterator[Block]:
         ]
         yield Table(["node", "operator", "SNR before", "SNR after", "loss"], rows, "llrrr", "The nodes that lose most")
     differing = [each for each in found.tensors if each.snr_db is not None or each.problem]
-    if differing:
+    if differing and every_tensor:
         rows = [
             [
                 each.tensor,

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from ..metrics import METRICS, show_metric
 from ..results.outcome import Status
-from ..results.records import NOT_FINITE, Check, Comparison, OutputChange
+from ..results.records import Check, Comparison, OutputChange
 from ..results.result import CaseResult, Result
 from ..support.units import counted, figure, listed, show_change, show_ms
-from . import layers, profiles, verdicts
+from . import layers, profiles, ranking, verdicts
 from .blocks import Block, Table, Text, Tone
 
 _NAMED = 3
@@ -27,6 +27,8 @@ def answer(result: Result, *, with_errors: bool) -> Iterator[Block]:
         yield Text("Incomplete: this is what was measured before it was stopped.", "unsure")
     if result.is_gate:
         yield from table(result)
+    elif result.ranking:
+        yield from ranking.table(result, result.ranking)
     elif not result.sweep:
         outcome = result.outcome
         yield from (Text(verdicts.sentence(each), _tone(outcome.status_of(each))) for each in result.comparisons)
@@ -53,7 +55,8 @@ def _slowdown(comparison: Comparison) -> str:
     if worst and (comparison.ratio or 0) <= 1 + comparison.tolerance:
         return f"{_slowdown(worst)} on {worst.group}"
     change = show_change(comparison.ratio or 1).removeprefix("+")
-    return f"is {change} slower" if comparison.metric == "p50" else f"is {change} worse in {comparison.metric}"
+    words = {"p50": f"is {change} slower", "memory": f"takes {change} more memory"}
+    return words.get(comparison.metric, f"is {change} worse in {comparison.metric}")
 
 
 def _reasons(case: CaseResult) -> list[str]:
@@ -64,6 +67,8 @@ def _reasons(case: CaseResult) -> list[str]:
     for place, (each, status) in enumerate(case.outcome.reasons):
         if isinstance(each, Check) and each.change:
             reasons.setdefault(each.check, f"has {_CHANGES[each.change]} ({each.detail})")
+        elif isinstance(each, Check) and each.is_undecided:
+            reasons.setdefault(each.check, f"is not known to hold {each.check} ({_first_sentence(each.detail)})")
         elif isinstance(each, Check):
             reasons.setdefault(each.check, f"fails {each.check} ({_first_sentence(each.detail)})")
         elif isinstance(each, Comparison) and status == Status.FAILED:
@@ -94,6 +99,9 @@ def headline(result: Result) -> Text:
     tone, ending = _tone(outcome.status), _ENDINGS.get(outcome.status, "FAILED") if outcome.exit_code else "passed"
     if result.sweep:
         return Text(result.sweep.conclusion, tone if outcome.exit_code or result.sweep.winner else "unsure")
+    if result.ranking:
+        is_clear = any(place.status == "best" for place in result.ranking.places)
+        return Text(ranking.choice(result, result.ranking), "good" if is_clear else "unsure")
     if result.is_gate:
         loosened = f"This change {'; '.join(result.loosened)}." if result.loosened else ""
         removed = f"Removed since the baseline: {listed(result.removed, _NAMED)}." if result.removed else ""
@@ -180,22 +188,6 @@ def _main_figures(result: Result) -> str:
     return f"{run.name}: cold start {show_ms(run.cold.total_ms)}" if run.cold else run.name
 
 
-def _accuracy(comparison: Comparison) -> str:
-    found = comparison.agreement
-    if problem := next((each.problem for each in found if each.problem), None):
-        return "NaN or Inf" if problem == NOT_FINITE else "other outputs"
-    cosines = [each.min_cosine for each in found if each.min_cosine is not None]
-    if not cosines:
-        return ""
-    if not any(each.max_abs_error for each in found):
-        return "identical"
-    if all(each.values == each.sets for each in found):  # the cosine of single numbers says nothing
-        return f"error {max(each.max_abs_error or 0 for each in found):.2g}"
-    tops = [each.top1_agreement for each in found if each.has_classes and each.top1_agreement is not None]
-    cosine = "cosine > 0.9999" if min(cosines) > 0.9999 else f"cosine {min(cosines):.4f}"
-    return f"{cosine}, top-1 {min(tops):.0%}" if tops and min(tops) < 1 else cosine
-
-
 def _verdict(case: CaseResult, comparison: Comparison | None, failed: Sequence[Check]) -> str:
     outcome = case.outcome
     status = outcome.status_of(comparison) if comparison else outcome.status
@@ -203,6 +195,8 @@ def _verdict(case: CaseResult, comparison: Comparison | None, failed: Sequence[C
         return "error"
     causes = ["slower"] if comparison and status == Status.FAILED else []
     causes += ["accuracy" if each.compares_outputs else each.check for each in failed]
+    if failed and all(each.is_undecided for each in failed) and status != Status.FAILED:
+        return "undecided"
     if causes:
         return f"FAIL: {', '.join(dict.fromkeys(causes))}"
     is_excused = (
@@ -245,7 +239,14 @@ def _rows(case: CaseResult) -> Iterator[list[str]]:
             for value in (each.baseline_value, each.candidate_value)
         )
         ratio = METRICS[each.metric].cost(each.ratio) if each.metric in METRICS and each.ratio else each.ratio
-        yield [case.name + _against(case, each), before, after, show_change(ratio), _accuracy(each), verdict]
+        yield [
+            case.name + _against(case, each),
+            before,
+            after,
+            show_change(ratio),
+            verdicts.accuracy(each.agreement),
+            verdict,
+        ]
 
 
 def table(result: Result) -> Iterator[Block]:
@@ -325,7 +326,9 @@ def _next_steps(case: CaseResult, result: Result) -> list[str]:
     failed = [each for each, _ in case.outcome.reasons if isinstance(each, Check)]
     if failed and all(each.change for each in failed):
         return [f"If that is intended, run: {_gate_command(result, '--accept', case.name, '--reason', 'WHY')}"]
-    if case.layers or not any(each.compares_outputs for each in failed):
+    if undecided := next((each for each in failed if each.is_undecided), None):
+        return [f"{undecided.detail.partition('. ')[2]}."]
+    if case.layers or result.ranking or not any(each.compares_outputs for each in failed):
         return []
     if not result.is_gate:
         return ["To see where the outputs start to differ, add --layers."]

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ..metrics import METRICS, show_metric
 from ..results.outcome import Status
-from ..results.records import DEFAULT_THREADS, ONE_THREAD, Agreement, Check, Comparison, Sweep
+from ..results.records import NOT_FINITE, ONE_THREAD, Agreement, Check, Comparison, Sweep
 from ..results.result import Result
 from ..support.units import counted, show_change, show_percent
 from .blocks import Block, Facts, Heading, Lines, Picture, Table, Text, tone_of
 
 _LISTED_PAIRS = 24
+_CONFIDENCE = 0.99
+_OF_SIZES = {"slower": "larger", "faster": "smaller"}
 
 
 def word(verdict: str) -> str:
@@ -33,9 +35,9 @@ def sentence(comparison: Comparison) -> str:
     verbs = {"slower": metric.worse, "faster": metric.better, "same": "is the same as"}
     verb = verbs.get(comparison.verdict, "could not be told from")
     measure = "time an item" if metric.higher_is_better else comparison.metric
-    bounds = (
-        f"{show_percent(round(comparison.confidence, 5))} interval {interval(comparison)}, " if comparison.high else ""
-    )
+    # Each of several intervals is wider, so that all of them together hold this often.
+    confidence = show_percent(min(comparison.confidence, _CONFIDENCE))
+    bounds = f"{confidence} interval {interval(comparison)}, " if comparison.high else ""
     figures = f"{measure} {show_change(comparison.ratio)} ({bounds}tolerance {show_percent(comparison.tolerance)})"
     note = f"Accepted: {comparison.accepted.reason}" if comparison.accepted else comparison.note
     if comparison.is_on_one_thread:
@@ -45,37 +47,26 @@ def sentence(comparison: Comparison) -> str:
 
 _METHODS = {
     "at once": "by CPU time, with both models running on one CPU",
+    "in turns by CPU time": "by CPU time, with the models taking turns",
     "in turns": "by wall time, with the models taking turns",
     "fresh processes": "in fresh processes",
 }
 
 
 def how_measured(comparison: Comparison) -> str:
-    """The method, and where two thread settings were measured, both ratios and which of them decided."""
+    """The method, and what the other thread setting showed."""
     one, default = comparison.one_thread, comparison.default_threads
+    method = f"Measured {_METHODS[comparison.method]}." if comparison.method in _METHODS else ""
     if not (one and default):
-        return f"Measured {_METHODS[comparison.method]}." if comparison.method in _METHODS else ""
-    sentences = [_on_threads("On one thread", one), _on_threads(f"On the default {default.threads} threads", default)]
-    if comparison.decided_on == DEFAULT_THREADS:
-        sentences.append("The verdict is that of the default threads.")
-    elif comparison.decided_on == ONE_THREAD and comparison.verdict == "slower":
-        sentences.append("The verdict is that of one thread.")
-    elif comparison.decided_on == ONE_THREAD:
-        loss = comparison.unseen_parallelism_loss
-        if loss is None:
-            limit = "There were too few rounds on the default threads to rule out a slowdown there."
-        else:
-            limit = f"On the default threads, a further slowdown of up to {loss:.0%} could be hidden by the noise."
-        advice = " With --strict, it measures them for longer." if comparison.is_doubtful else ""
-        sentences.append(f"The verdict is that of one thread. {limit}{advice}")
-    return " ".join(filter(None, sentences))
-
-
-def _on_threads(start: str, found: Comparison) -> str:
-    if found.ratio is None:
-        return ""
-    bounds = interval(found) or f"no interval after {counted(found.rounds, 'round')}"
-    return f"{start}: {show_change(found.ratio)} ({bounds}), measured {_METHODS.get(found.method, found.method)}."
+        return method
+    other, threads = (default, f"the default {default.threads} threads")
+    if not comparison.is_on_one_thread:
+        method, other, threads = f"That is on {threads}. {method}", one, "one thread"
+    rounds = counted(other.rounds, "round")
+    text = f"{method} On {threads} it is {show_change(other.ratio)}, after {rounds}." if other.ratio else method
+    if comparison.strict and comparison.decided_on == ONE_THREAD and comparison.is_doubtful:
+        text += " The noise could hide a slowdown of 25% there."
+    return text
 
 
 def _comparison_table(result: Result, name_of: Callable[[Comparison], str]) -> Table:
@@ -94,7 +85,7 @@ def _comparison_table(result: Result, name_of: Callable[[Comparison], str]) -> T
         if isinstance(each, Comparison):
             rows += [cells(each, word_for(each, status)), *(cells(group, word(group.verdict)) for group in each.groups)]
     headers = ["name", "verdict", "metric", "baseline", "candidate", "ratio", "interval", "rounds"]
-    return Table(headers, rows, "lvlrrrrr", "Speed")
+    return Table(headers, rows, "lvlrrrrr", "Speed").without_empty_columns()
 
 
 def word_for(comparison: Comparison, status: Status) -> str:
@@ -102,7 +93,26 @@ def word_for(comparison: Comparison, status: Status) -> str:
         return status.word
     if comparison.identical:
         return "unchanged"
-    return "accepted" if comparison.accepted and comparison.verdict == "slower" else word(comparison.verdict)
+    if comparison.accepted and comparison.verdict == "slower":
+        return "accepted"
+    words = _OF_SIZES if comparison.metric == "memory" else {}
+    return words.get(comparison.verdict, word(comparison.verdict))
+
+
+def accuracy(found: Sequence[Agreement]) -> str:
+    """In a few words."""
+    if problem := next((each.problem for each in found if each.problem), None):
+        return "NaN or Inf" if problem == NOT_FINITE else "other outputs"
+    cosines = [each.min_cosine for each in found if each.min_cosine is not None]
+    if not cosines:
+        return ""
+    if not any(each.max_abs_error for each in found):
+        return "identical"
+    if all(each.values == each.sets for each in found):  # the cosine of single numbers says nothing
+        return f"error {max(each.max_abs_error or 0 for each in found):.2g}"
+    tops = [each.top1_agreement for each in found if each.has_classes and each.top1_agreement is not None]
+    cosine = "cosine > 0.9999" if min(cosines) > 0.9999 else f"cosine {min(cosines):.4f}"
+    return f"{cosine}, top-1 {min(tops):.0%}" if tops and min(tops) < 1 else cosine
 
 
 def agreement(comparisons: Sequence[Comparison], *, judges_top1: bool) -> Iterator[Block]:
@@ -123,14 +133,14 @@ def agreement(comparisons: Sequence[Comparison], *, judges_top1: bool) -> Iterat
             number(each.min_cosine, ".6f"),
             number(each.mean_cosine, ".6f"),
             number(each.top1_agreement, ".1%") if judges_top1 or each.has_classes else "",
+            each.worst_input,
         ]
         for comparison in comparisons
         for each in [each for each in comparison.agreement if says_something(each)][:12]
     ]
-    headers = ["output", "sets", "worst error", "mean error", "worst cosine", "mean cosine", "top-1"]
-    width = len(headers) if any(row[-1] for row in rows) else len(headers) - 1
+    headers = ["output", "sets", "worst error", "mean error", "worst cosine", "mean cosine", "top-1", "worst input"]
     if rows:
-        yield Table(headers[:width], [row[:width] for row in rows], "lrrrrrr"[:width], "How far the outputs differ")
+        yield Table(headers, rows, "lrrrrrrl", "How far the outputs differ").without_empty_columns()
     elif any(each.agreement for each in comparisons):
         yield Text("The outputs are identical.", "quiet")
     if any(any(map(says_something, each.agreement)) and not each.representative for each in comparisons):
@@ -148,7 +158,7 @@ def check_table(checks: Sequence[Check]) -> Table:
         )
 
     def result(check: Check) -> str:
-        return "pass" if check.held else "accepted" if check.accepted else "FAIL"
+        return "pass" if check.held else "undecided" if check.is_undecided else "accepted" if check.accepted else "FAIL"
 
     rows = [[each.run, each.check, result(each), detail(each)] for each in checks]
     return Table(["run", "check", "result", "measured"], rows, "llvl", "Checks")
@@ -200,10 +210,12 @@ def sweep(found: Sweep) -> Iterator[Block]:
             f"{each.ratio:.3f}" if each.ratio else "",
             *figures(each.values, metrics),
             str(each.rounds),
+            accuracy(each.agreement),
         ]
         for each in found.cases
     ]
-    yield Table(["case", "status", "ratio", *metrics, "rounds"], rows, "lv" + "r" * (len(metrics) + 2), "The cases")
+    headers = ["case", "status", "ratio", *metrics, "rounds", "outputs"]
+    yield Table(headers, rows, f"lv{'r' * (len(metrics) + 2)}l", "The cases").without_empty_columns()
     yield from (Text(f"{each.name}: {each.note}", "quiet") for each in found.cases if each.note)
     if frontier := sorted(
         (each for each in found.cases if each.on_frontier), key=lambda each: each.values.get("p50", 0)

@@ -73,6 +73,8 @@ def _status(evidence: Evidence) -> Status:
     if isinstance(evidence, Problem):
         return Status.ERROR if evidence.exit_code == EXIT_CANNOT_RUN else Status.REFUSED
     if isinstance(evidence, Check):
+        if evidence.is_undecided:
+            return Status.UNDECIDED
         return Status.PASSED if evidence.held or evidence.accepted else Status.FAILED
     if evidence.verdict in ("error", "not_comparable"):  # the case's error says whether it is worse
         return Status.REFUSED

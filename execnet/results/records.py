@@ -370,6 +370,8 @@ class Check(Record):
     """If it looks for a change that a gate file can accept."""
     accepted: str = ""
     """The reason that the gate file gives. With one, it does not fail although it has not held."""
+    is_undecided: bool = False
+    """It has not held only because the budget was too short to check it on every input set."""
 
     @property
     def compares_outputs(self) -> bool:
@@ -406,6 +408,9 @@ class Agreement(Record):
     """If the candidate has another name for it."""
     has_classes: bool = True
     """Whether it looks like labels or class scores. For an embedding, top-1 agreement means nothing."""
+    worst_input: str = ""
+    """The input set with the lowest cosine, if there are several."""
+    largest_error_input: str = ""
 
 
 class Layer(Record):
@@ -509,7 +514,7 @@ class Comparison(msgspec.Struct, frozen=True):
     identical: bool = False
     """In a gate: both sides have the same files, settings and runtime, so they were not timed."""
     method: str = ""
-    """'at once', 'in turns' or 'fresh processes'."""
+    """'at once', 'in turns by CPU time', 'in turns' or 'fresh processes'."""
     threads: int | None = None
     """For each inference, if both sides have the same number."""
     untimed_sets: int = 0
@@ -545,6 +550,8 @@ class Comparison(msgspec.Struct, frozen=True):
     """If it is inconclusive and could hide a slowdown of this size, it is undecided."""
     outputs_unchecked: bool = False
     """The outputs were empty or constant for every input, so their agreement shows nothing."""
+    budget_needed: float | None = None
+    """If it is inconclusive: the seconds that would probably decide it."""
 
     @property
     def owner(self) -> str:
@@ -574,6 +581,30 @@ class Comparison(msgspec.Struct, frozen=True):
         return self.verdict == "inconclusive"
 
 
+class Place(Record):
+    """One model among several that were compared."""
+
+    name: str
+    status: Literal["best", "tie", "behind", "breaks_limit", "other_outputs", "failed", "unmeasured"]
+    value: float | None = None
+    """Of the metric. All places have it at one speed of the machine, so it agrees with their ratios."""
+    ratio: float | None = None
+    """To the baseline. Above 1 is worse."""
+    low: float | None = None
+    high: float | None = None
+    same_as: str = ""
+    """An identical model that was measured in its place."""
+
+
+class Ranking(Record):
+    metric: str
+    baseline: str
+    places: list[Place]
+    """The best figure first, with the baseline among them."""
+    is_on_one_thread: bool = False
+    """Whether the figures are those of one thread, although the user's settings have more."""
+
+
 class SweepCase(Record):
     name: str
     options: dict[str, Any]
@@ -584,6 +615,8 @@ class SweepCase(Record):
     """To the leading case, on the goal."""
     on_frontier: bool = False
     note: str = ""
+    agreement: list[Agreement] = []
+    """With the outputs under the default settings, if it has the same inputs."""
 
 
 class Sweep(Record):

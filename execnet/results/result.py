@@ -18,6 +18,7 @@ from .records import (
     Machine,
     NotChecked,
     Problem,
+    Ranking,
     Role,
     Run,
     Shard,
@@ -75,6 +76,8 @@ class About(msgspec.Struct):
     versions: dict[str, str] = {}
     machine: Machine | None = None
     sweep: Sweep | None = None
+    ranking: Ranking | None = None
+    """If several candidates were compared."""
     cases: list[str] = []
     """The gate cases that this result covers."""
     shard: Shard | None = None

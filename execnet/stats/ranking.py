@@ -1,30 +1,23 @@
-"""Ranking many cases from scores that were taken round by round, each against the same anchor."""
+"""Where one of many sides stands."""
 
 import math
 from collections.abc import Mapping, Sequence
 
 from . import sequential
 
-Scores = Mapping[str, Mapping[int, float]]
-"""For each case, its log-cost in each round that it played."""
 _CLEARLY_WORSE = math.log(1.5)
 
 
-def gaps(scores: Scores, name: str, other: str) -> list[float]:
-    return [score - scores[other][played] for played, score in scores[name].items() if played in scores[other]]
-
-
-def leader(scores: Scores, names: Sequence[str]) -> str:
-    return min(names, key=lambda name: sequential.estimate(gaps(scores, name, names[0]) or [math.inf]).ratio)
-
-
-def standing(scores: Scores, name: str, leading: str, tolerance: float, alpha: float) -> str:
-    """'behind', 'tie' or 'open'."""
-    behind_by = gaps(scores, name, leading)
+def standing(behind_by: Sequence[float], tolerance: float, alpha: float) -> str:
+    """'behind', 'tie' or 'open', from a log-ratio to the side ahead for each round."""
+    if not behind_by:
+        return "open"
     if len(behind_by) >= 3 and min(behind_by) > _CLEARLY_WORSE + math.log1p(tolerance):
         return "behind"
-    verdict = sequential.verdict(sequential.estimate(behind_by, alpha), tolerance) if behind_by else ""
-    return {"slower": "behind", "same": "tie"}.get(verdict, "open")
+    found = sequential.estimate(behind_by, alpha)
+    if found.low > 1:  # the order is sure, so nobody needs to know on which side of the tolerance the gap is
+        return "behind" if found.ratio > 1 + tolerance else "tie"
+    return "tie" if sequential.verdict(found, tolerance) == "same" else "open"
 
 
 def frontier(points: Mapping[str, tuple[float, float]]) -> set[str]:

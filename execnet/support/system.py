@@ -104,6 +104,12 @@ def core_kinds() -> list[list[int]]:
     return [sorted(kind) for kind in kinds]
 
 
+def separate_cores() -> list[int]:
+    """One CPU of each physical core of the fastest kind."""
+    siblings = {_read(CPUS / f"cpu{cpu}/topology/thread_siblings_list") or str(cpu): cpu for cpu in core_kinds()[0]}
+    return list(siblings.values())
+
+
 def pin_thread(cpus: Iterable[int], feature: str) -> None:
     """Keep the calling thread, and the threads that it starts from now on, on these CPUs."""
     require_linux(feature)
@@ -226,6 +232,12 @@ def waiting() -> tuple[int, int | None]:
 
     words = _read(PROC / "thread-self/schedstat").split()
     return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw, int(words[1]) if len(words) == 3 else None
+
+
+def queueing() -> float:
+    """How long all threads of this process have queued for a CPU, in ns. It stays 0 where that is not known."""
+    accounts = (_read(path).split() for path in PROC.glob("self/task/*/schedstat"))
+    return sum(int(words[1]) for words in accounts if len(words) == 3)
 
 
 def die_with_parent() -> None:

@@ -70,6 +70,13 @@ def show_ms(ms: float) -> str:
     return f"{figure(ms)} ms" if abs(ms) < 999.5 else f"{figure(ms / 1000)} s"
 
 
+def show_budget(seconds: float) -> str:
+    """Rounded up, as a user would type it."""
+    step = 1 if seconds <= 10 else 5 if seconds <= 60 else 10 if seconds <= 120 else 60
+    rounded = step * math.ceil(seconds / step)
+    return f"{rounded}s" if step < 60 else f"{rounded // 60}min"
+
+
 def show_bytes(count: float) -> str:
     for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if abs(count) >= scale:

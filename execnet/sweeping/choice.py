@@ -6,13 +6,13 @@ import msgspec
 
 from ..benchmarking import bench
 from ..comparing import compare
-from ..comparing.side import Side
 from ..comparing.terms import Terms
 from ..measuring.subject import Subject
 from ..metrics import METRICS
 from ..process import child
 from ..results.records import Sweep
 from ..results.result import Result
+from ..rounds.side import Side
 from ..runtimes import for_file
 from ..support.errors import ModelError
 from ..support.units import counted, figure, show_change
@@ -47,14 +47,14 @@ def measured_afresh(subject: Subject) -> Result:
     return found
 
 
-def confirm(result: Result, chosen: Subject, rival: Subject, metric: str) -> str:
+def confirm(result: Result, chosen: Subject, rival: Subject, metric: str, seconds: float | None) -> str:
     """Adds the comparison to `result`, and returns a sentence about it."""
-    judging = {"metric": metric, "require": None, "budget": None}
+    judging = {"metric": metric, "require": None, "budget": seconds and f"{seconds:.1f}s"}
     chosen = replace(chosen, name=f"{chosen.name} (again)") if chosen.name == rival.name else chosen
     found = compare.compare(rival.with_options(judging), chosen.with_options(judging), Terms(explains=False))
     result.complete &= found.complete
     result.case(chosen.name).comparisons += [
-        msgspec.structs.replace(each, is_advice=True) for each in found.comparisons
+        msgspec.structs.replace(each, is_advice=True, agreement=[]) for each in found.comparisons
     ]
     if not found.comparisons:
         return ""

@@ -1,121 +1,120 @@
-"""Many cases in interleaved rounds, from which the losers are dropped."""
+"""A sweep's cases in the same rounds, from which the losers are dropped."""
 
-import random
+import math
+from contextlib import ExitStack
+from dataclasses import replace
 
-from ..comparing import compare
-from ..comparing.readings import log_ratio
-from ..comparing.rounds import AT_ONCE, FRESH_PROCESSES, IN_TURNS, Rounds, SideWaits, method_for
-from ..comparing.side import Side, agree_on_engine
+from ..comparing import agreement, compare, output_pairs
 from ..measuring import limits
+from ..measuring.sampling import Sample
 from ..measuring.subject import Subject
-from ..measuring.survey import survey
+from ..measuring.survey import Survey, Surveyor, surveyors
 from ..metrics import GOALS, METRICS
 from ..results.records import Check, SweepCase
-from ..settings import Settings
+from ..rounds.budget import Budget
+from ..rounds.field import Field
+from ..rounds.rounds import Rounds
+from ..rounds.side import Side, agree_on_engine
 from ..stats import ranking, sequential
-from ..support import clock, progress
+from ..support import progress
 from ..support.errors import ExecnetError
 from ..support.units import counted
 
-BUDGET_SECONDS = 60.0
-_CASES_AT_A_TIME = 6
-_ENOUGH_ROUNDS = 6
-_ROUNDS_IN_A_BUDGET = 24
 _ROUNDS_BEFORE_DROPPING = 3
 _ROUNDS_TO_JUDGE_LIMITS = 5
+# Of the budget.
+_SHARE_FOR_OUTPUTS, _SHARE_FOR_CONFIRMING = 0.2, 0.25
 
 
 class Race:
-    def __init__(
-        self, cases: dict[str, SweepCase], subjects: dict[str, Subject], settings: Settings, goal: str
-    ) -> None:
+    def __init__(self, cases: dict[str, SweepCase], subjects: dict[str, Subject], base: Subject, goal: str) -> None:
         """For the goal 'rate' a search follows, so a case is dropped only if it breaks a limit."""
-        self.cases, self.subjects = cases, subjects
+        self.cases, self.subjects, self._base = cases, subjects, base
         self.sides: dict[str, Side] = {}
-        self.scores: dict[str, dict[int, float]] = {name: {} for name in cases}
         self.live: list[str] = []
+        self.budget = Budget(base.settings, usual=60.0)
+        self.sample = Sample(self.budget.seconds * _SHARE_FOR_OUTPUTS / (1 + len(subjects)))
         self._metric, self._picks_finalists = METRICS[GOALS[goal]], goal == "rate"
-        self._method = IN_TURNS
-        self._judging, self._limits = settings.judging, settings.limits.all
+        self._tolerance, self._limits = base.settings.judging.tolerance, base.settings.limits.all
+        self._field = Field([], self._metric)
 
     def survey_all(self) -> None:
-        errors = []
-        for done, (name, subject) in enumerate(self.subjects.items()):
-            if self.cases[name].status == "failed":
-                continue
-            progress.report(f"loading {name}", done / len(self.subjects))
-            try:
-                self.sides[name] = Side(survey(subject))
-                self.live.append(name)
-            except ExecnetError as failure:
-                errors.append(failure)
-                self.cases[name].status, self.cases[name].note = "failed", str(failure)
+        subjects = [subject for name, subject in self.subjects.items() if self.cases[name].status != "failed"]
+        compares = any(map(self._may_differ, subjects))
+        errors: list[ExecnetError] = []
+        with ExitStack() as stack:
+            visitors = surveyors([replace(self._base, name="defaults")] * compares + subjects, stack)
+            reference = self._reference(next(visitors)) if compares else None
+            for surveyor in visitors:
+                case = self.cases[surveyor.subject.name]
+                if self.live and self.budget.is_given and self.budget.left < 0:
+                    break
+                try:
+                    self.sides[case.name] = Side(self._survey(surveyor, reference))
+                    self.live.append(case.name)
+                except ExecnetError as failure:
+                    errors.append(failure)
+                    case.status, case.note = "failed", str(failure)
         if not self.live and len({str(error) for error in errors}) == 1:
             raise errors[0]
         agree_on_engine(list(self.sides.values()))
 
+    def _may_differ(self, subject: Subject) -> bool:
+        """Whether it has the inputs of the default settings, and could still give other outputs."""
+        own, base = subject.settings, self._base.settings
+        return own.inputs == base.inputs and (own.session, own.providers) != (base.session, base.providers)
+
+    def _reference(self, surveyor: Surveyor) -> Survey | None:
+        try:
+            found = surveyor.survey(role="baseline", sample=self.sample)
+        except ExecnetError:  # the model may run only with one of the varied options
+            return None
+        self.sample = found.sample
+        return found
+
+    def _survey(self, surveyor: Surveyor, reference: Survey | None) -> Survey:
+        if reference is None or not self._may_differ(surveyor.subject):
+            found = surveyor.survey(sample=self.sample)
+            self.sample = found.sample
+            return found
+        found = surveyor.survey_against(reference)
+        outputs, own = output_pairs.paired(reference, found), reference.answers.own
+        differing = agreement.agreement(outputs.baseline[:own], outputs.candidate[:own], outputs.names)
+        self.cases[found.name].agreement = differing
+        return found
+
     def run(self) -> None:
-        sides, began = list(self.sides.values()), clock.now_ns()
-        usual = max([BUDGET_SECONDS, *(side.workload.unit.least_budget_seconds for side in sides)])
-        budget = self._judging.budget or usual
-        self._method = method_for(sides, self._metric)
-        if self._method == AT_ONCE and self._limits:  # a limit is on wall time, and may be on a tail
-            self._method = IN_TURNS
-        played = 0
-        with Rounds([side.subject for side in sides], keep_going=True) as rounds:
-            while self.live and played < compare.MAX_ROUNDS:
-                left = budget - clock.seconds_since(began)
-                progress.report(f"round {played + 1}: {counted(len(self.live), 'case')} left", 1 - left / budget)
-                try:
-                    self._play(rounds, played, budget / _ROUNDS_IN_A_BUDGET if left > 0 else 0.0)
-                except SideWaits:
-                    self._start_again_in_turns()
-                    played = 0
-                    continue
-                played += 1
-                still_open = self._drop_losers(played)
-                if not still_open or (clock.seconds_since(began) >= budget and played >= _ENOUGH_ROUNDS):
+        sides, budget = list(self.sides.values()), self.budget
+        also = {limit.metric for limit in self._limits}
+        if self._metric.scope == "process" and self._metric.name != "cold":
+            also.add("p50")  # the table shows latencies whatever the goal
+        field = self._field = Field(sides, self._metric, also)
+        budget.start_rounds()
+        with Rounds([side.subject for side in sides]) as rounds:
+            while self.live and field.played < compare.MAX_ROUNDS:
+                doing = f"round {field.played + 1}: {counted(len(self.live), 'case')} left"
+                progress.report(doing, budget.spent / budget.seconds)
+                playing = [self.sides[name] for name in (self.leader(self.live), *self.live)]
+                field.play(rounds, playing, budget.for_a_round / len(playing), most=compare.MAX_ROUNDS - field.played)
+                for name in list(self.live):
+                    self.cases[name].rounds = len(field.readings(self.sides[name]))
+                    if error := self.sides[name].error:
+                        self.drop(name, "failed", str(error).removeprefix(f"{name}: "))
+                budget.fit(field.seconds / field.played)
+                is_late = budget.left - field.last_seconds < _SHARE_FOR_CONFIRMING * budget.seconds
+                if not self._drop_losers() or (is_late and all(self.cases[name].rounds for name in self.live)):
                     return
 
-    def _start_again_in_turns(self) -> None:
-        self._method = IN_TURNS
-        for name, side in self.sides.items():
-            if side.error is None:
-                self.sides[name], self.scores[name] = side.afresh(), {}
-                self.cases[name].status = "unmeasured"
-        self.live = [name for name, side in self.sides.items() if side.error is None]
+    def gaps(self, name: str, other: str) -> list[float]:
+        return self._field.gaps(self.sides[name], self.sides[other]) if name in self.sides else []
 
-    def _play(self, rounds: Rounds, played: int, seconds: float) -> None:
-        """In groups, which bound the memory. The leader runs in each, and the others are scored against it."""
-        leader = self.sides[ranking.leader(self.scores, self.live) if played else self.live[0]]
-        others = [self.sides[name] for name in self.live if name != leader.name]
-        random.shuffle(others)
-        for start in range(0, len(others) or 1, _CASES_AT_A_TIME - 1):
-            group = [leader, *others[start : start + _CASES_AT_A_TIME - 1]]
-            self._play_group(rounds, group, seconds)
-            for side in group:
-                if side.error is not None:
-                    self.drop(side.name, "failed", str(side.error))
-                elif leader.error is None:
-                    if (score := log_ratio(leader.readings[-1], side.readings[-1], self._metric)) is not None:
-                        self.scores[side.name][played] = score
-                    self.cases[side.name].rounds = len(self.scores[side.name])
-            if leader.error:
-                return
+    def leader(self, names: list[str]) -> str:
+        return min(names, key=lambda name: sequential.estimate(self.gaps(name, names[0]) or [math.inf]).ratio)
 
-    def _play_group(self, rounds: Rounds, group: list[Side], seconds: float) -> None:
-        """Measure the goal last, and before it whatever else the limits need."""
-        needed = {self._metric.name, *(limit.metric for limit in self._limits)}
-        fresh = any(METRICS[name].scope == "process" for name in needed - {"cold"})
-        # The table shows latencies whatever the goal, so even a round for memory takes its turns.
-        method = IN_TURNS if self._method == FRESH_PROCESSES else self._method
-        steps = []
-        if needed - {"cold"}:
-            steps.append((METRICS["p50"] if self._metric.scope == "process" else self._metric, method))
-        if "cold" in needed:
-            steps.insert(len(steps) if self._metric.name == "cold" else 0, (METRICS["cold"], FRESH_PROCESSES))
-        for metric, how in steps:
-            rounds.play([side for side in group if side.error is None], metric, how, seconds, fresh=fresh)
+    def held_back(self, leading: str) -> list[str]:
+        """The cases that may have lost only because other work took their CPUs."""
+        losers = [name for name, case in self.cases.items() if case.status in ("behind", "breaks_limit")]
+        return [name for name in losers if self._field.is_held_back(self.sides[name], self.sides[leading])]
 
     def drop(self, name: str, status: str, note: str = "") -> None:
         self.live.remove(name)
@@ -125,9 +124,10 @@ class Race:
         run = self.sides[name].run() if self._limits else None
         return next((check for limit in self._limits if run and not (check := limits.check(run, limit)).held), None)
 
-    def _drop_losers(self, played: int) -> bool:
+    def _drop_losers(self) -> bool:
         """Returns whether any case's standing is still open."""
-        if played < _ROUNDS_BEFORE_DROPPING or not self.live:
+        played = min((self.cases[name].rounds for name in self.live), default=0)
+        if played < _ROUNDS_BEFORE_DROPPING:
             return True
         # A case that breaks a limit now may hold it on more samples, so it goes only after a fair number of rounds.
         broken = {name: check for name in self.live if (check := self.broken_limit(name))}
@@ -137,15 +137,12 @@ class Race:
         eligible = [name for name in self.live if name not in broken]
         if self._picks_finalists or not eligible:
             return played < _ROUNDS_TO_JUDGE_LIMITS
-        leading, alpha = ranking.leader(self.scores, eligible), sequential.ALPHA / max(1, len(self.cases) - 1)
-        standings = {
-            name: ranking.standing(self.scores, name, leading, self._judging.tolerance, alpha)
-            for name in self.live
-            if name != leading
-        }
         # If the leader later breaks a limit, those behind it are needed again.
         if self._limits and played < _ROUNDS_TO_JUDGE_LIMITS:
             return True
+        leading, alpha = self.leader(eligible), sequential.ALPHA / max(1, len(self.cases) - 1)
+        others = [name for name in self.live if name != leading]
+        standings = {name: ranking.standing(self.gaps(name, leading), self._tolerance, alpha) for name in others}
         for name in [name for name, standing in standings.items() if standing == "behind"]:
             self.drop(name, "behind")
         return "open" in standings.values()

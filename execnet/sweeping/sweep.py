@@ -12,12 +12,13 @@ from ..results.records import Check, Sweep, SweepCase
 from ..results.result import Result
 from ..stats import ranking, sequential
 from ..support.errors import ExecnetError, ModelError, UsageError
-from ..support.units import counted
+from ..support.units import counted, listed, show_budget
 from . import choice
 from . import variations as varying
 from .race import Race
 
 _FINALISTS = 3
+_LOADS_TO_CONFIRM = 4
 
 
 def sweep(subject: Subject, variations: varying.Variations, goal: str) -> Result:
@@ -47,7 +48,7 @@ class _Sweeper:
         _check_rules(cases, subjects, goal)
         self._goal, self._metric, self._limits = goal, GOALS[goal], subject.settings.limits.all
         overwriting.refuse(list(subjects.values()))
-        self._race = Race(cases, subjects, subject.settings, goal)
+        self._race = Race(cases, subjects, subject, goal)
         self._rates: dict[str, float] = {}
         self._result = context.new_result("sweep")
         self._result.sweep = self._sweep = Sweep(goal, list(cases.values()))
@@ -67,6 +68,9 @@ class _Sweeper:
         except KeyboardInterrupt:
             self._result.complete = False
         chosen = self._conclude()
+        if (sample := self._race.sample).left_out:
+            text = f"Only {len(sample.chosen):,} of the {sample.total:,} input sets fit in the budget. Raise --budget."
+            self._result.case().notices.add("untimed-sets", text)
         if chosen and self._result.complete:
             try:
                 self._sweep.conclusion += self._confirm(chosen)
@@ -107,7 +111,7 @@ class _Sweeper:
         """Fill in the table, and return the case to recommend."""
         sweep, race = self._sweep, self._race
         for name in list(race.live):
-            if race.scores[name] and (check := race.broken_limit(name)):
+            if race.cases[name].rounds and (check := race.broken_limit(name)):
                 race.drop(name, "breaks_limit", f"{check.check}: {check.detail}")
         for name, side in race.sides.items():
             if side.readings:
@@ -119,27 +123,41 @@ class _Sweeper:
         }
         for name in ranking.frontier(points):
             race.cases[name].on_frontier = True
-        live = [name for name in race.live if race.scores[name] and (self._goal != "rate" or name in self._rates)]
+        live = [name for name in race.live if race.gaps(name, name) and (self._goal != "rate" or name in self._rates)]
         if not live:
             self._nothing_qualifies()
             return None
-        leading = max(live, key=self._served) if self._goal == "rate" else ranking.leader(race.scores, live)
+        leading = max(live, key=self._served) if self._goal == "rate" else race.leader(live)
         for name, case in race.cases.items():
             if self._goal == "rate":
                 case.ratio = self._served(leading) / self._served(name) if name in self._rates else None
-            elif behind_by := ranking.gaps(race.scores, name, leading):
+            elif behind_by := race.gaps(name, leading):
                 case.ratio = sequential.estimate(behind_by).ratio
         for name in live:
             race.cases[name].status = "best" if len(live) == 1 else "tie"
-        sweep.winner = leading if len(live) == 1 else None
+        sweep.cases.sort(key=lambda case: (case.name not in live, case.ratio or math.inf))
+        if held_back := race.held_back(leading):
+            for name in (*live, *held_back):
+                race.cases[name].status = "tie"
+            sweep.conclusion = (
+                f"No winner: other work kept the threads of {listed(held_back, 3)} waiting for a CPU. "
+                "Run this again on a quiet machine."
+            )
+            return None
+        unmeasured = sum(case.status == "unmeasured" for case in sweep.cases) if self._result.complete else 0
+        sweep.winner = leading if len(live) == 1 and not unmeasured else None
         if sweep.winner:
             sweep.conclusion = f"{leading} is best for {self._goal}."
+        elif unmeasured:
+            needed = show_budget(4 * race.budget.spent * len(sweep.cases) / len(race.sides))
+            cause = f"the budget ended before {counted(unmeasured, 'case')} could be loaded"
+            sweep.conclusion = f"No winner: {cause}. Try --budget {needed}."
+            return None
         else:
             so_far = "" if self._result.complete else ", so far"
             sweep.conclusion = (
                 f"No winner: {counted(len(live), 'case')} cannot be told apart{so_far}. One of them is {leading}."
             )
-        sweep.cases.sort(key=lambda case: (case.name not in live, case.ratio or math.inf))
         choice.recommend(sweep, race.sides[leading])
         return leading
 
@@ -160,7 +178,11 @@ class _Sweeper:
         chosen = self._race.subjects[name]
         if self._goal == "rate":
             return choice.confirm_rate(self._result, chosen, self._rates[name])
-        return choice.confirm(self._result, chosen, self._rival(chosen), self._metric)
+        budget = self._race.budget
+        if budget.is_given and budget.left < _LOADS_TO_CONFIRM * budget.loading_seconds / len(self._race.sides):
+            return " The budget left no time to confirm that."
+        seconds = budget.left if budget.is_given else None
+        return choice.confirm(self._result, chosen, self._rival(chosen), self._metric, seconds)
 
     def _rival(self, chosen: Subject) -> Subject:
         """The defaults, on as much work. If only sizes were varied, that is the choice itself: then the runner-up."""

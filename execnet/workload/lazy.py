@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, overload
 
@@ -25,6 +26,8 @@ class Reading(enum.Enum):
     AHEAD = enum.auto()
     IF_THEY_FIT = enum.auto()
     """Ahead, unless they would crowd the memory. They are then read between stretches of measuring."""
+    IF_THEY_ARE_FEW = enum.auto()
+    """Ahead, unless that would take long. Some of them may never be needed."""
     IN_STRETCHES = enum.auto()
     """Between stretches of measuring, however small they are."""
     IN_TURN = enum.auto()
@@ -34,7 +37,7 @@ class Reading(enum.Enum):
         if self is Reading.AHEAD or sets < 2:
             return False
         is_much = images > _FEW_IMAGES or (sets > _FEW_SETS and byte_count > SMALL_BYTES)
-        if self is Reading.IN_STRETCHES or (self is Reading.IN_TURN and is_much):
+        if self is Reading.IN_STRETCHES or (self in (Reading.IN_TURN, Reading.IF_THEY_ARE_FEW) and is_much):
             return True
         return byte_count > SMALL_BYTES and byte_count > system.available_memory() // _SHARE_OF_MEMORY
 
@@ -50,6 +53,10 @@ class Deferred:
 def outline(shape: Shape, dtype: np.dtype) -> np.ndarray:
     """It stands in for an array of this shape, and takes no memory."""
     return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+def _at(function: Callable[[int], Any], indices: Sequence[int], place: int) -> Any:
+    return function(indices[place])
 
 
 class LazySets(Sequence[Values]):
@@ -94,6 +101,11 @@ class LazySets(Sequence[Values]):
         if last[0] != index:
             last = self._last = (index, self._make(index))
         return last[1]
+
+    def only(self, chosen: Sequence[int]) -> "LazySets":
+        make, files_of = (partial(_at, function, chosen) for function in (self._make, self.files_of))
+        details: dict[str, Any] = {"reading": self.reading, "largest_bytes": self.largest_bytes, "recipe": self.recipe}
+        return LazySets(make, [self.shapes[index] for index in chosen], files_of, **details)
 
     def hold(self, indices: Iterable[int]) -> None:
         """Read these now, and let go of all others."""

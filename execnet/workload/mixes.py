@@ -39,9 +39,9 @@ class SetMix:
         return [groups.count(group) / len(groups) for group in range(len(self.shapes) or 1)]
 
 
-def weighted_cycle(weights: Sequence[float]) -> list[int]:
-    """The shortest cycle that holds each index in its share, to a thousandth."""
-    counts = [max(1, round(1000 * weight / sum(weights))) for weight in weights]
+def weighted_cycle(weights: Sequence[float], parts: int = 1000) -> list[int]:
+    """The shortest cycle that holds each index in its share, to one of so many parts."""
+    counts = [max(1, round(parts * weight / sum(weights))) for weight in weights]
     common = math.gcd(*counts)
     return [index for index, count in enumerate(counts) for _ in range(count // common)]
 

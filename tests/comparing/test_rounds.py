@@ -159,7 +159,7 @@ def test_a_sweep_ranks_thread_counts_by_wall_time(cli, fake):
 
 @needs.linux
 def test_a_model_runs_on_after_its_memory_has_moved(cli, monkeypatch):
-    monkeypatch.setattr("execnet_bench.comparing.rounds._SLOW_LOAD_SECONDS", 0)
+    monkeypatch.setattr("execnet_bench.rounds.rounds._SLOW_LOAD_SECONDS", 0)
     monkeypatch.setattr("execnet_bench.comparing.compare.MAX_ROUNDS", 3)
     done = cli("compare example:encoder example:encoder --threads 1 --json -")
     assert done.json["comparisons"][0]["rounds"] == 3

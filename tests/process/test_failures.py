@@ -17,7 +17,7 @@ from execnet_bench.support import system
 
 @needs.linux
 def test_a_child_that_crashes_in_the_middle_of_a_sweep_is_a_failed_row(cli, monkeypatch):
-    from execnet_bench.comparing.rounds import _Processes
+    from execnet_bench.rounds.rounds import _Processes
 
     def measure(processes, *arguments, real=_Processes.measure, **options):
         for side, child in processes._children.items():

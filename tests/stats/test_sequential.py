@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from execnet_bench.comparing.decision import ALPHA_SHARE_OF_DEFAULT_THREADS
-from execnet_bench.comparing.readings import Block, Reading, log_ratio
 from execnet_bench.metrics import METRICS
+from execnet_bench.rounds.readings import Block, Reading, log_ratio
 from execnet_bench.stats import sequential
 from execnet_bench.stats.samples import ROW, Grouping
 from execnet_bench.workload.units.unit import Unit

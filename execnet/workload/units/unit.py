@@ -101,6 +101,14 @@ class Unit:
         longest = max(map(len, groups))
         return [[sets[turn % len(sets)]] for turn in range(longest) for sets in draw.sample(groups, len(groups))]
 
+    @property
+    def can_be_sampled(self) -> bool:
+        return not self.has_state and not self.is_long
+
+    def sampled(self, mix: SetMix, chosen: Sequence[int]) -> Self:
+        """For only these input sets, whose mix is given."""
+        return replace(self, mix=mix)
+
     def block(self, at_once: int, refill: float, per_worker: int) -> tuple[int, int]:
         """What a block must be a multiple of, and how many to drop before it so that `refill` have run."""
         each_shape = at_once * (len(self.mix.shapes) or 1)

@@ -1,6 +1,7 @@
 """What one side measured in one round, and the log-ratio of two such readings."""
 
 import math
+import statistics
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ class Block(NamedTuple):
     waited_ns: float = 0.0
     """How long it slept or waited, where the CPU clock was used."""
     scheduler: str = "back to back"
+    queued_ns: float = 0.0
+    """How long its threads waited for a CPU, where it has several."""
 
     @property
     def span_ns(self) -> float:
@@ -92,11 +95,19 @@ def log_ratio(baseline: Reading, candidate: Reading, metric: Metric, group: int 
     A median is taken in each pair of blocks that ran together, and then over the pairs, which cancels the machine's
     drift within the round. Every other statistic, and a range of shapes, needs all of the round's inferences.
     """
-    is_by_block = metric.quantile == 0.5 and not baseline.grouping.has_ranges
-    places: list[int | None] = [*range(len(baseline.blocks))] if is_by_block else [None]
-    ratios = []
-    for place in places:
-        before, after = baseline.value(metric, group, place), candidate.value(metric, group, place)
-        if before and after:
-            ratios.append(math.log(metric.cost(after) / metric.cost(before)))
-    return float(np.median(ratios)) if ratios else None
+    if metric.quantile == 0.5 and not baseline.grouping.has_ranges:
+        ratios = log_ratios_of_blocks(baseline, candidate, metric, group)
+        return statistics.median(ratios) if ratios else None
+    return _log_ratio(baseline.value(metric, group), candidate.value(metric, group), metric)
+
+
+def log_ratios_of_blocks(
+    baseline: Reading, candidate: Reading, metric: Metric, group: int | None = None
+) -> list[float]:
+    places = range(min(len(baseline.blocks), len(candidate.blocks)))
+    values = ((baseline.value(metric, group, place), candidate.value(metric, group, place)) for place in places)
+    return [ratio for before, after in values if (ratio := _log_ratio(before, after, metric)) is not None]
+
+
+def _log_ratio(before: float | None, after: float | None, metric: Metric) -> float | None:
+    return math.log(metric.cost(after) / metric.cost(before)) if before and after else None

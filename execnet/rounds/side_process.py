@@ -76,15 +76,20 @@ class SideProcess:
         measurement.read_ahead(order)
         if rate := measurement.concurrency.rate:
             return self._open_loop(rate, order, dropped, count, seed)
-        if dropped:
-            measurement.begin(rows_only=True, cap=0)
-            measurement.measure(count=dropped, order=order)
+        queued_ns = system.queueing()
+        self._drop(order, dropped)
         measurement.begin(rows_only=True, cap=count)
         measurement.measure(count=count, order=order)
+        queued_ns = (system.queueing() - queued_ns) * count / (dropped + count)
         rows, cpu_ns = measurement.samples[0].rows, measurement.samples[0].cpu_ns or 0.0
         if not self._model.workload.binds_ahead:
             cpu_ns *= close_gaps(rows)
-        return Block(rows, cpu_ns, scheduler=self._model.scheduler)
+        return Block(rows, cpu_ns, scheduler=self._model.scheduler, queued_ns=queued_ns)
+
+    def _drop(self, order: Sequence[int], count: int) -> None:
+        if count:
+            self._measurement.begin(rows_only=True, cap=0)
+            self._measurement.measure(count=count, order=order)
 
     def _open_loop(self, rate: float, order: Sequence[int], dropped: int, count: int, seed: int) -> Block:
         """In one stretch, so that the measured requests meet the backlog that the dropped ones have built."""
@@ -97,13 +102,14 @@ class SideProcess:
         cpu_ns = (samples.cpu_ns or 0.0) * count / (dropped + count)
         return Block(samples.rows[samples.rows["id"] >= dropped], cpu_ns, scheduler=self._model.scheduler)
 
-    def at_once(self, order: Sequence[int], count: int) -> Block:
-        """Measure by the CPU clock, while the other sides share this CPU."""
-        return self._guarded(lambda: self._at_once(order, count))
+    def by_cpu(self, order: Sequence[int], dropped: int, count: int) -> Block:
+        """The same by the CPU clock, so that other processes may share this CPU."""
+        return self._guarded(lambda: self._by_cpu(order, dropped, count))
 
-    def _at_once(self, order: Sequence[int], count: int) -> Block:
+    def _by_cpu(self, order: Sequence[int], dropped: int, count: int) -> Block:
         measurement = self._measurement
         measurement.read_ahead(order)
+        self._drop(order, dropped)
         measurement.begin(rows_only=True, cap=count)
         (sleeps, queued_ns), began = system.waiting(), clock.now_ns()
         measurement.measure(count=count, order=order, by_cpu_clock=True)

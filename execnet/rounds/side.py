@@ -19,39 +19,43 @@ from ..measuring.record import build_run, pace_of
 from ..measuring.survey import Survey
 from ..results.records import Memory, Run
 from ..runtimes.threads import ThreadPlan
-from ..stats.samples import Samples
+from ..stats.samples import ROW_CAP, Samples
 from ..support import files, system
 from ..support.errors import ExecnetError
 from .readings import Reading
 
 
 class Side:
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: Survey, row_cap: int = ROW_CAP) -> None:
+        self._row_cap = row_cap
         self.survey, self.subject, self.name = survey, survey.subject, survey.name
         self.workload, self.concurrency = survey.workload, survey.facts.concurrency
         self.engine = "python"
-        self.readings: list[Reading] = []
         self.error: ExecnetError | None = None
         self.cycle = self.workload.unit.cycle()
+        self.grouping = self.workload.unit.grouping()
+        self.most_samples: int | None = None
+        self._cold: ColdStarter | None = None
+        self.forget()
+
+    def forget(self) -> None:
+        """Start without any readings."""
+        self.readings: list[Reading] = []
         self.position = 0
         """How far its rounds have come through the cycle of input sets."""
-        self.grouping = self.workload.unit.grouping()
         queued = bool(self.concurrency.rate)
-        self.samples = Samples(self.grouping, queued=queued, deadline_ns=deadline_ns(self.subject.settings))
+        self.samples = Samples(
+            self.grouping, cap=self._row_cap, queued=queued, deadline_ns=deadline_ns(self.subject.settings)
+        )
         self._is_timed = np.zeros(len(self.workload.sets), bool)
-        self._pace_ns = survey.typical_ns / min(self.concurrency.workers, system.usable_cpus())
-        self._cold: ColdStarter | None = None
-
-    def afresh(self, survey: Survey | None = None) -> "Side":
-        """The same side, without its readings."""
-        side = Side(survey or self.survey)
-        side.engine, side.workload_file = self.engine, self.workload_file
-        return side
+        self._pace_ns = self.survey.typical_ns / min(self.concurrency.workers, system.usable_cpus())
 
     def on_one_thread(self) -> "Side":
         subject, facts = self.subject.with_options({"threads": 1}), self.survey.facts
         facts = replace(facts, settings=subject.settings, threads=ThreadPlan(1))
-        return self.afresh(replace(self.survey, subject=subject, facts=facts))
+        side = Side(replace(self.survey, subject=subject, facts=facts))
+        side.engine, side.workload_file = self.engine, self.workload_file
+        return side
 
     @cached_property
     def workload_file(self) -> Path:
@@ -71,6 +75,13 @@ class Side:
     @property
     def untimed_sets(self) -> int:
         return self.workload.unit.untimed_sets(self._is_timed) if self._is_timed.any() else 0
+
+    @property
+    def queued_share(self) -> float:
+        """Of the time in which its threads wanted a CPU, how much they spent waiting for one."""
+        blocks = [block for reading in self.readings for block in reading.blocks]
+        queued_ns = sum(block.queued_ns for block in blocks)
+        return queued_ns / max(1.0, queued_ns + sum(block.cpu_ns for block in blocks))
 
     @property
     def is_overloaded(self) -> bool:
@@ -102,6 +113,8 @@ class Side:
             weights = self.grouping.weights
             chance = np.random.default_rng(draw.getrandbits(32)).random(len(rows))
             rows = rows[chance * weights.max() < weights[reading.grouping.of(rows)]]
+        if self.most_samples is not None:
+            rows = rows[: self.most_samples - self.samples.count]
         rows["id"] = np.arange(self.samples.count, self.samples.count + len(rows))
         if timings := reading.timings(reading.blocks):
             share = len(rows) / timings.count
