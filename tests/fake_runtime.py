@@ -91,6 +91,7 @@ class FakeRuntime:
         self.noise_of_threads = None
         """The same on several threads, if it differs."""
         self.load_ms = 100
+        self.slow_mood = 1.5
         self.loads = []
         self.inferences = 0
         self.now = self.cpu = self.sleeps = self.queued = 1
@@ -197,7 +198,7 @@ class _Memory(BoundMemory):
         fake.inferences += 1
         start = fake.now
         # The machine's speed changes every few seconds, for all models alike.
-        mood = 1.5 if fake.now // 7_000_000_000 % 2 else 1
+        mood = fake.slow_mood if fake.now // 7_000_000_000 % 2 else 1
         fake.spend(fake.cost(inference) * network.bias * mood, fake.sleep(inference))
         return start, fake.now
 

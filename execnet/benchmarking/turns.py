@@ -18,7 +18,7 @@ from ..rounds.rounds import Rounds, Step
 from ..rounds.side import Side, agree_on_engine
 from ..stats import sequential
 from ..support import clock, progress
-from ..support.errors import ModelError
+from ..support.errors import ModelError, without_blame
 from ..support.units import counted
 from .length import Length
 
@@ -49,7 +49,7 @@ def in_turns(
         result.complete = False
     for side in sides:
         if side.error:
-            result.case(side.name).add_error(side.error)
+            result.case(side.name).add_error(without_blame(side.name, side.error))
         else:
             _conclude(side, side.run(origin_ns=began, warmup="in each round" * bool(length)), result)
 

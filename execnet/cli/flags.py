@@ -97,7 +97,14 @@ def _flag(declared: Declaration) -> Flag:
     flag = partial(Flag, [*names, declared.field], _TITLES[declared.topic] or "", help=text)
     if declared.is_switch:
         return flag(is_flag=True, default=None)
-    return flag(metavar=option.metavar, multiple=declared.repeats)
+    return flag(metavar=option.metavar, multiple=True, callback=None if declared.repeats else _only_value)
+
+
+def _only_value(_ctx: click.Context, flag: click.Parameter, values: tuple[str, ...]) -> str | None:
+    """click would keep the last one, and drop the others without a word."""
+    if len(set(values)) > 1:
+        raise UsageError(f"{flag.opts[0]} is given twice, with different values. Give one of them.")
+    return values[0] if values else None
 
 
 _RESULT_REPORTING = (

@@ -17,7 +17,7 @@ from ..results.result import CaseResult
 from ..rounds.budget import Budget
 from ..rounds.rounds import Rounds
 from ..support import progress
-from ..support.errors import ExecnetError, blamed_on
+from ..support.errors import ExecnetError, blamed_on, without_blame
 from ..support.units import counted
 from . import agreement, conclusion, output_pairs, ranking, surveys
 from .candidate import Candidate, line_up
@@ -116,7 +116,7 @@ class _Comparer:
         except ExecnetError as error:
             if len(self._cases) == 1:
                 raise
-            found.add_error(error)
+            found.add_error(without_blame(found.name, error))
 
     def _play(self, rounds: Rounds) -> None:
         budget, played = self._budget, 0
@@ -152,7 +152,7 @@ class _Comparer:
     def _conclude(self, before: Survey) -> None:
         for candidate in self._candidates:
             if candidate.error and len(self._cases) > 1:
-                candidate.found.add_error(candidate.error)
+                candidate.found.add_error(without_blame(candidate.first.as_given.sides[1].name, candidate.error))
         for place, candidate in enumerate(self._playing):
             conclusion.conclude(candidate, before, self._terms, self._budget, with_baseline=not place)
         if len(self._cases) > 1:

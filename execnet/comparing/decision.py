@@ -68,6 +68,8 @@ class Decision:
             return given if is_open and fits(given) else None
         if given.is_decided and not use_full_budget:
             return given if fits(given) and not given.is_finished else None
+        if one.has_interval and not given.has_interval and self._points_the_other_way() and fits(given):
+            return given
         if (use_full_budget or not one.is_finished) and fits(one) and not one.is_hopeless:
             # Where one thread is slow to decide, the default threads may be the quicker way.
             is_behind = given.field.seconds + given.seconds_per_round < _SHARE_OF_DEFAULT_THREADS * one.field.seconds
@@ -113,7 +115,12 @@ class Decision:
         if _rules_out(given, one.verdict):
             note = f"On one thread the verdict is '{one.verdict}', but the default threads contradict it."
             return replace(given, note=note, **both)
-        if not self.one_thread.is_decided and (self._points_the_other_way() or _width(given) < _width(one)):
+        if self.one_thread.is_decided:
+            # The budget has ended before a suspicion on the default threads could be looked into.
+            is_open = one.verdict != "slower" and not self.as_given.has_interval and self._points_the_other_way()
+        else:
+            is_open = self.as_given.has_interval and (self._points_the_other_way() or _width(given) < _width(one))
+        if is_open:
             return replace(given, **both)
         decided_on = ONE_THREAD if self.one_thread.is_decided else ""
         loss = _unseen_loss(given, one)

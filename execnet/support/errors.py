@@ -100,6 +100,11 @@ def blamed_on(name: str, error: ExecnetError) -> ExecnetError:
     return type(error)(f"{name}: {error}", error.failure)
 
 
+def without_blame(name: str, error: ExecnetError) -> ExecnetError:
+    """For a place that names the model by itself."""
+    return type(error)(str(error).removeprefix(f"{name}: "), error.failure)
+
+
 def presentable(error: Exception) -> ExecnetError:
     """Ours as it is, and any other exception said in one line. Its traceback is kept for --verbose."""
     if isinstance(error, ExecnetError):

@@ -17,7 +17,7 @@ from ..rounds.rounds import Rounds
 from ..rounds.side import Side, agree_on_engine
 from ..stats import ranking, sequential
 from ..support import progress
-from ..support.errors import ExecnetError
+from ..support.errors import ExecnetError, without_blame
 from ..support.units import counted
 
 _ROUNDS_BEFORE_DROPPING = 3
@@ -99,7 +99,7 @@ class Race:
                 for name in list(self.live):
                     self.cases[name].rounds = len(field.readings(self.sides[name]))
                     if error := self.sides[name].error:
-                        self.drop(name, "failed", str(error).removeprefix(f"{name}: "))
+                        self.drop(name, "failed", str(without_blame(name, error)))
                 budget.fit(field.seconds / field.played)
                 is_late = budget.left - field.last_seconds < _SHARE_FOR_CONFIRMING * budget.seconds
                 if not self._drop_losers() or (is_late and all(self.cases[name].rounds for name in self.live)):

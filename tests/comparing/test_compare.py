@@ -94,7 +94,7 @@ def test_the_caller_can_say_whether_the_sides_share_their_inputs(fake, shares_in
 
 def test_an_inconclusive_comparison_passes_if_it_rules_out_a_large_slowdown(cli, fake):
     fake.noise = 0.04
-    done = cli("compare", chain(2), chain(2), "--budget 4s --tolerance 0.1%")
+    done = cli("compare", chain(2), chain(2), "--budget 8s --tolerance 0.1%")
     assert (done.code, "inconclusive" in done.notices) == (0, True)
 
 

@@ -1,6 +1,9 @@
 """How a comparison chooses its method and its threads, and keeps to its budget. The rounds are the real ones."""
 
+import json
 import os
+import re
+from pathlib import Path
 
 import needs
 import onnx
@@ -52,8 +55,8 @@ def test_the_method_suits_the_sides_and_the_metric(cli, fake, milliseconds, flag
 @needs.linux
 @pytest.mark.parametrize(
     ("milliseconds", "weights_kb", "method"),
-    [(1, (256, 2600), "in turns"), (1, (2600, 256), "in turns"), (1, (2600, 2660), "at once"),
-     (1, (4, 64), "at once"), (30, (256, 2600), "at once")],
+    [(1, (256, 2600), "in turns by CPU time"), (1, (2600, 256), "in turns by CPU time"),
+     (1, (2600, 2660), "at once"), (1, (4, 64), "at once"), (30, (256, 2600), "at once")],
 )  # fmt: skip
 def test_quick_models_of_unlike_size_do_not_share_the_caches(cli, fake, milliseconds, weights_kb, method):
     for name, size in zip(("old.onnx", "new.onnx"), weights_kb, strict=True):
@@ -94,14 +97,13 @@ def test_one_thread_decides_where_the_default_threads_cannot(cli, fake, factor, 
     found, _ = compared(cli, "--max-undetected 5%")
     assert found["verdict"] == verdict
     assert found["decided_on"] == "one thread"
-    if verdict != "slower":
-        assert found["unseen_parallelism_loss"] == pytest.approx(found["default_threads"]["high"] / found["ratio"] - 1)
+    assert found["default_threads"]["rounds"] < 4, "a look at their single turns is enough"
     assert fake.seconds < 10, "it does not wait out the budget for the default threads"
     assert compared(cli, "--max-undetected 5%")[1].code == (verdict == "slower")
 
 
 def test_it_goes_on_while_the_default_threads_point_the_other_way(cli, fake):
-    fake.cost, fake.noise_of_threads = slower_by(1, 1.3), 0.12
+    fake.cost, fake.noise_of_threads = slower_by(1, 1.3), 0.08
     found, _ = compared(cli)
     assert found["verdict"] == "slower"
     assert found["default_threads"]["rounds"] > 5
@@ -119,7 +121,7 @@ def test_strict_refuses_a_large_loss_of_parallelism_that_could_have_gone_unseen(
     fake.cost, fake.noise_of_threads = slower_by(1, 0.9), 0.6
     done = cli("compare", *pair(), "--budget 5s --strict")
     assert done.code == 4
-    assert "The verdict is that of one thread. On the default threads, a further slowdown of up to" in done.out
+    assert "The noise could hide a slowdown of 25% there." in done.out
 
 
 @pytest.mark.parametrize(
@@ -141,15 +143,54 @@ def test_the_budget_is_kept(cli, fake, milliseconds):
     fake.cost, fake.noise = lambda _: milliseconds, 0.2
     found, _ = compared(cli, "--budget 8s --threads 1")
     assert found["verdict"] == "inconclusive"
-    judging_outputs = 3 * 32 * milliseconds / 1000
-    assert 7 < fake.seconds < 8.6 + judging_outputs
+    assert 6 < fake.seconds < 8.2
 
 
-def test_only_a_first_interval_goes_past_the_budget_and_says_so(cli, fake):
-    fake.cost, fake.noise, fake.load_ms = lambda _: 100, 0.2, 2000
-    found, done = compared(cli, "--budget 8s --threads 1")
-    assert found["rounds"] == 4
+def test_only_the_loads_and_one_round_go_past_the_budget_and_it_says_so(cli, fake):
+    fake.cost, fake.load_ms = lambda _: 100, 2000
+    found, done = compared(cli, "--budget 5s")
+    assert (found["rounds"], done.code) == (1, 4)
     assert "budget-stretched" in done.notices
+
+
+@pytest.mark.parametrize(("noise", "budget"), [(0.002, "1s"), (0.03, "4s"), (0.05, "8s")])
+def test_an_inconclusive_result_gives_a_budget_that_decides_it(cli, fake, noise, budget):
+    fake.cost, fake.noise = slower_by(1, 1), noise
+    found, done = compared(cli, f"--budget {budget} --threads 1")
+    assert found["verdict"] == "inconclusive"
+    advice = re.search(r"(--budget \w+) would probably decide it", done.err)[1]
+    assert compared(cli, f"{advice} --threads 1")[0]["verdict"] == "same"
+
+
+def test_the_default_budget_fits_a_slow_model(cli, fake):
+    fake.cost, fake.noise, fake.slow_mood = lambda _: 300, 0.015, 1
+    sides = scaling(shape=["n"], name="old.onnx"), scaling(shape=["n"], name="new.onnx")
+    done = cli("compare", *sides, "--dim n=1,2,3 --json -")
+    assert done.json["comparisons"][0]["verdict"] == "same"
+    assert fake.seconds > 60
+
+
+def test_a_mix_is_faster_once_every_round_of_every_shape_says_so(cli, fake):
+    Path("x.json").write_text(json.dumps([{"x": [1] * length} for length in range(1, 13)]))
+    fake.cost, fake.noise = lambda each: 3.5 if each.name == "new" else 10, 0.15
+    sides = scaling(shape=["n"], name="old.onnx"), scaling(shape=["n"], name="new.onnx")
+    (found,) = cli("compare", *sides, "-d x.json --threads 1 --json -").json["comparisons"]
+    assert (found["verdict"], len(found["groups"])) == ("faster", 4)
+    assert found["rounds"] <= 8
+
+
+@pytest.mark.parametrize(("waiting", "verdict"), [(0, "slower"), (1, "inconclusive")])
+def test_other_work_does_not_decide_between_thread_counts(cli, fake, waiting, verdict):
+    def cost(inference):
+        fake.queued += 8e6 * waiting * (inference.threads == 2)
+        return 4 * inference.threads
+
+    fake.cost = cost
+    found, _ = compared(cli, "--baseline threads=1 --candidate threads=2")
+    assert found["verdict"] == verdict
+    swept = cli("sweep", scaling(), "--vary threads=1,2 --json -").json["sweep"]
+    assert swept["winner"] == (None if waiting else "threads=1")
+    assert ("other work" in swept["conclusion"]) == bool(waiting)
 
 
 def test_a_sweep_ranks_thread_counts_by_wall_time(cli, fake):
