@@ -40,7 +40,9 @@ def export(name: str) -> None:
     snapshot_download(SOURCES[name], local_dir=name, allow_patterns=["config.json", "model.safetensors"])
     model = runpy.run_path("originals.py")[name]().eval()
     torch.manual_seed(0)
-    inputs, output = {"pixel_values": torch.rand(1, 3, 224, 224)}, "logits"
+    # Patches of colour. Fine noise looks the same in every channel.
+    pixels = torch.nn.functional.interpolate(torch.randn(1, 3, 4, 4), 224, mode="bicubic")
+    inputs, output = {"pixel_values": pixels}, "logits"
     if name == "minilm":
         mask = (torch.arange(128) < 100).long()[None]
         inputs, output = {"input_ids": torch.randint(1000, 9000, (1, 128)), "attention_mask": mask}, "last_hidden_state"
