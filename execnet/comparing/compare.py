@@ -16,6 +16,7 @@ from ..results.records import Comparison, Ranking
 from ..results.result import CaseResult
 from ..rounds.budget import Budget
 from ..rounds.rounds import Rounds
+from ..settings import RUNTIME_VERSION_KEYS
 from ..support import progress
 from ..support.errors import ExecnetError, blamed_on, without_blame
 from ..support.units import counted
@@ -161,9 +162,12 @@ class _Comparer:
     def _look_closer(self, before: Survey, candidate: Candidate) -> None:
         found, after = candidate.found, candidate.survey
         has_time = not self._budget.is_given or self._budget.left > _SECONDS_TO_EXPLAIN + self._budget.loading_seconds
+        old, new = before.facts.environment.versions, after.facts.environment.versions
+        is_upgrade = any(old[key] != new[key] for key in RUNTIME_VERSION_KEYS if key in old and key in new)
         if self._terms.explains and len(self._cases) == 1 and has_time:
             for decision, comparison in zip(candidate.decisions, found.comparisons, strict=True):
-                if not found.explanations and found.outcome.status_of(comparison) == Status.FAILED:
+                has_failed = found.outcome.status_of(comparison) == Status.FAILED
+                if not found.explanations and (has_failed or (is_upgrade and comparison.verdict == "faster")):
                     _explain(found, decision.pairings, comparison)
         if self._options.layers and self._terms.shares_inputs is not False and not after.refused_inputs:
             _compare_layers(found, before, after)

@@ -13,6 +13,7 @@ from ..results.records import Acceptance, Check, Comparison, NotChecked
 from ..results.result import CaseResult
 from ..rounds.budget import Budget
 from ..rounds.side import Side
+from ..settings import RUNTIME_VERSION_KEYS
 from ..support.units import counted, show_budget, show_ms
 from ..tensors.compare import is_broken
 from . import acceptance, agreement, guard, judging, output_pairs, probe_values
@@ -46,7 +47,7 @@ def conclude(one: Candidate, before: Survey, terms: Terms, budget: Budget, *, wi
             "same-model", f"{before.subject.source} and {after.subject.source} are the same model, byte for byte."
         )
     if _has_one_runtime_in_two_places(before, after):
-        found.notices.add("same-runtime", "Both Python environments have the same runtime, so no upgrade was tested.")
+        found.notices.add("same-runtime", "Both sides have the same runtime, so no upgrade was tested.")
     if with_baseline:
         found.add_run(baseline.run(), before.facts.notices, "baseline")
     found.add_run(candidate.run(name=found.name, model=after.facts.run.model), after.facts.notices, "candidate")
@@ -158,8 +159,10 @@ def _medians(baseline: Side, candidate: Side) -> str:
 
 
 def _has_one_runtime_in_two_places(before: Survey, after: Survey) -> bool:
-    pythons = {side.subject.settings.session.python for side in (before, after)}
-    return len(pythons) == 2 and before.facts.environment.versions == after.facts.environment.versions
+    places = {
+        tuple(side.subject.settings[key] for key in ("python", *RUNTIME_VERSION_KEYS)) for side in (before, after)
+    }
+    return len(places) == 2 and before.facts.environment.versions == after.facts.environment.versions
 
 
 def _budget_needed(decision: Decision, budget: Budget) -> float | None:

@@ -1,6 +1,7 @@
 """Greedy decoding on bound tensors. One inference is one whole sequence, and no cache is ever copied."""
 
 import ctypes
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -229,5 +230,6 @@ class GeneratingMemory(PythonMemory):
 def _last_rows(logits: Any, batch: int) -> np.ndarray:
     """A view. A long prompt's logits can take hundreds of megabytes, and only its last token's are needed."""
     kind, width = dtypes.numpy_type(dtypes.BY_NUMBER[logits.element_type()]), logits.shape()[-1]
-    whole = (ctypes.c_char * logits.tensor_size_in_bytes()).from_address(logits.data_ptr())
-    return np.frombuffer(whole, kind).reshape(batch, -1, width)[:, -1]
+    size = math.prod(logits.shape()) * kind.itemsize  # old versions cannot be asked for it
+    whole = (ctypes.c_char * size).from_address(logits.data_ptr())
+    return np.frombuffer(memoryview(whole), kind).reshape(batch, -1, width)[:, -1]
