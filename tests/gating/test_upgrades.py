@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import needs
+import onnx
 import package_index
 import pytest
 from repositories import add, gated, model
@@ -132,9 +133,15 @@ def test_a_pin_that_cannot_be_measured_is_an_error(cli, planned, now, cause):
 def test_a_real_upgrade_is_measured(cli, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(needs.CACHE / "releases"))
     ours = releases.installed("onnxruntime")[1]
-    change(cli, {"requirements.txt": f"onnxruntime=={ours}"}, {"requirements.txt": "onnxruntime==1.24.1"})
+    graph = onnx.load(model("m.onnx"))
+    graph.ir_version, graph.opset_import[0].version = 8, 13
+    onnx.save(graph, "m.onnx")
+    write({"requirements.txt": f"onnxruntime=={ours}"})
+    gated(cli, "m.onnx")
+    write({"requirements.txt": "onnxruntime==1.17.3"})
     result = cli("gate --threads 1 --tolerance 900% --json -").json
     if "Cannot install" in str(result["errors"]):
-        needs.lacking("onnxruntime 1.24.1 from PyPI")
-    assert [run["versions"]["onnxruntime"] for run in result["runs"]] == [ours, "1.24.1"]
+        needs.lacking("onnxruntime 1.17.3 from PyPI")
+    assert [run["versions"]["onnxruntime"] for run in result["runs"]] == [ours, "1.17.3"]
     assert result["comparisons"][0]["rounds"]
+    assert result["comparisons"][0]["agreement"][0]["max_abs_error"] == 0  # from NumPy 2 to NumPy 1

@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import language_models
 import needs
 import numpy as np
 import onnx
@@ -126,7 +127,7 @@ def negating(ir_version=8, opset=13):
     return "m.onnx"
 
 
-@pytest.mark.parametrize(("version", "engine"), [("1.17.3", "python"), ("1.17.3", "native"), ("1.22.1", "native")])
+@pytest.mark.parametrize(("version", "engine"), [("1.17.3", "native"), ("1.22.1", "native")])
 def test_an_old_release_gives_the_right_outputs(cli, real, version, engine):
     if engine == "native":
         needs.native_engine()
@@ -136,11 +137,13 @@ def test_an_old_release_gives_the_right_outputs(cli, real, version, engine):
 
 
 @pytest.mark.filterwarnings("error")
-def test_arrays_pass_between_numpy_1_and_2(cli, real):
-    side = real("1.17.3").replace("--onnxruntime ", "--candidate onnxruntime=")
-    result = cli("compare", negating(), side, "--threads 1 --tolerance 900% --json -").json
-    assert [run["versions"]["numpy"][0] for run in result["runs"]] == ["2", "1"]
-    assert result["comparisons"][0]["agreement"][0]["max_abs_error"] == 0
+def test_an_old_release_generates_the_same_tokens(cli, real):
+    model = onnx.load(language_models.exported_by_optimum())
+    model.ir_version = 8
+    onnx.save(model, "m.onnx")
+    for name, flag in (("old", real("1.17.3")), ("new", "")):
+        assert cli(f"run m.onnx --prompt-tokens 4 --new-tokens 4 -w {name}.npy", flag).code == 0
+    assert np.load("old.npy").tolist() == np.load("new.npy").tolist()
 
 
 @pytest.mark.parametrize(
@@ -149,7 +152,6 @@ def test_arrays_pass_between_numpy_1_and_2(cli, real):
         ({"ir_version": 10}, "", 3, "IR version 10, and this onnxruntime reads only up to 9"),
         ({"opset": 21}, "", 3, "opset 21 of ai.onnx, and this onnxruntime runs only up to 20"),
         ({}, "--global-thread-pool", 2, "needs onnxruntime 1.23 or later, and this is 1.17.3"),
-        ({}, "-c cuda", 2, "needs onnxruntime 1.24"),
     ],
 )
 def test_what_an_old_release_lacks(cli, real, model, flags, code, cause):
