@@ -23,6 +23,7 @@ _FIRST_CHANCES_A_LOOK = 2
 _LEAST_MB, _LEAST_SHARE = 4.0, 0.03
 _SHARE_OF_A_CAUSE = 0.25
 _PARTS = 4
+_QUEUES_MB, _INFERENCES_TO_FILL_THEM = 6.0, 30_000
 
 
 class Point(NamedTuple):
@@ -94,18 +95,18 @@ class History:
     def findings(self, name: str, workload: Workload, samples: Samples) -> dict[str, Any]:
         """Fields of the run."""
         return {
-            "memory_history": self._memory(name, workload) if self._untimed and self._timed else None,
+            "memory_history": self._memory(name, workload, samples) if self._untimed and self._timed else None,
             "first_use": _first_use(self._times_ns[name], workload, samples),
         }
 
-    def _memory(self, name: str, workload: Workload) -> MemoryHistory:
+    def _memory(self, name: str, workload: Workload, samples: Samples) -> MemoryHistory:
         points, loaded_mb = [*self._untimed, *self._timed], self._untimed[0].held_mb
         highest_mb = max(point.peak_mb for point in points)
         noise_mb = max(_LEAST_MB, _LEAST_SHARE * highest_mb)
         # The lowest, since a look may fall into an inference.
         held_mb = min(point.held_mb for point in self._timed[-max(1, len(self._timed) // _PARTS) :])
         found = MemoryHistory("levels off", _thinned(points), self._timed[0].seconds, held_mb)
-        if growth := _growth_mb_per_1000(self._timed, noise_mb):
+        if growth := _growth_mb_per_1000(self._timed, noise_mb + _own_growth_mb(samples)):
             found.trend, found.growth_mb_per_1000 = "keeps growing", growth
         elif highest_mb - held_mb > max(noise_mb, (highest_mb - loaded_mb) / 2):
             found.trend = "is returned"
@@ -116,6 +117,13 @@ class History:
         if cause is not None and raised[cause] > max(noise_mb, _SHARE_OF_A_CAUSE * (highest_mb - loaded_mb)):
             found.raised_by, found.raised_mb, found.raised_by_shape = cause, raised[cause], _shape_of(workload, cause)
         return found
+
+
+def _own_growth_mb(samples: Samples) -> float:
+    """What execnet's histograms and queues may have taken as they filled. Each merge leaves as much again behind."""
+    every_series = [samples.latency, *samples.groups.values(), *samples.parts.values()]
+    histograms_mb = sum(block.counts.nbytes for series in every_series for block in series.blocks) / 1e6
+    return 2 * histograms_mb + _QUEUES_MB * min(1.0, samples.count / _INFERENCES_TO_FILL_THEM)
 
 
 def _growth_mb_per_1000(points: Sequence[Point], noise_mb: float) -> float:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import needs
 import numpy as np
@@ -13,8 +14,10 @@ from execnet_bench.benchmarking import rate_search
 from execnet_bench.measuring.history import History
 from execnet_bench.measuring.subject import Subject
 from execnet_bench.process import child, supervisor
+from execnet_bench.stats.samples import ROW, Samples
 from execnet_bench.support import system
 from execnet_bench.sweeping.variations import choices_of
+from execnet_bench.workload.units.unit import Unit
 
 LONG = 250
 
@@ -183,3 +186,17 @@ def test_the_search_for_a_rate_is_not_in_the_models_memory(cli, arena, monkeypat
     monkeypatch.setattr(rate_search, "highest_rate", search)
     done = cli("bench", layers(Path("m.onnx"), 1, 2), "--find-rate --require 'p50<1s' --json -")
     assert done.json["runs"][0]["memory"]["peak_mb"] == pytest.approx(30, abs=1)
+
+
+@pytest.mark.parametrize(("widest_ns", "trend"), [(1001, "keeps growing"), (10**9, "levels off")])
+def test_our_own_histograms_are_no_leak(arena, widest_ns, trend):
+    history, samples, rows = History(), Samples(), np.zeros(128, ROW)
+    rows["end"] = [1000, widest_ns] * 64
+    samples.add(rows)
+    history.loaded()
+    with history.timing(lambda: (round(arena.held * 10), 0)):
+        for _ in range(40):
+            arena.held += 0.25
+            history.look()
+    workload = SimpleNamespace(unit=Unit())
+    assert history.findings("m", workload, samples)["memory_history"].trend == trend
