@@ -54,7 +54,7 @@ def line_up(baseline: Survey, candidates: list[Candidate], terms: Terms) -> None
     metrics = compared_metrics(settings)
     options = {metric: settings.updated({"metric": metric}).judging for metric in metrics}
     lineups = [distinct]
-    if can_use_one_thread(list(distinct.values()), options[metrics[0]]):
+    if terms.tries_one_thread and can_use_one_thread(list(distinct.values()), options[metrics[0]]):
         lineups.append({key: side.on_one_thread() for key, side in distinct.items()})
     fields = [Field(list(sides.values()), METRICS[metrics[0]]) for sides in lineups]
     alpha = terms.alpha / len(metrics) / max(1, len(distinct) - 1)

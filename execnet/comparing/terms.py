@@ -15,6 +15,8 @@ class Terms:
     least_seconds: float = 0.0
     """For so long, rounds go on even after the verdict is in."""
     explains: bool = True
+    tries_one_thread: bool = True
+    """False if the size of the change on the default threads matters more than a quick verdict."""
     guards_outputs: bool = False
     """Whether a changed signature, or broken or grossly different outputs, fail it and are not merely reported."""
     shares_inputs: bool | None = None
