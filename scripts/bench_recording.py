@@ -139,6 +139,9 @@ def timed(folder: Path, pages: int, rounds: int, budget: str) -> None:
     overheads = [ratio - 1 for ratio in ratios("recorded", lambda each: each["seconds"])]
     print(f"Overhead: {statistics.median(overheads):+.1%}, the median of", *(f"{each:+.1%}" for each in overheads))
     models = execnet("bench", "ocr", folder=folder)[0]["application"]["models"]
+    last = runs["recorded"][-1]
+    own = (in_models(last) - sum(each["recorded_ms"] for each in models) / 1e3) / last["seconds"]
+    print(f"The recorder's own work around the calls took {own:.1%} of the last recorded run.")
     for name in ("det", "cls", "rec"):
         real = statistics.median(each["spent"][name] / in_models(each) for each in runs["alone"])
         replayed = next(each["replayed_ms"] for each in models if f"_{name}_" in each["name"])

@@ -24,6 +24,8 @@ from ..tensors.spec import shape_flag
 
 Options = Mapping[str, object]
 _USUAL_SECONDS, _MOST_SECONDS = 10, 60
+# A prediction needs the size of a change, so rounds go on after the verdict for the shorter of these.
+_PREDICTING_SECONDS, _PREDICTING_CALLS = 30, 200
 
 
 def _folder(sources: Sequence[str], command: str) -> Path:
@@ -133,15 +135,20 @@ def compare(sources: Sequence[str], given: Settings, baseline: Options, candidat
     for pair in sides.values():
         rules.check("compare", [side.settings for side in pair])
         overwriting.refuse(pair)
-    result, terms = context.new_result("compare"), Terms(alpha=Terms().alpha / len(parts))
-    _in_turn(result, parts, lambda part: [compare_sides(*sides[part.name], terms)])
+
+    def judge(part: Part) -> list[CaseResult]:
+        seconds = min(_PREDICTING_SECONDS, _PREDICTING_CALLS * part.ns / part.count / 1e9)
+        terms = Terms(alpha=Terms().alpha / len(parts), least_seconds=seconds, tries_one_thread=False)
+        return [compare_sides(*sides[part.name], terms)]
+
+    result = context.new_result("compare")
+    _in_turn(result, parts, judge)
     result.application = application_of(folder)
     is_whole = result.complete and not result.errors and all(each.ratio for each in result.comparisons)
     for share in result.application.models if result.application and is_whole else ():
         for each in result.comparisons:
-            found = each.default_threads or each
             if share.name in sides and each.candidate == sides[share.name][1].name and each.metric == "mean":
-                share.ratio, share.low, share.high = found.ratio, found.low, found.high
+                share.ratio, share.low, share.high = each.ratio, each.low, each.high
     return result
 
 

@@ -75,7 +75,7 @@ def test_a_setting_is_compared_on_every_model_or_on_one(cli, fake):
     fake.cost = lambda call: 2 if call.settings.session.optimization_level == "none" else 1
     for source, changed in (("calls", ["rows", "wide"]), ("calls/wide", ["wide"])):
         done = cli("compare", source, "--candidate optimization-level=none --json -")
-        assert done.code == 1
+        assert (done.code, {each["one_thread"] for each in done.json["comparisons"]}) == (1, {None})
         assert sorted(name for name, each in shares(done.json).items() if each["ratio"]) == changed
 
 
