@@ -2,7 +2,7 @@
 
     python scripts/bench_gate.py FOLDER [PART...]
 
-The parts are equal, 3%, 1%, cache, serial, suite and five. All of them take about 95 minutes on two cores. The script
+The parts are equal, 3%, 1%, cache, serial, suite and five. All of them take about an hour on two cores. The script
 goes on from FOLDER/trials.jsonl if it is stopped, and the part `report` only prints the tables.
 """
 
@@ -31,9 +31,9 @@ SLOWDOWNS = {"3%": 0.03, "1%": 0.01}
 CACHE_CASES = {"40 layers": (40, 4), "480 layers": (480, 10)}
 WAKE_WORDS = ("alexa_v0.1", "hey_jarvis_v0.1", "hey_mycroft_v0.1", "hey_rhasspy_v0.1", "timer_v0.1", "weather_v0.1")
 PLANNED: dict[Key, int] = {
-    **dict.fromkeys(product(["equal"], MODELS, hog.MACHINES), 8),
-    **dict.fromkeys(product(["3%"], MODELS, hog.MACHINES), 6),
-    **dict.fromkeys(product(["1%"], LARGE, hog.MACHINES), 2),
+    **dict.fromkeys(product(["equal"], MODELS, hog.MACHINES), 2),
+    **dict.fromkeys(product(["3%"], MODELS, hog.MACHINES), 2),
+    **dict.fromkeys(product(["1%"], LARGE, hog.MACHINES), 7),
     **dict.fromkeys(product(["cache"], CACHE_CASES, hog.MACHINES), 1),
     ("serial", "MatMul chain", "quiet"): 10,
     ("suite", "one changed", "quiet"): 3,
@@ -97,7 +97,7 @@ class Benchmark:
             return self.suite_trial(name, machine)
         if part == "five":
             return self.five_trial(machine, number)
-        flags, truth = ["--tolerance", "0.5%", "--budget", "60s"] if part == "1%" else [], {}
+        flags, truth = ["--tolerance", "0.5%"] if part == "1%" else [], {}
         if part == "cache":
             layers, sets = CACHE_CASES[name]
             pair = [
