@@ -48,7 +48,9 @@ def prepare(folder: Path) -> None:
 def trial(key: Key, number: int) -> dict:
     if key == ("slow",):
         with hog.beside("bursty"):
-            result, _, seconds = execnet("compare", "resnet.onnx", "retrained.onnx", "--dim", "batch=8,12,16", folder=folder)
+            result, _, seconds = execnet(
+                "compare", "resnet.onnx", "retrained.onnx", "--dim", "batch=8,12,16", folder=folder
+            )
         default = result["runs"][0]["summary"]["p50_ms"]
         return {"verdict": result["comparisons"][0]["verdict"], "seconds": seconds, "ms": default}
     names = [VARIANTS[0], VARIANTS[1 + number]] if key[1] == "two" else VARIANTS
@@ -72,7 +74,9 @@ def report(log: Trials) -> None:
         print(f"Two take {seconds('five', 'two'):.1f} s.")
     if found := log.read("slow"):
         median = statistics.median(each["ms"] for each in found)
-        print(f"Slow model of {median:.0f} ms: {Counter(each['verdict'] for each in found)}, in {seconds('slow'):.0f} s.")
+        print(
+            f"Slow model of {median:.0f} ms: {Counter(each['verdict'] for each in found)}, in {seconds('slow'):.0f} s."
+        )
 
 
 if __name__ == "__main__":

@@ -162,6 +162,7 @@ def compare(
     **options: Unpack[option_types.CompareOptions],
 ) -> Result:
     """Compare models, or saved results (.json), with the first. `baseline` and `candidate` are options for one side."""
+    from ..bisecting import search, versions
     from ..cases import from_flags
     from ..comparing import saved
 
@@ -176,6 +177,8 @@ def compare(
                 from . import replay
 
                 return replay.compare(sources, chosen, *own.values())
+            if versions.is_range(sources, own["--candidate"]):
+                return search.search(versions.versions_in(sources, chosen, *own.values()))
             return from_flags.compare(sources, chosen, *own.values())
         if not all(are_saved) or any(own.values()):
             raise UsageError(

@@ -117,6 +117,7 @@ def bench(models: list[str], options: Values, flags: Values) -> int:
         execnet compare old.onnx new.onnx
         execnet compare git:main:model.onnx model.onnx --tolerance 5%
         execnet compare model.onnx --baseline threads=1 --candidate threads=2
+        execnet compare git:v1.0..HEAD:model.onnx
         execnet compare before.json after.json
     """,
 )

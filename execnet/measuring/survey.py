@@ -152,7 +152,7 @@ class Surveyor:
 
 def surveyors(subjects: Sequence[Subject], stack: ExitStack) -> Iterator[Surveyor]:
     """Each makes its imports while the one before it is at work."""
-    ahead = [stack.enter_context(closing(Surveyor(subjects[0])))]
+    ahead = [stack.enter_context(closing(Surveyor(each))) for each in subjects[:1]]
     for done, subject in enumerate(subjects):
         ahead += [stack.enter_context(closing(Surveyor(each))) for each in subjects[done + 1 : done + 2]]
         progress.report(f"loading {subject.name}", done / len(subjects) if len(subjects) > 2 else None)

@@ -62,7 +62,8 @@ class Lines(Struct):
 class Picture(Struct):
     """Drawn by the renderers that can."""
 
-    kind: Literal["timeline", "histogram", "distributions", "ratios", "frontier", "operators", "memory", "choice"]
+    kind: str
+    """A key of the table at the end of charts.py."""
     subject: Any
 
 

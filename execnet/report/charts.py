@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
-from ..results.records import Comparison, Profile, Run, Sweep
+from ..results.records import Bisection, Comparison, Profile, Run, Sweep
 from ..support.units import figure, show_bytes, show_ms
 from .blocks import Picture, printable, tone_of
 from .history import input_name
@@ -257,6 +257,24 @@ def _cosine(row: Row) -> float:
     return min((each.min_cosine or 0.0 for each in found if each.values != 0), default=1.0)
 
 
+def _versions(axes: Axes, found: Bisection) -> str | None:
+    measured = [(place, point, point.ratio - 1) for place, point in enumerate(found.points) if point.ratio]
+    verdicts = {each.comparison.candidate: each.comparison.verdict for each in found.causes}
+    axes.plot([place for place, *_ in measured], [change for *_, change in measured], color=_TONES[""], linewidth=1)
+    for place, point, change in measured:
+        colour = _TONES[tone_of(verdicts.get(point.name, ""))]
+        axes.plot([place] * 2, [(each or change + 1) - 1 for each in (point.low, point.high)], color=colour)
+        axes.plot([place], [change], "o", color=colour, markersize=4)
+        if point.name in verdicts:
+            axes.annotate(_label(point.name), (place, change), (-6, 4), textcoords="offset points", ha="right")
+    broken = [place for place, point in enumerate(found.points) if point.note]
+    axes.plot(broken, [0] * len(broken), "x", color=_TONES["unsure"])
+    axes.set_xticks([0, len(found.points) - 1], [_label(found.points[at].name) for at in (0, -1)])
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y")
+    return f"The change since the first {found.kind}. Higher is worse{', and a cross could not load' * bool(broken)}."
+
+
 def _operators(axes: Axes, profile: Profile) -> str | None:
     bars = [*((each.name, each.ms) for each in profile.operators[:10]), ("outside any kernel", profile.outside_ms)]
     axes.barh(range(len(bars)), [ms for _, ms in bars], 0.7, color=[_SERIES[0]] * (len(bars) - 1) + [_TONES[""]])
@@ -277,4 +295,5 @@ _DRAWERS: dict[str, Sequence[Callable[[Axes, Any], str | None]]] = {
     "operators": (_operators,),
     "memory": (_memory,),
     "choice": (_choice,),
+    "versions": (_versions,),
 }

@@ -38,7 +38,7 @@ def blocks(
         )
     elif brief and result.is_gate:
         yield from _findings(result, failures_only=True)
-    elif result.ranking and not (is_page or verbose):
+    elif (result.ranking or result.bisection) and not (is_page or verbose):
         yield from (block for each in result.layers for block in layers.layers(each, every_tensor=False))
     else:
         findings = _findings(result, every_tensor=is_page or verbose)

@@ -75,8 +75,7 @@ def _cells(row: Row, found: Ranking) -> dict[str, str]:
     place, run, metric = row.place, row.run, METRICS.get(found.metric, METRICS["p50"])
     cells = {"model": place.name, found.metric: show_metric(found.metric, place.value) if place.value else ""}
     cells["change"] = show_change(metric.cost(place.ratio)) if place.ratio and row.comparison else ""
-    bounds = sorted(metric.cost(each) for each in (place.low, place.high) if each)
-    cells["interval"] = " to ".join(map(show_change, bounds))
+    cells["interval"] = verdicts.bounds(metric, place.low, place.high)
     cells["verdict"] = _result(row)
     cells["file"] = show_bytes(run.model.bytes) if run and run.model else ""
     cells.setdefault("memory", show_metric("memory", run.memory.peak_mb) if run and run.memory else "")

@@ -10,7 +10,7 @@ from ..results.outcome import Status
 from ..results.records import Check, Comparison, OutputChange
 from ..results.result import CaseResult, Result
 from ..support.units import counted, figure, listed, show_change, show_ms
-from . import layers, profiles, ranking, verdicts
+from . import bisection, layers, profiles, ranking, verdicts
 from .blocks import Block, Table, Text, Tone
 
 _NAMED = 3
@@ -27,6 +27,9 @@ def answer(result: Result, *, with_errors: bool) -> Iterator[Block]:
         yield Text("Incomplete: this is what was measured before it was stopped.", "unsure")
     if result.is_gate:
         yield from table(result)
+    elif result.bisection:
+        yield from bisection.answer(result, result.bisection)
+        return
     elif result.ranking:
         yield from ranking.table(result, result.ranking)
     elif not result.sweep:
@@ -99,6 +102,8 @@ def headline(result: Result) -> Text:
     tone, ending = _tone(outcome.status), _ENDINGS.get(outcome.status, "FAILED") if outcome.exit_code else "passed"
     if result.sweep:
         return Text(result.sweep.conclusion, tone if outcome.exit_code or result.sweep.winner else "unsure")
+    if result.bisection:
+        return Text(bisection.first_line(result, result.bisection), tone)
     if result.ranking:
         is_clear = any(place.status == "best" for place in result.ranking.places)
         return Text(ranking.choice(result, result.ranking), "good" if is_clear else "unsure")

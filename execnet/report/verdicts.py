@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from ..metrics import METRICS, show_metric
+from ..metrics import METRICS, Metric, show_metric
 from ..results.outcome import Status
 from ..results.records import NOT_FINITE, ONE_THREAD, Agreement, Check, Comparison, Sweep
 from ..results.result import Result
@@ -25,6 +25,11 @@ def interval(comparison: Comparison) -> str:
     return f"{show_change(low)} to {show_change(high)}" if low and high else ""
 
 
+def bounds(metric: Metric, *ratios: float | None) -> str:
+    """An interval of the metric's own figure, which rises with a throughput as its ratio falls."""
+    return " to ".join(map(show_change, sorted(metric.cost(each) for each in ratios if each)))
+
+
 def sentence(comparison: Comparison) -> str:
     """The verdict as one would say it."""
     if comparison.identical:
@@ -37,8 +42,8 @@ def sentence(comparison: Comparison) -> str:
     measure = "time an item" if metric.higher_is_better else comparison.metric
     # Each of several intervals is wider, so that all of them together hold this often.
     confidence = show_percent(min(comparison.confidence, _CONFIDENCE))
-    bounds = f"{confidence} interval {interval(comparison)}, " if comparison.high else ""
-    figures = f"{measure} {show_change(comparison.ratio)} ({bounds}tolerance {show_percent(comparison.tolerance)})"
+    span = f"{confidence} interval {interval(comparison)}, " if comparison.high else ""
+    figures = f"{measure} {show_change(comparison.ratio)} ({span}tolerance {show_percent(comparison.tolerance)})"
     note = f"Accepted: {comparison.accepted.reason}" if comparison.accepted else comparison.note
     if comparison.is_on_one_thread:
         note = f"That is on one thread. {note}"
@@ -77,8 +82,8 @@ def _comparison_table(result: Result, name_of: Callable[[Comparison], str]) -> T
         ]
         ratio = "" if each.ratio is None else f"{each.ratio:.3f}"
         name = f"- {each.group}" if each.group else name_of(each)
-        bounds = f"{each.low:.3f}..{each.high:.3f}" if each.low and each.high else ""
-        return [name, verdict, each.metric, *values, ratio, bounds, str(each.rounds or "")]
+        span = f"{each.low:.3f}..{each.high:.3f}" if each.low and each.high else ""
+        return [name, verdict, each.metric, *values, ratio, span, str(each.rounds or "")]
 
     rows = []
     for each, status in result.outcome.parts:

@@ -605,6 +605,45 @@ class Ranking(Record):
     """Whether the figures are those of one thread, although the user's settings have more."""
 
 
+class Point(Record):
+    """One version in a range of commits or releases."""
+
+    name: str
+    title: str = ""
+    """A commit's subject."""
+    ratio: float | None = None
+    """To the first version. None if the search did not measure it."""
+    low: float | None = None
+    high: float | None = None
+    note: str = ""
+    """Why it could not be loaded."""
+
+
+class Cause(Record):
+    """A version that is slower or faster than the last one before it that loads."""
+
+    comparison: Comparison
+    explanation: Explanation | None = None
+
+
+class OtherOutputs(Record):
+    baseline: str
+    candidate: str
+    agreement: list[Agreement]
+
+
+class Bisection(Record):
+    points: list[Point]
+    """The oldest first."""
+    kind: Literal["commit", "release"]
+    causes: list[Cause] = []
+    other_outputs: list[OtherOutputs] = []
+    outputs_change_often: bool = False
+    """Then `other_outputs` has only the changes that are far larger than the usual ones."""
+    is_cut_short: bool = False
+    """The budget ended while there were still places to look at."""
+
+
 class SweepCase(Record):
     name: str
     options: dict[str, Any]

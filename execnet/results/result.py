@@ -11,6 +11,7 @@ from .notices import Notice, Notices
 from .outcome import Outcome, judge
 from .records import (
     Application,
+    Bisection,
     Check,
     Comparison,
     Explanation,
@@ -78,6 +79,8 @@ class About(msgspec.Struct):
     sweep: Sweep | None = None
     ranking: Ranking | None = None
     """If several candidates were compared."""
+    bisection: Bisection | None = None
+    """If a range was searched. The comparison is then that of its two ends."""
     cases: list[str] = []
     """The gate cases that this result covers."""
     shard: Shard | None = None

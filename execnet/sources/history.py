@@ -57,6 +57,8 @@ def locate(source: str, folder: Path | None = None) -> Path:
     ref, _, name = source.removeprefix("git:").partition(":")
     if not ref or not name:
         raise UsageError(f"'{source}' names no file. Write git:REF:PATH, as in git:main:models/model.onnx.")
+    if ".." in ref:
+        raise UsageError(f"'{source}' is a range of commits. Give it to compare, as its only model.")
     folder = (folder or Path.cwd()).resolve()
     return Snapshot.seen_from(folder, ref, folder / name).model(folder, name)
 
@@ -98,6 +100,11 @@ class Snapshot:
 
     def has(self, path: Path) -> bool:
         return bool(self._find(path) or self._find(path / config.GENAI) or self._optimums_decoder(path))
+
+    def place_of(self, path: Path) -> Path | None:
+        """Where a model lay, once every link has been followed."""
+        found = self._find(path)
+        return found.place if found else path if self.has(path) else None
 
     def only_links_to(self, path: Path) -> bool:
         """Whether the commit merely points at this very file, and so cannot show an earlier state of it."""

@@ -1,6 +1,5 @@
 """A sweep's cases in the same rounds, from which the losers are dropped."""
 
-import math
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -109,7 +108,8 @@ class Race:
         return self._field.gaps(self.sides[name], self.sides[other]) if name in self.sides else []
 
     def leader(self, names: list[str]) -> str:
-        return min(names, key=lambda name: sequential.estimate(self.gaps(name, names[0]) or [math.inf]).ratio)
+        gaps = {name: found for name in names if (found := self.gaps(name, names[0]))}
+        return min(gaps, key=lambda name: sequential.estimate(gaps[name]).ratio, default=names[0])
 
     def held_back(self, leading: str) -> list[str]:
         """The cases that may have lost only because other work took their CPUs."""
