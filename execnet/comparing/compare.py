@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,9 +18,9 @@ from ..rounds.budget import Budget
 from ..rounds.rounds import Rounds
 from ..settings import RUNTIME_VERSION_KEYS
 from ..support import progress
-from ..support.errors import ExecnetError, blamed_on, without_blame
+from ..support.errors import ExecnetError, without_blame
 from ..support.units import counted
-from . import agreement, conclusion, output_pairs, ranking, surveys
+from . import agreement, causes, conclusion, output_pairs, ranking, surveys
 from .candidate import Candidate, line_up
 from .pairing import Pairing
 from .terms import Terms
@@ -164,31 +164,10 @@ class _Comparer:
         has_time = not self._budget.is_given or self._budget.left > _SECONDS_TO_EXPLAIN + self._budget.loading_seconds
         old, new = before.facts.environment.versions, after.facts.environment.versions
         is_upgrade = any(old[key] != new[key] for key in RUNTIME_VERSION_KEYS if key in old and key in new)
-        if self._terms.explains and len(self._cases) == 1 and has_time:
+        if self._terms.explains and len(self._cases) == 1:
             for decision, comparison in zip(candidate.decisions, found.comparisons, strict=True):
                 has_failed = found.outcome.status_of(comparison) == Status.FAILED
                 if not found.explanations and (has_failed or (is_upgrade and comparison.verdict == "faster")):
-                    _explain(found, decision.pairings, comparison)
+                    found.explanations += causes.explain(decision.pairings, comparison, has_time=has_time)
         if self._options.layers and self._terms.shares_inputs is not False and not after.refused_inputs:
-            _compare_layers(found, before, after)
-
-
-def _explain(result: CaseResult, pairings: list[Pairing], comparison: Comparison) -> None:
-    """An explanation is a courtesy: its failure must not hide the verdict."""
-    from ..profiling.profile import profile_side_by_side
-
-    if METRICS[comparison.metric].scope == "process":
-        return
-    # One thread has less noise, if it shows the slowdown too.
-    pairing = pairings[-1] if (pairings[-1].comparison.ratio or 0) > 1 + comparison.tolerance else pairings[0]
-    with suppress(ExecnetError):
-        result.explanations += profile_side_by_side([side.survey for side in pairing.sides], only_explaining=True)[1]
-
-
-def _compare_layers(result: CaseResult, baseline: Survey, candidate: Survey) -> None:
-    from .layers import compare_layers
-
-    try:
-        result.layers.append(compare_layers(baseline, candidate))
-    except ExecnetError as error:
-        result.add_error(blamed_on("--layers", error))
+            causes.add_layers(found, before, after)
