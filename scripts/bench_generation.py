@@ -69,7 +69,7 @@ def rate_of(times: list[float]) -> float:
 
 
 def loop_with_an_encoder(sessions: list[Any], inputs: dict, start: dict, opening: Any, *, bound: bool) -> Generated:
-    """For a merged decoder, or for genai's. With `bound`, the later steps use one binding, and otherwise session.run."""
+    """For a merged decoder, or for genai's. With `bound`, the later steps use one binding, not session.run."""
     encoder, decoder = sessions
     encoded = dict(zip([each.name for each in encoder.get_outputs()], encoder.run(None, inputs), strict=True))
     feeds = start | {name.replace("present", "past"): value for name, value in encoded.items()}

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from ..graph import parts
 from ..graph.model_file import ModelFile
+from ..metrics import METRICS
 from ..runtimes import open_model
-from ..settings import Settings
+from ..settings import NEW_TOKENS, Settings
 from ..sources import genai
-from ..sources.locate import locate, short_name
+from ..sources.locate import SCHEMES, locate, short_name
 from ..tensors.spec import Values
 
 
@@ -47,6 +48,9 @@ class Subject:
 
 def own_settings(source: str, settings: Settings) -> Settings:
     """With the options that a model's folder brings. Nothing is fetched for it."""
+    is_judged_so = any(METRICS[name].is_of_generation for name in settings.judged_metrics)
+    if source.startswith(SCHEMES) and is_judged_so and not settings.inputs.generates:
+        return settings.updated({"new-tokens": NEW_TOKENS})  # it may be such a folder, which planning will check
     return genai.with_its_options(settings, Path(os.path.expanduser(source)))
 
 

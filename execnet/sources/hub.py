@@ -45,8 +45,8 @@ def download(source: str) -> Path:
         decoder = PurePosixPath(Path(os.path.relpath(parts.decoder_in(local), local)).as_posix())
     else:
         decoder = PurePosixPath(parts.decoder_among(map(str, inside), source) or "")
-    # A folder of its own, since the cache may hold another precision too.
-    return _with_its_files(hub, str(folders[0] / decoder), apart=config.GENAI not in map(str, inside)).parents[
+    # A pattern may have chosen one precision, while the cache holds others too.
+    return _with_its_files(hub, str(folders[0] / decoder), apart=glob.has_magic(hub.name)).parents[
         len(decoder.parts) - 1
     ]
 

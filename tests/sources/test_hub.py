@@ -125,6 +125,9 @@ def test_an_encoder_decoder_is_fetched_in_one_precision(hub, cli):
     assert names == ["decoder_model.onnx", "decoder_with_past_model.onnx", "encoder_model.onnx"]
     done = cli("run hf:owner/repo/onnx/decoder_model_merged_q4.onnx --with-encoder --threads 1")
     assert "encoder_model_q4.onnx" in done.out
+    done = cli("bench hf:owner/repo/onnx/*_q4.onnx --require encoder<1h -I 1 --threads 1")
+    assert (done.code, "encoder_model_q4.onnx" in done.out) == (0, True)
+    cli("run hf:owner/repo --fill ones").refused(2, "--fill does not apply")
 
 
 def test_a_language_models_folder_is_one_model(hub):
