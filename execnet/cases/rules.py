@@ -12,12 +12,12 @@ from ..process import interpreter
 from ..settings import DECLARATIONS, MAX_INPUT_SETS, MAX_THREADS, Settings
 from ..support import files, system
 from ..support.errors import UsageError
+from ..workload.kinds import generation_clash
 
 MAX_MODELS = 64
 MAX_CASES = 10_000
 MAX_MIXED_SHAPES = 256
 MAX_PROFILED_RUNS = 1000
-_NOT_WITH_GENERATION = ("input-tensor-shape", "fill", "feed", "steps", "items", "input-name", "output-name")
 
 _NOT_WITH_STDIN = ("iterations", "write-outputs-to-file", "output-dir", "save-inputs", "expect", "check-consistency")
 
@@ -61,7 +61,7 @@ def _table(command: str, settings: Settings, sides: Sequence[Settings], own: dic
     against_mode = {"sync": on_a_pool + at_once, "futures": on_a_pool}.get(load.mode or "", [])
     asked, shapes = load.simultaneous_iterations or 0, math.prod(len(dim.mix) for dim in inputs.dim)
     has_data = bool(inputs.input_tensor_data or inputs.inputs)
-    of_single_steps = [DECLARATIONS[key].flag for key in _NOT_WITH_GENERATION if settings[key]]
+    of_generation = generation_clash(settings.updated({"metric": ranked.name}))
     not_for_lines = [DECLARATIONS[key].flag for key in _NOT_WITH_STDIN if settings[key]]
     # fmt: off
     return [
@@ -84,17 +84,13 @@ def _table(command: str, settings: Settings, sides: Sequence[Settings], own: dic
         Rule(inputs.reads_stdin and inputs.generates,
              "-d - does not supply prompts. Give them with --prompt, or in a file."),
         # Generation
-        Rule(inputs.generates and of_single_steps,
-             f"{' and '.join(of_single_steps)} does not apply when tokens are generated. Use --prompt-tokens and "
-             "--new-tokens, or name the model's .onnx file without them to run single steps."),
+        Rule(of_generation, of_generation),
         Rule(bool(inputs.prompt_tokens) + bool(inputs.prompt) + has_data > 1,
              "--prompt-tokens, --prompt and -d or --inputs each supply the prompts. Give one of them."),
         Rule(len(set(inputs.prompt_tokens)) < len(inputs.prompt_tokens),
              "--prompt-tokens has a length twice. Give each once."),
         Rule(len(inputs.prompt_tokens) * (inputs.input_sets or 1) > MAX_INPUT_SETS,
              f"That makes more than the limit of {MAX_INPUT_SETS:,} prompts. Ask for fewer."),
-        Rule(not inputs.generates and any(METRICS[name].is_of_generation for name in judged),
-             "That metric applies only when tokens are generated. Add --new-tokens N."),
         Rule(inputs.generates and settings.providers.io_memory != "host",
              "When tokens are generated, the cache stays on the device anyway. Leave out --io-memory."),
         # Outputs

@@ -59,6 +59,7 @@ def _slowdown(comparison: Comparison) -> str:
         return f"{_slowdown(worst)} on {worst.group}"
     change = show_change(comparison.ratio or 1).removeprefix("+")
     words = {"p50": f"is {change} slower", "memory": f"takes {change} more memory"}
+    words |= {part: f"is {change} slower in its {part}" for part in ("encoder", "decoder")}
     return words.get(comparison.metric, f"is {change} worse in {comparison.metric}")
 
 

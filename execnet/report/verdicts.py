@@ -201,7 +201,7 @@ def comparisons(result: Result) -> Iterator[Block]:
 def sweep(found: Sweep) -> Iterator[Block]:
     metrics = [
         name
-        for name in ("rate", "cold", "ttft", "tpot", "tokens", "p50", "p99", "throughput", "memory")
+        for name in ("rate", "cold", "encoder", "ttft", "tpot", "tokens", "p50", "p99", "throughput", "memory")
         if any(name in c.values for c in found.cases)
     ]
 
