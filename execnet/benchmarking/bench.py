@@ -121,8 +121,7 @@ class _Benchmark:
         for model in self._models:
             model.workload = model.workload.shuffled(self._settings.inputs.seed)
             if not _only_cold(self._settings) and model.wants_native(model.typical_ns()):
-                model.switch_to_native()
-                measurement.note_load()
+                measurement.switch_to_native(model)
         if not _only_cold(self._settings):
             self._supervisor.status = lambda: ("warming up", None)
             with self._models[0].phase("warm-up"):

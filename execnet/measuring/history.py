@@ -53,10 +53,10 @@ class History:
         held_mb = max(0, system.resident_memory() - self._resident_before - own_bytes) / 1e6
         return Point(clock.seconds_since(self._began_ns), held_mb, held_mb, inferences)
 
-    def loaded(self) -> None:
+    def loaded(self, own_bytes: int = 0) -> None:
         """This too forgets the process's peak."""
         self._began_ns = clock.now_ns()
-        self._untimed = [self._point(0, 0)]
+        self._untimed = [self._point(0, own_bytes)]
         self._raised_mb.clear()
         self._highest_mb = self._untimed[0].held_mb
         system.forget_peak_memory()

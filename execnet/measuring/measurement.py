@@ -79,16 +79,22 @@ class Measurement:
         """Load each model, and run it once."""
         for model in self.models:
             model.load(engine)
-            self.note_load()
+            self._note_load()
             model.first_inference()
             self._first_sets[model] = model.workload.first_set
             self._note_untimed(model, model.workload.first_set)
             self.check()
 
-    def note_load(self) -> None:
+    def switch_to_native(self, model: LoadedModel) -> None:
+        """An application loads once, so the memory figure goes on from that of the first load."""
+        with self.own_work():
+            model.switch_to_native()
+        self._note_load()
+
+    def _note_load(self) -> None:
         if self.history:
             self.note_memory()
-            self.history.loaded()
+            self.history.loaded(self.own_bytes())
 
     def _note_untimed(self, model: LoadedModel, input_set: int, time_ns: int | None = None) -> None:
         if self.history:
@@ -238,10 +244,9 @@ class Measurement:
     def own_work(self) -> Iterator[None]:
         """For work between two blocks. What it takes, and what it keeps, are left out of the model's memory."""
         self.note_memory()
-        system.release_free_memory()
         before = system.resident_memory()
         yield
-        system.reset_peak_memory()
+        system.forget_peak_memory()
         self._kept_bytes += system.resident_memory() - before
 
     def progress(self) -> tuple[int, int]:

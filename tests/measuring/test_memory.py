@@ -12,6 +12,7 @@ from graphs import Builder, layers
 from execnet_bench import Settings
 from execnet_bench.benchmarking import rate_search
 from execnet_bench.measuring.history import History
+from execnet_bench.measuring.loaded_model import LoadedModel
 from execnet_bench.measuring.subject import Subject
 from execnet_bench.process import child, supervisor
 from execnet_bench.stats.samples import ROW, Samples
@@ -200,3 +201,13 @@ def test_our_own_histograms_are_no_leak(arena, widest_ns, trend):
             history.look()
     workload = SimpleNamespace(unit=Unit())
     assert history.findings("m", workload, samples)["memory_history"].trend == trend
+
+
+def test_a_second_load_for_the_native_engine_is_not_in_the_memory(cli, arena, monkeypatch):
+    def switch(_model):
+        arena.held, arena.peak = arena.held + 15, arena.held + 400
+
+    monkeypatch.setattr(LoadedModel, "wants_native", lambda *_: True)
+    monkeypatch.setattr(LoadedModel, "switch_to_native", switch)
+    (run,) = cli("bench", layers(Path("m.onnx"), 1, 2, "n"), "--dim n=2,500 -I 2 --json -").json["runs"]
+    assert [run["memory"]["peak_mb"], run["memory_history"]["held_mb"]] == pytest.approx([250, 250], abs=1)
