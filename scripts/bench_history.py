@@ -74,6 +74,5 @@ if __name__ == "__main__":
         found = log.read("history", name, kind)
         seconds = [each["seconds"] for each in found]
         right = f"right in {sum(each['right'] for each in found)} of {len(found)}"
-        print(
-            f"{name}, {kind}: {right}, in a median of {statistics.median(seconds):.0f} s and at most {max(seconds):.0f} s"
-        )
+        times = f"a median of {statistics.median(seconds):.0f} s and at most {max(seconds):.0f} s"
+        print(f"{name}, {kind}: {right}, in {times}")

@@ -38,7 +38,11 @@ class Line:
         """Each measured version's ratio to the first."""
 
     def fail(self, place: int, error: ExecnetError) -> None:
-        self.errors[place] = without_blame(self.versions[place].name, error)
+        version = self.versions[place]
+        message = str(without_blame(version.name, error))
+        if copy := version.fetched_path:  # a copy in a scratch folder means nothing to the user
+            message = message.replace(str(copy), copy.name)
+        self.errors[place] = type(error)(message, error.failure)
         self.surveys.pop(place, None)
 
     def load(self, places: Sequence[int]) -> None:

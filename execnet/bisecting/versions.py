@@ -1,8 +1,9 @@
 """The versions in a range, each of which is fetched only when it is first needed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from ..cases import rules
 from ..measuring.subject import Subject, label, own_settings
@@ -20,11 +21,14 @@ class Version:
     title: str
     source: str
     settings: Settings
+    fetched_path: Path | None = None
 
     @cached_property
     def subject(self) -> Subject:
         rules.check("compare", [own_settings(self.source, self.settings)])
-        return replace(Subject.of(self.source, self.settings), name=self.name)
+        subject = Subject.of(self.source, self.settings, self.name)
+        self.fetched_path = subject.path
+        return subject
 
 
 def _span(candidate: Options) -> tuple[str, str] | None:

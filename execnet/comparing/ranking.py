@@ -64,7 +64,14 @@ def still_open(candidates: Sequence[Candidate]) -> list[Pairing]:
         alpha = _ALPHA_OF_LATER_PLACES if place else sequential.ALPHA
         if ahead.sides[1] is not behind.sides[1] and _standing(ahead, behind.sides[1], ahead.sides[1], alpha) == "open":
             found += [ahead, behind]
+    # One slower shape gives a verdict, but does not say whether the mix as a whole is ahead of the baseline.
+    found += [each for each in order[:1] if _is_open_against_the_baseline(each)]
     return found + _to_confirm(candidates, deciding)
+
+
+def _is_open_against_the_baseline(pairing: Pairing) -> bool:
+    baseline, candidate = pairing.sides
+    return _standing(pairing, candidate, baseline) == _standing(pairing, baseline, candidate) == "open"
 
 
 def _to_confirm(candidates: Sequence[Candidate], deciding: list[Pairing]) -> list[Pairing]:
@@ -106,5 +113,6 @@ def ranking(baseline: str, candidates: Sequence[Candidate], cases: Sequence[Case
     for place in rest:
         if sides[place.name] is sides[leader.name]:
             place.status = leader.status
+    is_open = any(_standing(first, sides[each.name], sides[leader.name]) == "open" for each in tied)
     is_on_one_thread = first is not measured[deciding.index(first)].first.as_given
-    return Ranking(found.metric, baseline, places + others, is_on_one_thread)
+    return Ranking(found.metric, baseline, places + others, is_on_one_thread, is_open)

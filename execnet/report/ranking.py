@@ -45,7 +45,8 @@ def choice(result: Result, found: Ranking) -> str:
     gain = "" if found.baseline in names else f": {_gain(first[0], found)}"
     if len(names) == 1:
         return f"{names[0]} is the {best}{gain}."
-    return f"{', '.join(names[:-1])} and {names[-1]} tie as the {best}{gain}."
+    doubt = " A larger --budget may tell them apart." * found.is_open
+    return f"{', '.join(names[:-1])} and {names[-1]} tie as the {best}{gain}.{doubt}"
 
 
 def _gain(place: Place, found: Ranking) -> str:

@@ -603,6 +603,8 @@ class Ranking(Record):
     """The best figure first, with the baseline among them."""
     is_on_one_thread: bool = False
     """Whether the figures are those of one thread, although the user's settings have more."""
+    is_open: bool = False
+    """The budget ended before those in the tie could be told apart, or shown to be equal."""
 
 
 class Point(Record):
