@@ -238,6 +238,8 @@ class LoadedModel:
             hint = f"This model seems to carry {state} is not fed back. To do so, add: {flags}"
             if self.planner.has_cache and not any("encoder" in spec.name for spec in workload.inputs):
                 hint += ". To generate text with it, give --prompt-tokens 128 --new-tokens 32 instead."
+            elif self.planner.has_cache:
+                hint += ". To generate text with it and its encoder, give --with-encoder instead."
             notices.insert(0, Notice("state-not-fed", hint))
         is_replaced = stamps_of(self.stamps) != self.stamps
         if is_replaced:

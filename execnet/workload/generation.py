@@ -17,7 +17,7 @@ from ..graph.structure import Graph
 from ..results.notices import Notices
 from ..settings import NEW_TOKENS, Given, Settings
 from ..support.errors import UsageError
-from ..tensors import dtypes
+from ..tensors import dtypes, formats
 from ..tensors.spec import Spec, Values
 from . import prompts
 from .data import DataReader, DataSet, Datum
@@ -174,6 +174,8 @@ def _encoders_inputs(
         config = replace(config, facts=facts, preparing={PREPROCESSOR: extractor})
     planner = Planner(encoder, encoder.graph, own, config, sets)
     workload = planner.workload()
+    size = sum(value.nbytes // max(1, len(value)) for values in workload.sets for value in values.values())
+    formats.require_room(size * (batch - 1), f"Batches of {batch:,}", "Choose a smaller one with --dim.")
     for values in workload.sets:
         if (rows := len(values[spec.name])) not in (1, batch):
             raise UsageError(

@@ -10,6 +10,7 @@ import numpy as np
 from ..graph.config import folder_of
 from ..settings import PROMPT_TOKENS, Inputs
 from ..support.errors import UsageError, missing_extra
+from ..tensors.formats import require_room
 from ..tensors.generate import generate
 from ..tensors.spec import Spec
 from .data import DataSet, Datum, numbered
@@ -62,6 +63,7 @@ def prompts(options: Inputs, spec: Spec, data: Sequence[DataSet], model: Path, f
         lengths = [
             length for length in options.prompt_tokens or [PROMPT_TOKENS] for _ in range(options.input_sets or 1)
         ]
+        require_room(8 * batch * sum(lengths), "The prompts", "Ask for fewer or shorter ones.")
         found = [Datum(GENERATED, generate(spec, (batch, n), fill, options.seed, at)) for at, n in enumerate(lengths)]
     if empty := next((each for each in found if not each.value.size), None):
         raise UsageError(f"{empty.origin} gives an empty prompt. Give at least one token.")

@@ -13,7 +13,7 @@ from support import commit, git
 
 import execnet_bench as execnet
 from execnet_bench.cases.case import Unchanged
-from execnet_bench.gating import gate_file, planning
+from execnet_bench.gating import cluster, gate_file, planning
 from execnet_bench.gating.fetching import Fetcher
 from execnet_bench.measuring.loaded_model import LoadedModel
 from execnet_bench.measuring.subject import Subject
@@ -130,6 +130,7 @@ def test_the_plain_precision_is_used_unless_another_is_named(cli):
     [
         ("bench w --prompt x", "no prompt"),
         ("bench w --new-tokens 50", "context of 48 tokens"),
+        ("bench w --dim batch_size=900000", "Batches of 900,000"),
         ("bench t5 --require rtfx>1", "models with sound"),
         ("bench t5 --save-optimized-model o.onnx", "has several"),
         ("bench bare", "decoder_start_token_id"),
@@ -162,7 +163,7 @@ def test_a_gate_names_the_part_that_became_slower(cli, work, slower, other):
     encoder_decoder(work=work)
     done = cli("gate")
     headline = done.out.splitlines()[0]
-    assert (done.code, slower in headline, other in headline) == (1, True, False)
+    assert (done.code, f"slower in its {slower}" in headline, other in headline) == (1, True, False)
 
 
 @pytest.mark.parametrize("against", ["git:main", "earlier"])
@@ -183,6 +184,12 @@ def test_a_gate_sees_a_change_to_any_file(against):
         own.write_bytes(changed.read_bytes())
         assert not is_unchanged(), changed.name
         own.write_bytes(before)
+
+
+def test_a_cluster_is_sent_every_file():
+    folder, sent = encoder_decoder("t5", "split").absolute(), set()
+    cluster._portable(Subject.of("t5", execnet.Settings()), Path.cwd(), sent)
+    assert sent == set(folder.iterdir())
 
 
 def test_git_names_a_folder_and_layouts_can_be_compared(cli):
