@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -28,6 +28,14 @@ class Profiled:
     times: KernelTimes
     graph: Graph | None
     """As its file has it."""
+    parts: dict[str, Graph] = field(default_factory=dict)
+    """If that is a decoder's: the graphs of the model's other files, by role."""
+
+    @property
+    def own_kernels(self) -> dict[Key, np.ndarray]:
+        """Those of the other parts have their role before their names."""
+        others = tuple(f"{role}: " for role in self.parts)
+        return {key: ms for key, ms in self.times.ms.items() if not key[0].startswith(others)}
 
 
 Group = tuple[list[Key], list[Key]]
@@ -45,7 +53,10 @@ def explain(baseline: Profiled, candidate: Profiled) -> Explanation:
         flows = Dataflow(baseline.graph), Dataflow(candidate.graph)
         pairs = match(*flows)
         graph_changes = differences(*flows, pairs)
-        origins = [Origins(each.ms, flow, each.executed) for each, flow in zip(times, flows, strict=True)]
+        if baseline.parts or candidate.parts:
+            graph_changes = _by_part(baseline, candidate, graph_changes)
+        sides = zip((baseline, candidate), flows, strict=True)
+        origins = [Origins(side.own_kernels, flow, side.times.executed) for side, flow in sides]
         helpers = [each.helpers for each in origins]
         known = [each.values.keys() | each.helpers.keys() for each in origins]
         links = [(old, new) for old, new in links if old not in known[0] and new not in known[1]]
@@ -66,6 +77,16 @@ def explain(baseline: Profiled, candidate: Profiled) -> Explanation:
         for side in ("baseline_ms", "candidate_ms")
     )
     return Explanation(baseline.name, candidate.name, _ranked(operators), _ranked(nodes), [*graph_changes], share)
+
+
+def _by_part(baseline: Profiled, candidate: Profiled, of_the_decoder: dict[str, list[str]]) -> dict[str, list[str]]:
+    """The graph changes of every part that both have. A part that is as it was goes last."""
+    changes = {f"Decoder: {text}": names for text, names in of_the_decoder.items()}
+    for role in sorted(baseline.parts.keys() & candidate.parts.keys()):
+        flows = Dataflow(baseline.parts[role]), Dataflow(candidate.parts[role])
+        for text, names in differences(*flows, match(*flows)).items():
+            changes[f"{role.capitalize()}: {text}"] = [f"{role}: {name}" for name in names]
+    return dict(sorted(changes.items(), key=lambda each: "the same nodes" in each[0]))
 
 
 def _ranked(changes: list[Change]) -> list[Change]:

@@ -18,6 +18,7 @@ from ..settings import PROFILE_KEYS
 from ..support import clock, files, progress
 from ..workload.workload import Workload
 from .explanation import Profiled, explain
+from .kernels import KernelTimes
 from .profiler import Profiler
 
 _USUAL_RUNS, _FEWEST_RUNS = 60, 4
@@ -71,10 +72,7 @@ def profile_side_by_side(
     profiles = [found for found, _ in finished]
     if len(surveys) == 1:
         return profiles, []
-    baseline, *candidates = (
-        Profiled(each.name, times, each.subject.open().graph)
-        for each, (_, times) in zip(surveys, finished, strict=True)
-    )
+    baseline, *candidates = (_profiled(each, times) for each, (_, times) in zip(surveys, finished, strict=True))
     explanations = [explain(baseline, each) for each in candidates]
     if any(found.has_launch_times for found in profiles):
         for explanation in explanations:
@@ -89,6 +87,13 @@ def _in_fair_order(workload: Workload) -> Workload:
     """A weighted mix is shuffled already, and another shuffle would upset the shares of a short stretch."""
     mix = workload.unit.mix
     return workload if len(mix.order) > mix.size else workload.shuffled(0)
+
+
+def _profiled(found: Survey, times: KernelTimes) -> Profiled:
+    model = found.subject.open()
+    return Profiled(
+        found.name, times, model.graph, {role: part.graph for role, part in model.parts.items() if part.graph}
+    )
 
 
 def _in_turn(processes: Sequence[child.Child], *call: Any) -> list[Any]:

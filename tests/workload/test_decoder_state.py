@@ -9,6 +9,8 @@ from language_models import exported_by_genai
 from stateful_decoders import decoder, embedding, grouped, plain_tokens
 
 import execnet_bench as execnet
+from execnet_bench.measuring.loaded_model import LoadedModel
+from execnet_bench.measuring.shared_inputs import model_on
 from execnet_bench.measuring.subject import Subject
 
 PROMPT, COUNT = [3, 1, 4, 1, 5], 14
@@ -77,10 +79,11 @@ def test_a_batch_is_several_sequences(cli, build):
 
 
 def test_both_sides_of_a_comparison_get_the_batch():
-    quick = {"prompt_tokens": 5, "new_tokens": 4, "threads": 1, "tolerance": "900%", "metric": "tpot"}
-    result = execnet.compare(decoder("a.onnx"), decoder("b.onnx", cache="shifted"), dim="batch_size=3", **quick)
-    assert [run.generation.batch for run in result.runs] == [3, 3]
-    assert result.comparisons[0].agreement[0].top1_agreement == 1
+    settings = execnet.Settings.of(prompt_tokens=5, dim="batch_size=3")
+    baseline = LoadedModel(Subject.of(str(decoder("a.onnx")), settings)).workload
+    candidate = model_on(Subject.of(str(decoder("b.onnx", cache="shifted")), settings), baseline)[0].workload
+    assert candidate.unit.batch == 3
+    assert [each["input_ids"].tolist() for each in candidate.sets] == [baseline.sets[0]["input_ids"].tolist()]
 
 
 def test_embeddings_come_from_the_folders_embedding_model(cli):

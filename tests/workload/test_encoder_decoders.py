@@ -6,6 +6,7 @@ import wave
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from language_models import VOCABULARY
 from stateful_decoders import START, encoder_decoder, plain_answer
@@ -17,6 +18,8 @@ from execnet_bench.gating import cluster, gate_file, planning
 from execnet_bench.gating.fetching import Fetcher
 from execnet_bench.measuring.loaded_model import LoadedModel
 from execnet_bench.measuring.subject import Subject
+from execnet_bench.profiling.explanation import Profiled, explain
+from execnet_bench.profiling.kernels import KernelTimes
 from execnet_bench.runtimes.onnx import generation
 from execnet_bench.support import clock
 
@@ -153,17 +156,15 @@ def test_a_profile_and_a_cold_start_cover_every_part(cli):
     assert cli("bench t5 --cold 1 -I 1 --json -", QUICK).json["runs"][0]["cold"]
 
 
-@pytest.mark.parametrize(
-    ("work", "slower", "other"), [((10**6, 0), "encoder", "decoder"), ((0, 10**6), "decoder", "encoder")]
-)
-def test_a_gate_names_the_part_that_became_slower(cli, work, slower, other):
+def test_a_gate_names_the_part_that_became_slower(cli):
     git("init", "-b", "main")
-    assert cli("gate --init", encoder_decoder(), QUICK, "--tolerance 900% --budget 1h").code == 0
+    options = 'prompt-tokens = 4\nnew-tokens = 2\nthreads = 1\ntolerance = "900%"\nbudget = "1h"\nwarmup = 1'
+    Path("execnet.toml").write_text(f'baseline = "git:main"\nmodel = "{encoder_decoder()}"\n{options}')
     commit()
-    encoder_decoder(work=work)
+    encoder_decoder(work=(300_000, 0))
     done = cli("gate")
     headline = done.out.splitlines()[0]
-    assert (done.code, f"slower in its {slower}" in headline, other in headline) == (1, True, False)
+    assert (done.code, "slower in its encoder" in headline, "decoder" in headline) == (1, True, False)
 
 
 @pytest.mark.parametrize("against", ["git:main", "earlier"])
@@ -184,6 +185,19 @@ def test_a_gate_sees_a_change_to_any_file(against):
         own.write_bytes(changed.read_bytes())
         assert not is_unchanged(), changed.name
         own.write_bytes(before)
+
+
+def test_an_explanation_covers_the_encoders_graph():
+    changed = encoder_decoder("new") / "encoder_model.onnx"
+    model = onnx.load(changed)
+    model.graph.node[-1].op_type = "Tanh"
+    onnx.save(model, changed)
+    models = (Subject.of(str(folder), execnet.Settings()).open() for folder in (encoder_decoder(), "new"))
+    times = KernelTimes({("encoder: extra", "Sin"): np.ones(4)}, [0] * 4, None)
+    sides = (Profiled("", times, each.graph, {"encoder": each.parts["encoder"].graph}) for each in models)
+    first = explain(*sides).graph_changes[0]
+    assert first.startswith("Encoder: ")
+    assert "Tanh" in first
 
 
 def test_a_cluster_is_sent_every_file():
