@@ -18,7 +18,7 @@ def trial(_key: Key, number: int) -> dict:
     result, _, seconds = execnet(*BENCH, "--find-rate")
     rate = result["runs"][0]["found_rate_per_s"]
     if rate is None:
-        return {"rate": None, "seconds": seconds, "codes": [1, 1]}
+        return {"rate": None, "seconds": seconds, "codes": [None, None], "trials": result["runs"][0]["rate_trials"]}
     codes = [execnet(*BENCH, "--rate", rate * share, "--seed", 100 + number)[1] for share in (1, 1.5)]
     return {"rate": rate, "seconds": seconds, "codes": codes, "trials": result["runs"][0]["rate_trials"]}
 
