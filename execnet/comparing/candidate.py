@@ -51,7 +51,8 @@ def line_up(baseline: Survey, candidates: list[Candidate], terms: Terms) -> None
     distinct = {key: Side(surveys[keys.index(key)]) for key in keys}
     agree_on_engine(list(distinct.values()))
     settings = candidates[0].survey.subject.settings
-    metrics = compared_metrics(settings)
+    all_have_parts = all(each.subject.settings.inputs.with_encoder for each in surveys)
+    metrics = compared_metrics(settings if all_have_parts else settings.without("with-encoder"))
     options = {metric: settings.updated({"metric": metric}).judging for metric in metrics}
     lineups = [distinct]
     if terms.tries_one_thread and can_use_one_thread(list(distinct.values()), options[metrics[0]]):
