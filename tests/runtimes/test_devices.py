@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from graphs import Builder
 from language_models import exported_by_genai
+from stateful_decoders import encoder_decoder
 from support import scaling, spawned
 
 WEBGPU = "WebGpuExecutionProvider"
@@ -157,8 +158,9 @@ def test_bench_says_what_is_timed_and_what_memory_leaves_out_and_starts_cold(cli
     assert "host-memory-only" in [each["code"] for each in json.loads(Path("b.json").read_text())["notices"]]
 
 
-def test_a_language_model_generates_the_cpus_tokens(cli):
-    exported_by_genai("decoder")
+@pytest.mark.parametrize("export", [exported_by_genai, encoder_decoder])
+def test_a_language_model_generates_the_cpus_tokens(cli, export):
+    export("decoder")
     runs = [cli("run decoder --prompt-tokens 4 --new-tokens 4 --json - -c", name).json for name in ("cpu", "webgpu")]
     on_cpu, on_device = (each["runs"][0]["generation"]["sequences"][0]["tokens"] for each in runs)
     assert on_device == on_cpu
