@@ -266,6 +266,8 @@ class _Benchmark:
             return []
         unit, doubts = model.workload.unit, Notices()
         doubts += untimed_notices(unit.untimed_sets(samples.count_by_set), unit.mix.size, "Raise --duration or -I.")
+        if any(each.code == "busy-machine" for each in self._notices_of_surroundings):
+            return doubts  # that says all that drift, outliers and two modes would
         if stable is False and not samples.queued and math.isfinite(stopping.worst_error(samples)):
             doubts.add(
                 "unstable",

@@ -13,6 +13,7 @@ from .spec import Value
 
 _FIRST_VALUES = 10
 _FIRST_ELEMENTS = 4
+_MOST_RANKED_ROWS = 10_000
 
 
 def describe(
@@ -32,7 +33,7 @@ def describe(
         record.dtype, record.values = "map", [list(pair) for pair in zip(keys, record.values, strict=False)]
         return [record]
     array = np.asarray(value)
-    if top_k and array.ndim == 2 and 1 < len(array) <= 64 and array.shape[1] > 1:  # a batch: rank each row
+    if top_k and array.ndim == 2 and 1 < len(array) <= _MOST_RANKED_ROWS and array.shape[1] > 1:  # a batch: rank each row
         return [_tensor(f"{name}[{index}]", row, full, top_k, labels) for index, row in enumerate(array)]
     return [_tensor(name, array, full, top_k, labels)]
 

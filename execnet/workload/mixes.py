@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -10,6 +11,7 @@ from ..support.errors import UsageError, suggestion
 from ..tensors.spec import Shape, Spec
 
 MAX_GROUPS = 8
+_MADE_UP = re.compile(r"DynamicDimension|^unk__\d|_dim_\d")
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def mix_of(order: list[int], specs: Sequence[Spec], shapes: Sequence[Mapping[str
         spans = [
             f"{min(column)}" if min(column) == max(column) else f"{min(column)}..{max(column)}" for column in columns
         ]
-        names.append(" ".join(f"{_name(key)}={span}" for key, span in zip(keys, spans, strict=True)))
+        names.append(_group_name(dict(zip(keys, spans, strict=True)), specs, shapes[0]))
     return SetMix(order, names, [group_of[point] for point in points], count < len(distinct), counts, axes)
 
 
@@ -89,6 +91,15 @@ def _sizes(specs: Sequence[Spec], shapes: Mapping[str, Shape]) -> dict[DimKey, i
         for spec in specs
         for axis, size in enumerate(shapes[spec.name])
     }
+
+
+def _group_name(spans: dict[DimKey, str], specs: Sequence[Spec], shapes: Mapping[str, Shape]) -> str:
+    """Names that an exporter made up say less than the shape itself."""
+    if any(_MADE_UP.search(_name(key)) for key in spans):
+        for spec in specs:
+            if spans.keys() <= (sizes := _sizes([spec], shapes)).keys() and len(sizes) == len(shapes[spec.name]):
+                return "x".join(spans.get(key, str(size)) for key, size in sizes.items())
+    return " ".join(f"{_name(key)}={span}" for key, span in spans.items())
 
 
 def _name(key: DimKey) -> str:

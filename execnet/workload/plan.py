@@ -390,9 +390,9 @@ class Planner:
             return
         listed = " ".join(flags[:_NAMED_IN_A_WARNING]) + (" ..." if len(flags) > _NAMED_IN_A_WARNING else "")
         what = "value" if layout.setting_the_work and not keys else "size"
-        text = f"This {what} is assumed, and it decides how long the model takes. Set it with: {listed}"
+        text = f"{listed} is a guess, and it decides how long the model takes. Give your real {what} in its place."
         if len(flags) > 1:
-            text = f"These {what}s are assumed, and they decide how long the model takes. Set them with: {listed}"
+            text = f"{listed} are guesses, and they decide how long the model takes. Give your real {what}s."
         yield Notice("assumed-size", text)
 
     def _is_rank_guessed(self, spec: Spec, layout: Layout) -> bool:

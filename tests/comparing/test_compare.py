@@ -103,3 +103,9 @@ def test_the_headline_says_that_the_outputs_differ_and_the_exit_code_stays(cli, 
     assert done.code == 0
     assert "The outputs differ: 'y' is 1,000 times as large." in done.out.splitlines()[0]
     assert "differ" not in cli("compare a.onnx", scaling(2.01, name="b.onnx")).out.splitlines()[0]
+
+
+def test_a_shape_is_named_by_its_sizes_where_an_exporter_made_the_names_up(cli, fake):
+    fake.cost = lambda each: 2 if each.name == "new" and each.inputs["x"].shape[1] == 9 else 1
+    sides = [scaling(shape=[2, "p2o.DynamicDimension.1"], name=name) for name in ("old.onnx", "new.onnx")]
+    assert "Slower on 2x9 (" in cli("compare", *sides, "--dim p2o.DynamicDimension.1=4,9").out

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support import giving
 
+from execnet_bench.tensors.describe import describe
 from execnet_bench.tensors.labels import Labels
 
 
@@ -47,3 +48,8 @@ def test_a_count_is_refused_before_any_inference(cli, monkeypatch):
 
 def test_an_output_of_another_size_gets_no_names(cli):
     assert run(cli, "cat\ndog\neel", boxes=np.float32([[4, 3, 2, 1]])).out.count("cat") == 1
+
+
+def test_each_row_of_a_large_batch_is_ranked_by_itself():
+    records = describe("y", np.eye(100, 3, dtype=np.float32), top_k=1, labels=["a", "b", "c"])
+    assert (len(records), [each.top[0][1] for each in records[:3]]) == (100, ["a", "b", "c"])
