@@ -102,7 +102,8 @@ class FakeRuntime:
         monkeypatch.setattr(clock, "cpu_ns", lambda: self.cpu)
         monkeypatch.setattr(system, "waiting", lambda: (self.sleeps, 0))
         monkeypatch.setattr(system, "queueing", lambda: self.queued)
-        monkeypatch.setattr(system, "separate_cores", lambda: [0, 1])
+        monkeypatch.setattr(system, "core_kinds", lambda: [[0, 1]])
+        monkeypatch.setattr(system, "separate_cores", lambda: system.core_kinds()[0])
         monkeypatch.setattr(system, "reset_peak_memory", lambda: None)
         monkeypatch.setattr(random, "Random", lambda seed=0, real=random.Random: real(seed))
         for name in ("usable_cpus", "physical_cores"):

@@ -173,7 +173,7 @@ class Trial:
 
     def start(self):
         expecting = f"--expect expected.json --rtol 0 --atol 0 -I {self.count}"
-        quickly = "--warmup 1 --tolerance 1000% --budget 10ms"
+        quickly = "--warmup 1 --tolerance 1000%"
         Path("execnet.toml").write_text(f'model = "{self.model}"\nbaseline = "old"')
         command = {
             "run": f"run {self.model} -I {self.count} --output-dir outputs -N --threads 1",

@@ -38,11 +38,7 @@ class Line:
         """Each measured version's ratio to the first."""
 
     def fail(self, place: int, error: ExecnetError) -> None:
-        version = self.versions[place]
-        message = str(without_blame(version.name, error))
-        if copy := version.fetched_path:  # a copy in a scratch folder means nothing to the user
-            message = message.replace(str(copy), copy.name)
-        self.errors[place] = type(error)(message, error.failure)
+        self.errors[place] = without_blame(self.versions[place].name, error)
         self.surveys.pop(place, None)
 
     def load(self, places: Sequence[int]) -> None:

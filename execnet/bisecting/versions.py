@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from ..cases import rules
 from ..measuring.subject import Subject, label, own_settings
@@ -21,14 +20,11 @@ class Version:
     title: str
     source: str
     settings: Settings
-    fetched_path: Path | None = None
 
     @cached_property
     def subject(self) -> Subject:
         rules.check("compare", [own_settings(self.source, self.settings)])
-        subject = Subject.of(self.source, self.settings, self.name)
-        self.fetched_path = subject.path
-        return subject
+        return Subject.of(self.source, self.settings, self.name)
 
 
 def _span(candidate: Options) -> tuple[str, str] | None:

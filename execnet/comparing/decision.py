@@ -22,6 +22,7 @@ _ROUNDS_ON_ONE_THREAD_FIRST = 12
 _ROUNDS_WORTH_STARTING = 10
 _CLEARLY = 1.1
 _SCREENED_BELOW = 1.16
+_NO_ROOM_FOR_THREADS = 0.45
 ALPHA_SHARE_OF_DEFAULT_THREADS = 0.5
 
 
@@ -87,6 +88,8 @@ class Decision:
     def _is_screened(self) -> bool:
         """Whether the turns within the default threads' few rounds already show that nothing large is lost there."""
         given, limit = self.as_given, 1 + self._options.tolerance
+        if min(side.queued_share for side in given.sides) > _NO_ROOM_FOR_THREADS:
+            return True  # other work holds the CPUs, so more rounds could not show how parallel a model is
         highest = judging.rough_bound(given.field.readings(given.sides[1]), METRICS[self._options.metric])
         return highest / given.allowance < limit * _SCREENED_BELOW
 

@@ -152,7 +152,11 @@ class Snapshot:
         if not (found := self._find(model)):
             return False
         _copy(found.content, copy)
-        for name in runtimes.for_file(copy).companion_files(copy):
+        try:
+            names = runtimes.for_file(copy).companion_files(copy)
+        except UsageError as error:  # the copy's path means nothing to the user
+            raise UsageError(str(error).replace(str(copy), f"{model.name} at {self.ref}")) from None
+        for name in names:
             companion = self._find(model.parent / self._inside(model, name)) or self._find(found.place.parent / name)
             if companion is None:
                 raise UsageError(f"{model} at {self.ref} keeps its weights in {name}, which that commit lacks.")

@@ -19,6 +19,7 @@ from ..support import progress
 from ..support.errors import ExecnetError, without_blame
 from ..support.units import counted
 
+_ALWAYS_LOADED = 4
 _ROUNDS_BEFORE_DROPPING = 3
 _ROUNDS_TO_JUDGE_LIMITS = 5
 # Of the budget.
@@ -46,7 +47,7 @@ class Race:
             reference = self._reference(next(visitors)) if compares else None
             for surveyor in visitors:
                 case = self.cases[surveyor.subject.name]
-                if self.live and self.budget.is_given and self.budget.left < 0:
+                if len(self.live) >= _ALWAYS_LOADED and self.budget.is_given and self.budget.left < 0:
                     break
                 try:
                     self.sides[case.name] = Side(self._survey(surveyor, reference))

@@ -33,7 +33,9 @@ def describe(
         record.dtype, record.values = "map", [list(pair) for pair in zip(keys, record.values, strict=False)]
         return [record]
     array = np.asarray(value)
-    if top_k and array.ndim == 2 and 1 < len(array) <= _MOST_RANKED_ROWS and array.shape[1] > 1:  # a batch: rank each row
+    if (
+        top_k and array.ndim == 2 and 1 < len(array) <= _MOST_RANKED_ROWS and array.shape[1] > 1
+    ):  # a batch: rank each row
         return [_tensor(f"{name}[{index}]", row, full, top_k, labels) for index, row in enumerate(array)]
     return [_tensor(name, array, full, top_k, labels)]
 

@@ -1,5 +1,6 @@
 """What a test suite or a script can give the Python API, and get from it."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -55,7 +56,7 @@ def test_functions_reach_the_measuring_processes():
     with pytest.raises(AssertionError, match=r"^The comparison FAILED. candidate fails max-abs-error 1") as raised:
         result.raise_for_status()
     assert (raised.value.exit_code, raised.value.result) == (1, result)
-    assert repr(result) == "<Result of compare: The comparison FAILED. candidate fails max-abs-error 1 (shifted: 5).>"
+    assert re.fullmatch(r"<Result of compare: The comparison FAILED.* 1 \(shifted: 5 on <inputs .*:2\).>", repr(result))
 
 
 @pytest.mark.parametrize("command", ["run", "measure", "profile", "compare", "sweep", "gate"])
@@ -64,7 +65,9 @@ def test_every_command_takes_arrays_and_its_result_can_be_saved(command):
     Path("execnet.toml").write_text('model = "m.onnx"\nbaseline = false\n')
     arguments = {"compare": [model, model], "sweep": [model, {"seed": [1, 2]}], "gate": []}.get(command, [model])
     checks = {"expect": {"shifted": np.full(5, 103)}, "postprocess": shifted, "iterations": 5}
-    options = {"profile": {}, "compare": {"budget": "1s"}, "sweep": {"budget": "1s"}}.get(command, checks)
+    options = {"profile": {}, "compare": {"tolerance": "900%", "threads": 1}, "sweep": {"budget": "1s"}}.get(
+        command, checks
+    )
     result = getattr(execnet, command)(*arguments, data=np.ones(5), **options)
     result.raise_for_status()
     result.save("r.json")

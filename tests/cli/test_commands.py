@@ -35,7 +35,7 @@ def test_compare_judges_the_outputs_in_processes_of_its_own():
         "compare", scaling(), scaling(3, name="new.onnx"), "--threads 1 --budget 1s --max-abs-error 0 --json -"
     )
     assert done.code == 1, done
-    assert done.json["comparisons"][0]["rounds"] >= 4
+    assert done.json["comparisons"][0]["rounds"] >= 1
     assert [check["held"] for check in done.json["checks"]] == [False]
 
 

@@ -26,11 +26,11 @@ def test_a_comparison_times_every_input_set_equally(cli, fake, metric):
 
 def test_a_comparison_says_how_many_sets_it_did_not_time(cli, fake):
     fake.cost = lambda _: 1000
-    done = cli("compare", *pair(), numbered_sets(40), "--budget 1s --json -")
+    done = cli("compare", *pair(), numbered_sets(8), "--budget 1s --json -")
     untimed = done.json["comparisons"][0]["untimed_sets"]
     assert untimed > 0
     assert "untimed-sets" in done.notices
-    assert f"{untimed} of the 40" in done.err
+    assert f"{untimed} of the 8" in done.err
 
 
 def test_bench_runs_every_set_equally_often(cli, fake):

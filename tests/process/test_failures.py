@@ -17,15 +17,15 @@ from execnet_bench.support import system
 
 @needs.linux
 def test_a_child_that_crashes_in_the_middle_of_a_sweep_is_a_failed_row(cli, monkeypatch):
-    from execnet_bench.rounds.rounds import _Processes
+    from execnet_bench.rounds.processes import Processes
 
-    def measure(processes, *arguments, real=_Processes.measure, **options):
-        for side, child in processes._children.items():
-            if side.name == "seed=1":
+    def measure(processes, *arguments, real=Processes.measure, **options):
+        for seat, child in processes._children.items():
+            if seat.side.name == "seed=1":
                 os.kill(child._process.pid, signal.SIGKILL)
         return real(processes, *arguments, **options)
 
-    monkeypatch.setattr(_Processes, "measure", measure)
+    monkeypatch.setattr(Processes, "measure", measure)
     monkeypatch.setattr("execnet_bench.comparing.compare.MAX_ROUNDS", 2)
     cases = cli("sweep example:digits --threads 1 --vary seed=0,1 --json -").json["sweep"]["cases"]
     assert {case["name"]: case["status"] for case in cases} == {"seed=0": "best", "seed=1": "failed"}

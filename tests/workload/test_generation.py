@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from fake_runtime import keep_children_in_process
 from graphs import Builder
 from hypothesis import given
 from hypothesis import strategies as st
@@ -71,7 +72,10 @@ def test_each_length_of_prompt_has_its_own_figures(cli, scripted):
     ],
 )
 def test_a_limit_applies_to_every_length(cli, scripted, flags, code):
-    assert cli("bench", exported_by_genai(), "--prompt-tokens 10,40 -I 4 --require", flags).code == code
+    assert (
+        cli("bench", exported_by_genai(), "--prompt-tokens 10,40 --require", flags, "-I 4" * ("-I" not in flags)).code
+        == code
+    )
 
 
 def test_a_folder_generates_by_default_with_its_session_options(cli):
@@ -201,3 +205,13 @@ def test_a_deleted_folder_is_listed_as_removed(cli):
 def test_the_interval_of_a_median_covers_it(count):
     draws = np.random.default_rng(count).lognormal(0, 1, (60, count))
     assert sum(low <= 1 <= high for low, high in map(median_interval, draws)) >= 52
+
+
+def test_a_budget_takes_a_sample_of_many_prompts(cli, monkeypatch):
+    keep_children_in_process(monkeypatch)
+    sides = exported_by_genai("a"), exported_by_genai("b")
+    done = cli(
+        "compare", *sides, "--prompt-tokens 3,5 --input-sets 20 --new-tokens 2 --budget 1ms --threads 1 --json -"
+    )
+    assert [[each["name"] for each in run["generation"]["prompts"]] for run in done.json["runs"]] == [["3", "5"]] * 2
+    assert "of the 40 input sets fit" in done.json["not_checked"][0]["reason"]

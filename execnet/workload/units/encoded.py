@@ -1,13 +1,15 @@
 """A sequence that is generated from what an encoder made of its input. Its first mark is the encoder's end."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from ...results.records import Prompts
 from ...stats.samples import Grouping
 from ...tensors.spec import Values
+from ..mixes import SetMix
 from .sequence import TokenSequence
 from .unit import Handover, Unit
 
@@ -25,6 +27,10 @@ class EncodedSequence(TokenSequence):
     @property
     def lacking_metrics(self) -> set[str]:
         return set() if self.seconds else {"rtfx"}
+
+    def sampled(self, mix: SetMix, chosen: Sequence[int]) -> Self:
+        seconds = [self.seconds[index] for index in chosen] if self.seconds else []
+        return replace(super().sampled(mix, chosen), seconds=seconds)
 
     def _spans(self) -> list[str]:
         return super()._spans() if any(self.prompt_lengths) else list(self.mix.shapes) or [""]

@@ -1,9 +1,9 @@
 """A generated sequence: a prompt and the tokens that follow it. Its marks are the moments at which each was chosen."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ...stats.intervals import FEWEST_FOR_A_MEDIAN, median_interval
 from ...stats.samples import Grouping, Samples
 from ...stats.timings import Timings
 from ...tensors.spec import Values
+from ..mixes import SetMix
 from .unit import Handover, Unit
 
 
@@ -47,6 +48,10 @@ class TokenSequence(Unit):
     @property
     def lacking_metrics(self) -> set[str]:
         return {"encoder", "decoder", "rtfx"}
+
+    def sampled(self, mix: SetMix, chosen: Sequence[int]) -> Self:
+        self.decoder.answer_lengths.clear()
+        return replace(self, mix=mix, prompt_lengths=[self.prompt_lengths[index] for index in chosen])
 
     def first_fetched(self, outputs: list[str]) -> list[str]:
         return [self.decoder.logits]

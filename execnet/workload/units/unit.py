@@ -103,7 +103,7 @@ class Unit:
 
     @property
     def can_be_sampled(self) -> bool:
-        return not self.has_state and not self.is_long
+        return not self.has_state
 
     def sampled(self, mix: SetMix, chosen: Sequence[int]) -> Self:
         """For only these input sets, whose mix is given."""
