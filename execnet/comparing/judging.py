@@ -13,9 +13,10 @@ from ..results.records import Check, Comparison
 from ..rounds.readings import Reading, log_ratio, log_ratios_of_blocks
 from ..settings import Judging
 from ..stats import sequential
-from ..support.units import show_change, show_percent
+from ..support.units import listed, show_change, show_percent
 
 _MUST_RULE_OUT = 0.10
+_NAMED = 2
 _FEWEST_TURNS = 6
 _BIAS_OF_A_LOAD = 0.04
 
@@ -43,11 +44,7 @@ def compare_readings(
     The ratios are given as multiples of `allowance`, which is a slowdown that has been accepted.
     """
     metric, first = METRICS[judging.metric], pairs[0][0]
-    groups: list[int] = []
-    if first.grouping.names == pairs[0][1].grouping.names and metric.scope == "inference":
-        groups = [group for group, weight in enumerate(first.grouping.weights) if weight]
-    if len(groups) < 2:
-        groups = []
+    groups = _groups(pairs[0], metric)
 
     def one(group: int | None, alpha: float) -> Comparison:
         ratios = [ratio for before, after in pairs if (ratio := log_ratio(before, after, metric, group)) is not None]
@@ -67,11 +64,19 @@ def compare_readings(
     whole = one(None, alpha / 2 if groups else alpha)
     parts = [one(group, alpha / 2 / len(groups)) for group in groups]
     verdict, note = whole.verdict, whole.note
-    if slower := [f"{each.group} ({show_change(each.ratio or 1)})" for each in parts if each.verdict == "slower"]:
-        verdict, note = "slower", f"Slower on {', '.join(slower)}."
+    worst = sorted((each for each in parts if each.verdict == "slower"), key=lambda each: -(each.ratio or 1))
+    if slower := [f"{each.group} ({show_change(each.ratio or 1)})" for each in worst]:
+        verdict, note = "slower", f"Slower on {listed(slower, _NAMED)}."
     elif verdict != "slower" and (open_ := [each.group for each in parts if _may_be_slower(each)]):
-        verdict, note = "inconclusive", f"Undecided on {', '.join(open_)}."
+        verdict, note = "inconclusive", f"Undecided on {listed(open_, _NAMED)}."
     return replace(whole, verdict=verdict, note=note, groups=parts)
+
+
+def _groups(pair: tuple[Reading, Reading], metric: Metric) -> list[int]:
+    """The shapes that are judged by themselves too."""
+    first, second = (reading.grouping for reading in pair)
+    groups = [group for group, weight in enumerate(first.weights) if weight]
+    return groups if len(groups) > 1 and first.names == second.names and metric.scope == "inference" else []
 
 
 def _values(
@@ -100,7 +105,8 @@ def _may_be_slower(shape: Comparison) -> bool:
 
 def rough_bound(pairs: Sequence[tuple[Reading, Reading]], metric: Metric) -> float:
     """About the highest ratio that the single turns admit. It says when to stop looking, and is never a verdict."""
-    ratios = np.array([ratio for pair in pairs for ratio in log_ratios_of_blocks(*pair, metric)])
+    groups: Sequence[int | None] = _groups(pairs[0], metric) or [None]
+    ratios = [ratio for pair in pairs for group in groups for ratio in log_ratios_of_blocks(*pair, metric, group)]
     if len(ratios) < _FEWEST_TURNS:
         return math.inf
     low, middle, high = np.percentile(ratios, (25, 50, 75))

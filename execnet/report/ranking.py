@@ -1,7 +1,6 @@
 """The answer to a comparison of several candidates: which to ship, and one row for each."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from ..metrics import METRICS, show_metric
@@ -92,7 +91,7 @@ def table(result: Result, found: Ranking) -> Iterator[Block]:
     align = "".join({"model": "l", "accuracy": "l", "verdict": "v", "limits": "v"}.get(name, "r") for name in headers)
     yield Table(headers, [[each[name] for name in headers] for each in cells], align).without_empty_columns()
     yield Picture("choice", rows)
-    if sentences := [*_about_rows(rows), *_about_measuring(result, found), *_about_exit_code(result)]:
+    if sentences := [*_about_rows(rows), *_about_measuring(found), *_about_exit_code(result)]:
         yield Text(" ".join(sentences), "quiet")
 
 
@@ -115,12 +114,9 @@ def _about_rows(rows: Sequence[Row]) -> Iterator[str]:
         yield "The inputs were generated, so give real ones with -d before you trust the accuracy."
 
 
-def _about_measuring(result: Result, found: Ranking) -> Iterator[str]:
+def _about_measuring(found: Ranking) -> Iterator[str]:
     if found.is_on_one_thread:
         yield "The times are for one thread. To rank on more, give --threads."
-    if guesses := next((run.guesses for run in result.runs if "--dim" in run.guesses or "-s" in run.guesses), None):
-        sizes = (f"{flag} {value}" for flag, value in pairwise(guesses) if flag in ("--dim", "-s"))
-        yield f"Guessed: {' '.join(sizes)}."
 
 
 def _about_exit_code(result: Result) -> Iterator[str]:

@@ -12,5 +12,6 @@ def merged(result: Result) -> list[str]:
     skipped = (Notice("", f"{each.what} was not checked: {each.reason}.", each.run) for each in result.not_checked)
     owners: dict[str, dict[str, None]] = {}
     for notice in (*result.notices, *skipped):
-        owners.setdefault(notice.text, {})[notice.case] = None
+        is_shared = result.ranking is not None and notice.side == "baseline"  # one candidate's case holds it for all
+        owners.setdefault(notice.text, {})["" if is_shared else notice.case] = None
     return [result.labelled(listed([name for name in names if name], _NAMED), text) for text, names in owners.items()]
