@@ -29,10 +29,11 @@ from execnet_bench.workload.units.sequence import TokenSequence
 
 THREADS, NEW_TOKENS = 2, 32
 TURNS = {32: 15, 1024: 3}
-TURNS_WITH_AN_ENCODER = 15
+TURNS_WITH_AN_ENCODER, LOADS_WITH_AN_ENCODER = 7, 6
 PROMPT = "translate English to German: " + "We measured the model twice, and it was faster the second time. " * 3
 Generated = tuple[list[int], float]
 """The tokens, and the rate from the first to the last."""
+Ways = dict[str, Callable[[], Generated]]
 
 
 def bound_loop(session: ort.InferenceSession, prompt: np.ndarray, head_size: int, *, shared: bool) -> Generated:
@@ -173,17 +174,23 @@ def loaded(folder: Path, **options: Any) -> Measurement:
     return measurement
 
 
-def raced(label: str, measurement: Measurement, others: dict[str, Callable[[], Generated]], turns: int) -> list[list]:
-    """Tokens are compared up to the end of the text, which the libraries suppress so as to go on."""
-    ways, rows = {"execnet": partial(by_execnet, measurement)} | others, []
-    results = [{name: ways[name]() for name in random.sample(list(ways), len(ways))} for _ in range(turns)]
+def raced(label: str, load: Callable[[], tuple[Measurement, Ways]], turns: int, loads: int = 1) -> list[list]:
+    """Tokens are compared up to the end of the text, which the libraries suppress so as to go on.
+
+    Where a load's weights land in memory is worth several percent, so a fair ratio needs several loads.
+    """
+    results, rows = [], []
+    for _ in range(loads):
+        measurement, others = load()
+        ways = {"execnet": partial(by_execnet, measurement)} | others
+        results += [{name: ways[name]() for name in random.sample(list(ways), len(ways))} for _ in range(turns)]
+        measurement.finish()
     ours, opening = results[0]["execnet"][0], measurement.models[0].workload.unit.loop.opening
     end = next((at for at, token in enumerate(ours) if opening and token in opening.ends), NEW_TOKENS)
     for name in ways:
         ratio = statistics.median(each["execnet"][1] / each[name][1] for each in results)
         rate = statistics.median(each[name][1] for each in results)
         rows.append([label, name, f"{rate:.1f}", f"{ratio:.3f}", results[0][name][0][:end] == ours[:end]])
-    measurement.finish()
     return rows
 
 
@@ -204,11 +211,11 @@ def rows_of_a_decoder(folder: Path, turns: int | None) -> list[list]:
             "outputs as inputs": partial(bound_loop, session, prompt, head_size, shared=False),
             "onnxruntime-genai": partial(by_genai, peer, prompt),
         }
-        rows += raced(f"{folder.name}, {length} prompt tokens", measurement, ways, turns or usual)
+        rows += raced(f"{folder.name}, {length} prompt tokens", lambda both=(measurement, ways): both, turns or usual)
     return rows
 
 
-def rows_with_an_encoder(folder: Path, sound: Path | None, turns: int | None) -> list[list]:
+def ways_with_an_encoder(folder: Path, sound: Path | None) -> tuple[Measurement, Ways]:
     measurement = loaded(folder, **({"data": str(sound)} if sound else {"prompt": PROMPT}))
     model = measurement.models[0]
     inputs, plan = model.workload.sets[0], model.workload.unit.loop
@@ -222,7 +229,7 @@ def rows_with_an_encoder(folder: Path, sound: Path | None, turns: int | None) ->
 
         kind = optimum.ORTModelForSpeechSeq2Seq if sound else optimum.ORTModelForSeq2SeqLM
         ways["Optimum"] = partial(by_optimum, kind.from_pretrained(folder, session_options=session_options()), inputs)
-    return raced(folder.name, measurement, ways, turns or TURNS_WITH_AN_ENCODER)
+    return measurement, ways
 
 
 if __name__ == "__main__":
@@ -235,5 +242,6 @@ if __name__ == "__main__":
         if (each / "model.onnx").exists():
             found = rows_of_a_decoder(each, given.turns)
         else:
-            found = rows_with_an_encoder(each, given.sound if "whisper" in each.name else None, given.turns)
+            load = partial(ways_with_an_encoder, each, given.sound if "whisper" in each.name else None)
+            found = raced(each.name, load, given.turns or TURNS_WITH_AN_ENCODER, LOADS_WITH_AN_ENCODER)
         print(tabulate(found, ["Model", "Loop", "Tokens/s", "execnet to it", "Same tokens"], "github"), flush=True)

@@ -101,7 +101,8 @@ def main() -> None:
     parser.add_argument("--prepare", action="store_true")
     parser.add_argument("--models", nargs="+", default=list(SOURCES), choices=list(SOURCES))
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--seconds", type=float, default=15, help="for each loop; execnet's budget is twice that")
+    parser.add_argument("--seconds", type=float, default=6, help="for each hand-written loop")
+    parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--only", choices=["speed", "accuracy"])
     asked = parser.parse_args()
     folder, python = asked.folder.absolute(), asked.python.absolute()
@@ -121,10 +122,13 @@ def main() -> None:
         if not (folder / f"{name}-wrong.onnx").exists():
             there(f"export({name!r})")
         if not asked.prepare and asked.only != "accuracy":
-            theirs = json.loads(there(f"by_hand({name!r}, {asked.threads}, {asked.seconds})"))
-            result, _, seconds = compare(name, f"{name}.onnx", 2 * asked.seconds)
-            ours, check = result["comparisons"][0]["ratio"], result["checks"][0]
-            print(f"{name}: execnet {ours:.3f} in {seconds:.0f} s, by hand {theirs:.3f}, {ours / theirs - 1:+.1%}")
+            pairs = []
+            for _ in range(asked.turns):  # the ratio itself moves with the machine's other load
+                by_loop = json.loads(there(f"by_hand({name!r}, {asked.threads}, {asked.seconds})"))
+                result = compare(name, f"{name}.onnx", 30)[0]
+                pairs.append((round(result["comparisons"][0]["ratio"], 3), round(by_loop, 3)))
+            (ours, theirs), check = map(statistics.median, zip(*pairs, strict=True)), result["checks"][0]
+            print(f"{name}: execnet {ours:.3f}, by hand {theirs:.3f}, {ours / theirs - 1:+.1%}. Each turn: {pairs}")
             print(f"{name}: the right export {'holds' if check['held'] else 'FAILS'} {check['detail']}", flush=True)
             is_good &= abs(ours / theirs - 1) <= 0.05 and check["held"]
         if not asked.prepare and asked.only != "speed":

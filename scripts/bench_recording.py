@@ -148,7 +148,11 @@ def timed(folder: Path, pages: int, rounds: int, budget: str) -> None:
         print(f"{name}: {real:.1%} in the application, {replayed / sum(e['replayed_ms'] for e in models):.1%} replayed")
     models = execnet("compare", "ocr", "faster.onnx", "--budget", budget, folder=folder)[0]["application"]["models"]
     saved = sum(each["recorded_ms"] * (1 - (each["ratio"] or 1)) for each in models)
-    predicted, real = saved / sum(e["recorded_ms"] for e in models), 1 - statistics.median(ratios("faster", in_models))
+    predicted = saved / sum(each["recorded_ms"] for each in models)
+    # The two models that stay the same show how fast the machine was in each run.
+    left = ratios("faster", lambda each: in_models(each) / (each["spent"]["det"] + each["spent"]["cls"]))
+    real = 1 - statistics.median(left)
+    print("Saved in each pair of runs:", *(f"{1 - each:.1%}" for each in left))
     print(f"Time saved in the models: {predicted:.1%} predicted, {real:.1%} real, off by {predicted / real - 1:+.1%}")
 
 

@@ -126,6 +126,11 @@ def compare(sources: Sequence[str], given: Settings, baseline: Options, candidat
         raise UsageError("There is nothing to compare. Add a model after the recording, or --candidate KEY=VALUE.")
     if key := next((key for key in (*baseline, *candidate) if declaration(key).key not in SIDE_KEYS), None):
         raise UsageError(f"'{key}' holds for the whole comparison, not for one side. Give it as --{key}.")
+    if any(
+        isinstance(value, list) and not declaration(key).repeats
+        for key, value in (*baseline.items(), *candidate.items())
+    ):
+        raise UsageError("A recording is compared with one candidate at a time. Give each key one value.")
     if "metric" not in given.given:  # every call counts towards the application's time
         given = given.updated({"metric": "mean"})
     folder = Path(sources[0]).expanduser()
