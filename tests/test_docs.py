@@ -20,7 +20,7 @@ from support import decoder
 
 from execnet_bench.benchmarking import length, rate_search
 from execnet_bench.benchmarking.bench import bench_here
-from execnet_bench.cli.main import COMMANDS
+from execnet_bench.cli.main import COMMANDS, JOBS
 from execnet_bench.cli.main import execnet as group
 from execnet_bench.comparing import compare, judging
 from execnet_bench.settings import is_option
@@ -137,6 +137,21 @@ def test_the_short_help_fits_a_screen_and_the_long_one_has_every_flag(cli, monke
     assert "Examples:" in short
     options = [each for each in group.get_command(None, name).params if each.param_type_name == "option"]
     assert [flag for each in options for flag in each.opts if flag not in whole] == []
+
+
+def test_the_main_help_lists_each_command_under_one_job(cli):
+    grouped = [name for names in JOBS.values() for name in names if name in COMMANDS]
+    assert sorted(grouped) == sorted(COMMANDS), "Put each command in JOBS, in cli/main.py"
+    out = cli("--help").out.partition("Examples:")[0]
+    assert re.findall(r"^  ([a-z]+)  ", out, re.M) == grouped
+    assert [job for job in JOBS if f"\n{job}:\n" not in out] == []
+
+
+def test_the_short_help_leaves_out_names_that_repeat_another(cli):
+    short, whole = cli("run --help").out, cli("run --help-all").out
+    assert "-d, --data " in short
+    for repeat in ("--input-tensor-data", "--thread-pool-size", "--number-of-threads", "--model-path"):
+        assert (repeat in short, repeat in whole) == (False, True)
 
 
 def test_the_options_page_follows_the_declarations():

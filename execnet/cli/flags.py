@@ -1,5 +1,6 @@
 """click commands whose options come from settings.py, and whose help is grouped by topic."""
 
+import copy
 import os
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -24,6 +25,13 @@ class Flag(click.Option):
     def __init__(self, names: Sequence[str], section: str = "Options", **details: Any) -> None:
         self.section = section
         super().__init__(names, shell_complete=_completer(details.get("metavar") or ""), **details)
+
+    def with_one_long_name(self) -> "Flag":
+        """For the short help. Of several long names, the last is the alias that most people use."""
+        brief = copy.copy(self)
+        longs = [name for name in self.opts if name.startswith("--")]
+        brief.opts = [name for name in self.opts if name not in longs[:-1]]
+        return brief
 
 
 def _completer(metavar: str) -> Callable[..., list[Any]] | None:
@@ -51,8 +59,8 @@ class Command(click.Command):
         return sections
 
     def _common_section(self, ctx: click.Context) -> dict[str, list[tuple[str, str]]]:
-        by_flag = {flag: parameter for parameter in self.params for flag in parameter.opts}
-        records = [by_flag[flag].get_help_record(ctx) for flag in (*self.common, "--help-all")]
+        by_flag = {flag: each for each in self.params if isinstance(each, Flag) for flag in each.opts}
+        records = [by_flag[flag].with_one_long_name().get_help_record(ctx) for flag in (*self.common, "--help-all")]
         return {"Common options": [record for record in records if record]}
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -18,18 +18,26 @@ if TYPE_CHECKING:
     from .report_files import ReportFiles
 
 COMMANDS = {
-    "run": "Run a model's inferences, alone or at once, and print their times and outputs.",
+    "run": "Run a model, and print each inference's times and outputs.",
     "bench": "Measure a model's latency, throughput and memory.",
-    "compare": "Find out whether one model is slower than another.",
-    "gate": "Fail a CI job if a change makes your models slower or less accurate.",
+    "compare": "Find out which model is faster, or which commit made one slower.",
+    "gate": "Fail a CI job if a change makes a model slower or less accurate.",
     "sweep": "Find the fastest settings for a model.",
     "profile": "Show which operators and nodes take the time.",
-    "record": "Record what a Python application asks of its models, to replay it.",
+    "record": "Record a Python application's calls of models, to replay them.",
     "inspect": "Show a model's inputs, outputs and operators.",
     "report": "Show, merge or convert saved results.",
     "doctor": "Show what this machine can run, and how noisy it is.",
     "armnn": "Run a model with the command line of Arm NN's ExecuteNetwork.",
 }
+JOBS = {
+    "Run and measure a model": ("run", "bench", "record"),
+    "Catch a slowdown": ("compare", "gate"),
+    "Make a model faster": ("profile", "sweep", "optimize"),
+    "Look at a model, a result or this machine": ("inspect", "report", "doctor"),
+    "Move from another tool": ("armnn",),
+}
+"""How --help groups the commands."""
 
 
 class _Commands(click.Group):
@@ -57,8 +65,10 @@ class _Commands(click.Group):
         return getattr(commands, cmd_name)() if cmd_name in COMMANDS else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        width = max(map(len, COMMANDS))  # so that the groups line up
+        for job, names in JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(width), COMMANDS[name]) for name in names if name in COMMANDS])
 
 
 @click.group(
@@ -70,7 +80,8 @@ Examples:
   execnet bench model.onnx
   execnet compare old.onnx new.onnx
 
-A model is a path, example:NAME, hf:OWNER/REPO/FILE, git:REF:PATH or FILE.py:FUNCTION.""",
+A model is a path, example:NAME, hf:OWNER/REPO/FILE, git:REF:PATH or FILE.py:FUNCTION.
+'execnet COMMAND --help' shows a command's common options, and --help-all shows them all.""",
 )
 @click.version_option(__version__, message="execnet %(version)s")
 def execnet() -> None:
