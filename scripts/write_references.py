@@ -1,4 +1,4 @@
-"""Rewrites what follows from the declarations: the options' types and page, the schema, armnn's table and the picture.
+"""Rewrites what follows from the declarations: the options' types and page, the schema and the picture.
 
 python scripts/write_references.py [--picture]
 """
@@ -15,7 +15,6 @@ import click
 import execnet_bench
 from execnet_bench import settings
 from execnet_bench.api.pool_model import POOL_KEYS
-from execnet_bench.armnn.command_line import FLAGS
 from execnet_bench.cli.main import COMMANDS
 from execnet_bench.cli.main import execnet as group
 from execnet_bench.results.file_format import json_schema
@@ -86,9 +85,7 @@ def option_types() -> str:
 _OPTIONS_HEAD = """# Options
 
 This page lists every option, with the commands that take it. `execnet COMMAND --help-all` prints the same for one
-command. The options of `armnn` are in [ExecuteNetwork](armnn.md#flags).
-
-A time needs a unit, such as `500ms`, `10s` or `2min`.
+command. `execnet armnn --help` lists those of `armnn`. A time needs a unit, such as `500ms`, `10s` or `2min`.
 
 <!-- scripts/write_references.py writes this page. -->
 """
@@ -113,15 +110,6 @@ def options_page() -> str:
     return text
 
 
-def write_armnn_table() -> None:
-    rows = "".join(
-        f"| `{f'-{flag.short} ' if flag.short else ''}--{flag.long}` | {flag.treatment} | {flag.meaning} |\n"
-        for flag in FLAGS.values()
-    )
-    page = DOCS / "armnn.md"
-    page.write_text(re.sub(r"(^\| `-.*\n)+", lambda _: rows, page.read_text("utf-8"), flags=re.M), "utf-8")
-
-
 def write_picture() -> None:
     from rich.console import Console
 
@@ -140,6 +128,5 @@ if __name__ == "__main__":
     (DOCS / "result.schema.json").write_text(json.dumps(json_schema(), indent=1) + "\n", "utf-8")
     (DOCS.parent / "execnet/api/option_types.pyi").write_text(option_types(), "utf-8")
     (DOCS / "options.md").write_text(options_page(), "utf-8")
-    write_armnn_table()
     if "--picture" in sys.argv:
         write_picture()

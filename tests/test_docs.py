@@ -16,7 +16,6 @@ import write_references
 from fake_runtime import keep_children_in_process
 from graphs import layers
 from language_models import exported_by_genai
-from support import decoder
 
 from execnet_bench.benchmarking import length, rate_search
 from execnet_bench.benchmarking.bench import bench_here
@@ -38,7 +37,6 @@ def shell(cli, brief, monkeypatch, request, page):
     for name in ("model", "old", "new"):
         shutil.copy(locate("example:encoder"), f"{name}.onnx")
     save_slower_copy("model.onnx", "slower.onnx")
-    decoder()
     if page.stem == "language-models":
         exported_by_genai("smollm2")
     if page.stem == "litert":
@@ -168,11 +166,11 @@ def test_links_and_flags_in_the_docs_exist():
     }
     for page in PAGES:
         text = page.read_text("utf-8")
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", text):
-            linked = (page.parent / target).read_text("utf-8")
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            linked = (page.parent / target).read_text("utf-8") if target else text
             headings = re.findall(r"^#+ (.*)", linked.lower(), re.M)
             anchors = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
             assert not anchor or anchor in anchors, (page, target, anchor)
-        if page.stem not in ("armnn", "other-tools"):
+        if page.stem != "other-tools":
             flags = set(re.findall(r"`(--[a-z][a-z0-9-]*)", text)) - own - {"--help", "--adapter"}
             assert not [flag for flag in flags if not is_option(flag)], page

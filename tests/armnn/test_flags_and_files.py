@@ -55,14 +55,6 @@ def test_every_flag_does_what_the_table_says(armnn, monkeypatch, flag):
             assert len(warnings) == (treatment == "no effect")
 
 
-def test_the_docs_table_is_the_codes():
-    page = (needs.ROOT / "docs/armnn.md").read_text("utf-8")
-    rows = [
-        f"| `{f'-{f.short} ' if f.short else ''}--{f.long}` | {f.treatment} | {f.meaning} |" for f in FLAGS.values()
-    ]
-    assert [line for line in page.splitlines() if line.startswith("| `-")] == rows
-
-
 def test_the_spellings_that_people_use():
     given = parse(["--iterations=10", "-e", "1", "-c", "GpuAcc", "CpuAcc", "-c", "CpuRef,x", "-Nl", "-P2", "-q=false"])
     assert given == {
