@@ -4,7 +4,7 @@ from .version import __version__ as __version__
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .api.commands import Interrupted, compare, gate, inspect, measure, profile, run, sweep
+    from .api.commands import Interrupted, compare, gate, inspect, measure, optimize, profile, run, sweep
     from .api.pool import Pool
     from .api.pool_jobs import Inference
     from .api.result import Result, load_result
@@ -34,6 +34,7 @@ __all__ = [
     "inspect",
     "load_result",
     "measure",
+    "optimize",
     "profile",
     "run",
     "sweep",

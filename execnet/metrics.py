@@ -130,6 +130,7 @@ COMPARABLE = tuple(metric.name for metric in _TABLE if metric.is_comparable)
 LIMITABLE = tuple(metric.name for metric in _TABLE if metric.scope != "search")
 # A sweep's goal, and the metric that its cases are raced on.
 GOALS = {"latency": "p50", "rate": "throughput"} | {name: name for name in COMPARABLE}
+GOALS_OF_OPTIMIZE = ("latency", "throughput", "memory", "size")
 _OTHER_NAMES = {"median": "p50", "latency": "p50", "load-time": "load"}
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 

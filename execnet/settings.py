@@ -194,8 +194,8 @@ class Judging(msgspec.Struct, frozen=True):
         "A change smaller than this counts as 'same'. If the real change is at most half of it, the chance of a "
         "false 'slower' is at most 1 in 100.", 1e-4)] = 0.02
     budget: Annotated[float | None, timed(
-        "The most time that a comparison or a sweep may take, even with no verdict. "
-        "[default: 30s, or more if the model is slow]")] = None
+        "The most time that the command may take, even with no verdict. "
+        "[default: 30s, or 4m for optimize, and more if the model is slow]")] = None
     strict: Annotated[bool, switch(
         "Exit 4 if a comparison is inconclusive, or could have missed a 25% slowdown on the default threads.")] = False
     max_undetected: Annotated[float | None, percent(
@@ -203,6 +203,8 @@ class Judging(msgspec.Struct, frozen=True):
         "comparison exits 4 unless it rules out 10%, or the tolerance if that is larger.")] = None
     max_abs_error: Annotated[float | None, Option(
         "Fail if an output value differs from the baseline's by more than X.", "X", units.number)] = None
+    max_relative_error: Annotated[float | None, percent(
+        "Fail if an output differs from the baseline's by more than this share of its size.")] = None
     min_cosine: Annotated[float | None, Option(
         "Fail if the cosine similarity of the two models' outputs is below X.", "X", between(signed, -1, 1))] = None
     min_top1_agreement: Annotated[float | None, percent(
@@ -505,6 +507,10 @@ SIDE_KEYS = RUNTIME_KEYS | (keys_of("inputs", "load") - {"iterations", "priority
 COMPARE_KEYS = SIDE_KEYS | keys_of("judging") | {"postprocess", "dequantize-output"}
 GATE_KEYS = (COMPARE_KEYS - {"drift"}) | BENCH_KEYS - {"find-rate", "priority"}
 SWEEP_KEYS = SIDE_KEYS - {"save-optimized-model"} | {"require", "tolerance", "budget"}
+OPTIMIZE_KEYS = SIDE_KEYS - {"save-optimized-model", "evict-cache", "signature", "python", *RUNTIME_VERSION_KEYS}
+OPTIMIZE_KEYS -= {"prompt", "prompt-tokens", "new-tokens", "with-encoder"}
+OPTIMIZE_KEYS |= {"max-abs-error", "max-relative-error", "min-cosine", "min-top1-agreement", "postprocess"}
+OPTIMIZE_KEYS |= {"tolerance", "budget"}
 PROFILE_KEYS = RUNTIME_KEYS - {"engine", "session-per-worker"} | keys_of("inputs") - {"items"} | {"iterations"}
 INSPECT_KEYS = keys_of("inputs") - {"items", "steps", "prompt", "prompt-tokens", "new-tokens", "with-encoder"} | {
     "fix-dim",

@@ -46,6 +46,7 @@ _KEYS_BY_FUNCTION = {
     "Compare": settings.COMPARE_KEYS,
     "Gate": settings.GATE_KEYS,
     "Sweep": settings.SWEEP_KEYS,
+    "Optimize": settings.OPTIMIZE_KEYS,
     "Profile": settings.PROFILE_KEYS,
     "Inspect": settings.INSPECT_KEYS,
     "Pool": POOL_KEYS,

@@ -13,6 +13,7 @@ from ..cases import rules
 from ..measuring import overwriting
 from ..measuring.context import reproducing
 from ..measuring.subject import Subject, own_settings, subjects_of
+from ..metrics import GOALS_OF_OPTIMIZE
 from ..recording import is_recording
 from ..results import result as found
 from ..results.findings import Inspection
@@ -282,6 +283,37 @@ def sweep(
             return _finished(lambda: replay.sweep(source, chosen, variations, goal), command, on_error, options)
         subject = Subject.of(source, chosen)
         return _finished(lambda: sweep_subject(subject, variations, goal), command, on_error, options)
+
+
+def optimize(
+    model: Model,
+    to: Source | None = None,
+    *,
+    goal: str = "latency",
+    settings: Settings | None = None,
+    on_error: OnError = None,
+    **options: Unpack[option_types.OptimizeOptions],
+) -> Result:
+    """Search for a better version of an .onnx model, and write it `to` a file if it is confirmed."""
+    from ..optimizing.optimize import optimize as optimize_subject
+    from ..optimizing.target import target_for
+    from . import replay
+
+    chosen = _settings(settings, options, keys.OPTIMIZE_KEYS, "optimize")
+    if goal not in GOALS_OF_OPTIMIZE:
+        raise UsageError(f"There is no goal '{goal}'. Choose from: {', '.join(GOALS_OF_OPTIMIZE)}.")
+
+    def work(subject: Subject) -> found.Result:
+        rules.check("optimize", [subject.settings], goal="throughput" if goal == "throughput" else "latency")
+        return optimize_subject(subject, target_for(subject, to), goal)
+
+    with in_memory.model_paths([model]) as (source,):
+        words = [*(["--to", os.fspath(to)] if to else []), "--goal", goal, *chosen.flags()]
+        if is_recording(source):
+            search = partial(replay.on_the_costliest, source, chosen, work)
+        else:
+            search = partial(work, Subject.of(source, chosen))
+        return _finished(search, reproducing("optimize", [source], words), on_error, options)
 
 
 def profile(

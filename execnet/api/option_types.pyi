@@ -11,7 +11,7 @@ File = str | os.PathLike[str]
 Several = File | float | Sequence[File | float] | Mapping[str, object]
 
 
-class _RunMeasureCompareGateSweepProfileInspect(TypedDict, total=False):
+class _RunMeasureCompareGateSweepOptimizeProfileInspect(TypedDict, total=False):
     input_tensor_data: Any | None
     data: Any | None
     input_tensor_shape: Several | None
@@ -26,31 +26,33 @@ class _RunMeasureCompareGateSweepProfileInspect(TypedDict, total=False):
     feed: Several | None
 
 
-class _RunMeasureCompareGateSweepProfileInspectPool(TypedDict, total=False):
+class _RunMeasureCompareGateSweepOptimizeProfileInspectPool(TypedDict, total=False):
     output_name: Several | None
     fill: Several | None
     seed: int | None
-    signature: str | None
     fix_dim: Several | None
     fix_denotation: Several | None
     custom_ops: Several | None
 
 
-class _RunMeasureCompareGateSweepProfile(TypedDict, total=False):
+class _RunMeasureCompareGateSweepOptimizeProfile(TypedDict, total=False):
     steps: int | None
+    cpus: int | None
+    mimalloc_path: File | None
+    timeout: str | None
+
+
+class _RunMeasureCompareGateSweepProfile(TypedDict, total=False):
     prompt_tokens: Several | None
     new_tokens: int | None
     prompt: Several | None
     with_encoder: bool | None
-    cpus: int | None
-    mimalloc_path: File | None
-    timeout: str | None
     python: File | None
     onnxruntime: float | str | None
     litert: float | str | None
 
 
-class _RunMeasureCompareGateSweep(TypedDict, total=False):
+class _RunMeasureCompareGateSweepOptimize(TypedDict, total=False):
     items: str | None
     mode: Literal["sync", "pool", "futures"] | None
     thread_pool_size: int | None
@@ -74,6 +76,9 @@ class _Run(TypedDict, total=False):
 
 class _RunMeasureCompareGate(TypedDict, total=False):
     dequantize_output: bool | None
+
+
+class _RunMeasureCompareGateOptimize(TypedDict, total=False):
     postprocess: str | Callable[[Any, Any], Any] | None
 
 
@@ -92,11 +97,10 @@ class _RunMeasure(TypedDict, total=False):
     priority: Several | None
 
 
-class _MeasureCompareGateSweep(TypedDict, total=False):
+class _MeasureCompareGateSweepOptimize(TypedDict, total=False):
     period: str | None
     rate: float | str | None
     arrival: Literal["constant", "poisson"] | None
-    evict_cache: bool | None
 
 
 class _MeasureGate(TypedDict, total=False):
@@ -109,6 +113,10 @@ class _Measure(TypedDict, total=False):
     find_rate: bool | None
 
 
+class _MeasureCompareGateSweep(TypedDict, total=False):
+    evict_cache: bool | None
+
+
 class _MeasureGateSweep(TypedDict, total=False):
     require: Several | None
 
@@ -117,24 +125,28 @@ class _CompareGate(TypedDict, total=False):
     metric: Literal["mean", "p50", "p90", "p99", "load", "cold", "throughput", "memory", "cpu", "ttft", "tpot", "tokens", "encoder", "decoder"] | None
     strict: bool | None
     max_undetected: float | str | None
-    max_abs_error: float | str | None
-    min_cosine: float | str | None
-    min_top1_agreement: float | str | None
     outputs_may_change: bool | None
     layers: bool | None
     pair: Several | None
 
 
-class _CompareGateSweep(TypedDict, total=False):
+class _CompareGateSweepOptimize(TypedDict, total=False):
     tolerance: float | str | None
     budget: str | None
+
+
+class _CompareGateOptimize(TypedDict, total=False):
+    max_abs_error: float | str | None
+    max_relative_error: float | str | None
+    min_cosine: float | str | None
+    min_top1_agreement: float | str | None
 
 
 class _Compare(TypedDict, total=False):
     drift: float | str | None
 
 
-class _RunMeasureCompareGateSweepProfilePool(TypedDict, total=False):
+class _RunMeasureCompareGateSweepOptimizeProfilePool(TypedDict, total=False):
     number_of_threads: int | None
     threads: int | None
     inter_op_threads: int | None
@@ -165,9 +177,13 @@ class _RunMeasureCompareGateSweepProfilePool(TypedDict, total=False):
     io_memory: Literal["host", "pinned", "device"] | None
 
 
-class _RunMeasureCompareGateSweepPool(TypedDict, total=False):
+class _RunMeasureCompareGateSweepOptimizePool(TypedDict, total=False):
     session_per_worker: bool | None
     engine: Literal["auto", "native", "python"] | None
+
+
+class _RunMeasureCompareGateSweepProfileInspectPool(TypedDict, total=False):
+    signature: str | None
 
 
 class _RunMeasureCompareGateProfile(TypedDict, total=False):
@@ -175,114 +191,153 @@ class _RunMeasureCompareGateProfile(TypedDict, total=False):
 
 
 class RunOptions(
-    _RunMeasureCompareGateSweepProfileInspect,
-    _RunMeasureCompareGateSweepProfileInspectPool,
+    _RunMeasureCompareGateSweepOptimizeProfileInspect,
+    _RunMeasureCompareGateSweepOptimizeProfileInspectPool,
+    _RunMeasureCompareGateSweepOptimizeProfile,
     _RunMeasureCompareGateSweepProfile,
-    _RunMeasureCompareGateSweep,
+    _RunMeasureCompareGateSweepOptimize,
     _Run,
     _RunMeasureCompareGate,
+    _RunMeasureCompareGateOptimize,
     _RunMeasureGate,
     _RunMeasureGateProfile,
     _RunMeasure,
-    _RunMeasureCompareGateSweepProfilePool,
-    _RunMeasureCompareGateSweepPool,
+    _RunMeasureCompareGateSweepOptimizeProfilePool,
+    _RunMeasureCompareGateSweepOptimizePool,
+    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateProfile,
 ):
     pass
 
 
 class MeasureOptions(
-    _RunMeasureCompareGateSweepProfileInspect,
-    _RunMeasureCompareGateSweepProfileInspectPool,
+    _RunMeasureCompareGateSweepOptimizeProfileInspect,
+    _RunMeasureCompareGateSweepOptimizeProfileInspectPool,
+    _RunMeasureCompareGateSweepOptimizeProfile,
     _RunMeasureCompareGateSweepProfile,
-    _RunMeasureCompareGateSweep,
+    _RunMeasureCompareGateSweepOptimize,
     _RunMeasureCompareGate,
+    _RunMeasureCompareGateOptimize,
     _RunMeasureGate,
     _RunMeasureGateProfile,
     _RunMeasure,
-    _MeasureCompareGateSweep,
+    _MeasureCompareGateSweepOptimize,
     _MeasureGate,
     _Measure,
+    _MeasureCompareGateSweep,
     _MeasureGateSweep,
-    _RunMeasureCompareGateSweepProfilePool,
-    _RunMeasureCompareGateSweepPool,
+    _RunMeasureCompareGateSweepOptimizeProfilePool,
+    _RunMeasureCompareGateSweepOptimizePool,
+    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateProfile,
 ):
     pass
 
 
 class CompareOptions(
-    _RunMeasureCompareGateSweepProfileInspect,
-    _RunMeasureCompareGateSweepProfileInspectPool,
+    _RunMeasureCompareGateSweepOptimizeProfileInspect,
+    _RunMeasureCompareGateSweepOptimizeProfileInspectPool,
+    _RunMeasureCompareGateSweepOptimizeProfile,
     _RunMeasureCompareGateSweepProfile,
-    _RunMeasureCompareGateSweep,
+    _RunMeasureCompareGateSweepOptimize,
     _RunMeasureCompareGate,
+    _RunMeasureCompareGateOptimize,
+    _MeasureCompareGateSweepOptimize,
     _MeasureCompareGateSweep,
     _CompareGate,
-    _CompareGateSweep,
+    _CompareGateSweepOptimize,
+    _CompareGateOptimize,
     _Compare,
-    _RunMeasureCompareGateSweepProfilePool,
-    _RunMeasureCompareGateSweepPool,
+    _RunMeasureCompareGateSweepOptimizeProfilePool,
+    _RunMeasureCompareGateSweepOptimizePool,
+    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateProfile,
 ):
     pass
 
 
 class GateOptions(
-    _RunMeasureCompareGateSweepProfileInspect,
-    _RunMeasureCompareGateSweepProfileInspectPool,
+    _RunMeasureCompareGateSweepOptimizeProfileInspect,
+    _RunMeasureCompareGateSweepOptimizeProfileInspectPool,
+    _RunMeasureCompareGateSweepOptimizeProfile,
     _RunMeasureCompareGateSweepProfile,
-    _RunMeasureCompareGateSweep,
+    _RunMeasureCompareGateSweepOptimize,
     _RunMeasureCompareGate,
+    _RunMeasureCompareGateOptimize,
     _RunMeasureGate,
     _RunMeasureGateProfile,
-    _MeasureCompareGateSweep,
+    _MeasureCompareGateSweepOptimize,
     _MeasureGate,
+    _MeasureCompareGateSweep,
     _MeasureGateSweep,
     _CompareGate,
-    _CompareGateSweep,
-    _RunMeasureCompareGateSweepProfilePool,
-    _RunMeasureCompareGateSweepPool,
+    _CompareGateSweepOptimize,
+    _CompareGateOptimize,
+    _RunMeasureCompareGateSweepOptimizeProfilePool,
+    _RunMeasureCompareGateSweepOptimizePool,
+    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateProfile,
 ):
     pass
 
 
 class SweepOptions(
-    _RunMeasureCompareGateSweepProfileInspect,
-    _RunMeasureCompareGateSweepProfileInspectPool,
+    _RunMeasureCompareGateSweepOptimizeProfileInspect,
+    _RunMeasureCompareGateSweepOptimizeProfileInspectPool,
+    _RunMeasureCompareGateSweepOptimizeProfile,
     _RunMeasureCompareGateSweepProfile,
-    _RunMeasureCompareGateSweep,
+    _RunMeasureCompareGateSweepOptimize,
+    _MeasureCompareGateSweepOptimize,
     _MeasureCompareGateSweep,
     _MeasureGateSweep,
-    _CompareGateSweep,
-    _RunMeasureCompareGateSweepProfilePool,
-    _RunMeasureCompareGateSweepPool,
+    _CompareGateSweepOptimize,
+    _RunMeasureCompareGateSweepOptimizeProfilePool,
+    _RunMeasureCompareGateSweepOptimizePool,
+    _RunMeasureCompareGateSweepProfileInspectPool,
+):
+    pass
+
+
+class OptimizeOptions(
+    _RunMeasureCompareGateSweepOptimizeProfileInspect,
+    _RunMeasureCompareGateSweepOptimizeProfileInspectPool,
+    _RunMeasureCompareGateSweepOptimizeProfile,
+    _RunMeasureCompareGateSweepOptimize,
+    _RunMeasureCompareGateOptimize,
+    _MeasureCompareGateSweepOptimize,
+    _CompareGateSweepOptimize,
+    _CompareGateOptimize,
+    _RunMeasureCompareGateSweepOptimizeProfilePool,
+    _RunMeasureCompareGateSweepOptimizePool,
 ):
     pass
 
 
 class ProfileOptions(
-    _RunMeasureCompareGateSweepProfileInspect,
-    _RunMeasureCompareGateSweepProfileInspectPool,
+    _RunMeasureCompareGateSweepOptimizeProfileInspect,
+    _RunMeasureCompareGateSweepOptimizeProfileInspectPool,
+    _RunMeasureCompareGateSweepOptimizeProfile,
     _RunMeasureCompareGateSweepProfile,
     _RunMeasureGateProfile,
-    _RunMeasureCompareGateSweepProfilePool,
+    _RunMeasureCompareGateSweepOptimizeProfilePool,
+    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateProfile,
 ):
     pass
 
 
 class InspectOptions(
-    _RunMeasureCompareGateSweepProfileInspect,
+    _RunMeasureCompareGateSweepOptimizeProfileInspect,
+    _RunMeasureCompareGateSweepOptimizeProfileInspectPool,
     _RunMeasureCompareGateSweepProfileInspectPool,
 ):
     pass
 
 
 class PoolOptions(
+    _RunMeasureCompareGateSweepOptimizeProfileInspectPool,
+    _RunMeasureCompareGateSweepOptimizeProfilePool,
+    _RunMeasureCompareGateSweepOptimizePool,
     _RunMeasureCompareGateSweepProfileInspectPool,
-    _RunMeasureCompareGateSweepProfilePool,
-    _RunMeasureCompareGateSweepPool,
 ):
     pass

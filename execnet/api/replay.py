@@ -179,23 +179,29 @@ def _sides(
     return replace(before, name=names[0], relative=after.path), replace(after, name=names[1])
 
 
-def sweep(source: str, given: Settings, variations: Mapping[str, Sequence[object]], goal: str) -> Result:
-    """Each model has its own best settings, so this takes the one that costs most."""
-    from ..sweeping.sweep import sweep as sweep_subject
-
+def on_the_costliest(source: str, given: Settings, work: Callable[[Subject], Result]) -> Result:
+    """For sweep and optimize. Each model has its own best form, so they take the one that costs most."""
     folder = Path(source).expanduser()
     part, *others = parts_of(folder)
-    subject, cpus = _subject(part, given), usable_cpus(given)
-    threads = subject.settings.threads.number_of_threads
-    if threads and not variations and "number-of-threads" not in given.given:  # the application's own is not fixed
-        if goal in ("throughput", "rate"):
-            subject = subject.with_options({"threads": None})
-        elif len(counts := {threads, cpus, *(2**power for power in range(cpus.bit_length()))}) > 1:
-            variations = {"threads": sorted(counts)}
-    result = sweep_subject(subject, variations, goal)
+    result = work(_subject(part, given))
     result.case().notices.take(differences(part))
     if others:
         text = f"This is for {part.name}, which takes the most time. For another model, name its folder, as in "
         result.case().notices.add("one-model-swept", f"{text}{others[0].folder}.")
     result.application = application_of(folder)
     return result
+
+
+def sweep(source: str, given: Settings, variations: Mapping[str, Sequence[object]], goal: str) -> Result:
+    from ..sweeping.sweep import sweep as sweep_subject
+
+    def work(subject: Subject) -> Result:
+        threads, cpus = subject.settings.threads.number_of_threads, usable_cpus(given)
+        if threads and not variations and "number-of-threads" not in given.given:  # the application's own is not fixed
+            if goal in ("throughput", "rate"):
+                subject = subject.with_options({"threads": None})
+            elif len(counts := {threads, cpus, *(2**power for power in range(cpus.bit_length()))}) > 1:
+                return sweep_subject(subject, {"threads": sorted(counts)}, goal)
+        return sweep_subject(subject, variations, goal)
+
+    return on_the_costliest(source, given, work)

@@ -127,7 +127,7 @@ def _table(command: str, settings: Settings, sides: Sequence[Settings], own: dic
         # What is measured
         Rule(ranked.higher_is_better and (load.rate or load.period),
              f"With --rate or --period the arrivals set the {ranked.name} of every side alike. "
-             "Leave them out, or judge a latency instead.", "compare sweep"),
+             "Leave them out, or judge a latency instead.", "compare sweep optimize"),
         Rule("missed" in judged and not load.period,
              "Only paced streams can miss deadlines. Add --period, or leave out the limit on 'missed'."),
         Rule(length.find_rate and not limits_latency,

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from .. import settings as keys
-from ..metrics import GOALS, METRICS
+from ..metrics import GOALS, GOALS_OF_OPTIMIZE, METRICS
 from ..report.exports import EXPORTS, refuse_replacing
 from ..settings import parse_assignments
 from ..support import files, startup
@@ -161,6 +161,26 @@ def sweep(models: list[str], options: Values, flags: Values) -> int:
 
 
 @command_for(
+    keys.OPTIMIZE_KEYS,
+    Flag(["--to"], metavar="FILE", help="Where to write the winner. [default: NAME.optimized.onnx]"),
+    Flag(
+        ["--goal"], default="latency", metavar="|".join(GOALS_OF_OPTIMIZE), help="What to improve. [default: latency]"
+    ),
+    *reporting(without=("csv", "trace", "bencher", "github-benchmark", "github-benchmark-throughput")),
+    operands="MODEL",
+    common="-d --to --min-cosine --min-top1-agreement --max-relative-error --goal --budget --threads --json",
+    examples="""
+        execnet optimize model.onnx -d sentences.txt --min-cosine 0.99 --to fast.onnx
+        execnet optimize model.onnx -d photos/ --min-top1-agreement 98% --goal size
+    """,
+)
+def optimize(models: list[str], options: Values, flags: Values) -> int:
+    """Make a faster version of an .onnx model that keeps its answers, and write it if that is confirmed."""
+    model = one_model(models, "optimize")
+    return Delivery(flags, models).carry_out(lambda: api().optimize(model, flags["to"], goal=flags["goal"], **options))
+
+
+@command_for(
     keys.PROFILE_KEYS,
     *reporting(without=("csv", "junit", "bencher", "github-benchmark", "github-benchmark-throughput")),
     operands="MODEL [MODEL]",
@@ -212,7 +232,8 @@ def report(paths: list[str], _options: Values, flags: Values) -> int:
     from ..gating.merging import merge
 
     result = merge(paths)
-    if result.complete and not (result.runs or result.comparisons or result.sweep or result.cases or result.errors):
+    findings = result.runs, result.comparisons, result.sweep, result.optimization, result.cases, result.errors
+    if result.complete and not any(findings):
         raise UsageError(f"{', '.join(paths)} holds no run, and nothing was checked. Save it again with --json.")
     for name in (name for name, export in EXPORTS.items() if export.needs_samples and flags[name]):
         if not any(run.samples.id or (run.profile and name == "trace") for run in result.runs):

@@ -89,7 +89,7 @@ class Delivery:
         except ModelError as error:
             interrupts.check()
             result = self._reports.without_figures(error)
-        if not (result.complete or result.errors or result.runs or result.comparisons):
+        if not (result.complete or result.errors or result.runs or result.comparisons or result.optimization):
             raise KeyboardInterrupt  # there is nothing to print
         return self.deliver(result)
 
@@ -98,7 +98,7 @@ class Delivery:
         with interrupts.deferred():
             unwritten = self._reports.deliver(self._files, result)
         has_content = result.runs or result.comparisons or result.sweep or result.cases or result.shard
-        if (has_content or self._export_on_stdout) and not self._lists_rows:
+        if (has_content or result.optimization or self._export_on_stdout) and not self._lists_rows:
             self._print(result)
         self._remark(result)
         for error in unwritten:

@@ -23,6 +23,7 @@ COMMANDS = {
     "compare": "Find out which model is faster, or which commit made one slower.",
     "gate": "Fail a CI job if a change makes a model slower or less accurate.",
     "sweep": "Find the fastest settings for a model.",
+    "optimize": "Make a faster version of a model that keeps its answers.",
     "profile": "Show which operators and nodes take the time.",
     "record": "Record a Python application's calls of models, to replay them.",
     "inspect": "Show a model's inputs, outputs and operators.",

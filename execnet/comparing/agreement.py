@@ -3,6 +3,7 @@
 import math
 import re
 import statistics
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -71,6 +72,8 @@ def _over_sets(name: str, differences: list[Difference]) -> Agreement:
     tops = {at: each.top1_agreement for at, each in enumerate(judged) if each.top1_agreement is not None}
     rows = [each.worst_row_cosine for each in judged if each.worst_row_cosine is not None]
     values = sum(each.finite for each in judged)
+    # An input whose output is nearly zero would make any rounding look large.
+    usual = statistics.fmean(each.typical_size for each in judged) or sys.float_info.epsilon
     return Agreement(
         output=name,
         sets=len(judged),
@@ -82,6 +85,7 @@ def _over_sets(name: str, differences: list[Difference]) -> Agreement:
         mean_value_error=sum(each.total_error for each in judged) / values,
         values=values,
         worst_row_cosine=min(rows, default=None),
+        max_relative_error=max(each.typical_error / max(usual, each.typical_size) for each in judged),
     )
 
 
@@ -122,6 +126,10 @@ def _limits(judging: Judging) -> list[_Limit]:
     limits = []
     if (most := judging.max_abs_error) is not None:
         limits.append(_Limit("max-abs-error", f"{most:g}", "max_abs_error", max, lambda value: value <= most))
+    if (error := judging.max_relative_error) is not None:
+        limits.append(
+            _Limit("max-relative-error", show_percent(error), "max_relative_error", max, lambda v: v <= error, ".2%")
+        )
     if (cosine := judging.min_cosine) is not None:
         limits.append(_Limit("min-cosine", f"{cosine:g}", "min_cosine", min, lambda value: value >= cosine - 1e-12))
     if (share := judging.min_top1_agreement) is not None:

@@ -95,13 +95,14 @@ class _Comparer:
         first = next(visitors)
         if METRICS[self._options.metric].scope == "inference":
             rounds.prepare(self._baseline.settings)
-        before = first.survey(role="baseline", sample=Sample(self._seconds_for_outputs()))
+        before = first.survey(role="baseline", sample=self._terms.sample or Sample(self._seconds_for_outputs()))
         for found, surveyor in zip(self._cases, visitors, strict=True):
             with self._failing_alone(found):
                 after = surveys.survey_candidate(surveyor, before, self._terms)
                 output_pairs.require_known_names(before, after)
                 outputs = conclusion.judge_outputs(found, before, after, self._terms)
-                conclusion.note_sample(found, before.sample, self._share_for_outputs)
+                if not self._terms.sample:
+                    conclusion.note_sample(found, before.sample, self._share_for_outputs)
                 self._candidates.append(Candidate(found, after, outputs))
         return before
 

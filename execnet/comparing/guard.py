@@ -48,7 +48,7 @@ def value_findings(
 def _scope(found: Agreement, options: Judging) -> Scope:
     """A limit of the user's replaces the default, as far as it can see."""
     covering = agreement.options_covering(found, options)
-    if options.outputs_may_change or "max-abs-error" in covering:
+    if options.outputs_may_change or covering & {"max-abs-error", "max-relative-error"}:
         return Scope.NOTHING
     return Scope.SCALE if covering else Scope.ALL
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ..measuring.sampling import Sample
 from ..results.records import Acceptance
 from ..stats.sequential import ALPHA
 
@@ -24,6 +25,8 @@ class Terms:
 
     With False each side plans its own, and the outputs' values are left for another comparison to judge.
     """
+    sample: Sample | None = None
+    """The only input sets that count. By default all do, as far as they fit in the budget."""
     case: str = ""
     against: str = ""
     """The baseline, as a gate file names it."""

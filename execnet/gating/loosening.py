@@ -11,7 +11,7 @@ from ..support.units import listed
 from .baselines.commit import InCommit
 from .suite import Entry
 
-_UPPER_LIMITS = ("tolerance", "max-undetected", "max-abs-error", "threshold-time", "rtol", "atol")
+_UPPER_LIMITS = ("tolerance", "max-undetected", "max-abs-error", "max-relative-error", "threshold-time", "rtol", "atol")
 _LOWER_LIMITS = ("min-cosine", "min-top1-agreement")
 # Nobody can say which of two values is the stricter, so any change to these is named.
 _CHOOSING_WHAT_IS_JUDGED = ("metric", "expect", "postprocess", "output-name", "input-tensor-data", "inputs", "prompt")

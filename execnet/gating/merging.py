@@ -30,6 +30,8 @@ def merge(paths: Sequence[str]) -> Result:
     # A sweep's report has no place for another result's regression.
     if any(each.sweep for each in saved) and sum(bool(each.sweep or each.comparisons) for each in saved) > 1:
         raise UsageError("A sweep cannot be merged with other sweeps or comparisons. Report them one at a time.")
+    if any(each.optimization for each in saved):
+        raise UsageError("A result of optimize cannot be merged with others. Report it alone.")
     names = Counter(case.name for each in saved for case in each.named_cases if case.runs)
     for path, each in zip(paths, saved, strict=True):
         for case in each.by_case.values():

@@ -48,7 +48,7 @@ def take(model: LoadedModel, sample: Sample) -> Sample:
     if total != sample.total:
         sample = _choose(model, sample.seconds)
     if sample.left_out or isinstance(workload.sets, LazySets):
-        model.workload = _only(workload, sample.chosen)
+        model.workload = only(workload, sample.chosen)
         model.load()
         model.first_inference()
     return sample
@@ -75,7 +75,7 @@ def _values_in(sets: Sequence[Values], index: int) -> int:
     return sum(array.size for _, array in leaves(sets[index]))
 
 
-def _only(workload: Workload, chosen: Sequence[int]) -> Workload:
+def only(workload: Workload, chosen: Sequence[int]) -> Workload:
     def picked(each: Sequence[T]) -> list[T]:
         return [each[index] for index in chosen] if each else []
 

@@ -53,6 +53,9 @@ def main_table(result: Result) -> Iterator[str]:
         for case in result.sweep.cases:
             rows.append([case.name, case.status, case.ratio, case.rounds, *map(case.values.get, METRICS), case.note])
         return written(rows)
+    if found := result.optimization:
+        fields = ["name", "status", "ratio", "low", "high", "bytes", "memory_mb", "note"]
+        return written([fields, *([getattr(each, field) for field in fields] for each in found.attempts)])
     if result.comparisons:
         fields = ["case", "baseline", "candidate", "group", "metric", "verdict", "ratio", "low", "high", "rounds"]
         fields += ["baseline_value", "candidate_value", "note"]

@@ -10,6 +10,7 @@ from ..support.units import counted, show_bytes, show_cpus
 from . import generation, inferences, layers, profiles, runs, summary, verdicts, warnings
 from .application import application
 from .blocks import Block, Facts, Folded, Heading, Lines, Picture, Text
+from .optimization import optimization
 
 _BRIEF_ROWS = 1000
 
@@ -22,13 +23,16 @@ def blocks(
     `brief` leaves out the details. `short` shortens the lists of inferences, for a terminal. `verbose` adds
     what rarely changes a decision.
     """
+    notes = [Text(f"Warning: {each}", "unsure") for each in warnings.merged(result) if is_page]
+    ending = _provenance(result) if is_page else ()
+    if result.optimization:
+        yield from chain([summary.headline(result)], optimization(result, result.optimization), notes, ending)
+        return
     is_compared = not result.sweep and (result.comparisons or result.is_gate or result.kind == "compare")
     if is_compared or result.sweep or result.checks or is_page or not result.complete:
         yield from summary.answer(result, with_errors=is_page)
     if result.application:
         yield from application(result.application)
-    notes = [Text(f"Warning: {each}", "unsure") for each in warnings.merged(result) if is_page]
-    ending = _provenance(result) if is_page else ()
     if not is_compared:
         yield from chain(
             _sweep(result, result.sweep) if result.sweep else _runs(result, brief, short),

@@ -103,6 +103,8 @@ def headline(result: Result) -> Text:
     tone, ending = _tone(outcome.status), _ENDINGS.get(outcome.status, "FAILED") if outcome.exit_code else "passed"
     if result.sweep:
         return Text(result.sweep.conclusion, tone if outcome.exit_code or result.sweep.winner else "unsure")
+    if found := result.optimization:
+        return Text(found.conclusion, tone if outcome.exit_code or found.is_confirmed else "unsure")
     if result.bisection:
         return Text(bisection.first_line(result, result.bisection), tone)
     if result.ranking:

@@ -17,7 +17,7 @@ NOT_FINITE = "NaN or Inf differ"
 """An output's `problem`, if that is the only one."""
 NEWLY_NOT_FINITE = "NaN or Inf where the baseline has numbers"
 """Likewise for a layer."""
-ACCURACY_LIMITS = ("max-abs-error", "min-cosine", "min-top1-agreement")
+ACCURACY_LIMITS = ("max-abs-error", "max-relative-error", "min-cosine", "min-top1-agreement")
 
 Role = Literal["", "baseline", "candidate", "alone"]
 OutputChange = Literal["signature", "values"]
@@ -411,6 +411,8 @@ class Agreement(Record):
     worst_input: str = ""
     """The input set with the lowest cosine, if there are several."""
     largest_error_input: str = ""
+    max_relative_error: float | None = None
+    """The worst input set's error, as a share of the output's size. Both are root mean squares."""
 
 
 class Layer(Record):
@@ -667,6 +669,42 @@ class Sweep(Record):
     conclusion: str = ""
     flags: list[str] = []
     python: str = ""
+
+
+class Attempt(Record):
+    """One candidate of `optimize`, as it fared on the inputs that chose the winner."""
+
+    name: str
+    status: Literal["best", "behind", "breaks_limit", "not_confirmed", "failed", "unmeasured"]
+    ratio: float | None = None
+    """Its time to the original's. For the goal 'throughput', that is the time for each item."""
+    low: float | None = None
+    high: float | None = None
+    bytes: int | None = None
+    memory_mb: float | None = None
+    agreement: list[Agreement] = []
+    note: str = ""
+
+
+class Optimization(Record):
+    goal: str
+    original: Attempt
+    attempts: list[Attempt] = []
+    """The best figure first."""
+    limits: list[str] = []
+    search_sets: int = 0
+    confirming_sets: int = 0
+    kept_outputs_because: str = ""
+    """Why only recipes that keep the outputs were tried."""
+    winner: str | None = None
+    is_confirmed: bool = False
+    written: list[str] = []
+    conclusion: str = ""
+    script: str = ""
+    """It makes the winner. Empty if that is the original with other settings."""
+    flags: list[str] = []
+    python: str = ""
+    """If the winner needs settings: as flags, and as code that loads it."""
 
 
 class ModelShare(Record):

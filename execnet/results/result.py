@@ -18,6 +18,7 @@ from .records import (
     Layers,
     Machine,
     NotChecked,
+    Optimization,
     Problem,
     Ranking,
     Role,
@@ -92,6 +93,7 @@ class About(msgspec.Struct):
     """The cases of the gate file that --only or --accept left out."""
     application: Application | None = None
     """If a recording was replayed."""
+    optimization: Optimization | None = None
 
 
 class _OfAllCases(Generic[T]):

@@ -32,6 +32,9 @@ class Difference(Struct):
     choices: int = 0
     """How many rows or labels that is a share of."""
     worst_row_cosine: float | None = None
+    typical_error: float = 0.0
+    typical_size: float = 0.0
+    """Root mean squares, of the errors and of the expected values. A label has a size of 1, and is right or wrong."""
 
     @property
     def matches(self) -> bool:
@@ -162,12 +165,25 @@ def difference(
             got, wanted = dtypes.widened(got), dtypes.widened(wanted)
             found.top1_agreement, found.choices = _top1_agreement(got, wanted) or (None, 0)
             found.worst_row_cosine = _worst_row_cosine(got, wanted)
+    if all(map(_holds_labels, theirs.values())):
+        found.typical_error, found.typical_size = found.mismatches / max(1, found.count), 1.0
+    elif found.count:
+        squares = max(0.0, products[1] - 2 * products[0] + products[2]) if found.max_error else 0.0
+        found.typical_error, found.typical_size = (math.sqrt(each / found.count) for each in (squares, products[2]))
     norms = math.sqrt(products[1]) * math.sqrt(products[2])
     if math.isinf(found.max_error):
         found.cosine = 0.0
     else:
         found.cosine = min(1.0, float(products[0] / norms)) if 0 < norms < math.inf else float(not found.max_error)
     return found
+
+
+def _holds_labels(array: np.ndarray) -> bool:
+    """Narrow integers that use much of their range are scores, pixels or sound."""
+    if dtypes.is_float(dtypes.name_of(array)) or array.dtype.kind == "c":
+        return False
+    is_narrow = array.dtype.kind in "iu" and array.itemsize <= 2 and array.size
+    return not is_narrow or bool(0 <= array.min() <= array.max() < MOST_8_BIT_LABELS)
 
 
 def _is_finite(array: np.ndarray) -> np.ndarray:

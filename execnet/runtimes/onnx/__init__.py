@@ -12,11 +12,13 @@ from ..bound import BoundNetwork, Workload
 from ..interface import Environment, Loading, PlainCode, Probe
 from ..threads import ThreadPlan
 from . import devices, environment, installation, loading, nvidia, plugins, providers, reader, sessions, snippet
+from .calibration import tensor_ranges
 from .parts import with_parts
 from .plugins import has_package as has_plugin_package
 from .providers import CPU as CPU_PROVIDER
 from .providers import available as available_providers
 from .providers import first_gpu_provider
+from .providers import installed as installed_providers
 from .providers import short as short_provider_name
 from .rewriting import Layer, from_text, layer_outputs, to_float16
 
@@ -28,8 +30,10 @@ __all__ = [
     "first_gpu_provider",
     "from_text",
     "has_plugin_package",
+    "installed_providers",
     "layer_outputs",
     "short_provider_name",
+    "tensor_ranges",
     "to_float16",
     "with_parts",
 ]

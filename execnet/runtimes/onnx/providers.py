@@ -36,6 +36,11 @@ def available() -> list[str]:
     return list(dict.fromkeys([*runtime().get_available_providers(), *(each.ep_name for each in provider_devices())]))
 
 
+def installed() -> list[str]:
+    """Their short names, with those of the plug-ins that have not been loaded yet."""
+    return list(dict.fromkeys([*map(short, available()), *plugins.packaged()]))
+
+
 def resolve(name: str) -> str:
     if short(name) == "cpu":
         return CPU
