@@ -18,6 +18,7 @@ from ..settings import DECLARATIONS, SIDE_KEYS
 from ..stats import sequential
 from ..support.units import show_change
 from ..tensors.spec import shape_flag
+from .guard import other_preparations
 from .terms import Terms
 
 _NO_PART_OF_THE_RUNTIME = {"python", "numpy", "execnet"}
@@ -64,6 +65,7 @@ def identity(baseline: Survey, candidate: Survey, terms: Terms) -> Identity:
     old, new = (side.facts.run.model.sha256 if side.facts.run.model else "" for side in sides)
     inputs = _other_inputs(baseline, candidate) if terms.shares_inputs is False else ""
     measured = [*map(_measured, sides), differences(*(side.facts.environment.versions for side in sides))]
+    measured += other_preparations(baseline, candidate)
     digest = hashlib.sha256(json.dumps(measured).encode()).hexdigest()
     return Identity(old, new, "; ".join(filter(None, (differences(*facts), inputs))), digest)
 

@@ -95,6 +95,8 @@ def judge_outputs(found: CaseResult, before: Survey, after: Survey, terms: Terms
         found.notices.take(outputs.notices)
         probed = list(probe_values.replies(before, after))
         findings = guard.value_findings(before, outputs, probed, agreements, options)
+        if terms.guards_outputs and guard.other_preparations(before, after):
+            findings |= guard.preparation_findings(before, outputs, findings, agreements, options)
         fields["outputs_unchecked"] = guard.is_unchecked(before, findings, probed)
         changes["values"] = guard.in_brief(guard.value_changes(findings, agreements, has_signature=not signature))
         if terms.guards_outputs:
@@ -105,7 +107,12 @@ def judge_outputs(found: CaseResult, before: Survey, after: Survey, terms: Terms
             found.not_checked += after.facts.not_checked
     _judge_finiteness(found, before, after, outputs, terms)
     if terms.guards_outputs:
-        guard.add_checks(found, changes, acceptance.applying(terms.accepted, acceptance.identity(before, after, terms)))
+        sides = acceptance.identity(before, after, terms)
+        must_be_seen = sides.baseline_sha256 != sides.candidate_sha256 and not options.outputs_may_change
+        if must_be_seen and fields.get("outputs_unchecked") and not changes["values"]:
+            del changes["values"]
+            found.checks.append(guard.unseen_values_check(found.name))
+        guard.add_checks(found, changes, acceptance.applying(terms.accepted, sides))
     return fields | {"output_changes": {kind: change for kind, change in changes.items() if change}}
 
 

@@ -45,6 +45,25 @@ def value_findings(
     return found
 
 
+def other_preparations(before: Survey, after: Survey) -> list[str]:
+    """Each side's, if another tokenizer or config file has made other inputs of the same data."""
+    both = [side.workload.preparation for side in (before, after)]
+    has_other_inputs = before.facts.run.workload_sha256 != after.facts.run.workload_sha256
+    return both if all(both) and both[0] != both[1] and has_other_inputs else []
+
+
+def preparation_findings(
+    before: Survey, outputs: PairedOutputs, found: dict[str, Finding], agreements: Sequence[Agreement], options: Judging
+) -> dict[str, Finding]:
+    """For sides with other preparations. Wrong tokens can give outputs that are as alike as a quantized model's."""
+    return {
+        name: Finding("has changed, as the same data is now tokenized or prepared in another way")
+        for name in (each.output for each in agreements if _scope(each, options) is Scope.ALL)
+        if name in found and not (found[name].change or found[name].is_random)
+        if output_values.distance(*Sides.of(name, before, outputs))
+    }
+
+
 def _scope(found: Agreement, options: Judging) -> Scope:
     """A limit of the user's replaces the default, as far as it can see."""
     covering = agreement.options_covering(found, options)
@@ -85,6 +104,11 @@ def is_unchecked(before: Survey, findings: dict[str, Finding], probed: Probed) -
     return bool(findings) and all(
         not each.change and probe_values.is_silent(name, before, probed) for name, each in findings.items()
     )
+
+
+def unseen_values_check(name: str) -> Check:
+    detail = "they are empty or constant for all these inputs. Give real data with -d, or set outputs-may-change = true"
+    return Check(name, _CHECKS["values"][0], False, detail, is_undecided=True)
 
 
 def finite_check(name: str, broken: Sequence[str], cause: str) -> Check:

@@ -57,6 +57,8 @@ def accept(suite: Suite, name: str, reason: str, options: GateOptions) -> Result
 
 def _obstacle(found: CaseResult) -> str:
     for each, status in found.outcome.reasons:
+        if isinstance(each, Check) and each.is_undecided:
+            return f"it is not known to hold {each.check}: {each.detail}"
         if isinstance(each, Check) and not each.change:
             return f"it also fails {each.check}. --accept covers a slowdown, a changed signature and changed values"
         if status == Status.UNDECIDED:

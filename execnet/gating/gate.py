@@ -15,7 +15,7 @@ from ..results.records import Shard
 from ..results.result import CaseResult, Result
 from ..sources import git
 from ..support import progress
-from ..support.errors import ExecnetError
+from ..support.errors import ExecnetError, UsageError
 from . import shards
 from .baselines.commit import InCommit
 from .baselines.folder import InFolder
@@ -74,6 +74,8 @@ def gate(suite: Suite, options: GateOptions) -> Result:
 
 def _with_baseline(suite: Suite, options: GateOptions) -> Suite:
     against = options.against
+    if against == "":
+        raise UsageError("--against is empty. Set the variable that it names, or leave the flag out.")
     if against and Path(against).is_dir():
         refuse_ambiguous(against, Path())
     if against and (Path(against).is_dir() or (Path(against).is_file() and Path(against).suffix)):
@@ -155,8 +157,6 @@ def _earlier_commits(suite: Suite, planner: Planner, options: GateOptions) -> li
 def _doubts(entries: list[Entry], cases: list[Case], planner: Planner, options: GateOptions) -> Notices:
     """Signs that the baseline of the whole suite is not the one that was meant."""
     doubts = Notices()
-    if options.against == "":
-        doubts.add("against-ignored", "--against is empty, so the gate file's baseline is used. Is a variable not set?")
     if options.against and all(entry.refuses_a_baseline for entry in entries):
         doubts.add("against-ignored", "--against has no effect, because every case has baseline = false.")
     if _has_nothing_uncommitted(cases, planner):

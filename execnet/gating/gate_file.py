@@ -32,9 +32,14 @@ _KEYS_OF_A_BASELINE = keys_of("judging") & GATE_KEYS
 
 
 def find() -> Path:
-    for name in NAMES:
-        if Path(name).is_file() and text_of(Path(name)) is not None:
-            return Path(name)
+    found = [path for path in map(Path, NAMES) if path.is_file() and text_of(path) is not None]
+    if len(found) > 1:
+        raise UsageError(
+            f"Both {found[0]} and {found[1]} hold cases, and only one file is run. "
+            f"Keep them all in one, or name it, as in: execnet gate {found[0]}"
+        )
+    if found:
+        return found[0]
     raise UsageError(
         f"There is no {DEFAULT_NAME} here, nor [tool.execnet] in pyproject.toml. Start one: execnet gate --init MODEL"
     )
@@ -43,7 +48,7 @@ def find() -> Path:
 def text_of(path: Path) -> str | None:
     """None for a pyproject.toml that says nothing of execnet."""
     text = files.read_text(path, _MAX_BYTES)
-    return text if path.name != "pyproject.toml" or "tool.execnet" in text else None
+    return text if path.name != "pyproject.toml" or re.search(r"^[^#\n]*tool\.execnet", text, re.MULTILINE) else None
 
 
 def read_suite(path: Path, overrides: Settings) -> Suite:
@@ -51,7 +56,7 @@ def read_suite(path: Path, overrides: Settings) -> Suite:
     suite = parse_suite(path, files.read_text(path, _MAX_BYTES), overrides, partial(matches_on_disk, path.parent))
     other = path.with_name("pyproject.toml")
     if path.name == DEFAULT_NAME and other.is_file() and text_of(other):
-        text = f"The cases in {other} were not run, because {path} comes first. Keep them all in one file."
+        text = f"The cases in {other} were not run, because {path} was named. Keep them all in one file."
         suite.notices.add("unused-gate-file", text)
     return suite
 

@@ -185,11 +185,11 @@ def test_a_change_that_git_was_told_to_overlook_is_still_a_change(cli):
     assert verdicts(cli) == ["slower"]
 
 
-def test_an_empty_against_draws_a_warning(cli):
+def test_an_empty_against_is_refused(cli):
     model("old/m.onnx")
     model("m.onnx")
     gate_file(baseline="old")
-    assert "against-ignored" in cli("gate --against ''").notices
+    cli("gate --against ''").refused(2, "--against is empty")
 
 
 def test_a_new_models_accuracy_limits_are_named_as_not_checked(cli):

@@ -32,10 +32,13 @@ def test_every_spelling_of_case_is_kept(cli, fake):
     assert cli("gate --json -").json["cases"] == ["case", "Case", "cases"]
 
 
-def test_a_second_gate_file_that_is_not_run_draws_a_warning(cli, fake):
+def test_a_second_gate_file_is_left_out_only_if_the_first_is_named(cli, fake):
     Path("execnet.toml").write_text(f'model = "{scaling()}"\nrequire = "p50<1s"\niterations = 1')
     Path("pyproject.toml").write_text('[tool.execnet]\nmodel = "other.onnx"')
-    assert "unused-gate-file" in cli("gate").notices
+    cli("gate").refused(2, "Both execnet.toml and pyproject.toml")
+    assert "unused-gate-file" in cli("gate execnet.toml").notices
+    Path("pyproject.toml").write_text("# [tool.execnet] has moved")
+    assert cli("gate").code == 0
 
 
 @pytest.mark.parametrize(("text", "warns"), [("1", True), ("0.5", True), ('"100%"', False), ("0.02", False)])

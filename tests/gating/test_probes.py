@@ -120,7 +120,7 @@ def test_other_values_for_a_probe_break_no_limit_of_the_users(gate, flags):
 
 
 @pytest.mark.parametrize("make", [detector, saturated])
-def test_the_headline_says_if_the_outputs_showed_nothing(gate, make):
+def test_a_changed_model_whose_outputs_showed_nothing_does_not_pass(cli, gate, make):
     code, headline = gate(lambda weights=WEIGHTS: make(weights, least=1e6), weights=UNRELATED)
-    assert code == 0
-    assert "The outputs of m.onnx could not be checked" in headline
+    assert (code, "The outputs of m.onnx could not be checked" in headline) == (4, True)
+    assert cli("gate --outputs-may-change").code == 0
