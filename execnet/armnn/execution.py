@@ -11,7 +11,8 @@ from ..graph.dot import dot
 from ..measuring.subject import Subject
 from ..process.child import where_it_must_run
 from ..report.blocks import printable
-from ..running.run import Ran, run
+from ..running.run import run
+from ..running.runner import Ran
 from ..runtimes import for_file, litert, onnx, open_model
 from ..runtimes.threads import ThreadPlan
 from ..settings import Settings

@@ -9,7 +9,7 @@ import numpy as np
 from ..graph import quantization
 from ..graph.structure import Quantization
 from ..report.blocks import printable
-from ..running.run import Ran
+from ..running.runner import Ran
 from ..tensors import dtypes
 from ..tensors.spec import Spec, Value, Values
 from .tensor_files import file_index, flat, type_name

@@ -10,7 +10,7 @@ import numpy as np
 from ..measuring.concurrency import concurrency
 from ..measuring.loaded_model import LoadedModel
 from ..measuring.measurement import Measurement
-from ..measuring.stretches import close_gaps
+from ..measuring.off_the_clock import close_gaps
 from ..measuring.subject import Subject
 from ..measuring.survey import import_runtimes
 from ..process import layout

@@ -25,7 +25,7 @@ class Lines:
         self._numbers: dict[int, int] = {}
         self._ahead: deque[Values | ExecnetError] = deque()
         self._rest = self._read()
-        self.has_good_line = self._has_read = False
+        self._has_good_line = self._has_read = False
         # The model is loaded before the first line comes, so it was planned on guesses. They apply to no line.
         planned = model.workload
         self._workload = model.workload = replace(
@@ -43,10 +43,11 @@ class Lines:
             yield self._ahead.popleft()
         yield from self._rest
 
-    def wait_for_good_line(self) -> None:
-        """Afterwards it is the workload's first input set, unless the input has ended."""
-        while not self.has_good_line and (found := next(self._rest, None)) is not None:
+    def wait_for_good_line(self) -> bool:
+        """Whether one came. It is then the workload's first input set."""
+        while not self._has_good_line and (found := next(self._rest, None)) is not None:
             self._ahead.append(found)
+        return self._has_good_line
 
     def take_source(self, inference_id: int) -> str:
         return f"{STDIN}:{self._numbers.pop(inference_id)}"
@@ -63,8 +64,8 @@ class Lines:
             except ExecnetError as error:
                 yield error
                 continue
-            if not self.has_good_line:
-                self._workload.sets, self.has_good_line = [values], True
+            if not self._has_good_line:
+                self._workload.sets, self._has_good_line = [values], True
             yield values
 
     def _next_line(self) -> bytes:

@@ -60,14 +60,14 @@ class Listing(NamedTuple):
 class Lister:
     """Writing waits for the reader, which holds up the run. So nothing piles up."""
 
-    def __init__(self, form: RowFormat, descriptor: int, on_closed: Callable[[], None]) -> None:
+    def __init__(self, form: RowFormat, descriptor: int, on_closed: Callable[[], None], lines: Lines | None) -> None:
         # Not sys.stdout, whose lock a write that waits would keep from the main thread after Ctrl-C.
         self._file = open(descriptor, "wb", closefd=False)  # noqa: SIM115
-        self._form, self._on_closed = form, on_closed
+        self._form, self._on_closed, self._lines = form, on_closed, lines
         self._held: dict[str, list[Row]] = {}
         self._is_closed = False
 
-    def begin(self, models: Sequence[LoadedModel], *, in_order_of_ids: bool) -> None:
+    def begin(self, models: Sequence[LoadedModel]) -> None:
         options = models[0].settings.outputs
         names = (
             None
@@ -75,13 +75,12 @@ class Lister:
             else [name for model in models for name in model.workload.shown]
         )
         names = [] if options.do_not_print_output else names and list(dict.fromkeys(names))
+        in_order_of_ids = models[0].concurrency.mode == "futures" and not self._lines
         self._form.begin(Columns(names, bool(options.top_k), in_order_of_ids))
 
-    def follow(
-        self, model: LoadedModel, keeper: OutputKeeper, traffic: Traffic, origin_ns: int, lines: Lines | None
-    ) -> None:
+    def follow(self, model: LoadedModel, keeper: OutputKeeper, traffic: Traffic, origin_ns: int) -> None:
         """List this traffic's inferences, with their times counted from `origin_ns`."""
-        origins, is_shown = model.workload.origins, not model.settings.outputs.do_not_print_output
+        lines, origins, is_shown = self._lines, model.workload.origins, not model.settings.outputs.do_not_print_output
 
         def tell(ticket: Ticket, worker: int, outcome: Outcome, error: BaseException | None) -> None:
             input_set = ticket.request.input_set
@@ -97,21 +96,8 @@ class Lister:
             if outputs and (more := model.workload.unit.readable(outputs)):
                 outputs = outputs | more
             message = None if error is None else str(presentable(error) if isinstance(error, Exception) else error)
-            self._add(
-                Row(
-                    model.name,
-                    ticket.id,
-                    worker,
-                    input_set,
-                    ticket.stream,
-                    ticket.step,
-                    *times,
-                    source,
-                    message,
-                    outputs,
-                    ranked,
-                )
-            )
+            place = worker, input_set, ticket.stream, ticket.step
+            self._add(Row(model.name, ticket.id, *place, *times, source, message, outputs, ranked))
 
         traffic.tell = tell
         self._held.pop(model.name, None)

@@ -12,8 +12,8 @@ from support import identity, picture
 
 import execnet_bench as execnet
 from execnet_bench.measuring.loaded_model import LoadedModel
+from execnet_bench.measuring.off_the_clock import close_gaps
 from execnet_bench.measuring.shared_inputs import model_on
-from execnet_bench.measuring.stretches import close_gaps
 from execnet_bench.measuring.subject import Subject
 from execnet_bench.settings import Settings
 from execnet_bench.stats.samples import ROW
