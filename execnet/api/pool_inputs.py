@@ -28,6 +28,7 @@ class InputChecker:
         self._takes_a_bare_map = len(self._specs) == 1 and "map" in model.workload.inputs[0].containers
 
     def checked(self, given: Any) -> Values:
+        """Arrays that fit as they are skip the conversion, which takes longer than a tiny model does."""
         if type(given) is np.ndarray and len(self._specs) == 1:
             given = dict.fromkeys(self._specs, given)
         if type(given) is not dict or len(given) != len(self._specs):

@@ -18,7 +18,7 @@ from ..support import files
 from ..support.errors import UsageError
 from ..tensors import dtypes
 from ..tensors.spec import Spec, Values, parse_shape, shape_flag
-from ..workload.data import Datum
+from ..workload.datum import Datum
 from . import backends, tensor_files, tflite
 from .command_line import Given, no_effect
 

@@ -24,7 +24,7 @@ from ..support.options import Files, InMemory
 from ..tensors import dtypes, formats
 from ..tensors.spec import Spec
 from ..workload import user_code
-from ..workload.data import Datum
+from ..workload.datum import Datum
 from ..workload.kinds import plan
 from ..workload.lazy import Reading
 from ..workload.names import is_pattern, matches

@@ -19,7 +19,8 @@ from ..tensors.folders import file_stems
 from ..tensors.joining import Parts
 from ..tensors.shelf import Shelf, fetched
 from ..tensors.spec import Spec, Value, Values
-from ..workload.data import DataSet, Datum
+from ..workload.data import DataReader
+from ..workload.datum import DataSet, Datum
 from ..workload.names import with_short_names
 from .coverage import batch_sizes, reached
 from .expected_files import ExpectedReader
@@ -54,7 +55,7 @@ class Expectations:
 
     def _read(self, specs: list[Spec], shown: list[str]) -> list[DataSet]:
         needed, what = self._model.workload.unit.expected_sets()
-        reader = ExpectedReader(specs, shown, needed, self._model.notices.add, self._shelf)
+        reader = DataReader(ExpectedReader(specs, shown, needed, self._model.notices.add, self._shelf))
         expected = reader.read(with_short_names(self._model.settings, specs).outputs.expect)
         if len(expected) not in (1, needed):
             raise UsageError(

@@ -15,7 +15,7 @@ from ..recording import is_recording
 from ..support.errors import UsageError
 from ..tensors.spec import Spec, Value, Values, shape_flag
 from ..workload.counterparts import Counterpart, counterparts, rescaled, without_doubt
-from ..workload.data import Datum
+from ..workload.datum import Datum
 from ..workload.lazy import Deferred, LazySets, Reading, outline
 from ..workload.workload import Workload
 from .answers import Draws

@@ -20,7 +20,7 @@ from ..tensors.sentences import Sentence, fields_of, holds_text, read_sentences
 from ..tensors.spec import Spec, Values
 from ..tensors.tables import note_unused
 from .choices import Choices
-from .data import DataSet, Datum, numbered
+from .datum import DataSet, Datum, numbered
 from .prompts import CannotPrepare, open_tokenizer
 
 _FILE = "tokenizer.json"

@@ -9,7 +9,7 @@ from ..graph.sizes import DimKey, FreeDim, key_of
 from ..support.errors import UsageError
 from ..tensors import dtypes
 from ..tensors.spec import Shape, Spec, Value, shape_flag, show_shape
-from .data import Datum
+from .datum import Datum
 
 
 def shaped(

@@ -20,8 +20,11 @@ from ..support.errors import UsageError
 from ..tensors import dtypes, formats
 from ..tensors.spec import Spec, Values
 from . import prompts
-from .data import DataReader, DataSet, Datum
+from .data import DataReader
+from .data_files import FileReader
+from .datum import DataSet, Datum
 from .plan import Planner
+from .targets import Targets
 from .units.encoded import EncodedSequence
 from .units.sequence import TokenSequence
 from .workload import GENERATED, Workload
@@ -109,7 +112,9 @@ def _after_a_prompt(
 ) -> Workload:
     options, notices = settings.inputs, Notices()
     spec = next(each for each in signature.inputs if each.name == decoder.tokens)
-    reader = DataReader(signature.inputs, [spec.name], "input", "-d", notices.add)
+    reader = DataReader(
+        FileReader(Targets({each.name: each for each in signature.inputs}, [spec.name], "input", notices.add))
+    )
     # Another model's prompts come under whatever name that has for them.
     data = reader.read_inputs(options, [{spec.name: next(iter(each.values()))} for each in given])
     batch = _batch(spec, settings, given)

@@ -14,7 +14,7 @@ from ..tensors import dtypes
 from ..tensors.generate import generate
 from ..tensors.spec import Shape, Spec, Value, Values
 from . import fitting
-from .data import DataSet, Datum
+from .datum import DataSet, Datum
 from .pictures import ImageInput
 
 

@@ -13,7 +13,7 @@ from ..support.errors import UsageError, missing_extra
 from ..tensors.formats import require_room
 from ..tensors.generate import generate
 from ..tensors.spec import Spec
-from .data import DataSet, Datum, numbered
+from .datum import DataSet, Datum, numbered
 from .workload import GENERATED
 
 

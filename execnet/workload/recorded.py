@@ -18,7 +18,7 @@ from ..settings import Inputs
 from ..support.errors import UsageError, reason
 from ..tensors import dtypes
 from ..tensors.spec import Shape, Spec, Values
-from .data import DataSet, Datum
+from .datum import DataSet, Datum
 from .lazy import Deferred, outline
 
 

@@ -9,10 +9,11 @@ import numpy as np
 from ..results.notices import Notice, Notices
 from ..support.errors import UsageError, suggestion
 from ..tensors.spec import Shape, Spec, Value, Values
-from ..tensors.tables import quoted
-from .data import DataReader, DataSet, Datum
+from ..tensors.tables import note_unused, quoted
+from .datum import DataSet, Datum
 from .encoding import SentenceEncoder
 from .making import Layout, SetMaker
+from .targets import Targets
 
 _MOST_REMEMBERED = 1024
 _MOST_REMEMBERED_BYTES = 16 * 2**20
@@ -57,13 +58,13 @@ class _Form(NamedTuple):
 class RecordConverter:
     def __init__(
         self,
-        reader: DataReader,
+        targets: Targets,
         maker: SetMaker,
         lay_out: Callable[[DataSet], Layout],
         needed: Collection[str],
         encoder: SentenceEncoder,
     ) -> None:
-        self._reader, self._maker, self._lay_out, self._needed = reader, maker, lay_out, needed
+        self._targets, self._maker, self._lay_out, self._needed = targets, maker, lay_out, needed
         self._fields: dict[tuple[str, ...], list[_Field]] = {}
         self._forms: dict[tuple[object, ...], _Form] = {}
         self._remembered_bytes = 0
@@ -74,8 +75,8 @@ class RecordConverter:
         names = tuple(record) if type(record) is dict else ()
         if (fields := self._fields.get(names)) is None:
             if self._encoder.is_sentence(record):
-                record = self._encoder.values_of(record, origin, self._reader.note)
-            record = self._reader.with_names(record, origin)
+                record = self._encoder.values_of(record, origin, self._targets.note)
+            record = self._targets.with_names(record, origin)
             names = tuple(record)
             fields = self._fields.get(names) or self._learn_names(names, origin)
         given = [self._read(record[field.key], field, origin) for field in fields]
@@ -97,14 +98,14 @@ class RecordConverter:
                 if array.dtype.kind in "biuf":
                     return array
             except (ValueError, TypeError, OverflowError):
-                pass  # the reader says what is wrong
-        return self._reader.value(value, field.spec, origin)
+                pass  # the slower way says what is wrong
+        return self._targets.value(value, field.spec, origin)
 
     def _learn_names(self, keys: tuple[str, ...], origin: str) -> list[_Field]:
         if not all(isinstance(key, str) for key in keys):
             raise UsageError(f"{origin} has a key that is not text. Name each value for its input.")
         specs = {spec.name: spec for spec in self._maker.specs}
-        names = self._reader.names_for(keys)
+        names = self._targets.names_for(keys)
         left = [key for key, name in names.items() if name is None]
         if missing := [name for name in self._needed if name not in names.values()]:
             hint = f"It has {quoted(left)}, which the model does not. " if left else ""
@@ -120,7 +121,7 @@ class RecordConverter:
             )
         fields = [_Field(key, specs[name], self._plain_type(specs[name])) for key, name in names.items() if name]
         with self._lock:
-            self._reader.note_unused(left, origin)
+            note_unused(self._targets.note, origin, left)
             if len(self._fields) >= _MOST_REMEMBERED:
                 self._fields.clear()
             if keys:

@@ -18,7 +18,7 @@ from ..support.errors import UsageError
 from ..tensors import audio, dtypes, formats, mel
 from ..tensors.spec import Spec, show_shape
 from .choices import Choices
-from .data import DataSet, Datum, numbered
+from .datum import DataSet, Datum, numbered
 from .lazy import Deferred, outline
 from .prompts import CannotPrepare
 
