@@ -109,7 +109,8 @@ def judge_outputs(found: CaseResult, before: Survey, after: Survey, terms: Terms
     if terms.guards_outputs:
         sides = acceptance.identity(before, after, terms)
         must_be_seen = sides.baseline_sha256 != sides.candidate_sha256 and not options.outputs_may_change
-        if must_be_seen and fields.get("outputs_unchecked") and not changes["values"]:
+        has_several_results = len(before.answers.outputs) > 1 or bool(before.replies)  # one is always constant
+        if must_be_seen and has_several_results and fields.get("outputs_unchecked") and not changes["values"]:
             del changes["values"]
             found.checks.append(guard.unseen_values_check(found.name))
         guard.add_checks(found, changes, acceptance.applying(terms.accepted, sides))
