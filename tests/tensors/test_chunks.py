@@ -78,7 +78,7 @@ def test_outputs_on_a_shelf_are_judged_without_a_copy(monkeypatch):
     try:
         assert compare.difference(after, before).top1_agreement == 1
         assert judge(Series([before]), Series([after]), Scope.ALL, None).change == "is 2 times as large"
-        assert describe("y", array, top_k=1)[0].top[0][0] == array.argmax()
+        assert describe("y", array.ravel(), top_k=1)[0].top[0][0] == array.argmax()
         assert tracemalloc.get_traced_memory()[1] < array.nbytes / 4
     finally:
         tracemalloc.stop()
