@@ -114,14 +114,21 @@ def _read_npy(path: Path, spec: Spec, _note: Note) -> np.ndarray:
     return array
 
 
-def large_npy(path: Path) -> Stored | None:
-    """A large .npy file of plain numbers, left where it is. Anything else is for `read_value`, with its errors."""
+def mapped_npy(path: Path) -> np.memmap | None:
+    """A whole .npy file of plain numbers, unread. Anything else is for `read_value`, with its errors."""
     with suppress(OSError, ValueError, EOFError, SyntaxError):
-        if suffix_of(path) == ".npy" and path.stat().st_size > _LARGE_BYTES:
-            array = np.lib.format.open_memmap(path, "r")
-            if array.dtype.kind in "biuf" and array.flags.c_contiguous:
-                return Stored(path.absolute(), array.offset, array.dtype, array.shape)
+        if suffix_of(path) == ".npy" and path.is_file():
+            array: np.memmap = np.lib.format.open_memmap(path, "r")
+            return array if array.dtype.kind in "biuf" else None
     return None
+
+
+def large_npy(path: Path) -> Stored | None:
+    """Left where it is."""
+    array = mapped_npy(path)
+    if array is None or array.nbytes <= _LARGE_BYTES or not array.flags.c_contiguous:
+        return None
+    return Stored(path.absolute(), array.offset, array.dtype, array.shape)
 
 
 def _load_npz(path: Path) -> Values:

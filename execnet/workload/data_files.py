@@ -105,8 +105,8 @@ class FileReader:
         name = self.name_of(path)
         if path.suffix.lower() in images.SUFFIXES and self.targets.role == "input":
             return [Datum(name, image=path)]
-        if self._room < 0 and (array := _npy_outline(path)) is not None:
-            return [Datum(name, array)]
+        if self._room < 0 and (array := formats.mapped_npy(path)) is not None:
+            return [Datum(name, outline(array.shape, array.dtype))]
         if audio.is_audio(path):
             sound = audio.read_sound(path)
             mixed = f", mixed down from {sound.channels} channels" if sound.channels > 1 else ""
@@ -164,21 +164,6 @@ class _Rereader:
 
 def _noted_already(_code: str, _text: str) -> None:
     """The first reading gave the warnings."""
-
-
-def _npy_outline(path: Path) -> np.ndarray | None:
-    """From its header alone. None unless it is a whole NumPy file of numbers."""
-    if path.suffix.lower() != ".npy" or not path.is_file():
-        return None
-    try:
-        with path.open("rb") as file:
-            if np.lib.format.read_magic(file) != (1, 0):
-                return None
-            shape, _, dtype = np.lib.format.read_array_header_1_0(file)
-            is_whole = math.prod(shape) * dtype.itemsize <= path.stat().st_size - file.tell()
-        return outline(shape, dtype) if is_whole and dtype.kind in "biuf" else None
-    except (OSError, ValueError, EOFError, SyntaxError):  # reading it in full says what is wrong
-        return None
 
 
 def _taken_apart(datum: Datum, spec: Spec) -> list[Datum]:
