@@ -23,7 +23,7 @@ COMMANDS = sorted({command for commands in PINNED["flags"] for command in comman
 # These say what to do with the result, or are another spelling of an argument.
 NOT_OPTIONS = """
 model-path event-based-profiling init vary no-spinning no-shared-arena no-memory-pattern format json csv trace html
-markdown junit bencher github-benchmark github-benchmark-throughput runtime-stats verbose print"""
+markdown junit bencher github-benchmark github-benchmark-throughput runtime-stats verbose print requirements"""
 
 
 def flags_of(command):
@@ -32,7 +32,7 @@ def flags_of(command):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_command_keeps_its_flags(cli, command):
-    shown = cli(command, "--help" if command == "armnn" else "--help-all").out
+    shown = cli(command, "--help" if command in ("armnn", "record") else "--help-all").out
     assert flags_of(command) - set(re.findall(r"(?<!\S)--?[\w-]+", shown)) == set()
 
 
@@ -56,6 +56,8 @@ def test_objects_keep_their_attributes(cli, request):
     with execnet.Threadpool(1) as pool:
         pool.load_working_memories([SimpleNamespace(network_id=0, execute=lambda request: (1, 2, request))])
         pool.schedule(0, "request", execnet.Priority.LOW, manager.get_new_callback())
+    with execnet.Pool(scaling()) as model_pool:
+        inference = model_pool.submit([1, 2, 3], priority="low", callback=None).result()
     request.getfixturevalue("fake")
     result = execnet.compare(scaling(name="old.onnx"), scaling(name="new.onnx"), min_cosine=0.9)
     objects = {
@@ -64,6 +66,8 @@ def test_objects_keep_their_attributes(cli, request):
         "Priority": execnet.Priority,
         "Status": execnet.Status,
         "pool": pool,
+        "Pool": model_pool,
+        "inference": inference,
         "manager": manager,
         "callback": manager.get_notified_callback(),
         "error": refusal.value,
@@ -80,6 +84,12 @@ def test_objects_keep_their_attributes(cli, request):
     assert set(pinned["execnet"]) <= set(execnet.__all__)
 
 
+def test_json_lines_keep_every_field(cli):
+    row = cli("run", scaling(), "--top-k 1 --format jsonl").json
+    records = {"row": row, "top": row["top"][0], "failed": cli("run", lookup(), "--fill 5 --format jsonl").json}
+    assert [key for kind, keys in PINNED["jsonl"].items() for key in keys if key not in records[kind]] == []
+
+
 def records_at(value, path):
     """Every record at this path, through any lists on the way."""
     if isinstance(value, list):
@@ -91,6 +101,7 @@ def records_at(value, path):
 
 def test_new_results_keep_every_field(cli, brief, request):
     shutil.copytree(FIXTURES / "format-1/0.2.0/project", ".", dirs_exist_ok=True)
+    shutil.copytree(FIXTURES / "recording-1", ".", dirs_exist_ok=True)
     exported_by_genai(), lookup()
     with open("execnet.toml", "a") as file:
         file.write('[[case]]\nmodel = "models/new.onnx"\nreplaces = false\n')
@@ -105,6 +116,8 @@ def test_new_results_keep_every_field(cli, brief, request):
         "gate --shard 1/1",
         "compare old/wrong.onnx wrong.onnx --layers",
         "sweep slower.onnx --vary threads=1,2",
+        "bench calls -I 32",
+        "compare slower.onnx slower.onnx --tolerance 1",
     ]
     results = [cli(command, "--json -").json for command in real]
     request.getfixturevalue("fake")
