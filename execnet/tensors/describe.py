@@ -33,9 +33,8 @@ def describe(
         record.dtype, record.values = "map", [list(pair) for pair in zip(keys, record.values, strict=False)]
         return [record]
     array = np.asarray(value)
-    if (
-        top_k and array.ndim == 2 and 1 < len(array) <= _MOST_RANKED_ROWS and array.shape[1] > 1
-    ):  # a batch: rank each row
+    is_a_batch = array.ndim == 2 and 1 < len(array) <= _MOST_RANKED_ROWS and array.shape[1] > 1
+    if top_k and is_a_batch:
         return [_tensor(f"{name}[{index}]", row, full, top_k, labels) for index, row in enumerate(array)]
     return [_tensor(name, array, full, top_k, labels)]
 
