@@ -49,7 +49,7 @@ def test_a_value_that_sets_an_outputs_size_is_named(cli, operator, slots, count,
     )
     assert values["n"].tolist() == expected
     assert "--fill n=" in notes["assumed-size"]
-    assert cli("run m.onnx", re.search("--fill .*", notes["assumed-size"])[0]).err == ""
+    assert cli("run m.onnx", re.search(r"--fill \S+", notes["assumed-size"])[0]).err == ""
 
 
 def attention(past, head_size=16):
