@@ -10,6 +10,7 @@ from ..graph.differences import differences
 from ..graph.matching import Dataflow, match
 from ..graph.structure import Graph
 from ..results.records import Change, Explanation
+from .diagnosis import Symptom, behind_slowdown
 from .kernels import KernelTimes
 from .origins import Key, Origins
 
@@ -30,6 +31,7 @@ class Profiled:
     """As its file has it."""
     parts: dict[str, Graph] = field(default_factory=dict)
     """If that is a decoder's: the graphs of the model's other files, by role."""
+    symptoms: list[Symptom] = field(default_factory=list)
 
     @property
     def own_kernels(self) -> dict[Key, np.ndarray]:
@@ -76,7 +78,12 @@ def explain(baseline: Profiled, candidate: Profiled) -> Explanation:
         sum(getattr(each, side) for each in matched) / (sum(getattr(each, side) or 0 for each in nodes) or 1)
         for side in ("baseline_ms", "candidate_ms")
     )
-    return Explanation(baseline.name, candidate.name, _ranked(operators), _ranked(nodes), [*graph_changes], share)
+    added = [
+        (new, (each.candidate_ms or 0) - (each.baseline_ms or 0)) for (_, new), each in zip(groups, nodes, strict=True)
+    ]
+    known_causes = behind_slowdown(baseline.symptoms, candidate.symptoms, added)
+    ranked = _ranked(operators), _ranked(nodes)
+    return Explanation(baseline.name, candidate.name, *ranked, [*graph_changes], share, known_causes)
 
 
 def _by_part(baseline: Profiled, candidate: Profiled, of_the_decoder: dict[str, list[str]]) -> dict[str, list[str]]:

@@ -17,6 +17,7 @@ from ..results.result import Result
 from ..settings import PROFILE_KEYS
 from ..support import clock, files, progress
 from ..workload.workload import Workload
+from .diagnosis import Symptom
 from .explanation import Profiled, explain
 from .kernels import KernelTimes
 from .profiler import Profiler
@@ -69,14 +70,15 @@ def profile_side_by_side(
             progress.report("profiling", done / runs)
             _in_turn(processes, "step", min(per_turn, runs - done), cpu)
         finished = _in_turn(processes, "finish", 0 if only_explaining else runs)
-    profiles = [found for found, _ in finished]
+    profiles = [found for found, *_ in finished]
     if len(surveys) == 1:
         return profiles, []
-    baseline, *candidates = (_profiled(each, times) for each, (_, times) in zip(surveys, finished, strict=True))
+    baseline, *candidates = (_profiled(each, *found[1:]) for each, found in zip(surveys, finished, strict=True))
     explanations = [explain(baseline, each) for each in candidates]
     if any(found.has_launch_times for found in profiles):
         for explanation in explanations:
             explanation.nodes, explanation.operators, explanation.matched_share = [], [], None
+            explanation.known_causes = []
             explanation.graph_changes.append(
                 "The runtime does not time the nodes on this device, so none can be blamed."
             )
@@ -89,11 +91,10 @@ def _in_fair_order(workload: Workload) -> Workload:
     return workload if len(mix.order) > mix.size else workload.shuffled(0)
 
 
-def _profiled(found: Survey, times: KernelTimes) -> Profiled:
+def _profiled(found: Survey, times: KernelTimes, symptoms: list[Symptom]) -> Profiled:
     model = found.subject.open()
-    return Profiled(
-        found.name, times, model.graph, {role: part.graph for role, part in model.parts.items() if part.graph}
-    )
+    parts = {role: part.graph for role, part in model.parts.items() if part.graph}
+    return Profiled(found.name, times, model.graph, parts, symptoms)
 
 
 def _in_turn(processes: Sequence[child.Child], *call: Any) -> list[Any]:

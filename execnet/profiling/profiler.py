@@ -13,6 +13,7 @@ from ..runtimes.interface import Tracing
 from ..stats.samples import ROW_CAP
 from ..support import system
 from ..workload.workload import Workload
+from . import diagnosis
 from .kernels import KernelTimes, attribute, kernel_times, split_by_shape
 
 WARM_UP_RUNS = 2
@@ -20,8 +21,8 @@ WARM_UP_RUNS = 2
 
 class Profiler:
     def __init__(self, subject: Subject, workload: Workload, folder: Path, is_compared: bool) -> None:
-        self._is_compared = is_compared
         self._model, self._folder = LoadedModel(subject, workload), folder
+        self._with_graph = is_compared or diagnosis.needs_executed_graph(self._model.file)
         self._measurement = Measurement([self._model], Concurrency(streams=int(workload.unit.runs_in_streams)))
         self._measurement.prepare()
         self._timeout = subject.settings.session.timeout
@@ -29,7 +30,7 @@ class Profiler:
 
     def _load(self, rows: int, profile_folder: Path | None) -> None:
         def work() -> None:
-            self._model.load(tracing=Tracing(profile_folder, self._is_compared) if profile_folder else None)
+            self._model.load(tracing=Tracing(profile_folder, self._with_graph) if profile_folder else None)
             for input_set in self._warm_up_sets:
                 self._model.execute(input_set)
             self._measurement.begin(rows_only=True, endless=False, cap=rows, lists_paused=bool(profile_folder))
@@ -45,7 +46,7 @@ class Profiler:
             system.pin_thread([cpu], "Pinning")
         within_timeout(self._timeout, lambda: self._measurement.measure(count=count))
 
-    def finish(self, unprofiled_runs: int) -> tuple[Profile, KernelTimes]:
+    def finish(self, unprofiled_runs: int) -> tuple[Profile, KernelTimes, list[diagnosis.Symptom]]:
         """End the profile, and then time some inferences without the profiler."""
         assert self._model.network
         trace, unit = self._model.network.trace(), self._model.workload.unit
@@ -62,4 +63,6 @@ class Profiler:
         profile = attribute(trace, warm_ups, unprofiled_ms, trim=alike)
         if unit.calls == 1 and not alike:
             split_by_shape(profile, trace, warm_ups, unit.grouping().names, groups)
-        return profile, kernel_times(trace, warm_ups)
+        symptoms = diagnosis.symptoms(profile, trace, warm_ups, self._model.file, self._model.settings)
+        profile.known_causes = diagnosis.worth_naming(symptoms)
+        return profile, kernel_times(trace, warm_ups), symptoms

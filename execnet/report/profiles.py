@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..results.records import Change, Explanation, Profile
+from ..results.records import Change, Explanation, KnownCause, Profile
 from ..support.units import counted, show_ms
 from .blocks import Block, Facts, Heading, Picture, Table, Text
 
 _LISTED = 15
 _LISTED_CHANGES = 8
 _WELL_MATCHED = 0.8
+_MOST = 0.75
 
 
 def profile(found: Profile, listed: int = _LISTED) -> Iterator[Block]:
@@ -37,6 +38,7 @@ def profile(found: Profile, listed: int = _LISTED) -> Iterator[Block]:
             ("profiler's cost", f"{cost:+.0%}: an inference takes {show_ms(found.unprofiled_ms)} without it"),
         ]
     )
+    yield from (Text(known_cause(each), "unsure") for each in found.known_causes)
     yield from _by_shape(found)
     rows = [[each.name, *share(each.ms), f"{each.calls:g}", _short(each.provider)] for each in found.operators[:listed]]
     yield Table(["operator", "time", "share", "calls", "provider"], rows, "lrrrl", "Time by operator")
@@ -51,6 +53,10 @@ def profile(found: Profile, listed: int = _LISTED) -> Iterator[Block]:
             f"{len(rest):,} more nodes take {show_ms(sum(each.ms for each in rest))}. --format csv lists them all.",
             "quiet",
         )
+
+
+def known_cause(found: KnownCause) -> str:
+    return f"{found.share:.0%} of the time goes to {found.cause}. {found.cure}"
 
 
 def _by_shape(found: Profile) -> Iterator[Block]:
@@ -89,7 +95,14 @@ def explanation(found: Explanation) -> Iterator[Block]:
 
 
 def cause(found: Explanation) -> str:
-    """The likeliest reason for a slowdown, in a sentence or two."""
+    """The likeliest reason for a slowdown in a sentence or two, and then any known cause with its cure."""
+    known_ms = sum(each.ms for each in found.known_causes)
+    says_it_all = bool(known_ms) and known_ms >= _MOST * sum(map(difference_ms, found.nodes))
+    change = "".join(found.graph_changes[:1]) if says_it_all else _main_change(found)
+    return " ".join([change, *map(known_cause, found.known_causes)]).strip()
+
+
+def _main_change(found: Explanation) -> str:
     slower = [each for each in found.nodes if each.clear and difference_ms(each) > 0]
     slower = slower or [each for each in found.operators if each.clear and difference_ms(each) > 0]
     if not found.nodes:
@@ -97,7 +110,8 @@ def cause(found: Explanation) -> str:
     if not slower:
         return " ".join([*found.graph_changes[:1], "No single node is clearly slower."])
     worst = slower[0]
-    subject = "It" if worst.graph_change and worst.baseline_ms is not None else _name(worst)
+    is_named = worst.graph_change.startswith(worst.name) and worst.baseline_ms is not None
+    subject = "It" if is_named else _name(worst)
     if worst.baseline_ms is None:
         timing = f"{subject} takes {show_ms(worst.candidate_ms or 0)}."
     else:

@@ -214,6 +214,18 @@ class ProfiledShape(Record):
     operators: list[Cost]
 
 
+class KnownCause(Record):
+    """A well-known reason for slowness that a profile shows."""
+
+    code: str
+    cause: str
+    cure: str
+    ms: float
+    """The time of the kernels that show it, in one profiled inference. A cure saves only a part of that."""
+    share: float
+    """Of the profiled time."""
+
+
 class Profile(Record):
     runs: int
     profiled_ms: float
@@ -228,6 +240,7 @@ class Profile(Record):
     """The runtime did not time the device, so a node's time is only that of handing it to the device."""
     shapes: list[ProfiledShape] = []
     """For a mix, the smallest first. The times above are means over all, and the nodes' shapes are the last one's."""
+    known_causes: list[KnownCause] = []
 
 
 class Prompts(Record):
@@ -464,6 +477,8 @@ class Explanation(Record):
     """Sentences about the two graphs themselves."""
     matched_share: float | None = None
     """The share of the profiled time that is spent on nodes which both sides have, on the side where it is lower."""
+    known_causes: list[KnownCause] = []
+    """Those in the candidate's profile that account for much of the slowdown."""
 
 
 class Acceptance(Record):
