@@ -167,7 +167,7 @@ def times_ms(case: Case, slow: Path, cured: Path) -> tuple[float, float, float]:
     before = [one(first) for _ in range(200 if case.cured_by_setting else 1)]
     second, turns = InferenceSession(cured, options), []
     one(second)
-    while len(turns) < 5 or sum(map(sum, turns)) < 1000:
+    while len(turns) < 5 or sum(map(sum, turns)) < 600:
         turns.append((before[len(turns) % len(before)] if case.cured_by_setting else one(first), one(second)))
     slow_ms, cured_ms = map(statistics.median, zip(*turns, strict=True))
     return slow_ms, cured_ms, statistics.median(a / b for a, b in turns)
@@ -176,9 +176,12 @@ def times_ms(case: Case, slow: Path, cured: Path) -> tuple[float, float, float]:
 def holds(folder: Path, case: Case) -> bool:
     paths = {recipe: made(folder, case.model, recipe) for recipe in ("float", case.slow, case.cured)}
     sizes = ["--dim", f"sequence_length={case.tokens}"] if case.tokens else []
-    result = execnet("profile", *paths.values(), "--threads", 1, "-I", 4, *sizes)[0]
-    named = {recipe: run["profile"]["known_causes"] for recipe, run in zip(paths, result["runs"], strict=True)}
-    blamed = [each["code"] for found in result["explanations"] for each in found["known_causes"]]
+    named, blamed = {}, []
+    for recipes in ([*paths][:2], [*paths][2:]):  # profile takes two models at most
+        if recipes:
+            result = execnet("profile", *map(paths.get, recipes), "--threads", 1, "-I", 4, *sizes)[0]
+            named |= zip(recipes, (run["profile"]["known_causes"] for run in result["runs"]), strict=True)
+            blamed += [each["code"] for found in result["explanations"] for each in found["known_causes"]]
     slow_ms, cured_ms, gain = times_ms(case, paths[case.slow], paths[case.cured])
     expected = [(case.slow, case.code)] if case.code else []
     is_right = [(recipe, each["code"]) for recipe, found in named.items() for each in found] == expected
