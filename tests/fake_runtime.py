@@ -171,6 +171,7 @@ class _Network(BoundNetwork):
         nodes = sum(node.op != "Identity" for node in fake.read_graph(what.path).nodes)
         self.nodes_by_provider = {"CPUExecutionProvider": nodes}
         self.about = {"name": what.path.stem, "nodes": nodes, "settings": what.settings, "threads": what.threads.count}
+        self.about["operators"] = fake.read_graph(what.path).operators
         noise = fake.noise_of_threads if what.threads.count > 1 and fake.noise_of_threads else fake.noise
         self.bias, self.count = math.exp(fake.draw.gauss(0, noise / math.sqrt(2))), 0
 

@@ -174,8 +174,8 @@ def judge(result: CaseResult, found: Sequence[Agreement], judging: Judging, cand
         if (limit_of_rows := judging.min_cosine) is not None and _hides_a_bad_row(each, limit_of_rows):
             result.notices.add(
                 "bad-row",
-                f"'{each.output}' holds min-cosine as a whole, but its worst row has a cosine of "
-                f"{each.worst_row_cosine:.4f}. To judge single values, add --max-abs-error.",
+                f"'{each.output}' holds min-cosine as a whole, but its worst row, such as one token or one item, has a "
+                f"cosine of {each.worst_row_cosine:.4f}. To judge single values, add --max-abs-error.",
             )
     paired = {each.output for each in found}
     if found:

@@ -75,9 +75,10 @@ class Decision:
             # Where one thread is slow to decide, the default threads may be the quicker way.
             is_behind = given.field.seconds + given.seconds_per_round < _SHARE_OF_DEFAULT_THREADS * one.field.seconds
             has_time = seconds_left > _ROUNDS_WORTH_STARTING * max(one.seconds_per_round, given.seconds_per_round)
-            if one.played >= _ROUNDS_ON_ONE_THREAD_FIRST and has_time and is_behind and self._points_the_other_way():
-                return given
-            return one
+            is_suspect = one.played >= _ROUNDS_ON_ONE_THREAD_FIRST and self._points_the_other_way()
+            # One thread may take the whole budget, and a single round can miss a large loss.
+            is_overdue = one.played >= 2 * _ROUNDS_ON_ONE_THREAD_FIRST and not (given.has_interval or self._has_no_room)
+            return given if has_time and is_behind and (is_suspect or is_overdue) else one
         # One thread cannot see a loss of parallelism, which matters only if it found no slowdown.
         is_looked_at = given.has_interval or one.comparison.verdict == "slower" or self._is_screened()
         wants_more = self._points_the_other_way() or not is_looked_at
@@ -85,11 +86,16 @@ class Decision:
             wants_more = True
         return given if wants_more and fits(given) else None
 
+    @property
+    def _has_no_room(self) -> bool:
+        """Other work holds the CPUs, so more rounds could not show how parallel a model is."""
+        return min(side.queued_share for side in self.as_given.sides) > _NO_ROOM_FOR_THREADS
+
     def _is_screened(self) -> bool:
         """Whether the turns within the default threads' few rounds already show that nothing large is lost there."""
         given, limit = self.as_given, 1 + self._options.tolerance
-        if min(side.queued_share for side in given.sides) > _NO_ROOM_FOR_THREADS:
-            return True  # other work holds the CPUs, so more rounds could not show how parallel a model is
+        if self._has_no_room:
+            return True
         highest = judging.rough_bound(given.field.readings(given.sides[1]), METRICS[self._options.metric])
         return highest / given.allowance < limit * _SCREENED_BELOW
 

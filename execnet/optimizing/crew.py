@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-from ..process.child import Child
+from ..process import child
 from ..settings import Settings
 from ..support import clock, progress
 from ..support.errors import ExecnetError, ModelError
@@ -32,8 +32,8 @@ class Crew(AbstractContextManager["Crew"]):
     def __init__(self, settings: Settings, size: int, *, reuses: bool) -> None:
         """With `reuses`, a process that has answered takes further calls."""
         self.size, self._settings, self._reuses = size, settings, reuses
-        self._idle: list[Child] = []
-        self._busy: dict[Child, _Busy] = {}
+        self._idle: list[child.Child] = []
+        self._busy: dict[child.Child, _Busy] = {}
 
     def map(self, calls: Sequence[Call], seconds: float, seconds_each: float = math.inf) -> list[Any]:
         """For each call, its value or its `ExecnetError`."""
@@ -49,7 +49,7 @@ class Crew(AbstractContextManager["Crew"]):
         return results
 
     def _start(self, place: int, call: Call) -> None:
-        process = self._idle.pop() if self._idle else Child(self._settings)
+        process = self._idle.pop() if self._idle else child.Child(self._settings)
         self._busy[process] = _Busy(place, clock.now_ns())
         process.send(call.function, *call.arguments)
 

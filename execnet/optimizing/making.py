@@ -163,15 +163,15 @@ def _outputs(job: Job, subject: Subject, sets: Sequence[int], folder: Path, *, r
         return found
 
 
-_expected: dict[tuple[tuple[int, ...], bool], list[Values]] = {}
+_expected: dict[tuple[Path, tuple[int, ...], bool], list[Values]] = {}
 
 
 def _agreement(job: Job, path: Path, sets: tuple[int, ...], *, raw: bool) -> list[Agreement]:
-    if (sets, raw) not in _expected:
-        _expected[sets, raw] = _outputs(job, job.original, sets, files.scratch_folder(), raw=raw)
+    if (key := (job.workload_file, sets, raw)) not in _expected:
+        _expected[key] = _outputs(job, job.original, sets, files.scratch_folder(), raw=raw)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         found = _outputs(job, replace(job.original, path=path), sets, Path(folder), raw=raw)
-        return agreement(_expected[sets, raw], found, {})
+        return agreement(_expected[key], found, {})
 
 
 def _again(made: Made, keep: Sequence[str], folder: Path) -> Made:

@@ -67,11 +67,12 @@ def _cause(found: Bisection, cause: Cause) -> str:
 
 def _table(found: Bisection, metric: Metric) -> Table:
     rows: list[list[str]] = []
+    steps = {each.comparison.candidate: each.comparison.verdict for each in found.causes}
     for point in (each for each in found.points if each.ratio):
         figures = [show_change(metric.cost(point.ratio or 1)), verdicts.bounds(metric, point.low, point.high)]
-        rows.append([point.name, *(figures if rows else ["", ""]), point.title])
+        rows.append([point.name, *(figures if rows else ["", ""]), steps.get(point.name, ""), point.title])
     return Table(
-        [found.kind, f"{metric.name} since the first", "interval", "subject"], rows, "lrrl"
+        [found.kind, f"{metric.name} since the first", "interval", "step", "subject"], rows, "lrrvl"
     ).without_empty_columns()
 
 
@@ -85,7 +86,11 @@ def answer(result: Result, found: Bisection) -> Iterator[Block]:
     ]
     if found.outputs_change_often:
         sentences.append(f"The outputs {'also change a little' if sentences else 'change'} in most versions.")
-    sentences += [f"{_titled(point)} cannot load: {point.note}" for point in found.points if point.note]
+    sentences += [
+        f"{_titled(point)} cannot load: {point.note.partition('. ')[0].rstrip('.')}."
+        for point in found.points
+        if point.note
+    ]
     sentences += [f"{each.run} fails {each.check}: {each.detail}." for each in result.checks if not each.held]
     yield from map(Text, sentences)
     yield _table(found, METRICS.get(_ends(result).metric, METRICS["p50"]))

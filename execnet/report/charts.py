@@ -243,8 +243,15 @@ def _choice(axes: Axes, rows: Sequence[Row]) -> str | None:
         while any(abs(x - a) < 0.3 and abs(y - b) < 0.07 for a, b in taken):
             y -= 0.075 if y < (cosine - bottom) / (top - bottom) else 0.15
         taken.append((x, y))
-        axes.text(x, y, _label(row.place.name, 20), transform=axes.transAxes, ha="center", fontsize=8)
-    axes.set(xlabel="times as good as the baseline", ylabel="worst cosine")
+        line = {"arrowstyle": "-", "color": _TONES[""], "linewidth": 0.5}
+        label = _label(row.place.name, 20)
+        axes.annotate(
+            label, (1 / ratio, cosine), (x, y), textcoords="axes fraction", ha="center", size=8, arrowprops=line
+        )
+    for check in [check for row in rows for check in row.case.checks if check.option == "min-cosine"][:1]:
+        axes.axhline(float(check.check.removeprefix("min-cosine")), color=_TONES["bad"], linestyle="--", linewidth=0.8)
+    is_speed = all(row.comparison.metric == "p50" for row in rows if row.comparison)
+    axes.set(xlabel=f"times as {'fast' if is_speed else 'good'} as the baseline", ylabel="worst cosine")
     axes.set_yticks([tick for tick in axes.get_yticks() if bottom <= tick <= 1 + 1e-9])
     axes.ticklabel_format(useOffset=False)
     axes.grid()
@@ -268,11 +275,13 @@ def _versions(axes: Axes, found: Bisection) -> str | None:
         if point.name in verdicts:
             axes.annotate(_label(point.name), (place, change), (-6, 4), textcoords="offset points", ha="right")
     broken = [place for place, point in enumerate(found.points) if point.note]
-    axes.plot(broken, [0] * len(broken), "x", color=_TONES["unsure"])
+    for place in broken:
+        axes.axvline(place, color=_TONES["unsure"], linestyle=":")
     axes.set_xticks([0, len(found.points) - 1], [_label(found.points[at].name) for at in (0, -1)])
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="y")
-    return f"The change since the first {found.kind}. Higher is worse{', and a cross could not load' * bool(broken)}."
+    dotted = " A version at a dotted line cannot load." if broken else ""
+    return f"The change since the first {found.kind}. Higher is worse.{dotted}"
 
 
 def _operators(axes: Axes, profile: Profile) -> str | None:

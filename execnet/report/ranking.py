@@ -7,7 +7,7 @@ from ..metrics import METRICS, show_metric
 from ..results.outcome import Status
 from ..results.records import Check, Comparison, Place, Ranking, Run
 from ..results.result import CaseResult, Result
-from ..support.units import counted, listed, show_bytes, show_change
+from ..support.units import listed, show_bytes, show_change
 from . import verdicts
 from .blocks import Block, Picture, Table, Text
 
@@ -91,7 +91,8 @@ def table(result: Result, found: Ranking) -> Iterator[Block]:
     align = "".join({"model": "l", "accuracy": "l", "verdict": "v", "limits": "v"}.get(name, "r") for name in headers)
     yield Table(headers, [[each[name] for name in headers] for each in cells], align).without_empty_columns()
     yield Picture("choice", rows)
-    if sentences := [*_about_rows(rows), *_about_measuring(found), *_about_exit_code(result)]:
+    yield from (Text(sentence, "quiet") for sentence in _about_rows(rows))
+    if sentences := [*_about_measuring(found), *_about_exit_code(result)]:
         yield Text(" ".join(sentences), "quiet")
 
 
@@ -101,7 +102,8 @@ def _about_rows(rows: Sequence[Row]) -> Iterator[str]:
         if row.place.same_as:
             yield f"{row.place.name} is the same model as {row.place.same_as}."
         elif row.comparison:
-            if row.comparison.note and row.comparison.verdict == "slower":
+            is_slower_as_a_whole = (row.comparison.ratio or 0) > 1 + row.comparison.tolerance
+            if row.comparison.note and row.comparison.verdict == "slower" and not is_slower_as_a_whole:
                 yield f"{row.place.name}: {row.comparison.note}"
             for change in row.comparison.output_changes.values():
                 yield f"{row.place.name} has other outputs: {change}."
@@ -123,5 +125,5 @@ def _about_exit_code(result: Result) -> Iterator[str]:
     """The first line can name a good choice while another candidate fails."""
     outcome = result.outcome
     if outcome.exit_code and outcome.status != Status.INTERRUPTED:
-        count = sum(bool(case.outcome.exit_code) for case in result.named_cases)
-        yield f"The exit code is {outcome.exit_code}, since {counted(count, 'candidate')} did not pass."
+        names = [case.name for case in result.named_cases if case.outcome.exit_code]
+        yield f"The exit code is {outcome.exit_code}, because of {listed(names, _NAMED)}."

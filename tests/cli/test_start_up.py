@@ -7,7 +7,7 @@ import sys
 from execnet_bench.support import startup
 
 LIBRARIES = {"rich", "tabulate", "onnx", "jinja2", "matplotlib", "PIL", "pyarrow", "scipy", "asyncio", "difflib"}
-COMMANDS = ("armnn", "benchmarking", "comparing", "gating", "inspecting", "profiling", "sweeping")
+COMMANDS = ("armnn", "benchmarking", "comparing", "gating", "inspecting", "optimizing", "profiling", "sweeping")
 OURS = {f"execnet_bench.{name}" for name in (*COMMANDS, "results.privacy", "results.file_format")}
 AT_EXIT = """
 import gc, sys
