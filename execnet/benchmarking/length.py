@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..measuring.measurement import Measurement
-from ..metrics import Limit
+from ..metrics import METRICS, Limit
 from ..schedule.interface import Arrivals, Ending
 from ..settings import Settings
 from ..stats import stopping
+from ..stats.intervals import is_thin
 from ..stats.samples import Samples
 from ..support import clock, pauses
 from ..support.units import show_percent
@@ -58,8 +59,8 @@ def measure_closed(measurement: Measurement, length: Length) -> None:
         left = length.count - min(each.count for each in measurement.samples)
         measurement.measure(max(1e-9, min(next_look, length.seconds) - pauses.working_seconds_since(began)), left)
         elapsed = pauses.working_seconds_since(began)
-        if elapsed >= length.seconds and length.until_intervals:
-            _finish_groups(measurement, began)
+        if elapsed >= length.seconds and length.until_intervals and math.isinf(length.count):
+            _run_late(measurement, began, length.limits)
         if elapsed >= length.seconds or measurement.samples[0].count >= length.count:
             return
         if elapsed >= next_look:
@@ -77,8 +78,14 @@ def _has_every_interval(measurement: Measurement) -> bool:
     )
 
 
-def _finish_groups(measurement: Measurement, began: int) -> None:
-    while not measurement.stop.is_set() and not _has_every_interval(measurement):
+def _run_late(measurement: Measurement, began: int, limits: Sequence[Limit]) -> None:
+    """Until each group has an interval, and each tail that has a limit has enough inferences beyond it."""
+
+    def has_a_thin_tail() -> bool:
+        count = min(each.count for each in measurement.samples)
+        return any(is_thin(count, METRICS[limit.metric].quantile or 0) for limit in limits)
+
+    while not measurement.stop.is_set() and (has_a_thin_tail() or not _has_every_interval(measurement)):
         if pauses.working_seconds_since(began) > MAX_SECONDS_FOR_INTERVALS:
             return
         measurement.measure(count=measurement.concurrency.in_flight)

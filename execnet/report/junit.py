@@ -28,6 +28,8 @@ def junit(result: Result) -> Iterator[str]:
 
     for found in result.by_case.values():
         causes = "\n".join(plain.lines(block for each in found.explanations for block in profiles.explanation(each)))
+        known = (profiles.known_cause(cause) for each in found.explanations for cause in each.known_causes)
+        causes = "\n".join([causes, *map(printable, known)])
         for each, status in found.outcome.parts:
             if isinstance(each, Check):
                 reason = each.accepted and f"Accepted: {each.accepted}"

@@ -91,9 +91,8 @@ def table(result: Result, found: Ranking) -> Iterator[Block]:
     align = "".join({"model": "l", "accuracy": "l", "verdict": "v", "limits": "v"}.get(name, "r") for name in headers)
     yield Table(headers, [[each[name] for name in headers] for each in cells], align).without_empty_columns()
     yield Picture("choice", rows)
-    yield from (Text(sentence, "quiet") for sentence in _about_rows(rows))
-    if sentences := [*_about_measuring(found), *_about_exit_code(result)]:
-        yield Text(" ".join(sentences), "quiet")
+    paragraphs = " ".join(_about_rows(rows)), " ".join([*_about_measuring(found), *_about_exit_code(result)])
+    yield from (Text(each, "quiet") for each in paragraphs if each)
 
 
 def _about_rows(rows: Sequence[Row]) -> Iterator[str]:

@@ -41,7 +41,11 @@ def _check_rules(cases: dict[str, SweepCase], subjects: dict[str, Subject], goal
 class _Sweeper:
     def __init__(self, subject: Subject, variations: varying.Variations, goal: str) -> None:
         choices = varying.choices_of(subject, variations, goal)
-        self._varier = varying.Varier(subject, list(dict.fromkeys(key for each in choices for key in each)))
+        keys = list(dict.fromkeys(key for each in choices for key in each))
+        self._varier = varying.Varier(subject, keys)
+        if self._varier.batch and GOALS.get(goal) == "throughput" and not subject.settings.inputs.items:
+            subject = subject.with_options({"items": self._varier.batch})  # else the smallest batch would always win
+            self._varier = varying.Varier(subject, keys)
         self._base = subject
         cases = {(name := label(each) or "defaults"): SweepCase(name, each) for each in choices}
         subjects = {name: self._varier.subject(name, case.options) for name, case in cases.items()}

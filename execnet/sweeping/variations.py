@@ -84,6 +84,8 @@ def _useful_thread_counts(settings: Settings) -> list[dict[str, object]]:
 class Varier:
     def __init__(self, subject: Subject, keys: Sequence[str]) -> None:
         self._subject = subject
+        self.batch: str | None = None
+        """The dimension that is varied and counts the items of a batch."""
         self._dims = {key: self._dimension(key) for key in keys if not is_option(key)}
         for key in keys:
             if key not in self._dims and declaration(key).key not in SWEEP_KEYS - {"require", "tolerance", "budget"}:
@@ -99,10 +101,12 @@ class Varier:
         dims = free_dims(specs, {spec.name: role_of(spec, model.flow) for spec in specs}, model.flow)
         named = {name: dim.kind for name, dim in dims.items() if isinstance(name, str)}
         name = key.removeprefix("dim.").removeprefix("dim:")
+        if name == "batch" and name not in named:
+            name = next((each for each, kind in named.items() if kind == "batch"), name)
+        if named.get(name) == "batch":
+            self.batch = name
         if name in named or model.graph is None:
             return name
-        if name == "batch" and (batch := next((each for each, kind in named.items() if kind == "batch"), None)):
-            return batch
         known = [*named, *sorted(SWEEP_KEYS), "threads", "workers", "provider"]
         raise UsageError(
             f"--vary: '{key}' is neither an option nor a free dimension of the model. {suggestion(name, known)}"

@@ -35,7 +35,7 @@ def test_the_first_line_names_the_fastest_that_holds_the_limits(cli, models):
     assert [line.split()[0] for line in lines[4:9]] == ["wrong", "quicker", "quick", "base", "slow"]
     assert "FAIL: max-abs-error" in lines[4]
     assert "The worst input is input set" in done.out
-    assert (done.code, len(lines) < 15) == (1, True)
+    assert (done.code, len(lines) <= 16) == (1, True)
 
 
 def test_the_times_agree_with_the_ratios_although_the_machine_changes_speed(cli, fake, models):

@@ -109,6 +109,12 @@ def test_it_goes_on_while_the_default_threads_point_the_other_way(cli, fake):
     assert found["default_threads"]["rounds"] > 5
 
 
+def test_one_thread_that_cannot_decide_does_not_take_the_whole_budget(cli, fake):
+    fake.cost, fake.noise, fake.noise_of_threads = slower_by(1.015, 1.1), 0.05, 0.002
+    found, _ = compared(cli)
+    assert (found["verdict"], found["decided_on"]) == ("slower", "default threads")
+
+
 def test_the_default_threads_can_rule_one_threads_verdict_out(cli, fake):
     fake.cost = slower_by(1.1, 0.9)
     found, done = compared(cli)

@@ -30,3 +30,10 @@ def test_a_gates_own_limits_are_judged_on_the_first_load_of_its_process(cli, fak
 
     fake.load = load_quickly_from_then_on
     assert cli("gate").code == 1
+
+
+def test_by_default_a_slow_model_runs_until_a_limited_tail_can_be_judged(cli, fake):
+    fake.cost = lambda _: 25
+    done = cli("bench", scaling(), "--require 'p99<1s' --json -")
+    assert done.json["runs"][0]["summary"]["count"] >= 1000
+    assert "thin-tail" not in done.notices

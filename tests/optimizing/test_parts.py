@@ -15,6 +15,8 @@ from execnet_bench.optimizing.crew import Call, Crew, OutOfTime
 from execnet_bench.settings import Settings
 from execnet_bench.support import clock
 
+AWKWARD = st.sampled_from("a -'\"\\\n\t#{}é\u2028")
+
 
 @given(st.integers(0, 40), st.integers(0, 40), st.integers(1, 8))
 def test_the_search_finds_the_most_that_hold(count, most, at_once):
@@ -49,7 +51,7 @@ def test_a_node_that_gains_more_may_harm_more():
     assert harm.by_worth({("a",): 1.0, ("b",): 2.0}, {"a": 1, "b": 10}) == [("b",), ("a",)]
 
 
-@given(st.lists(st.text(max_size=150), max_size=5), st.text())
+@given(st.lists(st.text(AWKWARD, max_size=150), max_size=5), st.text(AWKWARD))
 def test_names_stay_text_in_the_script(names, path):
     step, found = steps.Step("", "", quantizes=("MatMul",)), {}
     exec(steps.script([step], names, path, path), found)

@@ -46,7 +46,7 @@ def test_a_clear_loser_goes_early_and_a_failing_case_is_a_row(cli, fake, model):
 
 @pytest.mark.parametrize(
     ("flags", "winner"),
-    [("", "batch=1"), ("--items batch", "batch=16"), ("--items batch --require 'p50<20ms'", "batch=4")],
+    [("", "batch=16"), ("--items batch", "batch=16"), ("--require 'p50<20ms'", "batch=4")],
 )
 def test_throughput_counts_items_within_the_limits(cli, fake, model, flags, winner):
     fake.cost = lambda each: 5 + len(each.inputs["x"])
