@@ -26,7 +26,7 @@ from tabulate import tabulate
 from trials import Key, Trials, execnet
 
 THREADS, SECONDS_OF_A_TURN, TURNS = 2, 0.2, 9
-WITH_NNCF, NNCF_SECONDS = ("MiniLM", "openWakeWord"), 300
+WITH_NNCF, NNCF_SECONDS = ("MiniLM", "openWakeWord"), 180
 NNCF = """
 import pathlib, nncf, numpy as np, onnx, onnxruntime as ort
 folders = sorted(pathlib.Path("search-tensors").iterdir())

@@ -42,6 +42,12 @@ for source in "$wheel" "$archive" "$url"; do
     works tools native "$(basename "$source"), with uv tool"
 done
 
+for source in "file://$wheel" "$url"; do
+    uv tool install --python "$python" --force "execnet-bench[all] @ $source"
+    works tools native "$(basename "$source"), with the extra 'all'"
+done
+tools/execnet-bench/bin/python -c 'import huggingface_hub, matplotlib, onnx_ir, onnxslim, tokenizers'
+
 uv venv --python "$python" openvino
 uv pip install --python openvino/bin/python pip onnxruntime-openvino
 runs_on_openvino() { # FOLDER
