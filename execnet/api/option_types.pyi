@@ -26,8 +26,12 @@ class _RunMeasureCompareGateSweepOptimizeProfileInspect(TypedDict, total=False):
     feed: Several | None
 
 
-class _RunMeasureCompareGateSweepOptimizeProfileInspectPool(TypedDict, total=False):
+class _RunMeasureCompareGateSweepProfileInspectPool(TypedDict, total=False):
     output_name: Several | None
+    signature: str | None
+
+
+class _RunMeasureCompareGateSweepOptimizeProfileInspectPool(TypedDict, total=False):
     fill: Several | None
     seed: int | None
     fix_dim: Several | None
@@ -182,16 +186,13 @@ class _RunMeasureCompareGateSweepOptimizePool(TypedDict, total=False):
     engine: Literal["auto", "native", "python"] | None
 
 
-class _RunMeasureCompareGateSweepProfileInspectPool(TypedDict, total=False):
-    signature: str | None
-
-
 class _RunMeasureCompareGateProfile(TypedDict, total=False):
     save_optimized_model: File | None
 
 
 class RunOptions(
     _RunMeasureCompareGateSweepOptimizeProfileInspect,
+    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateSweepOptimizeProfileInspectPool,
     _RunMeasureCompareGateSweepOptimizeProfile,
     _RunMeasureCompareGateSweepProfile,
@@ -204,7 +205,6 @@ class RunOptions(
     _RunMeasure,
     _RunMeasureCompareGateSweepOptimizeProfilePool,
     _RunMeasureCompareGateSweepOptimizePool,
-    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateProfile,
 ):
     pass
@@ -212,6 +212,7 @@ class RunOptions(
 
 class MeasureOptions(
     _RunMeasureCompareGateSweepOptimizeProfileInspect,
+    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateSweepOptimizeProfileInspectPool,
     _RunMeasureCompareGateSweepOptimizeProfile,
     _RunMeasureCompareGateSweepProfile,
@@ -228,7 +229,6 @@ class MeasureOptions(
     _MeasureGateSweep,
     _RunMeasureCompareGateSweepOptimizeProfilePool,
     _RunMeasureCompareGateSweepOptimizePool,
-    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateProfile,
 ):
     pass
@@ -236,6 +236,7 @@ class MeasureOptions(
 
 class CompareOptions(
     _RunMeasureCompareGateSweepOptimizeProfileInspect,
+    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateSweepOptimizeProfileInspectPool,
     _RunMeasureCompareGateSweepOptimizeProfile,
     _RunMeasureCompareGateSweepProfile,
@@ -250,7 +251,6 @@ class CompareOptions(
     _Compare,
     _RunMeasureCompareGateSweepOptimizeProfilePool,
     _RunMeasureCompareGateSweepOptimizePool,
-    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateProfile,
 ):
     pass
@@ -258,6 +258,7 @@ class CompareOptions(
 
 class GateOptions(
     _RunMeasureCompareGateSweepOptimizeProfileInspect,
+    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateSweepOptimizeProfileInspectPool,
     _RunMeasureCompareGateSweepOptimizeProfile,
     _RunMeasureCompareGateSweepProfile,
@@ -275,7 +276,6 @@ class GateOptions(
     _CompareGateOptimize,
     _RunMeasureCompareGateSweepOptimizeProfilePool,
     _RunMeasureCompareGateSweepOptimizePool,
-    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateProfile,
 ):
     pass
@@ -283,6 +283,7 @@ class GateOptions(
 
 class SweepOptions(
     _RunMeasureCompareGateSweepOptimizeProfileInspect,
+    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateSweepOptimizeProfileInspectPool,
     _RunMeasureCompareGateSweepOptimizeProfile,
     _RunMeasureCompareGateSweepProfile,
@@ -293,7 +294,6 @@ class SweepOptions(
     _CompareGateSweepOptimize,
     _RunMeasureCompareGateSweepOptimizeProfilePool,
     _RunMeasureCompareGateSweepOptimizePool,
-    _RunMeasureCompareGateSweepProfileInspectPool,
 ):
     pass
 
@@ -315,12 +315,12 @@ class OptimizeOptions(
 
 class ProfileOptions(
     _RunMeasureCompareGateSweepOptimizeProfileInspect,
+    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateSweepOptimizeProfileInspectPool,
     _RunMeasureCompareGateSweepOptimizeProfile,
     _RunMeasureCompareGateSweepProfile,
     _RunMeasureGateProfile,
     _RunMeasureCompareGateSweepOptimizeProfilePool,
-    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateProfile,
 ):
     pass
@@ -328,16 +328,16 @@ class ProfileOptions(
 
 class InspectOptions(
     _RunMeasureCompareGateSweepOptimizeProfileInspect,
-    _RunMeasureCompareGateSweepOptimizeProfileInspectPool,
     _RunMeasureCompareGateSweepProfileInspectPool,
+    _RunMeasureCompareGateSweepOptimizeProfileInspectPool,
 ):
     pass
 
 
 class PoolOptions(
+    _RunMeasureCompareGateSweepProfileInspectPool,
     _RunMeasureCompareGateSweepOptimizeProfileInspectPool,
     _RunMeasureCompareGateSweepOptimizeProfilePool,
     _RunMeasureCompareGateSweepOptimizePool,
-    _RunMeasureCompareGateSweepProfileInspectPool,
 ):
     pass

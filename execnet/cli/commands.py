@@ -166,7 +166,7 @@ def sweep(models: list[str], options: Values, flags: Values) -> int:
     Flag(
         ["--goal"], default="latency", metavar="|".join(GOALS_OF_OPTIMIZE), help="What to improve. [default: latency]"
     ),
-    *reporting(without=("csv", "trace", "bencher", "github-benchmark", "github-benchmark-throughput")),
+    *reporting(without=("csv", "trace", "bencher", "github-benchmark", "github-benchmark-throughput", "runtime-stats")),
     operands="MODEL",
     common="-d --to --min-cosine --min-top1-agreement --max-relative-error --goal --budget --threads --json",
     examples="""

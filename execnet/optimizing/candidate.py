@@ -1,5 +1,6 @@
 """One candidate of the search: how it is made, and how it has fared."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -7,6 +8,7 @@ from ..measuring.subject import Subject
 from ..results.records import Attempt, Comparison
 from ..results.result import CaseResult
 from ..settings import Judging
+from ..support import files
 from ..support.errors import ExecnetError
 from . import limits
 from .crew import OutOfTime
@@ -25,7 +27,8 @@ class Candidate:
     @classmethod
     def of(cls, name: str, made: Made | ExecnetError, options: Mapping[str, object]) -> "Candidate":
         if isinstance(made, ExecnetError):
-            return cls(Attempt(name, "unmeasured" if isinstance(made, OutOfTime) else "failed", note=str(made)))
+            note = re.sub(rf"{re.escape(str(files.scratch_root()))}\S*onnx", "its file", str(made))
+            return cls(Attempt(name, "unmeasured" if isinstance(made, OutOfTime) else "failed", note=note))
         return cls(Attempt(name, "unmeasured", bytes=made.path.stat().st_size), made, options, name)
 
     @property

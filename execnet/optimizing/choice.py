@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..measuring.subject import Subject
 from ..measuring.survey import Survey, survey
 from ..results.records import Optimization
 from ..results.result import Result
@@ -15,12 +16,7 @@ from . import steps
 from .candidate import Candidate
 from .target import ranges_file
 
-OBJECTIONS = {
-    "slower": "In new rounds, it was worse than the original.",
-    "same": "In new rounds, it was no better than the original.",
-    "inconclusive": "The new rounds were too noisy to tell it from the original.",
-}
-_BETTER = {"latency": "faster", "throughput": "faster", "memory": "lighter on memory", "size": "smaller"}
+_BETTER = {"latency": "faster", "throughput": "faster", "memory": "leaner", "size": "smaller"}
 
 
 def conclude(
@@ -32,7 +28,7 @@ def conclude(
     found.attempts = [each.record for each in candidates]
     if winner and winner.made:
         winner.record.status, found.winner = "best", winner.name
-        source = first.subject.source if Path(first.subject.source).is_file() else first.subject.path.name
+        source = _source(first.subject)
         if chain := winner.made.steps:
             found.script = steps.script(chain, winner.made.keep, source, str(target), str(ranges_file(target)))
         if found.is_confirmed:
@@ -40,6 +36,13 @@ def conclude(
         if winner.options:
             _add_settings(found, winner, first, str(target) if chain else source)
     found.conclusion = _conclusion(result, found, winner, target)
+
+
+def _source(subject: Subject) -> str:
+    """As the script names it. A model from memory, a commit or the hub has no path that lasts."""
+    path = Path(subject.source).expanduser()
+    is_the_users = path.is_file() and not path.is_relative_to(files.scratch_root())
+    return str(path) if is_the_users else "PATH/OF/THE/ORIGINAL.onnx"
 
 
 def _write(result: Result, found: Optimization, winner: Candidate, target: Path) -> None:
@@ -66,16 +69,15 @@ def _add_settings(found: Optimization, winner: Candidate, first: Survey, path: s
 
 def _conclusion(result: Result, found: Optimization, winner: Candidate | None, target: Path) -> str:
     name, untouched = found.original.name, f" {target} is as it was." if target.exists() else " Nothing was written."
+    undecided = "".join(f" {check.detail}" for check in result.checks if check.is_undecided)
+    if winner is None and not result.complete:
+        return f"It was stopped before it had found a {_BETTER[found.goal]} model.{untouched}"
     if winner is None:
-        if undecided := next((check.detail for check in result.checks if check.is_undecided), ""):
-            return undecided + untouched
         within = " and held the limits" if any(each.status == "breaks_limit" for each in found.attempts) else ""
-        return (
-            f"Nothing was {_BETTER[found.goal]} than {name}{within}{'' if result.complete else ' so far'}.{untouched}"
-        )
+        return (undecided.strip() or f"Nothing was {_BETTER[found.goal]} than {name}{within}.") + untouched
     gain = _gain(result, found, winner)
     if not found.is_confirmed:
-        return f"The best so far is '{winner.name}', which {gain}. It is not confirmed.{untouched}"
+        return f"The best so far is '{winner.name}', which {gain}. It is not confirmed.{undecided}{untouched}"
     needs = " with the settings below" if winner.options else ""
     if not found.script:
         return f"{name} itself {gain}{needs}, and holds the limits. It needs no new file."

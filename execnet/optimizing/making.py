@@ -14,6 +14,7 @@ from functools import cache
 from pathlib import Path
 
 from ..comparing.agreement import agreement
+from ..graph.structure import Graph
 from ..measuring.concurrency import Concurrency
 from ..measuring.loaded_model import LoadedModel
 from ..measuring.measurement import Measurement
@@ -24,8 +25,9 @@ from ..profiling.profiler import Profiler
 from ..results.records import Agreement, Profile
 from ..runtimes import onnx as runtime
 from ..runtimes import open_model
+from ..schedule.engine import Request
 from ..support import files
-from ..support.errors import ExecnetError, ModelError
+from ..support.errors import ExecnetError, ModelError, UsageError, blamed_on
 from ..tensors.shelf import Shelf
 from ..tensors.spec import Values
 from ..workload.workload import Workload
@@ -97,19 +99,38 @@ def make(job: Job, base: Made, step: Step | None, options: dict[str, object], fo
     """None if the step finds nothing to do. A model that is returned has been loaded and run."""
     made = _after(step, job, base, folder) if step else base
     if made:
+        _require_same_inputs(job, made.path)
         with _loaded(job, replace(job.original, path=made.path).with_options(options)) as model:
             model.first_inference()
     return made
 
 
+def _graph(path: Path) -> Graph:
+    graph = open_model(str(path), path).graph
+    assert graph
+    return graph
+
+
+def _require_same_inputs(job: Job, path: Path) -> None:
+    """Old exporters list every weight as an input. Any other input with a default is one that a program may set."""
+    before, after = _graph(job.original.path), _graph(path)
+    optional = [] if _lists_its_weights(before) else before.overridable
+    kept = {spec.name for spec in (*after.inputs, *after.overridable)}
+    if lost := [spec.name for spec in (*before.inputs, *optional) if spec.name not in kept]:
+        raise ModelError(f"It removes the input '{lost[0]}'.")
+
+
+def _lists_its_weights(graph: Graph) -> bool:
+    computed = {name for node in graph.nodes for name in node.outputs}
+    weights = {name for name, each in graph.constants.items() if len(each.shape) > 1} - computed
+    return bool(weights) and weights <= {spec.name for spec in graph.overridable}
+
+
 def _after(step: Step, job: Job, base: Made, folder: Path) -> Made | None:
     prepared, ranges = base.path, folder / "ranges.json" if step.calibrates else None
-    graph = open_model(str(prepared), prepared).graph
-    assert graph
-    if before := steps.preparing(step, graph):
+    if before := steps.preparing(step, _graph(prepared)):
         _run(before, base.path, prepared := folder / "prepared.onnx", None)
-        graph = open_model(str(prepared), prepared).graph
-        assert graph
+    graph = _graph(prepared)
     nodes = {node.name: steps.weights_of(node, graph) for node in step.nodes_in(graph)}
     if step.quantizes and not nodes:
         return None
@@ -146,6 +167,24 @@ def profile(job: Job, path: Path) -> Profile:
     profiler.load()
     profiler.step(_PROFILED_RUNS)
     return profiler.finish(0)[0]
+
+
+def require_usable_outputs(job: Job) -> None:
+    """The original must run on every input set, and give something that can be compared."""
+    name, workload, has_values = job.original.name, _workload(job.workload_file), False
+    with _loaded(job, job.original) as model:
+        presenter, state = Presenter(model), workload.unit.new_state()
+        for index, _ in workload.unit.checked():
+            try:
+                outputs = presenter.present(index, model.memories[0].execute(Request(index, state, True)).outputs)
+            except ExecnetError as error:
+                raise blamed_on(f"{name} on {workload.origins[index]}" if workload.origins else name, error) from None
+            has_values = has_values or any(each.values for each in agreement([outputs], [outputs], {}))
+    if not has_values:
+        raise UsageError(
+            f"The outputs of {name} are empty, NaN or Inf for these inputs, so nothing could be held against them. "
+            "Check the data, and any --postprocess."
+        )
 
 
 def installed_providers() -> list[str]:

@@ -30,12 +30,14 @@ class Situation:
         return any(self.graph.operators[name] for name in operators)
 
     def is_heavy_in(self, *operators: str) -> bool:
-        if not any(each.dtype == "float32" and len(each.shape) > 1 for each in self.graph.constants.values()):
-            return False
-        return sum(self.shares.get(name, 0) for name in operators) >= _WORTH_QUANTIZING
+        return self.has_float_weights and sum(self.shares.get(name, 0) for name in operators) >= _WORTH_QUANTIZING
 
     def leaves_open(self, *keys: str) -> bool:
         return self.settings.given.isdisjoint(keys)
+
+    @property
+    def has_float_weights(self) -> bool:
+        return any(each.dtype == "float32" and len(each.shape) > 1 for each in self.graph.constants.values())
 
     @property
     def wants_less_space(self) -> bool:
@@ -96,7 +98,8 @@ _TABLE = (
            steps.static_int8(("Conv", "Gemm"), _AROUND_CONVOLUTIONS), after="onnxslim"),
     Recipe("static int8, only Conv", lambda it: it.is_heavy_in("Conv"),
            steps.static_int8(("Conv",), ("Relu", "Clip")), after="onnxslim"),
-    Recipe("float16", lambda it: it.goal == "size" or not it.is_on_the_cpu, steps.FLOAT16, after="onnxslim"),
+    Recipe("float16", lambda it: it.has_float_weights and (it.goal == "size" or not it.is_on_the_cpu), steps.FLOAT16,
+           after="onnxslim"),
     _setting("denormals as zero", {"session-config": ["session.set_denormal_as_zero=1"]},
              lambda it: it.is_on_the_cpu and not it.wants_less_space),
     _setting("no layout changes", {"optimization-level": "extended"}, lambda it: it.is_on_the_cpu and it.has("Conv")),

@@ -53,6 +53,8 @@ class Repair:
         best = made.pop(harm.most_that_hold(self._most(unlike), holds, crew.size), None)
         for each in made.values():
             shutil.rmtree(each.path.parent, ignore_errors=True)
+        if best is None and clock.seconds_since(began) >= seconds:
+            raise OutOfTime("The budget ended before it was done.")
         return best
 
     def _measure(self, crew: Crew, seconds: float, sets: tuple[int, ...]) -> None:

@@ -39,6 +39,8 @@ def split(original: Survey, budget_seconds: float) -> Split:
     chosen = _distinct(original, searching + affordable(_SHARE_FOR_CONFIRMING, _MOST_CONFIRMING))
     if workload.is_generated:
         obstacle = "no real inputs were given. Give them with -d"
+    elif drawn := [name for name, fill in next(iter(workload.fills), {}).items() if fill == "random" or ".." in fill]:
+        obstacle = f"the input '{drawn[0]}' has random values. Give real ones with -d"
     elif len(chosen) < FEWEST_SETS:
         obstacle = (
             f"it takes {FEWEST_SETS} different input sets to choose and to confirm, and the data has {len(chosen)}"

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import msgspec
+
 from ..measuring import overwriting
 from ..measuring.subject import Subject
 from ..support import files
@@ -22,4 +24,13 @@ def target_for(subject: Subject, given: str | os.PathLike[str] | None) -> Path:
     files.check_writable(target)
     with files.announcing([*files.announced_outputs.get(), ("--to", target), ("--to", ranges_file(target))]):
         overwriting.refuse([subject])
+    if files.has_content(ranges := ranges_file(target)) and not _holds_ranges(ranges):
+        raise UsageError(f"optimize may write {ranges}, which now holds something else. Give another --to.")
     return target
+
+
+def _holds_ranges(path: Path) -> bool:
+    try:
+        return bool(msgspec.json.decode(path.read_bytes(), type=dict[str, tuple[float, float]]))
+    except (OSError, msgspec.MsgspecError):
+        return False

@@ -4,18 +4,24 @@ import shlex
 from collections.abc import Iterator
 
 from ..metrics import show_metric
-from ..results.records import Attempt, Optimization
+from ..results.records import ACCURACY_LIMITS, Attempt, Optimization
 from ..results.result import Result
 from ..support.units import counted, show_bytes
 from . import verdicts
 from .blocks import Block, Facts, Heading, Lines, Table, Text
 
-_RESULTS = {"breaks_limit": "FAIL: accuracy", "not_confirmed": "not confirmed", "failed": "error", "behind": ""}
+_RESULTS = {"not_confirmed": "not confirmed", "failed": "error", "behind": ""}
 
 
 def _error(attempt: Attempt) -> str:
     errors = [each.max_relative_error for each in attempt.agreement if each.max_relative_error is not None]
     return "" if not errors else "0" if not max(errors) else "< 0.1%" if max(errors) < 0.001 else f"{max(errors):.1%}"
+
+
+def _result(attempt: Attempt) -> str:
+    if attempt.status != "breaks_limit":
+        return _RESULTS.get(attempt.status, attempt.status)
+    return f"FAIL: {next((name for name in ACCURACY_LIMITS if attempt.note.startswith(name)), 'other outputs')}"
 
 
 def _row(attempt: Attempt, result: str) -> list[str]:
@@ -31,10 +37,14 @@ def _row(attempt: Attempt, result: str) -> list[str]:
 
 
 def optimization(result: Result, found: Optimization) -> Iterator[Block]:
-    rows = [_row(each, _RESULTS.get(each.status, each.status)) for each in found.attempts]
+    rows = [_row(each, _result(each)) for each in found.attempts]
     headers = ["candidate", "speed", "file", "memory", "error", "accuracy", "result"]
     yield Table(headers, [_row(found.original, "original"), *rows], "lrrrrlv").without_empty_columns()
-    if notes := [f"{each.name}: {each.note}" for each in found.attempts if each.note and each.status != "breaks_limit"]:
+    if notes := [
+        f"{each.name}: {each.note}"
+        for each in found.attempts
+        if each.note and not each.note.startswith(tuple(found.limits))
+    ]:
         yield Text(" ".join(note if note.endswith(".") else f"{note}." for note in notes), "quiet")
     if found.kept_outputs_because:
         yield Text(f"Only recipes that keep the outputs were tried, since {found.kept_outputs_because}.", "unsure")
@@ -51,7 +61,7 @@ def optimization(result: Result, found: Optimization) -> Iterator[Block]:
 
 def _facts(result: Result, found: Optimization) -> list[tuple[str, str]]:
     pairs = [("limits", ", ".join(found.limits))]
-    if not found.kept_outputs_because:
+    if not found.kept_outputs_because and any(each.ratio for each in found.attempts):
         pairs.append(("chosen on", f"{counted(found.search_sets, 'input set')}, which the table is for"))
     if found.is_confirmed:
         others = "input set" if found.kept_outputs_because else "other input set"

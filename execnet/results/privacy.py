@@ -32,6 +32,7 @@ _ANY_HOME = re.compile(rf"{_PATH_START}(?:/home|/Users|[A-Za-z]:\\+Users)[/\\]+[
 _OUTER_PATH = re.compile(rf"{_PATH_START}(?:[A-Za-z]:|\.\.|~|<tmp>)?[/\\][^\s'\"]+")
 _SCRATCH = re.compile(r"(?:<tmp>|/tmp)(?:[/\\]+execnet-\w{8})+(?![\w-])")
 _URL = re.compile(r"\b([a-z][a-z0-9+]{0,20})://([^\s/]*@)?([^\s'\"?]*[^\s'\"?.,:;)])(\?[^\s'\"]*[^\s'\".,:;)])?")
+_PATHS_OF_A_SCRIPT = re.compile(r"^(?:source, target|ranges) = .*", re.MULTILINE)
 _CLUSTER_SCHEMES = ("tcp", "tls", "ucx", "ws", "wss")
 
 
@@ -86,6 +87,8 @@ class _Cleaner:
         return {name: self.copy(getattr(record, name), name) for name in names if name not in _KEPT}
 
     def _text(self, text: str, field: str) -> str:
+        if field == "script":  # apart from its paths, it holds only code and the graph's names
+            return _PATHS_OF_A_SCRIPT.sub(lambda line: self._text(line[0], ""), text)
         text = self._values.replace(text)
         if field in _MESSAGES:
             text = self._hosts.replace(without_quoted_data(text))

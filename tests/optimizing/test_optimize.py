@@ -249,11 +249,54 @@ def test_an_interruption_gives_the_best_so_far_and_writes_nothing(cli, machine, 
     products()
     data()
     only(monkeypatch, INT8)
-    monkeypatch.setattr("execnet_bench.optimizing.optimize._Search._confirm", interrupt)
+    monkeypatch.setattr("execnet_bench.optimizing.trials.Trials.confirm", interrupt)
     found, done = found_by(cli, COSINE, code=130)
     assert done.out.startswith("The best so far is 'int8, 1 of 6 in float'")
     assert found["script"]
     assert not Path("fast.onnx").exists()
+
+
+@pytest.mark.parametrize("bad", range(2))
+@pytest.mark.parametrize(
+    ("body", "message"), [("1 / int(inputs['x'][0, 0] != 7)", "model on data/"), ("numpy.nan", "empty, NaN or Inf")]
+)
+def test_a_fault_of_the_original_or_the_data_is_an_error(cli, machine, bad, body, message):
+    products()
+    data(8)
+    np.save(f"data/{bad}.npy", np.full((1, WIDTH), 7, np.float32))
+    Path("post.py").write_text(f"import numpy\ndef f(inputs, outputs):\n    return {{'y': numpy.array([{body}])}}\n")
+    done = cli("optimize model.onnx -d data --postprocess post.py:f")
+    assert done.code in (2, 3)
+    assert message in done.err
+
+
+def test_an_input_with_a_default_is_kept(cli, machine):
+    model = onnx.load(products())
+    factor = next(node for node in model.graph.node if node.op_type == "Mul").input[1]
+    model.graph.input.append(onnx.helper.make_tensor_value_info(factor, 1, []))
+    onnx.save(model, "model.onnx")
+    data()
+    found_by(cli, COSINE)
+    assert factor in [each.name for each in onnx.load("fast.onnx").graph.input]
+
+
+def test_an_input_of_random_values_is_not_real_data(cli, machine):
+    model = onnx.load(products())
+    model.graph.input.append(onnx.helper.make_tensor_value_info("gain", 1, [1]))
+    onnx.save(model, "model.onnx")
+    data(shape=(1,))
+    assert "'x' has random values" in found_by(cli, "-d gain=data")[0]["kept_outputs_because"]
+
+
+def test_a_saved_script_hides_its_paths_and_keeps_the_names_of_nodes(cli, machine, monkeypatch):
+    model = onnx.load(products())
+    next(node for node in model.graph.node if "harmful" in node.name).name = "/home/ada/MatMul"
+    onnx.save(model, "model.onnx")
+    data()
+    only(monkeypatch, INT8)
+    script = found_by(cli, f"-d data --min-cosine 0.995 --to {Path('fast.onnx').absolute()}")[0]["script"]
+    assert "'/home/ada/MatMul'" in script
+    assert str(Path.cwd()) not in script
 
 
 @pytest.mark.parametrize(
@@ -263,6 +306,8 @@ def test_an_interruption_gives_the_best_so_far_and_writes_nothing(cli, machine, 
         ("model.onnx --to link.onnx", "--to would overwrite"),
         ("model.onnx --to fast.txt", "the name of an .onnx file"),
         ("model.onnx --to missing/fast.onnx", "does not exist"),
+        ("model.onnx --to mine.onnx", "mine.ranges.json, which now holds something else"),
+        ("model.onnx --to a.onnx -o y", "not an option of optimize"),
         ("model.onnx", "model.optimized.onnx exists already"),
         ("model.onnx --to a.onnx --goal rate", "There is no goal 'rate'"),
         ("model.ort --to a.onnx", "only on .onnx models"),
@@ -273,6 +318,7 @@ def test_bad_requests_are_refused_before_any_work(cli, words, message):
     products()
     Path("link.onnx").symlink_to("model.onnx")
     Path("model.optimized.onnx").touch()
+    Path("mine.ranges.json").write_text('{"mine": 1}')
     Path("model.ort").write_bytes(b"\x14\0\0\0ORTM" + bytes(32))
     Path("model.py").write_text("def load():\n    return abs\n")
     done = cli(f"optimize {words}")
