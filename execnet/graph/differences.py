@@ -9,20 +9,23 @@ from ..tensors.spec import show_shape
 from .matching import Dataflow, family, original_name
 
 _LISTED = 4
+_HEAVY = ("MatMul", "Conv")
 
 
 def differences(baseline: Dataflow, candidate: Dataflow, pairs: dict[str, str]) -> dict[str, list[str]]:
     """Sentences, each with the nodes that it is about."""
     sentences: dict[str, list[str]] = {text: [] for text in _of_the_whole(baseline, candidate)}
-    taken = set(pairs.values())
+    taken, is_requantized = set(pairs.values()), baseline.is_quantized != candidate.is_quantized
     added = [value for value in candidate.nodes if value not in taken]
     removed = [value for value in baseline.nodes if value not in pairs]
     for verb, side, values in (("added", candidate, added), ("removed", baseline, removed)):
-        if names := _named(side, [value for value in values if original_name(value) == value]):
+        own = [value for value in values if original_name(value) == value]
+        if is_requantized and side.is_quantized:  # its scaling and casts are no news
+            own = [value for value in own if family(side.nodes[value].op) in _HEAVY]
+        if names := _named(side, own):
             tense = "was" if len(names) == 1 else "were"
             text = f"{counted(len(names), 'node')} {tense} {verb}: {listed(names, _LISTED)}."
             sentences[text] = [side.label(value) for value in values]
-    is_requantized = baseline.is_quantized != candidate.is_quantized
     changed = {
         text: [candidate.label(new)]
         for old, new in pairs.items()
@@ -63,7 +66,7 @@ def _named(side: Dataflow, values: Sequence[str]) -> list[str]:
     by_node = {id(side.nodes[value]): value for value in values}
 
     def weight(value: str) -> tuple[bool, int]:
-        is_heavy = family(side.nodes[value].op) in ("MatMul", "Conv")
+        is_heavy = family(side.nodes[value].op) in _HEAVY
         return is_heavy, sum(math.prod(shape) for _, shape in side.weights_of(value))
 
     return [

@@ -103,6 +103,8 @@ def original_name(tensor: str) -> str:
 def match(baseline: Dataflow, candidate: Dataflow) -> dict[str, str]:
     """For each of the baseline's values that the candidate computes too, the candidate's name for it."""
     pairs = _by_name(baseline, candidate)
+    if baseline.is_quantized == candidate.is_quantized:
+        pairs = _before_insertions(baseline, candidate, pairs)
     computed = [(old, new) for old, new in pairs.items() if old in baseline.nodes and new in candidate.nodes]
     disagreeing = [old for old, new in computed if family(baseline.nodes[old].op) != family(candidate.nodes[new].op)]
     # Exporters that number their tensors give the same names to other tensors after any insertion. A quantizer keeps
@@ -120,6 +122,20 @@ def match(baseline: Dataflow, candidate: Dataflow) -> dict[str, str]:
     return pairs | {
         old: new for old, new in _aligned(baseline, candidate, pairs) if old not in pairs and new not in taken
     }
+
+
+def _before_insertions(baseline: Dataflow, candidate: Dataflow, pairs: dict[str, str]) -> dict[str, str]:
+    """Nodes that are inserted after another take over the name of its output, and it gets a new one."""
+    taken = set(pairs.values())
+    renamed = {
+        (node.name, node.op): value for value, node in candidate.nodes.items() if node.name and value not in taken
+    }
+    moved = dict(pairs)
+    for old, node in baseline.nodes.items():
+        heir = candidate.nodes.get(pairs.get(old, ""))
+        if heir and heir.op != node.op and (node.name, node.op) in renamed:
+            moved[old] = renamed.pop((node.name, node.op))
+    return moved
 
 
 def _swapped(pairs: dict[str, str]) -> dict[str, str]:

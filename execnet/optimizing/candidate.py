@@ -23,13 +23,16 @@ class Candidate:
     options: Mapping[str, object] = field(default_factory=dict)
     recipe: str = ""
     repair: Repair | None = None
+    is_mended: bool = False
+    """As far as a repair could."""
 
     @classmethod
     def of(cls, name: str, made: Made | ExecnetError, options: Mapping[str, object]) -> "Candidate":
         if isinstance(made, ExecnetError):
             note = re.sub(rf"{re.escape(str(files.scratch_root()))}\S*onnx", "its file", str(made))
             return cls(Attempt(name, "unmeasured" if isinstance(made, OutOfTime) else "failed", note=note))
-        return cls(Attempt(name, "unmeasured", bytes=made.path.stat().st_size), made, options, name)
+        record = Attempt(name, "unmeasured", bytes=made.path.stat().st_size, is_beyond_repair=len(made.nodes) == 1)
+        return cls(record, made, options, name)
 
     @property
     def name(self) -> str:
@@ -61,7 +64,10 @@ class Candidate:
                 found.agreement,
             )
             record.note = breach(found, judging)
-            record.status = "breaks_limit" if record.note else "behind"
+            is_near = self.is_quantized and limits.breach(found.agreement, limits.with_room(judging))
+            record.status = (
+                "breaks_limit" if record.note else "near_limit" if is_near and not self.is_mended else "behind"
+            )
         for run in case.runs:
             if run.role == "candidate":
                 record.bytes = run.model.bytes if run.model else record.bytes

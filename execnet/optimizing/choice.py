@@ -73,8 +73,8 @@ def _conclusion(result: Result, found: Optimization, winner: Candidate | None, t
     if winner is None and not result.complete:
         return f"It was stopped before it had found a {_BETTER[found.goal]} model.{untouched}"
     if winner is None:
-        within = " and held the limits" if any(each.status == "breaks_limit" for each in found.attempts) else ""
-        return (undecided.strip() or f"Nothing was {_BETTER[found.goal]} than {name}{within}.") + untouched
+        within = " that holds the limits" if any(each.status == "breaks_limit" for each in found.attempts) else ""
+        return (undecided.strip() or f"Nothing{within} was {_BETTER[found.goal]} than {name}.") + untouched
     gain = _gain(result, found, winner)
     if not found.is_confirmed:
         return f"The best so far is '{winner.name}', which {gain}. It is not confirmed.{undecided}{untouched}"

@@ -11,6 +11,8 @@ from ..results.result import CaseResult
 from ..settings import Judging, Settings
 
 DEFAULT_ERROR, ROUNDING_ERROR = 0.03, 0.001
+_SHARE_OF_THE_NOISE = 0.8
+"""Of its power, which is the square of an error."""
 
 
 def with_default(settings: Settings, *, has_data: bool) -> Settings:
@@ -23,9 +25,9 @@ def with_default(settings: Settings, *, has_data: bool) -> Settings:
     return settings
 
 
-def tightened(limits: Judging, share: float) -> Judging:
-    """Limits that allow this share of the noise's power, which is the square of an error."""
-    root = math.sqrt(share)
+def with_room(limits: Judging) -> Judging:
+    """Tighter limits, since later inputs may hold a worse one than those of the search."""
+    share, root = _SHARE_OF_THE_NOISE, math.sqrt(_SHARE_OF_THE_NOISE)
     errors = {
         name: root * value for name in ("max_abs_error", "max_relative_error") if (value := getattr(limits, name))
     }

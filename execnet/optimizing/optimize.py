@@ -79,6 +79,7 @@ class _Search:
             goal,
             Attempt(first.name, "behind", 1.0, bytes=first.model_bytes, memory_mb=memory.peak_mb if memory else None),
             limits=agreement.limit_labels(settings.judging),
+            has_default_limit=settings != first.subject.settings,
             search_sets=len(self._split.search.chosen),
             confirming_sets=len(self._split.confirming.chosen),
             kept_outputs_because=self._split.obstacle,
@@ -141,7 +142,10 @@ class _Search:
         graph = self._original.open().graph
         assert graph
         shares = {each.name: each.ms / (profile.kernels_ms or 1) for each in profile.operators}
-        found = recipes.applying(Situation(graph, shares, self._goal, self._original.settings, providers))
+        situation = Situation(graph, shares, self._goal, self._original.settings, providers)
+        found = recipes.applying(situation)
+        if situation.is_quantized and all(each.keeps_outputs for each in found):
+            self._found.kept_outputs_because = "the model is quantized already. Give its float original instead"
         return [each for each in found if each.keeps_outputs or not self._split.obstacle]
 
     def _make(self, chosen: Sequence[Recipe]) -> None:
@@ -162,8 +166,8 @@ class _Search:
                     if result is not None and (recipe.options or not self._has_already(result)):
                         self._candidates.append(Candidate.of(recipe.name, result, recipe.options))
         lossy = {each.name for each in chosen if not each.keeps_outputs}
-        if lossy.isdisjoint(each.name for each in self._candidates):
-            self._found.kept_outputs_because = self._split.obstacle or _NOTHING_TO_QUANTIZE
+        if lossy.isdisjoint(each.name for each in self._candidates) and not self._found.kept_outputs_because:
+            self._found.kept_outputs_because = _NOTHING_TO_QUANTIZE
 
     def _has_already(self, made: Made | ExecnetError) -> bool:
         paths = [self._original.path, *(each.made.path for each in self._candidates if each.made)]
@@ -183,6 +187,10 @@ class _Search:
                 repairs += 1
                 if repaired := self._repair(candidate, seconds):
                     self._race([*standings.contenders[:_RIVALS], repaired])
+        if not any(each.repair for each in standings.contenders):  # then those near a limit have their chance
+            for candidate in standings:
+                if candidate.record.status == "near_limit":
+                    candidate.record.status, candidate.is_mended = "behind", True
 
     def _repair(self, broken: Candidate, seconds: float) -> Candidate | None:
         assert broken.made
@@ -198,9 +206,12 @@ class _Search:
                 self._candidates.append(Candidate.of(f"{broken.recipe}, partly in float", error, {}))
                 return None
         if made is None:
+            broken.record.is_beyond_repair = True
             return None
         name = f"{broken.recipe}, {len(made.keep)} of {len(made.nodes)} in float"
-        self._candidates.append(replace(Candidate.of(name, made, {}), recipe=broken.recipe, repair=repair))
+        self._candidates.append(
+            replace(Candidate.of(name, made, {}), recipe=broken.recipe, repair=repair, is_mended=True)
+        )
         return self._candidates[-1]
 
     def _combine(self) -> None:

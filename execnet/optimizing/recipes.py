@@ -40,6 +40,12 @@ class Situation:
         return any(each.dtype == "float32" and len(each.shape) > 1 for each in self.graph.constants.values())
 
     @property
+    def is_quantized(self) -> bool:
+        return any(
+            mark in name for name in self.graph.operators for mark in ("Quantize", "Dequantize", "QLinear", "NBits")
+        )
+
+    @property
     def wants_less_space(self) -> bool:
         return self.goal in ("memory", "size")
 

@@ -13,8 +13,6 @@ from .crew import Call, Crew, OutOfTime
 from .harm import Group
 from .making import Job, Made
 
-# The inputs that confirm a model may hold a worse one than those of the search.
-_SHARE_OF_THE_LIMITS = 0.8
 _SHARE_FOR_PROBES = 0.6
 _SECONDS_ON_A_PROBE_S_INPUTS, _MOST_PROBED_SETS = 0.3, 16
 
@@ -32,7 +30,7 @@ class Repair:
 
     def __init__(self, job: Job, made: Made, judging: Judging, *, for_size: bool) -> None:
         self._job, self._made, self._for_size = job, made, for_size
-        self._limits = limits.tightened(judging, _SHARE_OF_THE_LIMITS)
+        self._limits = limits.with_room(judging)
         self._harms: dict[Group, float] = {}
         self._order: list[Group] = []
 

@@ -45,5 +45,5 @@ class Standings(list[Candidate]):
         def promise(each: Candidate) -> float:
             return math.log(self.cost(each)) / math.sqrt(max(1e-3, limits.error_of(each.record.agreement)))
 
-        broken = (each for each in self if each.record.status == "breaks_limit" and each.is_quantized)
+        broken = (each for each in self if each.record.status in ("breaks_limit", "near_limit") and each.is_quantized)
         return sorted(filter(self.gains, broken), key=promise)

@@ -195,7 +195,7 @@ def side_by_side(runs: Sequence[Run], values: Mapping[tuple[str, str], float] | 
         [run.name, *(cell(run, metric) for metric in metrics), show_bytes(run.model.bytes) if run.model else ""]
         for run in runs
     ]
-    return Table(["model", *metrics, "file"], rows, "lrrrrrrr", "Each model's own figures")
+    return Table(["model", *metrics, "file"], rows, "lrrrrrrr", "Each model's own figures").without_empty_columns()
 
 
 def phases(runs: Sequence[Run]) -> Table:

@@ -83,6 +83,8 @@ def _comparison_table(result: Result, name_of: Callable[[Comparison], str]) -> T
         ratio = "" if each.ratio is None else f"{each.ratio:.3f}"
         name = f"- {each.group}" if each.group else name_of(each)
         span = f"{each.low:.3f}..{each.high:.3f}" if each.low and each.high else ""
+        if each.identical:
+            ratio = span = ""
         return [name, verdict, each.metric, *values, ratio, span, str(each.rounds or "")]
 
     rows = []

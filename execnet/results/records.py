@@ -690,7 +690,7 @@ class Attempt(Record):
     """One candidate of `optimize`, as it fared on the inputs that chose the winner."""
 
     name: str
-    status: Literal["best", "behind", "breaks_limit", "not_confirmed", "failed", "unmeasured"]
+    status: Literal["best", "behind", "breaks_limit", "near_limit", "not_confirmed", "failed", "unmeasured"]
     ratio: float | None = None
     """Its time to the original's. For the goal 'throughput', that is the time for each item."""
     low: float | None = None
@@ -699,6 +699,8 @@ class Attempt(Record):
     memory_mb: float | None = None
     agreement: list[Agreement] = []
     note: str = ""
+    is_beyond_repair: bool = False
+    """Leaving some of its nodes in float cannot make it hold the limits."""
 
 
 class Optimization(Record):
@@ -707,6 +709,7 @@ class Optimization(Record):
     attempts: list[Attempt] = []
     """The best figure first."""
     limits: list[str] = []
+    has_default_limit: bool = False
     search_sets: int = 0
     confirming_sets: int = 0
     kept_outputs_because: str = ""

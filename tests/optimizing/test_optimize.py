@@ -21,7 +21,7 @@ WIDTH = 64
 COSINE = "-d data --min-cosine 0.995 --to fast.onnx"
 
 
-def products(path="model.onnx"):
+def products(outlier=300):
     """Two nodes get a channel that drowns all others in int8. The outputs hardly depend on the one named 'noisy'."""
     graph = Builder()
     x = graph.input("x", [1, WIDTH])
@@ -29,14 +29,14 @@ def products(path="model.onnx"):
     def with_an_outlier(value, name):
         weights = np.random.default_rng(1).normal(0, WIDTH**-0.5, (WIDTH, WIDTH)).astype(np.float32)
         weights[0] = 0
-        outlier = np.float32([300] + [0] * (WIDTH - 1))
-        return graph.node("MatMul", graph.node("Max", value, outlier), weights, name=name)
+        floor = np.float32([outlier] + [0] * (WIDTH - 1))
+        return graph.node("MatMul", graph.node("Max", value, floor), weights, name=name)
 
     aside = graph.node("Mul", with_an_outlier(x, "noisy"), np.float32(1e-4))
     for layer in range(5):
         x = with_an_outlier(x, "it's harmful") if layer == 2 else graph.node("MatMul", x, graph.weights(WIDTH, WIDTH))
     graph.output("y", graph.node("Add", x, aside), [1, WIDTH])
-    return graph.save(Path(path))
+    return graph.save(Path("model.onnx"))
 
 
 def convolutions():
@@ -116,6 +116,16 @@ def test_only_the_node_that_harms_the_outputs_returns_to_float(cli, machine):
     assert Path("fast.onnx").read_bytes() == written
 
 
+def test_a_model_that_only_just_holds_its_limit_is_made_safer(cli, machine, monkeypatch):
+    products(outlier=30)
+    data()
+    only(monkeypatch, INT8)
+    found, _ = found_by(cli, COSINE)
+    error = found["attempts"][0]["agreement"][0]["max_relative_error"]
+    found, _ = found_by(cli, f"-d data --max-relative-error {102 * error}% --to fast.onnx")
+    assert statuses(found) == {"int8": "near_limit", "int8, 1 of 6 in float": "best"}
+
+
 def test_static_quantization_takes_an_old_opset_and_unnamed_nodes(cli, machine):
     convolutions()
     data(shape=(1, 4, 4, 4))
@@ -176,7 +186,8 @@ def test_the_default_limit_sees_scale(cli, machine, monkeypatch):
     data()
     only(monkeypatch, scaled(1.1))
     machine.cost = lambda inference: 9 - 4 * (inference.operators["Mul"] - 1)
-    found, _ = found_by(cli, "-d data")
+    found, done = found_by(cli, "-d data")
+    assert "max-relative-error 3% (the default)" in done.out
     assert (found["limits"], statuses(found)) == (["max-relative-error 3%"], {"scaled": "breaks_limit"})
     assert found_by(cli, "-d data --max-relative-error 11%")[0]["written"] == ["model.optimized.onnx"]
 
@@ -220,7 +231,7 @@ def test_a_smaller_model_that_is_slower_is_not_written(cli, machine, monkeypatch
     saved = 1 - Path("a.onnx").stat().st_size / Path("model.onnx").stat().st_size
     assert done.out.startswith(f"a.onnx is {saved:.0%} smaller")
     machine.cost = lambda inference: 9 + inference.operators["MatMulInteger"]
-    assert found_by(cli, "-d data --min-cosine 0.995 --goal size --to b.onnx")[1].out.startswith("Nothing was smaller")
+    assert found_by(cli, "-d data --min-cosine 0.995 --goal size --to b.onnx")[0]["winner"] is None
 
 
 def test_a_recipe_that_fails_costs_only_itself(cli, machine, monkeypatch):

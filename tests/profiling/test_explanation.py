@@ -118,3 +118,19 @@ def test_layers_give_the_same_figures_in_small_batches(fake, monkeypatch):
     assert last.snr_db == pytest.approx(
         20 * np.log10(np.linalg.norm(before) / np.linalg.norm(before - after)), abs=0.01
     )
+
+
+def test_a_node_whose_output_was_renamed_for_an_insertion_is_not_new():
+    def dataflow(is_extended):
+        graph = Builder()
+        x = graph.node("MatMul", graph.input("x", [1, 4]), graph.weights(4, 4), name="product")
+        if is_extended:
+            graph.graph.node[0].output[0] = "earlier"
+            graph.graph.node.append(onnx.helper.make_node("Sin", ["earlier"], [x], "sine"))
+        for _ in range(30):
+            x = graph.node("Relu", x, name=f"after_{x}")
+        graph.output("y", x)
+        return Dataflow(read_graph(graph.save(Path("m.onnx"))))
+
+    old, new = dataflow(False), dataflow(True)
+    assert list(differences(old, new, match(old, new))) == ["1 node was added: sine (Sin)."]
