@@ -64,7 +64,7 @@ def optimization(result: Result, found: Optimization) -> Iterator[Block]:
 
 def _next_steps(result: Result, found: Optimization) -> Iterator[str]:
     if found.written:
-        yield f"Load {found.written[0]} in place of {found.original.name}. It has the same inputs and outputs."
+        yield f"Load {found.written[0]} in place of {found.original.name}. Its signature is the same."
         if result.application and result.command:
             command = shlex.join(["execnet", "compare", result.command[2], found.written[0]])
             yield f"For the effect on the whole application, run: {command}"
