@@ -194,7 +194,7 @@ class Judging(msgspec.Struct, frozen=True):
         "A change smaller than this counts as 'same'. If the real change is at most half of it, the chance of a "
         "false 'slower' is at most 1 in 100.", 1e-4)] = 0.02
     budget: Annotated[float | None, timed(
-        "The most time that the command may take, even with no verdict. "
+        "The most time that the command may take, even with no verdict. In a gate, it is for each comparison. "
         "[default: 30s, or 4m for optimize, and more if the model is slow]")] = None
     strict: Annotated[bool, switch(
         "Exit 4 if a comparison is inconclusive, or could have missed a 25% slowdown on the default threads.")] = False

@@ -142,6 +142,11 @@ class Delivery:
 
             for line in plain.lines([runs.phases(result.runs)]):
                 streams.note(line)
+        if self._lists_rows and sys.stderr.isatty():  # the rows do not say what was done to the data
+            from ..report import blocks, runs
+
+            for _, source in runs.given_data(result.runs):
+                streams.note(f"Input: {blocks.printable(source)}")
         for warning in warnings.merged(result):
             streams.complain("Warning", warning)
         if self._export_on_stdout or self._flags.get("print") or self._flags["format"] in ("csv", "jsonl"):

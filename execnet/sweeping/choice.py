@@ -10,14 +10,17 @@ from ..comparing.terms import Terms
 from ..measuring.subject import Subject
 from ..metrics import METRICS
 from ..process import child
-from ..results.records import Sweep
+from ..results.records import Check, Sweep
 from ..results.result import Result
+from ..rounds.budget import Budget
 from ..rounds.side import Side
 from ..runtimes import for_file
-from ..support.errors import ModelError
-from ..support.units import counted, figure, show_change
+from ..support.errors import ModelError, UsageError
+from ..support.units import counted, figure, show_budget, show_change
 
 _RATE_SHARES = (1.0, 0.85, 0.7)
+_TRIALS_IN_A_SEARCH = 7  # its loading counts as one
+_SHORTEST_TRIAL, _USUAL_TRIAL = 3.0, 10.0
 
 
 def recommend(sweep: Sweep, side: Side) -> None:
@@ -67,15 +70,36 @@ def confirm(result: Result, chosen: Subject, rival: Subject, metric: str, second
     }.get(found.comparisons[0].verdict, f" Fresh measurements could not tell it from {them}.")
 
 
-def confirm_rate(result: Result, chosen: Subject, found: float) -> str:
+def require_time_for_searches(budget: Budget, searches: int) -> None:
+    needed = _SHORTEST_TRIAL * (searches * _TRIALS_IN_A_SEARCH + 1)
+    if budget.is_given and budget.left < needed:
+        # The rounds before the searches grow with the budget.
+        enough = show_budget(budget.spent + 1.5 * needed)
+        raise UsageError(f"The budget is too short for --goal rate. Give --budget {enough}, or leave it out.")
+
+
+def searching(subject: Subject, budget: Budget, searches_left: int) -> Subject:
+    """For a rate search, whose trials are as long as the budget allows."""
+    seconds = budget.left / (searches_left * _TRIALS_IN_A_SEARCH + 1)
+    is_short = budget.is_given and seconds < _USUAL_TRIAL
+    return subject.with_options({"find-rate": True, "duration": f"{max(1.0, seconds):.1f}s" if is_short else None})
+
+
+def confirm_rate(result: Result, chosen: Subject, found: float, budget: Budget) -> str:
     """Likewise. The machine may have slowed since the search, so a rate that fails gives way to a lower one."""
-    sentences = ""
+    sentences, checks = "", list[Check]()
     for attempt, share in enumerate(_RATE_SHARES, 1):
+        if budget.is_given and budget.left < _SHORTEST_TRIAL:
+            sentences += " The budget left no time to confirm a rate."
+            break
+        seconds = min(_USUAL_TRIAL, budget.left) if budget.is_given else _USUAL_TRIAL
         seed = (chosen.settings.inputs.seed + 100 * attempt) % 2**32
-        fresh = measured_afresh(chosen.with_options({"rate": found * share, "seed": seed, "duration": "10s"}))
+        options = {"rate": found * share, "seed": seed, "duration": f"{seconds:.1f}s"}
+        fresh = measured_afresh(chosen.with_options(options))
+        checks = fresh.checks
         held = "did not hold" if fresh.exit_code else "held"
         sentences += f" A fresh run at {figure(found * share)}/s {held} the limits."
         if not fresh.exit_code:
             break
-    result.case(chosen.name).checks += fresh.checks
+    result.case(chosen.name).checks += checks
     return sentences

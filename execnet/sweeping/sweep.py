@@ -93,9 +93,12 @@ class _Sweeper:
         for name in by_throughput:
             if name not in finalists:
                 race.drop(name, "behind", "not a finalist")
-                continue
+        if finalists:
+            choice.require_time_for_searches(race.budget, len(finalists))
+        for done, name in enumerate(finalists):
+            searching = choice.searching(race.subjects[name], race.budget, len(finalists) - done)
             try:
-                found = choice.measured_afresh(race.subjects[name].with_options({"find-rate": True}))
+                found = choice.measured_afresh(searching)
             except ExecnetError as error:
                 race.drop(name, "failed", str(error))
                 continue
@@ -180,9 +183,9 @@ class _Sweeper:
 
     def _confirm(self, name: str) -> str:
         chosen = self._race.subjects[name]
-        if self._goal == "rate":
-            return choice.confirm_rate(self._result, chosen, self._rates[name])
         budget = self._race.budget
+        if self._goal == "rate":
+            return choice.confirm_rate(self._result, chosen, self._rates[name], budget)
         if budget.is_given and budget.left < _LOADS_TO_CONFIRM * budget.loading_seconds / len(self._race.sides):
             return " The budget left no time to confirm that."
         seconds = budget.left if budget.is_given else None

@@ -192,3 +192,14 @@ def test_data_that_lacks_an_input_gives_no_outputs(cli):
 
 def test_w_does_not_pretend_to_write_json_lines(cli):
     cli("run", scaling(), "-w o.jsonl").refused(2, "--format jsonl")
+
+
+def test_a_terminal_is_told_what_was_done_to_the_data(cli, monkeypatch):
+    command = "run example:digits -d example:digit-7.txt --format jsonl"
+    assert cli(command).err == ""
+    monkeypatch.setenv("TERM", "dumb")
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    done = cli(command)
+    assert done.err.startswith("Input: ")
+    assert "digit-7.txt" in done.err
+    assert len(done.out.splitlines()) == 1

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -5,6 +6,7 @@ from graphs import layers
 
 import execnet_bench as execnet
 from execnet_bench.results.records import Run
+from execnet_bench.support import clock
 from execnet_bench.sweeping import variations as sweep_cases
 
 LEVELS = "--vary optimization-level=none,basic,extended,all"
@@ -79,6 +81,26 @@ def test_the_rate_goal_ranks_by_the_open_loop(cli, fake, model, monkeypatch):
     found = cli("sweep", model, "--vary threads=1,2 --goal rate --require 'p50<1s' --json -").json["sweep"]
     assert found["winner"] == "threads=1"
     assert "A fresh run at 90.0/s held" in found["conclusion"]
+
+
+def test_the_rate_searches_keep_to_the_budget(cli, fake, model, monkeypatch):
+    def measured(subject):
+        trials = 6 if subject.settings.length.find_rate else 1
+        later[0] += int(trials * subject.settings.length.duration * 1e9)
+        result = execnet.Result()
+        result.case(subject.name).add_run(Run(subject.name, found_rate_per_s=90.0))
+        return result
+
+    later, now_ns = [0], clock.now_ns
+    monkeypatch.setattr(clock, "now_ns", lambda: now_ns() + later[0])
+    monkeypatch.setattr("execnet_bench.sweeping.choice.measured_afresh", measured)
+    words = "--vary threads=1,2 --goal rate --require 'p50<1s' --budget"
+    refusal = cli("sweep", model, words, "10s")
+    refusal.refused(2, "too short for --goal rate")
+    enough = re.search(r"--budget (\d+)s", refusal.err)[1]
+    began = clock.now_ns()
+    assert "A fresh run at 90.0/s held" in cli("sweep", model, words, f"{enough}s").out
+    assert 0.5 < clock.seconds_since(began) / int(enough) <= 1
 
 
 def test_an_interrupted_sweep_reports_what_it_has(cli, fake, model, monkeypatch):
