@@ -49,7 +49,7 @@ def trial(key: Key, number: int) -> dict:
     if key == ("slow",):
         with hog.beside("bursty"):
             result, _, seconds = execnet(
-                "compare", "resnet.onnx", "retrained.onnx", "--dim", "batch=4,6,8", folder=folder
+                "compare", "resnet.onnx", "retrained.onnx", "--dim", "batch=6,9,12", folder=folder
             )
         default = result["runs"][0]["summary"]["p50_ms"]
         return {"verdict": result["comparisons"][0]["verdict"], "seconds": seconds, "ms": default}

@@ -20,6 +20,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime as ort
+import onnxslim
 import real_inputs
 from onnxruntime.quantization import quantize_dynamic
 from tabulate import tabulate
@@ -130,7 +131,9 @@ def trial(key: Key, _number: int) -> dict:
     result, code, seconds = execnet("optimize", *words, "--to", "fast.onnx", folder=place)
     (place / "result.json").write_text(json.dumps(result))
     found, unseen = result["optimization"], tensors(place, "unseen", flags)
-    quantize_dynamic(onnx.load(place / "model.onnx"), place / "default.onnx")
+    original = onnx.load(place / "model.onnx")
+    # This quantizer fails on weights in Constant nodes, which the OCR models have.
+    quantize_dynamic(original if original.graph.initializer else onnxslim.slim(original), place / "default.onnx")
     peers["quantize_dynamic"] = session(place / "default.onnx")
     if name == "MiniLM":
         peers["by hand"] = session(by_hand_for_minilm(place))
