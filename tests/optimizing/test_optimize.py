@@ -253,6 +253,19 @@ def test_a_budget_that_is_too_short_is_not_taken_for_nothing_being_faster(cli, m
     assert "Raise --budget" in found_by(cli, f"{COSINE} --budget 1s", code=4)[1].out
 
 
+def test_the_default_budget_fits_outputs_that_are_slow_to_check(cli, machine, monkeypatch):
+    def slowly(*outputs, agreement=making.agreement):
+        machine.now += len(outputs[0]) * 4 * 10**9
+        return agreement(*outputs)
+
+    products()
+    data()
+    only(monkeypatch, INT8)
+    monkeypatch.setattr(making, "agreement", slowly)
+    assert not found_by(cli, f"{COSINE} --budget 4min", code=4)[0]["winner"]
+    assert found_by(cli, COSINE)[0]["is_confirmed"]
+
+
 def test_an_interruption_gives_the_best_so_far_and_writes_nothing(cli, machine, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -86,13 +86,11 @@ def test_the_rate_goal_ranks_by_the_open_loop(cli, fake, model, monkeypatch):
 def test_the_rate_searches_keep_to_the_budget(cli, fake, model, monkeypatch):
     def measured(subject):
         trials = 6 if subject.settings.length.find_rate else 1
-        later[0] += int(trials * subject.settings.length.duration * 1e9)
+        fake.now += int(trials * subject.settings.length.duration * 1e9)
         result = execnet.Result()
         result.case(subject.name).add_run(Run(subject.name, found_rate_per_s=90.0))
         return result
 
-    later, now_ns = [0], clock.now_ns
-    monkeypatch.setattr(clock, "now_ns", lambda: now_ns() + later[0])
     monkeypatch.setattr("execnet_bench.sweeping.choice.measured_afresh", measured)
     words = "--vary threads=1,2 --goal rate --require 'p50<1s' --budget"
     refusal = cli("sweep", model, words, "10s")
