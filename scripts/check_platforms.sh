@@ -17,7 +17,7 @@ cd "$folder"
 install_packages() { # the target folder, and then pip's options for the platform
     python3 -m pip install -q --target "$@" --python-version 3.11 --only-binary :all: \
         -r "$checkout/requirements-without-runtime.txt" onnxruntime colorama hypothesis jsonschema junitparser pytest pyyaml \
-        tabulate
+        tabulate jinja2 matplotlib
 }
 
 copy_checkout() {
@@ -115,7 +115,8 @@ if [ $# -eq 0 ]; then
     # The sanitizers' test would build with the host's compiler.
     set -- -k 'not sanitizers' cli/test_commands.py cli/test_portability.py process/test_children.py \
         runtimes/test_platforms.py runtimes/test_native_engine.py running/test_run.py schedule/test_threadpool.py \
-        tensors/test_formats.py armnn/test_transcripts.py
+        tensors/test_formats.py tensors/test_tables_and_sound.py armnn/test_transcripts.py recording/test_recorder.py \
+        comparing/test_many.py bisecting/test_search.py
     # Its jsonschema needs a system library that Wine 8 lacks.
     [ "$platform" = windows ] || set -- "$@" results
 fi
