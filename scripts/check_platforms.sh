@@ -17,7 +17,7 @@ cd "$folder"
 install_packages() { # the target folder, and then pip's options for the platform
     python3 -m pip install -q --target "$@" --python-version 3.11 --only-binary :all: \
         -r "$checkout/requirements-without-runtime.txt" onnxruntime colorama hypothesis jsonschema junitparser pytest pyyaml \
-        tabulate jinja2 matplotlib
+        tabulate jinja2 matplotlib tokenizers
 }
 
 copy_checkout() {
@@ -112,8 +112,9 @@ copy_checkout
 "install_$platform"
 cd checkout/tests
 if [ $# -eq 0 ]; then
-    # The sanitizers' test would build with the host's compiler.
-    set -- -k 'not sanitizers' cli/test_commands.py cli/test_portability.py process/test_children.py \
+    # These would build with the host's compiler, need scikit-learn, or pass on an ignored signal, which QEMU does not.
+    set -- -k 'not sanitizers and not its_own_table and not a_signal_reaches' \
+        cli/test_commands.py cli/test_portability.py process/test_children.py \
         runtimes/test_platforms.py runtimes/test_native_engine.py running/test_run.py schedule/test_threadpool.py \
         tensors/test_formats.py tensors/test_tables_and_sound.py armnn/test_transcripts.py recording/test_recorder.py \
         comparing/test_many.py bisecting/test_search.py

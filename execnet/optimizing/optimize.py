@@ -34,7 +34,6 @@ from .trials import RACE_TOLERANCE, Answer, Trials
 _LARGEST_MODEL_BYTES = 2 * 10**9
 _USUAL_SECONDS, _MOST_SECONDS = 240.0, 3600.0
 _USUAL_BYTES, _USUAL_NS = 100e6, 200e6
-_PASSES_IN_A_BUDGET = 40
 # Shares of the budget: by when a stage must end, and how long one of its parts may take.
 _MADE_BY, _REPAIRED_BY, _COMBINED_BY, _LAST_TRY_BY = 0.6, 0.72, 0.75, 0.92
 _FOR_A_RECIPE, _FOR_A_RACE, _FOR_A_REPAIR, _KEPT_FOR_CONFIRMING, _FOR_CONFIRMING = 0.3, 0.1, 0.35, 0.08, 0.5
@@ -117,7 +116,7 @@ class _Search:
         self._result.versions |= self._first.facts.environment.versions
         try:
             self._make(self._recipes())
-            self._race([each for each in self._candidates if each.made])
+            self._first_race()
             self._repair_the_promising()
             self._combine()
             self._found.is_confirmed = self._confirm_the_leader()
@@ -135,10 +134,8 @@ class _Search:
         calls = [Call("trying the data", making.require_usable_outputs, (job,)) for job in jobs]
         calls.append(Call("profiling", making.profile, (self._job, self._original.path)))
         calls.append(Call("profiling", making.installed_providers, ()))
-        began = clock.now_ns()
         with self._stage(self._original.name), self._crew(reuses=True) as crew:
             results = crew.map(calls, math.inf)
-        self._fit_the_budget(clock.seconds_since(began))
         if error := next((each for each in results if isinstance(each, ExecnetError)), None):
             raise error
         *_, profile, providers = results
@@ -150,12 +147,6 @@ class _Search:
         if situation.is_quantized and all(each.keeps_outputs for each in found):
             self._found.kept_outputs_because = "the model is quantized already. Give its float original instead"
         return [each for each in found if each.keeps_outputs or not self._split.obstacle]
-
-    def _fit_the_budget(self, seconds_to_try_the_data: float) -> None:
-        """A repair checks the outputs many times, which for large ones takes far longer than the model does."""
-        if self._original.settings.judging.budget is None:
-            one_pass = seconds_to_try_the_data * self._found.search_sets / self._found.confirming_sets
-            self._seconds = min(_MOST_SECONDS, max(self._seconds, _PASSES_IN_A_BUDGET * one_pass))
 
     def _make(self, chosen: Sequence[Recipe]) -> None:
         made: dict[str, Made] = {}
@@ -186,6 +177,13 @@ class _Search:
         if candidates:
             with self._stage("comparing"):
                 self._trials.race(candidates, self._split.search, self._seconds_for(_FOR_A_RACE))
+
+    def _first_race(self) -> None:
+        """Large outputs take far longer to check than to compute. A race that runs over for that raises the default."""
+        before = self._spent
+        self._race([each for each in self._candidates if each.made])
+        if self._original.settings.judging.budget is None:
+            self._seconds = min(_MOST_SECONDS, self._seconds * max(1.0, (self._spent - before) / _FOR_A_RACE))
 
     def _repair_the_promising(self) -> None:
         standings, repairs = self._candidates, 0

@@ -12,6 +12,7 @@ from graphs import Builder
 from support import plain_run
 
 import execnet_bench as execnet
+from execnet_bench.comparing import agreement
 from execnet_bench.optimizing import making, recipes, steps
 from execnet_bench.optimizing.recipes import Recipe
 from execnet_bench.results.records import Cost, Profile
@@ -254,14 +255,15 @@ def test_a_budget_that_is_too_short_is_not_taken_for_nothing_being_faster(cli, m
 
 
 def test_the_default_budget_fits_outputs_that_are_slow_to_check(cli, machine, monkeypatch):
-    def slowly(*outputs, agreement=making.agreement):
+    def slowly(*outputs, judge=agreement.agreement):
         machine.now += len(outputs[0]) * 4 * 10**9
-        return agreement(*outputs)
+        return judge(*outputs)
 
     products()
     data()
     only(monkeypatch, INT8)
-    monkeypatch.setattr(making, "agreement", slowly)
+    for module in (making, agreement):
+        monkeypatch.setattr(module, "agreement", slowly)
     assert not found_by(cli, f"{COSINE} --budget 4min", code=4)[0]["winner"]
     assert found_by(cli, COSINE)[0]["is_confirmed"]
 
