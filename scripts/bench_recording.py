@@ -147,7 +147,7 @@ def timed(folder: Path, pages: int, rounds: int, budget: str) -> None:
         replayed = next(each["replayed_ms"] for each in models if f"_{name}_" in each["name"])
         print(f"{name}: {real:.1%} in the application, {replayed / sum(e['replayed_ms'] for e in models):.1%} replayed")
     models = execnet("compare", "ocr", "faster.onnx", "--budget", budget, folder=folder)[0]["application"]["models"]
-    saved = sum(each["recorded_ms"] * (1 - (each["ratio"] or 1)) for each in models)
+    saved = sum(min(each["recorded_ms"], each["replayed_ms"]) * (1 - each["ratio"]) for each in models if each["ratio"])
     predicted = saved / sum(each["recorded_ms"] for each in models)
     # The two models that stay the same show how fast the machine was in each run.
     left = ratios("faster", lambda each: in_models(each) / (each["spent"]["det"] + each["spent"]["cls"]))
@@ -162,7 +162,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=lambda text: Path(text).absolute())
     parser.add_argument("--whisper", metavar="PYTHON", help="One that has optimum-onnx.")
     parser.add_argument("--pages", type=int, default=3)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--budget", default="40s")
     given = parser.parse_args()
     if given.step == "prepare":

@@ -19,6 +19,7 @@ from ..recording.stored import Part
 from ..results.records import Run
 from ..results.result import CaseResult, Result
 from ..settings import SIDE_KEYS, Settings, declaration
+from ..support import system
 from ..support.errors import ExecnetError, UsageError, blamed_on
 from ..tensors.spec import shape_flag
 
@@ -150,10 +151,14 @@ def compare(sources: Sequence[str], given: Settings, baseline: Options, candidat
     _in_turn(result, parts, judge)
     result.application = application_of(folder)
     is_whole = result.complete and not result.errors and all(each.ratio for each in result.comparisons)
+    is_here = result.application and result.application.cpu == system.cpu_model()
+    is_as_recorded = is_here and not baseline and given.given.isdisjoint(SIDE_KEYS)
     for share in result.application.models if result.application and is_whole else ():
         for each in result.comparisons:
             if share.name in sides and each.candidate == sides[share.name][1].name and each.metric == "mean":
                 share.ratio, share.low, share.high = each.ratio, each.low, each.high
+                if is_as_recorded and each.baseline_value:
+                    share.replayed_ms = each.baseline_value * share.calls
     return result
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..support import system
 from . import CALLS, INDEX, ORDER, TERMS, UNFINISHED, stored
 from .agent.sampling import MOST_SAMPLES, Sample
 from .stored import FORMAT, RecordedModel, Recording, Shapes, Terms
@@ -65,9 +66,8 @@ def finish(folder: Path, end_ns: int = 0) -> None:
         np.save(file, order)
     in_models_ns = round(sum(model.ns for model in models) * _share_without_overlap(order))
     last_ns = int((order["start_ns"] + order["ns"]).max(initial=0))
-    stored.write(
-        folder / INDEX, Recording(FORMAT, names, max(end_ns - terms.start_ns, last_ns, in_models_ns), in_models_ns)
-    )
+    wall_ns = max(end_ns - terms.start_ns, last_ns, in_models_ns)
+    stored.write(folder / INDEX, Recording(FORMAT, names, wall_ns, in_models_ns, system.cpu_model()))
     shutil.rmtree(raw, ignore_errors=True)
 
 

@@ -20,7 +20,7 @@ def application_of(folder: Path) -> Application | None:
         ModelShare(part.name, part.count, len(part.model.shapes), _sizes(part), part.ns / 1e6)
         for part in parts_of(folder)
     ]
-    return Application(index.wall_ns / 1e6, index.in_models_ns / 1e6, models)
+    return Application(index.wall_ns / 1e6, index.in_models_ns / 1e6, models, index.cpu)
 
 
 def _sizes(part: Part) -> str:

@@ -77,6 +77,7 @@ class Recording(Struct):
     wall_ns: Count
     in_models_ns: Count
     """How long at least one model was running."""
+    cpu: str = ""
 
 
 class Part(Struct):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..results.records import Application
+from ..results.records import Application, ModelShare
 from ..support.units import show_change, show_ms
 from .blocks import Block, Heading, Table, Text
 
@@ -19,11 +19,11 @@ def application(found: Application) -> Iterator[Block]:
     }
     if replayed := [each.replayed_ms for each in models if each.replayed_ms]:
         columns["replayed"] = [show_ms(each.replayed_ms) if each.replayed_ms else "" for each in models]
-        if len(replayed) == len(models):
-            columns["replayed share"] = [f"{ms / sum(replayed):.1%}" for ms in replayed]
-    elif any(each.ratio for each in models):
+    if any(each.ratio for each in models):
         columns["change"] = [show_change(each.ratio) if each.ratio else "" for each in models]
-    else:
+    elif len(replayed) == len(models):
+        columns["replayed share"] = [f"{ms / sum(replayed):.1%}" for ms in replayed]
+    elif not replayed:
         columns["input"] = [each.sizes for each in models]
     align = "".join("l" if name in ("model", "input") else "r" for name in columns)
     yield Heading("The application")
@@ -37,14 +37,22 @@ def application(found: Application) -> Iterator[Block]:
     yield from _effect(found, recorded)
 
 
+def _changes_ms(model: ModelShare, ratio: float | None) -> tuple[float, float]:
+    """The likely change, and the one if all of the recorded time changed alike.
+
+    What a call takes only inside the application, as when another session's threads spin beside it, tends to stay.
+    """
+    own_ms = min(model.recorded_ms, model.replayed_ms or model.recorded_ms)
+    return own_ms * ((ratio or 1) - 1), model.recorded_ms * ((ratio or 1) - 1)
+
+
 def _effect(found: Application, recorded_ms: float) -> Iterator[Block]:
     changed = [each for each in found.models if each.ratio]
     if not changed:
         return
-    change, low, high = (
-        sum(each.recorded_ms * ((getattr(each, name) or 1) - 1) for each in changed) / recorded_ms
-        for name in ("ratio", "low", "high")
-    )
+    change = sum(_changes_ms(each, each.ratio)[0] for each in changed) / recorded_ms
+    low = sum(min(_changes_ms(each, each.low)) for each in changed) / recorded_ms
+    high = sum(max(_changes_ms(each, each.high)) for each in changed) / recorded_ms
     has_interval = all(each.low and each.high for each in changed)
     interval = (
         f"{show_change(1 + low)} to {show_change(1 + high)}" if has_interval else "too few rounds for an interval"

@@ -736,7 +736,7 @@ class ModelShare(Record):
     recorded_ms: float
     """For all its calls, inside the application."""
     replayed_ms: float | None = None
-    """For the same calls, as `bench` measured them."""
+    """For the same calls, as `bench` measured them. `compare` gives it only if it ran them as the application did."""
     ratio: float | None = None
     """From `compare`: the time of its calls on the candidate, over that on the baseline."""
     low: float | None = None
@@ -748,6 +748,8 @@ class Application(Record):
     in_models_ms: float
     """How long at least one model was running."""
     models: list[ModelShare]
+    cpu: str = ""
+    """On which it was recorded."""
 
 
 class Shard(Record):

@@ -4,6 +4,7 @@ Its model `rows` had 30 calls of 1x4 and 2 of 10x4, on one thread. `wide` had 5 
 """
 
 import json
+import re
 import shutil
 import tomllib
 from pathlib import Path
@@ -16,6 +17,7 @@ from graphs import layers
 from support import commit
 
 from execnet_bench.recording.stored import Part, RecordedModel, Shapes
+from execnet_bench.support import system
 from execnet_bench.workload.mixes import short_cycle
 
 
@@ -69,6 +71,24 @@ def test_a_replaced_model_changes_the_whole_by_its_share(cli, fake):
     assert (models["rows"]["ratio"], models["wide"]["ratio"]) == (pytest.approx(0.5, abs=0.01), None)
     share = models["rows"]["recorded_ms"] / sum(each["recorded_ms"] for each in models.values())
     assert f"all the models would change by {share * (models['rows']['ratio'] - 1):+.1%}" in done.out
+
+
+@pytest.mark.parametrize(
+    ("cpu", "flags", "is_as_recorded"),
+    [(system.cpu_model(), "", True), ("another", "", False), (system.cpu_model(), "--threads 2", False)],
+)
+def test_time_that_only_the_application_adds_to_a_call_is_not_saved(cli, fake, cpu, flags, is_as_recorded):
+    def take_twice_as_long(found):
+        for each in found["shapes"]:
+            each["ns"] = 2 * each["calls"] * each["inputs"]["x"][0] * 10**6
+
+    edit("calls/rows/calls.json", take_twice_as_long)
+    edit("calls/wide/calls.json", lambda found: found["shapes"][0].update(ns=0))
+    edit("calls/recording.json", lambda found: found.update(cpu=cpu))
+    fake.cost = lambda call: len(call.inputs["x"]) * (0.5 if call.nodes < 4 else 1)
+    layers(Path("half.onnx"), 1, 4, "n")
+    line = re.search(r"would change by (\S+)% \((\S+)% to", cli("compare calls half.onnx", flags).out)
+    assert list(map(float, line.groups())) == pytest.approx([-25 if is_as_recorded else -50, -50], abs=2)
 
 
 def test_a_setting_is_compared_on_every_model_or_on_one(cli, fake):
