@@ -96,7 +96,7 @@ def confirm_rate(result: Result, chosen: Subject, found: float, budget: Budget) 
         seed = (chosen.settings.inputs.seed + 100 * attempt) % 2**32
         options = {"rate": found * share, "seed": seed, "duration": f"{seconds:.1f}s"}
         fresh = measured_afresh(chosen.with_options(options))
-        checks = fresh.checks
+        checks = list(fresh.checks)
         held = "did not hold" if fresh.exit_code else "held"
         sentences += f" A fresh run at {figure(found * share)}/s {held} the limits."
         if not fresh.exit_code:
