@@ -123,7 +123,7 @@ def outputs(folder: Path, whisper: str | None) -> None:
     print(f"{count:,} calls take {size / 1e6:.1f} MB of 20 MB. Resident MB after each tenth: {memory}")
 
 
-def timed(folder: Path, pages: int, rounds: int, budget: str) -> None:
+def timed(folder: Path, pages: int, rounds: int) -> None:
     kinds = {"alone": ([], ""), "recorded": ([], "ocr"), "faster": (["faster.onnx"], "")}
     runs: dict[str, list[dict]] = {kind: [] for kind in kinds}
     for number in range(rounds):
@@ -146,7 +146,7 @@ def timed(folder: Path, pages: int, rounds: int, budget: str) -> None:
         real = statistics.median(each["spent"][name] / in_models(each) for each in runs["alone"])
         replayed = next(each["replayed_ms"] for each in models if f"_{name}_" in each["name"])
         print(f"{name}: {real:.1%} in the application, {replayed / sum(e['replayed_ms'] for e in models):.1%} replayed")
-    models = execnet("compare", "ocr", "faster.onnx", "--budget", budget, folder=folder)[0]["application"]["models"]
+    models = execnet("compare", "ocr", "faster.onnx", folder=folder)[0]["application"]["models"]
     saved = sum(min(each["recorded_ms"], each["replayed_ms"]) * (1 - each["ratio"]) for each in models if each["ratio"])
     predicted = saved / sum(each["recorded_ms"] for each in models)
     # The two models that stay the same show how fast the machine was in each run.
@@ -163,11 +163,10 @@ if __name__ == "__main__":
     parser.add_argument("--whisper", metavar="PYTHON", help="One that has optimum-onnx.")
     parser.add_argument("--pages", type=int, default=3)
     parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--budget", default="40s")
     given = parser.parse_args()
     if given.step == "prepare":
         prepare(given.folder)
     elif given.step == "outputs":
         outputs(given.folder, given.whisper)
     else:
-        timed(given.folder, given.pages, given.rounds, given.budget)
+        timed(given.folder, given.pages, given.rounds)
