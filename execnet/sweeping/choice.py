@@ -1,10 +1,11 @@
 """A sweep's choice: ready to paste, and confirmed afresh, since the best of many is lucky as well as good."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import msgspec
 
-from ..benchmarking import bench
+from ..benchmarking import bench, length
 from ..comparing import compare
 from ..comparing.terms import Terms
 from ..measuring.subject import Subject
@@ -20,7 +21,7 @@ from ..support.units import counted, figure, show_budget, show_change
 
 _RATE_SHARES = (1.0, 0.85, 0.7)
 _TRIALS_IN_A_SEARCH = 7  # its loading counts as one
-_SHORTEST_TRIAL, _USUAL_TRIAL = 3.0, 10.0
+_SHORTEST_TRIAL = 3.0
 
 
 def recommend(sweep: Sweep, side: Side) -> None:
@@ -70,8 +71,13 @@ def confirm(result: Result, chosen: Subject, rival: Subject, metric: str, second
     }.get(found.comparisons[0].verdict, f" Fresh measurements could not tell it from {them}.")
 
 
+def _trials_in(searches: int) -> int:
+    """With the one that confirms the choice."""
+    return searches * _TRIALS_IN_A_SEARCH + 1
+
+
 def require_time_for_searches(budget: Budget, searches: int) -> None:
-    needed = _SHORTEST_TRIAL * (searches * _TRIALS_IN_A_SEARCH + 1)
+    needed = _SHORTEST_TRIAL * _trials_in(searches)
     if budget.is_given and budget.left < needed:
         # The rounds before the searches grow with the budget.
         enough = show_budget(budget.spent + 1.5 * needed)
@@ -80,23 +86,24 @@ def require_time_for_searches(budget: Budget, searches: int) -> None:
 
 def searching(subject: Subject, budget: Budget, searches_left: int) -> Subject:
     """For a rate search, whose trials are as long as the budget allows."""
-    seconds = budget.left / (searches_left * _TRIALS_IN_A_SEARCH + 1)
-    is_short = budget.is_given and seconds < _USUAL_TRIAL
+    seconds = budget.left / _trials_in(searches_left)
+    is_short = budget.is_given and seconds < length.MAX_SECONDS
     return subject.with_options({"find-rate": True, "duration": f"{max(1.0, seconds):.1f}s" if is_short else None})
 
 
 def confirm_rate(result: Result, chosen: Subject, found: float, budget: Budget) -> str:
     """Likewise. The machine may have slowed since the search, so a rate that fails gives way to a lower one."""
-    sentences, checks = "", list[Check]()
+    sentences = ""
+    checks: Sequence[Check] = ()
     for attempt, share in enumerate(_RATE_SHARES, 1):
         if budget.is_given and budget.left < _SHORTEST_TRIAL:
             sentences += " The budget left no time to confirm a rate."
             break
-        seconds = min(_USUAL_TRIAL, budget.left) if budget.is_given else _USUAL_TRIAL
+        seconds = min(length.MAX_SECONDS, budget.left) if budget.is_given else length.MAX_SECONDS
         seed = (chosen.settings.inputs.seed + 100 * attempt) % 2**32
         options = {"rate": found * share, "seed": seed, "duration": f"{seconds:.1f}s"}
         fresh = measured_afresh(chosen.with_options(options))
-        checks = list(fresh.checks)
+        checks = fresh.checks
         held = "did not hold" if fresh.exit_code else "held"
         sentences += f" A fresh run at {figure(found * share)}/s {held} the limits."
         if not fresh.exit_code:
